@@ -1,0 +1,187 @@
+//! What observers are told. Every event but a text delta is derived from one record, so it can be replayed.
+
+use serde::Serialize;
+
+use crate::text::is_default;
+use crate::{
+    Block, Ending, Entry, Error, Finish, Json, Mover, Name, Pending, Record, Status, Text, Thread, Timestamp, ToolCall,
+    Usage,
+};
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The run.
+    pub run: Name,
+    /// The agent that was acting.
+    pub agent: Name,
+    /// When. A text delta has the time of its request.
+    pub at: Timestamp,
+}
+
+/// The kinds of [`Event`]. In JSON the kind is under `type`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "an event's fields are described with the event")]
+pub enum EventKind {
+    /// The user's `message` is stored, with the files that `attachments` names.
+    #[serde(rename = "run.start")]
+    RunStart { message: Text, attachments: Vec<Name> },
+    /// The run goes on after a pause, a failure or a crash.
+    #[serde(rename = "run.resume")]
+    RunResume,
+    /// A model is asked.
+    #[serde(rename = "model.request")]
+    ModelRequest { model: Name },
+    /// A piece of text for the user.
+    #[serde(rename = "text.delta")]
+    TextDelta { text: String },
+    /// A model answered. `text` is the whole of its deltas.
+    #[serde(rename = "model.response")]
+    ModelResponse {
+        model: Name,
+        text: Text,
+        finish: Finish,
+        tool_calls: Vec<ToolCall>,
+        usage: Usage,
+        #[serde(skip_serializing_if = "is_default")]
+        scripted: bool,
+    },
+    /// A tool or a transfer starts.
+    #[serde(rename = "tool.start")]
+    ToolStart { id: Name, tool: Name, arguments: Json },
+    /// A call has its result. One that never started has this event alone.
+    #[serde(rename = "tool.end")]
+    ToolEnd { id: Name, tool: Name, output: Json, error: bool },
+    /// The conversation passes on, with this many `messages` before the note.
+    #[serde(rename = "handoff.start")]
+    HandoffStart { from: Name, to: Name, by: Mover, reason: Text, messages: usize },
+    /// A transfer broke the rule that `code` names.
+    #[serde(rename = "handoff.refused")]
+    HandoffRefused { from: Name, to: Name, code: Name, reason: Text },
+    /// The context was too long, and the view is down to this many `messages`.
+    #[serde(rename = "context.trimmed")]
+    ContextTrimmed { messages: usize },
+    /// A call waits for a decision.
+    #[serde(rename = "approval.required")]
+    ApprovalRequired(Pending),
+    /// A pending call was decided.
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided { id: Name, approve: bool, by: Option<Name>, reason: Option<Text> },
+    /// A guardrail objected. At the `tool` stage the run goes on.
+    #[serde(rename = "guardrail.blocked")]
+    GuardrailBlocked(Block),
+    /// The person who holds the thread wrote to the user.
+    #[serde(rename = "human.reply")]
+    HumanReply { text: Text, by: Option<Name> },
+    /// The thread was given to another agent between runs.
+    #[serde(rename = "thread.reassigned")]
+    ThreadReassigned { from: Name, to: Name },
+    /// The run stopped, `elapsed_ms` after it started or last went on.
+    #[serde(rename = "run.finish")]
+    RunFinish {
+        status: Status,
+        path: Vec<Name>,
+        output: Option<Json>,
+        turns: usize,
+        usage: Usage,
+        elapsed_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
+    },
+}
+
+impl Event {
+    /// A piece of text for the user.
+    pub fn delta(run: Name, agent: Name, at: Timestamp, text: String) -> Self {
+        Self { kind: EventKind::TextDelta { text }, run, agent, at }
+    }
+
+    /// The event of the record that `thread` applied last, if it has one.
+    pub fn of(record: &Record, thread: &Thread) -> Option<Self> {
+        let run = thread.run();
+        let call = |index: &usize| run?.calls.get(*index);
+        let mut agent = run.map(|run| run.agent());
+        let kind = match &record.entry {
+            Entry::RunStarted(start) => EventKind::RunStart {
+                message: start.message.text.clone(),
+                attachments: start.message.attachments.iter().map(|file| file.name.clone()).collect(),
+            },
+            Entry::RunResumed {} => EventKind::RunResume,
+            Entry::ModelRequested { model } => EventKind::ModelRequest { model: model.clone() },
+            Entry::ModelReplied(reply) => EventKind::ModelResponse {
+                model: reply.message.model.clone(),
+                text: reply.message.text.clone(),
+                finish: reply.finish,
+                tool_calls: reply.message.calls.clone(),
+                usage: reply.usage,
+                scripted: reply.scripted,
+            },
+            Entry::ToolStarted { call: index, .. } => {
+                let ToolCall { id, name, arguments, .. } = call(index)?.call.clone();
+                EventKind::ToolStart { id, tool: name, arguments }
+            }
+            Entry::ToolEnded { call: index, ending, output, .. } => {
+                let ToolCall { id, name, .. } = call(index)?.call.clone();
+                EventKind::ToolEnd { id, tool: name, output: output.clone(), error: ending.is_error() }
+            }
+            Entry::HandoffRefused { to, rule, why, .. } => EventKind::HandoffRefused {
+                from: agent?.clone(),
+                to: to.clone(),
+                code: rule.clone(),
+                reason: why.clone(),
+            },
+            Entry::Moved(moved) => {
+                agent = Some(&moved.from);
+                let (from, to, reason) = (moved.from.clone(), moved.to.clone(), moved.reason.clone());
+                let messages = thread.view(&to).len().saturating_sub(moved.note.iter().len());
+                match moved.by {
+                    Mover::Return => return None,
+                    Mover::Operator => EventKind::ThreadReassigned { from, to },
+                    by => EventKind::HandoffStart { from, to, by, reason, messages },
+                }
+            }
+            Entry::Trimmed { .. } => EventKind::ContextTrimmed { messages: thread.view(agent?).len() },
+            Entry::ApprovalRequired { call: index, .. } => EventKind::ApprovalRequired(call(index)?.pending()?),
+            Entry::ApprovalDecided { id, decision } => EventKind::ApprovalDecided {
+                id: id.clone(),
+                approve: decision.approve,
+                by: decision.by.clone(),
+                reason: decision.reason.clone(),
+            },
+            Entry::Blocked(block) => EventKind::GuardrailBlocked(block.clone()),
+            Entry::HumanReplied { text, by } => {
+                agent = thread.active();
+                EventKind::HumanReply { text: text.clone(), by: by.clone() }
+            }
+            Entry::RunFinished { .. } => return run.map(|run| run.finish_event()),
+            Entry::Imported { .. }
+            | Entry::AskedAgain { .. }
+            | Entry::Routed { .. }
+            | Entry::CallChecked { .. }
+            | Entry::Admitted { .. }
+            | Entry::Rejected { .. }
+            | Entry::Spent(_)
+            | Entry::Renamed { .. } => return None,
+        };
+        Some(Self {
+            kind,
+            run: run.map(|run| run.id.clone()).unwrap_or_default(),
+            agent: agent?.clone(),
+            at: record.at,
+        })
+    }
+}
+
+impl Ending {
+    pub(crate) fn is_error(self) -> bool {
+        !matches!(self, Self::Done | Self::Transferred)
+    }
+}

@@ -1,0 +1,138 @@
+//! What passes between the machine and its driver. An agent is given by its index in the team.
+
+use std::sync::Arc;
+
+use crate::{
+    Block, Command, Error, Json, ModelError, Name, Reply, Schema, Spend, Stage, Text, ToolCall, ToolChoice, ToolSpec,
+};
+
+/// What the driver is to do next.
+#[derive(Debug)]
+pub enum Effect {
+    /// Run guardrails, and answer with [`Input::Verdict`].
+    Check(Check),
+    /// Ask an agent's tool servers what they offer, and answer with [`Input::RemoteTools`].
+    ListTools {
+        /// The agent.
+        agent: usize,
+    },
+    /// Send the acting agent's view to its model, and answer with [`Input::Reply`].
+    CallModel(ModelCall),
+    /// Start these tools, if any, and answer with [`Input::ToolEnded`] when one of all that are running ends.
+    CallTools(Vec<Invocation>),
+    /// The command is done.
+    Stop,
+}
+
+impl Effect {
+    /// Whether the records so far must survive a power cut before this is performed. Other records may be lost with
+    /// the machine, since at worst a model or an idempotent tool is then called again.
+    pub fn needs_sync(&self) -> bool {
+        match self {
+            Self::CallTools(calls) => calls.iter().any(|call| !call.idempotent),
+            Self::Stop => true,
+            Self::Check(_) | Self::ListTools { .. } | Self::CallModel(_) => false,
+        }
+    }
+}
+
+/// What the driver tells the machine.
+#[derive(Debug)]
+pub enum Input {
+    /// The first input, and only the first.
+    Command(Command),
+    /// What the guardrails found.
+    Verdict(Verdict),
+    /// What the tool servers offer.
+    RemoteTools(Result<Vec<Arc<ToolSpec>>, Error>),
+    /// What the model said.
+    Reply(Result<Reply, ModelError>),
+    /// How the call with this index ended.
+    ToolEnded(usize, ToolEnd),
+    /// The effect in flight was abandoned, and the run is to stop.
+    Cancel,
+}
+
+/// Texts for guardrails to check, one guardrail after the other, each seeing the rewrites of those before it.
+#[derive(Debug)]
+pub struct Check {
+    /// The guardrails, by name.
+    pub guardrails: Vec<Name>,
+    /// A message and its text files, a reply's text, or a call's arguments.
+    pub texts: Vec<Text>,
+    /// What the texts are.
+    pub subject: Subject,
+}
+
+/// What a [`Check`] is about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// The stage.
+    pub stage: Stage,
+    /// The acting agent.
+    pub agent: Name,
+    /// At the tool stage, the tool.
+    pub tool: Option<Name>,
+    /// Whether the text is meant to be JSON: arguments, or output under a schema.
+    pub is_json: bool,
+    /// The run's context.
+    pub context: crate::Context,
+}
+
+/// What came of a [`Check`].
+#[derive(Debug)]
+pub struct Verdict {
+    /// The texts as the guardrails left them, or the objection.
+    pub texts: Result<Vec<Text>, Block>,
+    /// A guardrail's reason to have a call approved.
+    pub ask: Option<Text>,
+    /// The guardrails' own model calls.
+    pub spent: Vec<Spend>,
+}
+
+/// All of a request but the messages, which are borrowed from [`Thread::view`](crate::Thread::view).
+#[derive(Debug)]
+pub struct ModelCall {
+    /// The acting agent.
+    pub agent: usize,
+    /// The run's id.
+    pub run: Name,
+    /// The system prompt.
+    pub instructions: Text,
+    /// Tools, and then transfers.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// Whether one must be called.
+    pub tool_choice: ToolChoice,
+    /// The shape of the answer.
+    pub output: Option<Schema>,
+    /// The guardrails that text must pass on its way to the user; none if no text is to be shown as it arrives.
+    pub shown_through: Option<Vec<Name>>,
+}
+
+/// One tool or transfer to run.
+#[derive(Debug)]
+pub struct Invocation {
+    /// The acting agent.
+    pub agent: usize,
+    /// The index to report its end under.
+    pub index: usize,
+    /// The call.
+    pub call: ToolCall,
+    /// The same for every try of this call, and for no other call.
+    pub key: Name,
+    /// Whether it is safe to run again.
+    pub idempotent: bool,
+    /// For a transfer, the result to give unless middleware objects.
+    pub transfer_result: Option<Json>,
+}
+
+/// How a tool ended.
+#[derive(Debug)]
+pub enum ToolEnd {
+    /// With a result, and perhaps the target and reason of a transfer.
+    Done(Json, Option<(Name, Text)>),
+    /// With an error.
+    Failed(String),
+    /// With no word on whether it had its effect.
+    Lost(String),
+}

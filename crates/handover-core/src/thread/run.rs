@@ -1,0 +1,244 @@
+//! The folded state of one run.
+
+use super::sight::Sight;
+use super::transcript::Checkpoint;
+use crate::{
+    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Pending, RunOptions, RunStart,
+    Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult, UserMessage,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Run {
+    pub id: Name,
+    pub key: Option<Name>,
+    pub question: UserMessage,
+    /// The position of the question in the transcript.
+    pub question_at: usize,
+    pub question_was_altered: bool,
+    pub options: RunOptions,
+    pub show_transfers: bool,
+
+    pub status: Status,
+    pub phase: Phase,
+    /// Never empty; the last is the acting agent.
+    pub path: Vec<Name>,
+    /// The transfers that count against `max_handoffs`.
+    pub handoffs: usize,
+    pub steps: Vec<Step>,
+    /// The first step of the acting agent's stretch.
+    pub stretch_start: usize,
+    /// The calls of the latest reply.
+    pub calls: Vec<Call>,
+    /// Notes that wait for those calls, since nothing may come between a call and its result.
+    pub notes_after_results: Vec<Text>,
+    pub told_tool_choice: bool,
+    /// What each agent has already been asked again for.
+    pub lapses: Vec<(Lapse, Name)>,
+    /// A transfer was refused or denied, so an agent that must route may explain instead.
+    pub may_answer: bool,
+    /// The calls that started, by agent. They outlive a retraction.
+    pub effects: Vec<(Name, ToolCall, ToolResult)>,
+    pub spent: Vec<Spend>,
+
+    pub output: Option<Json>,
+    pub error: Option<Error>,
+    pub block: Option<Block>,
+    /// When it started or last went on.
+    pub since: Timestamp,
+    pub stopped_at: Timestamp,
+    pub checkpoint: Checkpoint,
+    /// The acting agent's sight before the trims of the current request.
+    pub untrimmed: Option<Sight>,
+}
+
+/// What a running run has to do next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Phase {
+    /// An agent has just received the conversation.
+    Arrived,
+    /// The model is to be asked.
+    Ready,
+    /// A reply without calls, at this position, is to be judged.
+    Answered(usize),
+    /// Calls are to be settled.
+    Calling(Mover),
+}
+
+/// One call of the latest reply, on its way to a result.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Call {
+    /// With the arguments that the guardrails left.
+    pub call: ToolCall,
+    pub checked: bool,
+    /// A guardrail's reason to ask for approval.
+    pub ask: Option<Text>,
+    pub approval: Option<Approval>,
+    pub start: Option<Start>,
+    pub end: Option<(Ending, Json)>,
+    /// The target and reason of a transfer that the tool's result asks for, until that is refused.
+    pub transfer: Option<(Name, Text)>,
+    /// The target of a transfer that lost to another in the same reply.
+    pub outvoted: Option<Name>,
+    pub in_transcript: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Approval {
+    pub id: Name,
+    pub reason: Text,
+    pub asked_at: Timestamp,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Start {
+    pub key: Name,
+    pub idempotent: bool,
+}
+
+impl Call {
+    pub fn new(call: ToolCall) -> Self {
+        Self {
+            call,
+            checked: false,
+            ask: None,
+            approval: None,
+            start: None,
+            end: None,
+            transfer: None,
+            outvoted: None,
+            in_transcript: false,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.end.is_none()
+    }
+
+    pub fn ended(&self, ending: Ending) -> bool {
+        self.end.as_ref().is_some_and(|(end, _)| *end == ending)
+    }
+
+    pub fn undecided(&self) -> Option<&Approval> {
+        self.approval.as_ref().filter(|approval| approval.decision.is_none() && self.is_open())
+    }
+
+    pub fn pending(&self) -> Option<Pending> {
+        let Approval { id, reason, .. } = self.undecided()?.clone();
+        Some(Pending { id, tool: self.call.name.clone(), arguments: self.call.arguments.clone(), reason })
+    }
+
+    pub fn result(&self) -> Option<ToolResult> {
+        let (ending, output) = self.end.clone()?;
+        Some(ToolResult { id: self.call.id.clone(), output, error: ending.is_error() })
+    }
+}
+
+impl Run {
+    pub fn new(start: &RunStart, at: Timestamp, question_at: usize, checkpoint: Checkpoint) -> Self {
+        Self {
+            id: start.run.clone(),
+            key: start.key.clone(),
+            question: start.message.clone(),
+            question_at,
+            question_was_altered: start.altered,
+            options: start.options.clone(),
+            show_transfers: start.show_transfers,
+            status: Status::Running,
+            phase: Phase::Ready,
+            path: vec![start.agent.clone()],
+            handoffs: 0,
+            steps: Vec::new(),
+            stretch_start: 0,
+            calls: Vec::new(),
+            notes_after_results: Vec::new(),
+            told_tool_choice: false,
+            lapses: Vec::new(),
+            may_answer: false,
+            effects: Vec::new(),
+            spent: Vec::new(),
+            output: None,
+            error: None,
+            block: None,
+            since: at,
+            stopped_at: at,
+            checkpoint,
+            untrimmed: None,
+        }
+    }
+
+    pub fn agent(&self) -> &Name {
+        self.path.last().expect("a path starts with one agent and only grows")
+    }
+
+    /// Whether it was cut short or waits, so that it must end before another begins.
+    pub fn is_open(&self) -> bool {
+        matches!(self.status, Status::Running | Status::Suspended)
+    }
+
+    pub fn pending(&self) -> Vec<Pending> {
+        self.calls.iter().filter_map(Call::pending).collect()
+    }
+
+    /// The last thing that the acting agent said since it received the conversation.
+    pub fn answer(&self) -> Option<&Text> {
+        let stretch = self.steps.iter().skip(self.stretch_start).filter(|step| step.finish.is_ok());
+        stretch.map(|step| &step.text).rfind(|text| !text.is_blank())
+    }
+
+    pub fn spend(&mut self, spend: &Spend) {
+        match self.spent.iter_mut().find(|known| known.agent == spend.agent && known.model == spend.model) {
+            Some(known) => {
+                known.calls = known.calls.saturating_add(spend.calls);
+                known.usage = known.usage + spend.usage;
+                known.cost = total([known.cost, spend.cost]);
+            }
+            None => self.spent.push(spend.clone()),
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let text = match (self.status, &self.output) {
+            (_, Some(json)) => Some(json.as_str().into()),
+            (Status::Completed, _) => self.answer().cloned(),
+            (Status::WithHuman, _) => self.steps.last().map(|step| step.text.clone()).filter(|text| !text.is_blank()),
+            _ => None,
+        };
+        Outcome {
+            status: self.status,
+            output: self.output.clone().or_else(|| text.as_deref().map(Json::string)),
+            agent: self.agent().clone(),
+            path: self.path.clone(),
+            thread: None,
+            run: self.id.clone(),
+            usage: self.spent.iter().map(|spend| spend.usage).sum(),
+            usage_by: self.spent.clone(),
+            cost: total(self.spent.iter().map(|spend| spend.cost)),
+            steps: self.steps.clone(),
+            pending: self.pending(),
+            blocked: self.block.clone(),
+            error: self.error.clone(),
+            log: Vec::new(),
+            question: self.question.clone(),
+            text: text.unwrap_or_default(),
+        }
+    }
+
+    pub fn finish_event(&self) -> Event {
+        let Outcome { status, output, agent, path, run, usage, cost, error, .. } = self.outcome();
+        let (turns, elapsed_ms) = (self.steps.len(), self.stopped_at.saturating_sub(self.since));
+        let kind = EventKind::RunFinish { status, path, output, turns, usage, elapsed_ms, cost, error };
+        Event { kind, run, agent, at: self.stopped_at }
+    }
+
+    pub fn rename(&mut self, from: &Name, to: &Name) {
+        let lapses = self.lapses.iter_mut().map(|(_, agent)| agent);
+        let effects = self.effects.iter_mut().map(|(agent, ..)| agent);
+        self.path.iter_mut().chain(lapses).chain(effects).filter(|id| *id == from).for_each(|id| *id = to.clone());
+        self.checkpoint.rename(from, to);
+    }
+}
+
+fn total(costs: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    costs.into_iter().flatten().reduce(|a, b| a + b)
+}
