@@ -113,6 +113,12 @@ impl Outcome {
         messages
     }
 
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_log(self, log: Vec<Record>) -> Self {
+        Self { log, ..self }
+    }
+
     /// A failed run as an error that carries this outcome; any other as it is.
     pub fn into_result(self) -> Result<Self, Error> {
         match self.error.clone() {

@@ -1,0 +1,210 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+const EXIT_STATUS: &str = "Exit status: 0 completed; 1 failed, or another error; 2 bad usage or team file; \
+                           3 suspended or with_human; 4 blocked, turn_limit or cancelled.";
+
+/// Run a team of agents that hand a conversation to each other.
+#[derive(Parser)]
+#[command(name = "handover", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// The SQLite file that holds the threads
+    #[arg(
+        long,
+        global = true,
+        env = "HANDOVER_STORE",
+        hide_env_values = true,
+        default_value = ".handover/threads.db",
+        value_name = "PATH"
+    )]
+    pub store: PathBuf,
+    /// Put every agent on this model: provider/model, or script:FILE
+    #[arg(long, global = true)]
+    pub model: Option<String>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print events as JSON Lines
+    #[arg(long, global = true)]
+    pub events: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer one message
+    Run(RunArgs),
+    /// Hold a conversation in the terminal
+    Chat(ChatArgs),
+    /// Approve or deny a thread's pending calls, and go on
+    Approve(ApproveArgs),
+    /// Finish an interrupted or failed run
+    Resume(Target),
+    /// Stop a thread's current run, or deny what is pending
+    Cancel(Target),
+    /// Answer as the person who holds a thread
+    Reply {
+        #[command(flatten)]
+        target: Target,
+        /// The answer, or - to read it from standard input
+        text: String,
+        /// Then give the thread to this agent
+        #[arg(long, value_name = "AGENT")]
+        to: Option<String>,
+        #[command(flatten)]
+        who: Who,
+    },
+    /// Make an agent a thread's active one
+    Reassign {
+        #[command(flatten)]
+        target: Target,
+        /// The agent that gets the next message
+        agent: String,
+    },
+    /// List, show, delete, export and import stored threads
+    #[command(subcommand)]
+    Threads(ThreadsCommand),
+    /// Validate a team file, and warn of what is probably not meant
+    Check {
+        /// The team file
+        team: PathBuf,
+        /// Print the team as a Mermaid flowchart
+        #[arg(long)]
+        graph: bool,
+    },
+    /// Write a working team to start from
+    Init {
+        /// The folder to write it to
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The team file
+    pub team: PathBuf,
+    /// The thread
+    #[arg(long, value_name = "ID")]
+    pub thread: String,
+}
+
+#[derive(Args)]
+pub struct Who {
+    /// Your name, for the record [default: your login name]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Who {
+    pub fn name(&self) -> String {
+        let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|variable| std::env::var(variable).ok());
+        self.by.clone().or_else(login).unwrap_or_else(|| "the command line".into())
+    }
+}
+
+#[derive(Args)]
+pub struct Conversation {
+    /// The team file
+    pub team: PathBuf,
+    /// The thread to go on with [default: a new one]
+    #[arg(long, value_name = "ID")]
+    pub thread: Option<String>,
+    /// A JSON object for tools, conditions and instructions; it carries over to later messages
+    #[arg(long, value_name = "JSON")]
+    pub context: Option<String>,
+    /// The most model calls for a message
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<usize>,
+    /// The most transfers for a message
+    #[arg(long, value_name = "N")]
+    pub max_handoffs: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub conversation: Conversation,
+    /// The user's message, or - to read it from standard input
+    pub message: String,
+    /// Transfer to this agent first, with no model call
+    #[arg(long, value_name = "AGENT")]
+    pub to: Option<String>,
+    /// Makes sending again to this thread safe: the same key gives the first run's outcome, or finishes that run
+    #[arg(long, value_name = "KEY")]
+    pub key: Option<String>,
+    /// An image or a file to send along; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ChatArgs {
+    #[command(flatten)]
+    pub conversation: Conversation,
+    #[command(flatten)]
+    pub who: Who,
+}
+
+#[derive(Args)]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    pub target: Target,
+    /// Deny instead
+    #[arg(long)]
+    pub deny: bool,
+    /// Why; on a denial the agent reads it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Decide only this call; may be repeated [default: all that are pending]
+    #[arg(long, value_name = "ID")]
+    pub call: Vec<String>,
+    #[command(flatten)]
+    pub who: Who,
+}
+
+#[derive(Subcommand)]
+pub enum ThreadsCommand {
+    /// List the threads, the latest changed first
+    List {
+        /// Only those whose latest run has this status, such as suspended or with_human
+        #[arg(long, value_parser = |word: &str| serde_json::from_value::<handover::Status>(word.into()))]
+        status: Option<handover::Status>,
+    },
+    /// Print a thread
+    Show {
+        /// The thread
+        id: String,
+        /// Print only what this agent is sent
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// Remove a thread for good
+    Delete {
+        /// The thread
+        id: String,
+    },
+    /// Print a thread's log as JSON Lines
+    Export {
+        /// The thread
+        id: String,
+    },
+    /// Make a thread from an exported log, or from {"messages": […]} in OpenAI's chat format
+    Import {
+        /// The new thread
+        id: String,
+        /// The file, or - for standard input
+        file: PathBuf,
+    },
+}

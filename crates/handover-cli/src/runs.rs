@@ -1,0 +1,155 @@
+//! The commands that start or go on with a run, and how a run is shown.
+
+use std::sync::Mutex;
+
+use handover::{CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Thread, Tracer};
+
+use crate::args::{ApproveArgs, Conversation, Options, RunArgs, Target};
+use crate::input;
+use crate::output::{self, Exit};
+use crate::signals::Signals;
+
+pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Error> {
+    let RunArgs { conversation, message, to, key, attach } = args;
+    let team = options.team(&conversation.team)?.team;
+    let mut message = handover::UserMessage::new(input::message(&message)?);
+    message.attachments = attach.iter().map(|path| input::attachment(path)).collect::<Result<_, _>>()?;
+
+    let thread = team.thread(&options.new_or_existing_store()?, &conversation.thread_id());
+    let mut run = conversation.configure(thread.send(message))?;
+    if let Some(agent) = to {
+        run = run.to(&agent);
+    }
+    if let Some(key) = key {
+        run = run.key(&key);
+    }
+    if conversation.thread.is_none() && !options.json && !options.events {
+        output::note(&format!("thread {}", thread.id()));
+    }
+    let result = watch(run, options, Speakers::Unnamed).await;
+    team.shutdown().await;
+    Ok(conclude(&result?, &conversation.team, options))
+}
+
+pub async fn approve(args: ApproveArgs, options: &Options) -> Result<Exit, Error> {
+    go_on(&args.target, options, |thread| {
+        let run = if args.deny { thread.deny() } else { thread.approve() }.by(args.who.name());
+        let run = args.call.iter().fold(run, |run, id| run.call(id));
+        args.reason.iter().fold(run, |run, reason| run.reason(reason))
+    })
+    .await
+}
+
+pub async fn go_on<Kind>(
+    target: &Target,
+    options: &Options,
+    start: impl FnOnce(&Thread) -> Run<Kind>,
+) -> Result<Exit, Error> {
+    let team = options.team(&target.team)?.team;
+    let result = watch(start(&team.thread(&options.store()?, &target.thread)), options, Speakers::Unnamed).await;
+    team.shutdown().await;
+    Ok(conclude(&result?, &target.team, options))
+}
+
+impl Conversation {
+    pub fn thread_id(&self) -> String {
+        self.thread.clone().unwrap_or_else(|| handover::new_id().into())
+    }
+
+    pub fn configure(&self, mut run: Run<Sending>) -> Result<Run<Sending>, Error> {
+        if let Some(json) = &self.context {
+            run = run.context(&input::context(json)?);
+        }
+        run = self.max_turns.into_iter().fold(run, Run::max_turns);
+        Ok(self.max_handoffs.into_iter().fold(run, Run::max_handoffs))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Speakers {
+    Named,
+    Unnamed,
+}
+
+/// Does a run, showing it as the options ask. Ctrl-C, or a request to terminate, cancels it.
+pub async fn watch<Kind>(run: Run<Kind>, options: &Options, speakers: Speakers) -> Result<Outcome, Error> {
+    let (stop, mut signals) = (CancellationToken::new(), Signals::listen());
+    let run = match (options.events, options.json) {
+        (true, _) => run.on_event(output::json),
+        (_, true) => run,
+        _ => {
+            let screen =
+                Mutex::new(Screen { tracer: Tracer::stderr(), speakers, is_speaking: false, said: String::new() });
+            run.on_event(move |event| screen.lock().into_iter().for_each(|mut screen| screen.show(event)))
+        }
+    };
+    let mut run = run.cancel_on(stop.clone()).into_future();
+    loop {
+        tokio::select! {
+            result = &mut run => return result,
+            () = signals.next() => stop.cancel(),
+        }
+    }
+}
+
+/// The answer on standard output, and the trace on standard error.
+struct Screen {
+    tracer: Tracer,
+    speakers: Speakers,
+    is_speaking: bool,
+    /// The latest text on the screen.
+    said: String,
+}
+
+impl Screen {
+    fn show(&mut self, event: &Event) {
+        if let EventKind::TextDelta { text } = &event.kind {
+            return self.say(&event.agent, text);
+        }
+        // Output under a schema, or of a run that had finished before, comes with no deltas.
+        if let EventKind::RunFinish { output: Some(output), .. } = &event.kind
+            && output.to_text() != self.said
+        {
+            self.end_line();
+            self.say(&event.agent, &output.to_text());
+        }
+        self.end_line();
+        self.tracer.show(event);
+    }
+
+    fn say(&mut self, agent: &str, text: &str) {
+        if !std::mem::replace(&mut self.is_speaking, true) {
+            self.said.clear();
+            if self.speakers == Speakers::Named {
+                output::text(&format!("{agent}> "));
+            }
+        }
+        self.said.push_str(text);
+        output::text(text);
+    }
+
+    fn end_line(&mut self) {
+        if std::mem::take(&mut self.is_speaking) && !self.said.ends_with('\n') {
+            output::text("\n");
+        }
+    }
+}
+
+fn conclude(outcome: &Outcome, team: &std::path::Path, options: &Options) -> Exit {
+    let target = format!("{} --thread {}", team.display(), outcome.thread.as_deref().unwrap_or_default());
+    match outcome.status {
+        _ if options.json => output::json(outcome),
+        _ if options.events => {}
+        Status::Suspended => {
+            for call in &outcome.pending {
+                output::note(&format!("pending {}: {} {}", call.id, call.tool, call.arguments));
+            }
+            output::note(&format!("to go on: handover approve {target} [--deny]"));
+        }
+        Status::WithHuman => {
+            output::note(&format!("to answer as {}: handover reply {target} TEXT [--to AGENT]", outcome.agent))
+        }
+        _ => {}
+    }
+    outcome.status.into()
+}

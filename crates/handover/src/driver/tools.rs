@@ -1,0 +1,99 @@
+//! Runs the calls of one reply, each as a task of its own, so that one that blocks or panics harms no other.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use handover_core::{Context, Error, Input, Invocation, ToolEnd, ToolSpec};
+use tokio::task::JoinSet;
+
+use crate::tool::{DEFAULT_TIMEOUT, MAX_OUTPUT_BYTES};
+use crate::{Call, NextTool, Team, Tool, ToolError, ToolOutput};
+
+pub(super) struct Tools<'a> {
+    team: &'a Team,
+    /// The acting agent's tools from servers.
+    remote: Vec<Tool>,
+    running: JoinSet<Input>,
+}
+
+impl<'a> Tools<'a> {
+    pub fn new(team: &'a Team) -> Self {
+        Self { team, remote: Vec::new(), running: JoinSet::new() }
+    }
+
+    #[cfg_attr(not(feature = "mcp"), expect(unused_variables))]
+    pub async fn list_remote(&mut self, agent: usize, context: &Context) -> Result<Vec<Arc<ToolSpec>>, Error> {
+        #[cfg(feature = "mcp")]
+        {
+            let team = &self.team.0;
+            let lists = team.source.agents[agent].servers.iter().map(|server| server.tools(context, &team.secrets));
+            self.remote = futures_util::future::try_join_all(lists).await?.concat();
+        }
+        Ok(self.remote.iter().map(|tool| tool.spec.clone()).collect())
+    }
+
+    /// Starts these calls, and waits for the first to end of all that are running.
+    pub async fn run(&mut self, calls: Vec<Invocation>, context: &Context) -> Input {
+        for Invocation { agent, index, call, key, transfer_result, .. } in calls {
+            let member = &self.team.0.source.agents[agent];
+            if let (Some(result), []) = (&transfer_result, &member.middleware[..]) {
+                // A transfer runs alone, and with no middleware there is nothing to wait for.
+                return Input::ToolEnded(index, ToolEnd::Done(result.clone(), None));
+            }
+            let tool = member.tools.iter().chain(&self.remote).find(|tool| tool.spec.name == call.name);
+            let tool = tool.filter(|_| transfer_result.is_none()).map(|tool| (tool.handler.clone(), tool.timeout));
+            let call = Call {
+                agent: member.spec.id.clone(),
+                tool: call.name,
+                arguments: call.arguments,
+                key,
+                context: context.clone(),
+            };
+            let team = self.team.0.clone();
+            self.running.spawn(async move {
+                let innermost = |call| match &tool {
+                    Some((handler, _)) => handler(call, team.secrets.clone()),
+                    None => {
+                        let result = transfer_result.clone().map(ToolOutput::from);
+                        std::future::ready(result.ok_or_else(|| ToolError::Failed("the tool is gone".into()))).boxed()
+                    }
+                };
+                let work = NextTool { layers: &team.source.agents[agent].middleware, tool: &innermost }.run(call);
+                let timeout = tool.as_ref().map_or(DEFAULT_TIMEOUT, |(_, timeout)| *timeout);
+                let result = match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
+                    Ok(Ok(result)) => result,
+                    Ok(Err(_)) => Err(ToolError::Failed("the tool panicked".into())),
+                    Err(_) => Err(ToolError::Unknown(format!("the tool timed out after {timeout:?}"))),
+                };
+                Input::ToolEnded(index, ending(result))
+            });
+        }
+        // Tasks catch their panics, so one fails to join only when the runtime shuts down.
+        self.running.join_next().await.and_then(Result::ok).unwrap_or(Input::Cancel)
+    }
+
+    /// Stops all that are running, and returns the end of one that had finished anyway, if any.
+    pub async fn stop(&mut self) -> Option<Input> {
+        self.running.abort_all();
+        while let Some(joined) = self.running.join_next().await {
+            if let Ok(input) = joined {
+                return Some(input);
+            }
+        }
+        None
+    }
+}
+
+fn ending(result: Result<ToolOutput, ToolError>) -> ToolEnd {
+    let shorten = |mut why: String| {
+        why.truncate(why.floor_char_boundary(4000));
+        why
+    };
+    match result {
+        Ok(output) if output.value.as_str().len() > MAX_OUTPUT_BYTES => ending(Err(ToolError::too_large())),
+        Ok(ToolOutput { value, transfer }) => ToolEnd::Done(value, transfer.map(|it| (it.to, it.reason))),
+        Err(ToolError::Failed(why)) => ToolEnd::Failed(shorten(why)),
+        Err(ToolError::Unknown(why)) => ToolEnd::Lost(shorten(why)),
+    }
+}

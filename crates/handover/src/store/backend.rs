@@ -1,0 +1,136 @@
+//! What a database must do to hold threads.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use handover_core::{Code, Error, Name, Status, Thread, Timestamp};
+use serde::Serialize;
+
+/// How long a lease lasts without renewal, in the stores that come with handover.
+pub const LEASE_TIME: Duration = Duration::from_secs(10);
+
+/// Append-only logs of opaque lines, each with one writer at a time. Check yours with [`conformance`](super::conformance).
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// How long a lease lasts without renewal, by the store's clock.
+    fn lease_time(&self) -> Duration;
+
+    /// Takes a thread's lease if it is free or has expired, and forgets any request to cancel. A thread that does
+    /// not exist can be leased, and exists once something is appended.
+    async fn acquire(&self, thread: &str) -> Result<Acquired, Error>;
+
+    /// Extends a lease. One that has expired is still good unless another was granted since.
+    async fn renew(&self, lease: &Lease) -> Result<Signal, Error>;
+
+    /// Adds all of a batch or none, and extends or releases the lease. It fails with [`Lease::lost`] if the lease is
+    /// no longer good or the log's length is not `batch.at`.
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error>;
+
+    /// Gives a lease up, if it is still good. This must take effect even if the future is dropped unpolled; if it
+    /// fails, the lease simply expires.
+    fn release(&self, lease: &Lease) -> BoxFuture<'static, ()>;
+
+    /// A thread's records from an index on; none if there is no such thread.
+    async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error>;
+
+    /// Has the holder's next renewals and appends answered with [`Signal::Cancel`].
+    async fn request_cancel(&self, thread: &str) -> Result<(), Error>;
+
+    /// The threads with this status, or all; the latest changed first.
+    async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error>;
+
+    /// Removes a thread, and its lease with it.
+    async fn delete(&self, lease: &Lease) -> Result<(), Error>;
+}
+
+/// The answer to [`Backend::acquire`].
+#[derive(Debug)]
+pub enum Acquired {
+    /// The thread is the caller's.
+    Granted(Lease),
+    /// It is another's.
+    Held {
+        /// When that lease runs out, unless it is renewed.
+        expires: Timestamp,
+        /// The records in the log.
+        len: usize,
+    },
+}
+
+/// The right to append to one thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// The thread.
+    pub thread: Name,
+    /// Tells this thread from a deleted one with the same id.
+    pub incarnation: i64,
+    /// Differs from that of every earlier lease on this incarnation.
+    pub epoch: i64,
+    /// The records in the log when the lease was granted.
+    pub len: usize,
+}
+
+impl Lease {
+    /// The error for using a lease that is no longer good.
+    pub fn lost(&self) -> Error {
+        let message = format!("another process took over the thread `{}` while this one stalled", self.thread);
+        Error::new(Code::LeaseLost, message, "look at the thread: that process finishes the run")
+    }
+}
+
+/// Records to append.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The index of the first.
+    pub at: usize,
+    /// One line of JSON each.
+    pub records: Vec<String>,
+    /// Where the thread stands after them.
+    pub summary: Summary,
+    /// Whether they, and all before them, must survive a power cut once `append` returns. Others need only survive
+    /// the death of the process.
+    pub sync: bool,
+    /// Whether the lease ends with them.
+    pub release: bool,
+}
+
+/// What a list of threads shows without reading their logs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    /// The status of the latest run.
+    pub status: Option<Status>,
+    /// The agent that gets the next message.
+    pub agent: Option<Name>,
+}
+
+impl Summary {
+    pub(crate) fn of(thread: &Thread) -> Self {
+        Self { status: thread.status(), agent: thread.active().cloned() }
+    }
+}
+
+/// What a store tells the holder of a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// Nothing.
+    Continue,
+    /// Someone asked for the run to stop.
+    Cancel,
+}
+
+/// One line in a list of threads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ThreadInfo {
+    /// The thread.
+    pub id: Name,
+    /// Where it stands.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The records in its log.
+    pub records: usize,
+    /// When the last was appended.
+    pub updated: Timestamp,
+    /// Whether a lease on it is current. A `running` thread that is not held was interrupted, and can be resumed.
+    pub held: bool,
+}

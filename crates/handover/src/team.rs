@@ -1,0 +1,237 @@
+//! Building a team, and the ways into a run.
+
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use handover_core::{
+    Blueprint, Code, Error, Filter, MixedCalls, Name, OnToolError, Problem, Record, Settings, UserMessage,
+};
+
+use crate::{Agent, Guardrail, Model, Run, Sending, Store, Thread};
+
+/// A root agent and the agents that it can hand off to. It is immutable, cheap to clone, and shared between tasks.
+#[derive(Clone)]
+pub struct Team(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub blueprint: Blueprint,
+    /// As it was given, with the agents in the blueprint's order.
+    pub source: TeamBuilder,
+    /// For each agent, its model and then its fallbacks.
+    pub models: Vec<Vec<Model>>,
+    pub guardrails: HashMap<Name, Guardrail>,
+    /// The environment variables that hold keys, which child processes must not see.
+    pub secrets: Arc<[String]>,
+}
+
+impl Team {
+    /// Begins a team whose agents use this model unless they have their own.
+    pub fn builder(model: impl Into<Model>) -> TeamBuilder {
+        TeamBuilder { model: Some(model.into()), ..TeamBuilder::default() }
+    }
+
+    /// Begins a new team with all that this one has.
+    pub fn extend(&self) -> TeamBuilder {
+        self.0.source.clone()
+    }
+
+    /// Answers one message and stores nothing.
+    pub fn run(&self, message: impl Into<UserMessage>) -> Run<Sending> {
+        Run::sending(self.clone(), None, message.into())
+    }
+
+    /// A conversation in a store. It comes into being with its first message.
+    pub fn thread(&self, store: &Store, id: &str) -> Thread {
+        Thread::new(self.clone(), store.clone(), id)
+    }
+
+    /// Goes on from the [`log`](crate::Outcome::log) of a run that had no store, such as a suspended one. Nothing
+    /// stops two copies of a log from both going on, so it is for you to do that only once.
+    pub fn carry(&self, log: &[Record]) -> Result<Thread, Error> {
+        Thread::carrying(self.clone(), log)
+    }
+
+    /// The ids of its agents, the root first.
+    pub fn agents(&self) -> Vec<&str> {
+        self.0.blueprint.agents().map(|agent| agent.id.as_str()).collect()
+    }
+
+    /// The names of an agent's tools and transfers. Those of MCP servers are known only once they run.
+    pub fn tool_names(&self, agent: &str) -> Vec<&str> {
+        self.0.blueprint.tools(agent).map(|tool| tool.name.as_str()).collect()
+    }
+
+    /// The agents that an agent can hand off to.
+    pub fn handoff_targets(&self, agent: &str) -> Vec<&str> {
+        let agent = self.0.blueprint.agents().find(|spec| spec.id == agent);
+        agent.into_iter().flat_map(|agent| &agent.edges).map(|edge| edge.to.as_str()).collect()
+    }
+
+    /// What is allowed but probably not meant: agents that nothing reaches, and dead ends.
+    pub fn warnings(&self) -> Vec<Error> {
+        self.0.blueprint.warnings().into_iter().map(|problem| problem.error).collect()
+    }
+
+    /// Its graph, as a Mermaid flowchart.
+    pub fn mermaid(&self) -> String {
+        // Ids such as `end` and `a--b` would be read as syntax, so they are only labels.
+        let nodes: HashMap<_, _> = self.agents().into_iter().zip(0..).collect();
+        let mut chart = String::from("flowchart LR\n");
+        for (node, agent) in self.0.blueprint.agents().enumerate() {
+            let (open, close) = if agent.human { ("([", "])") } else { ("[", "]") };
+            let _ = writeln!(chart, "    a{node}{open}\"{}\"{close}", agent.id);
+        }
+        for (node, edge) in
+            self.0.blueprint.agents().enumerate().flat_map(|(n, it)| it.edges.iter().map(move |e| (n, e)))
+        {
+            let view = (!matches!(edge.filter, Filter::All)).then(|| format!("{:?}", edge.filter));
+            let marks =
+                [(edge.approval, "approval"), (edge.condition.is_some(), "conditional"), (edge.hand_back, "hand back")];
+            let marks: Vec<_> =
+                marks.iter().filter(|(is_set, _)| *is_set).map(|(_, it)| *it).chain(view.as_deref()).collect();
+            let label = if marks.is_empty() { String::new() } else { format!("|{}|", marks.join(", ")) };
+            let _ = writeln!(chart, "    a{node} -->{label} a{}", nodes[edge.to.as_str()]);
+        }
+        chart
+    }
+
+    /// Stops its MCP servers, and waits until they are gone. A later run starts them again.
+    pub async fn shutdown(&self) {
+        #[cfg(feature = "mcp")]
+        futures_util::future::join_all(self.0.source.agents.iter().flat_map(|it| &it.servers).map(|it| it.stop()))
+            .await;
+    }
+}
+
+impl fmt::Debug for Team {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Team").field(&self.agents()).finish()
+    }
+}
+
+/// A team in the making. The default has no model, so that each agent needs its own.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct TeamBuilder {
+    pub(crate) model: Option<Model>,
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) settings: Settings,
+    /// Variables that hold keys although no agent uses them.
+    pub(crate) secrets: Vec<String>,
+}
+
+impl TeamBuilder {
+    /// Adds the agent that each thread starts with. Without one, that is the first agent.
+    pub fn root(mut self, agent: Agent) -> Self {
+        self.agents.insert(0, agent);
+        self
+    }
+
+    /// Adds an agent.
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.agents.push(agent);
+        self
+    }
+
+    /// Changes an agent that was added before, such as to give it a handoff to a new one. If there is none with this
+    /// id, a new one is added.
+    pub fn update(mut self, id: &str, change: impl FnOnce(Agent) -> Agent) -> Self {
+        match self.agents.iter_mut().find(|agent| agent.spec.id == id) {
+            Some(agent) => *agent = change(std::mem::take(agent)),
+            None => self.agents.push(change(Agent::new(id))),
+        }
+        self
+    }
+
+    /// The most model calls in a run: 10 by default.
+    pub fn max_turns(mut self, turns: usize) -> Self {
+        self.settings.max_turns = turns;
+        self
+    }
+
+    /// The most transfers in a run: 5 by default.
+    pub fn max_handoffs(mut self, handoffs: usize) -> Self {
+        self.settings.max_handoffs = handoffs;
+        self
+    }
+
+    /// What the names of transfer tools begin with: `transfer_to_` by default.
+    pub fn transfer_prefix(mut self, prefix: &str) -> Self {
+        self.settings.transfer_prefix = prefix.into();
+        self
+    }
+
+    /// What becomes of a transfer beside other calls.
+    pub fn mixed_calls(mut self, policy: MixedCalls) -> Self {
+        self.settings.mixed_calls = policy;
+        self
+    }
+
+    /// Shows a receiver the call that transferred to it. That is off by default, since models tend to repeat it.
+    pub fn show_transfers(mut self, show: bool) -> Self {
+        self.settings.show_transfers = show;
+        self
+    }
+
+    /// What becomes of a tool's error, panic or timeout.
+    pub fn on_tool_error(mut self, policy: OnToolError) -> Self {
+        self.settings.on_tool_error = policy;
+        self
+    }
+
+    /// How long a call may wait for approval: 24 hours by default.
+    pub fn approval_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.approval_timeout = timeout;
+        self
+    }
+
+    /// Checks the team, and reports all that is wrong with it at once.
+    pub fn build(self) -> Result<Team, Error> {
+        self.try_build().map_err(|problems| one_error(problems.into_iter().map(|problem| problem.error).collect()))
+    }
+
+    pub(crate) fn try_build(self) -> Result<Team, Vec<Problem>> {
+        let mut problems: Vec<_> = self.agents.iter().flat_map(|agent| agent.problems.clone()).collect();
+        let (mut specs, mut models, mut guardrails) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut secrets = self.secrets.clone();
+        for agent in &self.agents {
+            let (mut spec, id) = (agent.spec.clone(), &agent.spec.id);
+            let first = agent.model.as_ref().or(self.model.as_ref());
+            match first {
+                Some(model) => spec.model = model.name().clone(),
+                None if spec.human => {}
+                None => problems.push(Problem::new(id, "", format!("`{id}` has no model"), "give it or the team one")),
+            }
+            for guardrail in &agent.guardrails {
+                let name = &guardrail.name;
+                if !guardrails.entry(name.clone()).or_insert_with(|| guardrail.clone()).is_clone_of(guardrail) {
+                    let hint = "to use one guardrail twice, clone it; otherwise rename one";
+                    problems.push(Problem::new(id, name, format!("two guardrails are named `{name}`"), hint));
+                }
+            }
+            let chain: Vec<_> = first.into_iter().chain(&agent.fallback_models).cloned().collect();
+            secrets.extend(chain.iter().flat_map(|model| model.secrets.iter().cloned()).chain(agent.secrets()));
+            models.push(chain);
+            specs.push(spec);
+        }
+        secrets.sort_unstable();
+        secrets.dedup();
+        match Blueprint::new(self.settings.clone(), specs) {
+            Ok(blueprint) if problems.is_empty() => {
+                Ok(Team(Arc::new(Inner { blueprint, source: self, models, guardrails, secrets: secrets.into() })))
+            }
+            result => Err(problems.into_iter().chain(result.err().into_iter().flatten()).collect()),
+        }
+    }
+}
+
+/// Several problems as one error that keeps the remedy of each.
+pub(crate) fn one_error(errors: Vec<Error>) -> Error {
+    if let [only] = &errors[..] {
+        return only.clone();
+    }
+    let list: String = errors.iter().map(|error| format!("\n\n{error}")).collect();
+    Error::new(Code::InvalidTeam, format!("the team has {} problems{list}\n", errors.len()), "mend each of them")
+}
