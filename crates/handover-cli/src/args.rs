@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub const DEFAULT_STORE: &str = ".handover/threads.db";
 const EXIT_STATUS: &str = "Exit status: 0 completed; 1 failed, or another error; 2 bad usage or team file; \
                            3 suspended or with_human; 4 blocked, turn_limit or cancelled.";
 
@@ -26,7 +27,7 @@ pub struct Options {
         global = true,
         env = "HANDOVER_STORE",
         hide_env_values = true,
-        default_value = ".handover/threads.db",
+        default_value = DEFAULT_STORE,
         value_name = "PATH"
     )]
     pub store: PathBuf,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use handover::{CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Thread, Tracer};
 
-use crate::args::{ApproveArgs, Conversation, Options, RunArgs, Target};
+use crate::args::{ApproveArgs, Conversation, DEFAULT_STORE, Options, RunArgs, Target};
 use crate::input;
 use crate::output::{self, Exit};
 use crate::signals::Signals;
@@ -136,7 +136,9 @@ impl Screen {
 }
 
 fn conclude(outcome: &Outcome, team: &std::path::Path, options: &Options) -> Exit {
-    let target = format!("{} --thread {}", team.display(), outcome.thread.as_deref().unwrap_or_default());
+    let store =
+        if options.store == *DEFAULT_STORE { String::new() } else { format!(" --store {}", options.store.display()) };
+    let target = format!("{} --thread {}{store}", team.display(), outcome.thread.as_deref().unwrap_or_default());
     match outcome.status {
         _ if options.json => output::json(outcome),
         _ if options.events => {}

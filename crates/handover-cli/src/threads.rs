@@ -124,7 +124,7 @@ fn list(threads: &[ThreadInfo], options: &Options) {
 }
 
 fn summary(id: &str, thread: &Snapshot) -> Value {
-    let (status, pending) = thread.outcome().map(|outcome| (outcome.status, outcome.pending)).unzip();
+    let (status, pending) = (thread.status(), thread.outcome().map(|outcome| outcome.pending));
     json!({"thread": id, "status": status, "agent": thread.agent(), "pending": pending.unwrap_or_default(), "context": thread.context()})
 }
 

@@ -247,6 +247,9 @@ pub struct Move {
     /// No handoff led from the root to the receiver even then, so that is no reason to refuse the thread later.
     #[serde(default, skip_serializing_if = "is_default")]
     pub detached: bool,
+    /// The receiver is a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub human: bool,
 }
 
 /// Who chose a transfer.

@@ -95,8 +95,18 @@ impl<'t> Machine<'t> {
         let is_told = by != Mover::Return || !remarks.is_empty();
         let note = is_told.then(|| note::handoff(&from, parts.chain(remarks.iter().map(String::as_str))));
         self.stretch = Stretch::default();
-        let (rewrites, detached) = (rewrites.into_iter().collect(), !to.reachable);
-        self.record(Entry::Moved(Move { from, to: to.spec.id.clone(), by, reason, note, view, rewrites, detached }))
+        let (rewrites, detached, human) = (rewrites.into_iter().collect(), !to.reachable, to.spec.human);
+        self.record(Entry::Moved(Move {
+            from,
+            to: to.spec.id.clone(),
+            by,
+            reason,
+            note,
+            view,
+            rewrites,
+            detached,
+            human,
+        }))
     }
 
     /// What the receiver will see, with only the rewrites that are new, and what the filter adds to the note.
@@ -130,6 +140,10 @@ impl<'t> Machine<'t> {
                 sight.rewrites.insert(at, message);
             }
         }
+        // A result that lost its call must go too, or a later merge could pair it again and show what no one saw.
+        let mut whole = Sight { ranges: sight.ranges.clone(), rewrites: offered.rewrites.clone() };
+        whole.rewrites.extend(sight.rewrites.clone());
+        sight.set_ranges(transcript.visible(&receiver.spec.id, &whole).iter().map(|(at, _)| *at..at + 1).collect());
         (sight, history.notes)
     }
 }

@@ -64,6 +64,7 @@ impl Thread {
         if let Some(note) = &moved.note {
             self.transcript.push(Message::Note(note.clone()), Audience::Anyone);
         }
+        self.is_with_human = moved.human;
         self.detached.retain(|id| *id != moved.to);
         self.detached.extend(moved.detached.then(|| moved.to.clone()));
 

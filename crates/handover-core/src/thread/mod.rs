@@ -23,6 +23,7 @@ pub struct Thread {
     pub(crate) doubts: Doubts,
     /// Agents that were given the thread although no handoff led to them.
     pub(crate) detached: Vec<Name>,
+    is_with_human: bool,
     /// Messages to leave out once the run in which a provider rejected them is over.
     suspects: Vec<(usize, Rejection)>,
 }
@@ -58,9 +59,14 @@ impl Thread {
         agents
     }
 
-    /// The status of the latest run.
+    /// The status of the latest run, except that it is `with_human` for just as long as a person holds the thread.
     pub fn status(&self) -> Option<Status> {
-        self.run().map(|run| run.status)
+        match self.run().map(|run| run.status) {
+            Some(Status::Running) => Some(Status::Running),
+            _ if self.is_with_human => Some(Status::WithHuman),
+            Some(Status::WithHuman) => Some(Status::Completed),
+            status => status,
+        }
     }
 
     /// The calls that wait for approval.

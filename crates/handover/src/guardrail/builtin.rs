@@ -33,14 +33,9 @@ impl Guardrail {
     /// Blocks English swear words and slurs.
     #[cfg(feature = "profanity")]
     pub fn profanity(name: &str) -> Self {
-        use rustrict::{CensorStr, Type};
-        // Word by word, since letters that merely meet across a space match far too often; and not mere meanness.
-        let is_profane = |word: &str| {
-            word.chars().filter(|c| c.is_alphabetic()).count() > 1
-                && word.is((Type::PROFANE | Type::OFFENSIVE | Type::SEXUAL) & Type::MODERATE_OR_HIGHER)
-        };
+        let is_separator = |c: char| !c.is_alphanumeric() && !"*@$!".contains(c);
         Self::blocking_if(name, "it contains profanity".into(), move |it| {
-            it.any(|text| text.split_whitespace().any(is_profane))
+            it.any(|text| text.split(is_separator).any(is_profane))
         })
     }
 
@@ -80,6 +75,24 @@ impl Guardrail {
         let program = Arc::new(program);
         Self::fallible(name, move |it| ask_program(program.clone(), it))
     }
+}
+
+/// The library sees through disguises so eagerly that it also finds words in ids, in names and across spaces. So it is
+/// asked of single words that look like words, and only of the plainly rude.
+#[cfg(feature = "profanity")]
+fn is_profane(word: &str) -> bool {
+    use rustrict::{Censor, Type};
+    let word = word.trim_matches(['*', '!']);
+    let digits = word.matches(|c: char| c.is_ascii_digit()).count();
+    if word.len() < 3 || word.len() > 40 || digits > usize::from(!word.contains(char::is_uppercase)) {
+        return false;
+    }
+    let (censored, found) =
+        Censor::from_str(word).with_censor_first_character_threshold(Type::ANY).censor_and_analyze();
+    let is = |kind: Type| found.is(kind & Type::MODERATE_OR_HIGHER);
+    let is_more_than_a_few_letters = censored.matches('*').count() >= word.len().min(4);
+    is_more_than_a_few_letters
+        && (is(Type::PROFANE) || is(Type::OFFENSIVE) && is(Type::SEXUAL) || found.is(Type::OFFENSIVE & Type::SEVERE))
 }
 
 impl Inspection {

@@ -13,7 +13,7 @@ pub enum Personal {
     Email,
     /// An international bank account number whose check digits are right.
     Iban,
-    /// A payment card number of 13 to 19 digits that passes the Luhn check.
+    /// A payment card number whose length fits its network and that passes the Luhn check.
     Card,
     /// A US social security number, written with dashes or spaces.
     Ssn,
@@ -126,10 +126,11 @@ fn group_lengths(text: &str) -> Vec<usize> {
 fn is_card(text: &str) -> bool {
     let weigh = |(index, digit): (usize, u32)| if index % 2 == 0 { digit } else { digit * 2 / 10 + digit * 2 % 10 };
     let is_decimal = text.matches('.').count() == 1;
-    (13..=19).contains(&digits(text).count())
-        && text.starts_with(['2', '3', '4', '5', '6'])
-        && !is_decimal
-        && digits(text).rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+    let has_a_networks_length = matches!(
+        (text.as_bytes()[0], digits(text).count()),
+        (b'2' | b'5', 16) | (b'3', 14..=16) | (b'4', 13 | 16 | 19) | (b'6', 16..=19)
+    );
+    has_a_networks_length && !is_decimal && digits(text).rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
 }
 
 fn is_iban(text: &str) -> bool {
@@ -154,6 +155,8 @@ fn is_phone(text: &str) -> bool {
     match groups[..] {
         _ if text.contains('+') => (8..=15).contains(&count) && !matches!(groups[..], [_, 1 | 2] if text.contains('.')),
         [3, 3, 4] | [1, 3, 3, 4] => count == 10 || first == Some(1),
+        // Blocks of four are part of an account number.
+        [4, 4, ..] => false,
         [10] if first > Some(1) => digits(text).nth(3) > Some(1),
         _ => first == Some(0) && groups[0] > 1 && (10..=13).contains(&count) && (groups.len() > 1 || count < 12),
     }

@@ -98,7 +98,7 @@ pub struct Batch {
 /// What a list of threads shows without reading their logs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Summary {
-    /// The status of the latest run.
+    /// The status of the latest run; `with_human` for just as long as a person holds the thread.
     pub status: Option<Status>,
     /// The agent that gets the next message.
     pub agent: Option<Name>,

@@ -71,7 +71,7 @@ impl Store {
         Ok(Self::new(Memory::holding(id, log.iter().map(Record::encode).collect(), summary)))
     }
 
-    /// The threads whose latest run has this status, or all; the latest changed first.
+    /// The threads with this status, or all; the latest changed first.
     pub async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
         self.backend().list(status).await
     }

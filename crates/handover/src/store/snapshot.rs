@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use handover_core::{Context, Entry, Error, Event, Message, Name, Outcome, Record, Thread};
+use handover_core::{Context, Entry, Error, Event, Message, Name, Outcome, Record, Status, Thread};
 
 /// A thread as it stood when it was read.
 #[derive(Debug)]
@@ -28,6 +28,11 @@ impl Snapshot {
     /// The agent that gets the next message. None until the first run, which starts with the root.
     pub fn agent(&self) -> Option<&str> {
         self.thread.active().map(Name::as_str)
+    }
+
+    /// The status of the latest run, except that it is `with_human` for just as long as a person holds the thread.
+    pub fn status(&self) -> Option<Status> {
+        self.thread.status()
     }
 
     /// The agents that have held the thread.

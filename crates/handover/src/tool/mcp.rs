@@ -8,7 +8,7 @@ use handover_core::{Code, Context, Error, Json, Name};
 use lru::LruCache;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
-use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, ResourceContents};
 use rmcp::service::{RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -22,6 +22,7 @@ use crate::{Headers, Program, schema};
 
 /// A first start through `npx` or `uvx` downloads the server.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server gets to leave by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 /// Headers that depend on the context need a session for each customer.
@@ -109,7 +110,12 @@ impl McpServer {
     }
 
     pub(crate) async fn tools(&self, context: &Context, secrets: &[String]) -> Result<Vec<Tool>, Error> {
-        let session = self.server.session(context, secrets).await?;
+        let mut session = self.server.session(context, secrets).await?;
+        // A server that was restarted has forgotten the session, and a call is a bad time to find that out.
+        if matches!(self.server.address, Address::Url(..)) && !session.answers().await {
+            session.client.cancellation_token().cancel();
+            session = self.server.session(context, secrets).await?;
+        }
         let mut named = self.allowed.iter().flatten().chain(&self.need_approval).chain(&self.idempotent);
         // A misspelt name would silently leave a tool without its approval.
         if let Some(unknown) = named.find(|name| !session.tools.iter().any(|(known, _)| known == *name)) {
@@ -217,6 +223,11 @@ impl Session {
     fn is_alive(&self) -> bool {
         let has_exited = self.child.lock().as_mut().is_some_and(|child| !matches!(child.0.try_wait(), Ok(None)));
         !has_exited && !self.client.is_closed() && !self.client.is_transport_closed()
+    }
+
+    async fn answers(&self) -> bool {
+        let ping = self.client.send_request(ClientRequest::PingRequest(Default::default()));
+        matches!(tokio::time::timeout(PING_TIMEOUT, ping).await, Ok(Ok(_)))
     }
 
     async fn call(&self, name: &str, call: Call) -> Result<ToolOutput, ToolError> {

@@ -82,7 +82,10 @@ struct Tokens {
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
     prompt_tokens_details: Option<InputDetails>,
+    /// DeepSeek's count of cached tokens.
     prompt_cache_hit_tokens: Option<u64>,
+    /// Mistral's.
+    num_cached_tokens: Option<u64>,
 }
 
 pub(in crate::provider) struct Reader {
@@ -107,7 +110,8 @@ impl Reader {
             // Some servers count reasoning only in the total.
             let output =
                 tokens.completion_tokens.unwrap_or(0).max(tokens.total_tokens.unwrap_or(0).saturating_sub(input));
-            let cached = details.cached_tokens.or(tokens.prompt_cache_hit_tokens).unwrap_or(0);
+            let cached =
+                details.cached_tokens.or(tokens.prompt_cache_hit_tokens).or(tokens.num_cached_tokens).unwrap_or(0);
             (draft.usage, draft.cache_written) =
                 (Usage { input, output, cached }, details.cache_write_tokens.unwrap_or(0));
         }

@@ -1,0 +1,12 @@
+//! The `handover` binary, run as a user would. Tests that need outside servers are ignored by default; `.ci/run` runs
+//! them.
+#![cfg(unix)]
+
+mod commands;
+mod crashes;
+mod docs;
+mod mcp;
+mod real_model;
+mod sandbox;
+mod team_files;
+mod tools;

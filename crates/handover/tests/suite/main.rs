@@ -1,0 +1,13 @@
+//! The library, tested through its public API. Tests that need outside data or servers are ignored by default;
+//! `.ci/run` runs them.
+
+mod faults;
+mod guardrails;
+mod library;
+mod properties;
+mod providers;
+mod random;
+mod simulation;
+mod stores;
+mod support;
+mod threads;
