@@ -108,10 +108,10 @@ impl Screen {
         }
         // Output under a schema, or of a run that had finished before, comes with no deltas.
         if let EventKind::RunFinish { output: Some(output), .. } = &event.kind
-            && output.to_text() != self.said
+            && output.as_str() != self.said
         {
             self.end_line();
-            self.say(&event.agent, &output.to_text());
+            self.say(&event.agent, output.as_str());
         }
         self.end_line();
         self.tracer.show(event);

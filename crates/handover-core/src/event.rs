@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::text::is_default;
 use crate::{
-    Block, Ending, Entry, Error, Finish, Json, Mover, Name, Pending, Record, Status, Text, Thread, Timestamp, ToolCall,
-    Usage,
+    Block, Ending, Entry, Error, Finish, Json, Mover, Name, Output, Pending, Record, Status, Text, Thread, Timestamp,
+    ToolCall, Usage,
 };
 
 /// Something that happened in a run.
@@ -87,7 +87,7 @@ pub enum EventKind {
     RunFinish {
         status: Status,
         path: Vec<Name>,
-        output: Option<Json>,
+        output: Option<Output>,
         turns: usize,
         usage: Usage,
         elapsed_ms: u64,

@@ -30,7 +30,7 @@ pub use machine::{
 };
 pub use message::{AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage};
 pub use note::defuse;
-pub use outcome::{Outcome, Pending, Spend, Status, Step};
+pub use outcome::{Outcome, Output, Pending, Spend, Status, Step};
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
     AfterAnswer, AgentSpec, Blueprint, Edge, Instructions, MixedCalls, OnToolError, Problem, Schema, Settings,

@@ -209,7 +209,7 @@ pub struct AssistantMessage {
 impl AssistantMessage {
     /// Gives a new id to each call whose id is missing or repeats an earlier one of this message.
     pub(crate) fn make_call_ids_distinct(&mut self, salt: usize) {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = std::collections::BTreeSet::new();
         let mut spare_ids =
             (salt.wrapping_mul(100)..).map(|number| Name::from(format!("c{:08}", number % 100_000_000)));
         for call in &mut self.calls {

@@ -45,8 +45,8 @@ impl fmt::Display for Status {
 pub struct Outcome {
     /// How it ended.
     pub status: Status,
-    /// The answer: a string, or any JSON under an output schema. See [`Outcome::text`] and [`Outcome::parse`].
-    pub output: Option<Json>,
+    /// The answer, if there is one. See [`Outcome::text`] and [`Outcome::parse`].
+    pub output: Option<Output>,
     /// The agent that acted last.
     pub agent: Name,
     /// The agents that acted, in order.
@@ -77,25 +77,31 @@ pub struct Outcome {
     pub log: Vec<Record>,
     #[serde(skip)]
     pub(crate) question: UserMessage,
-    #[serde(skip)]
-    pub(crate) text: Text,
 }
 
 impl Outcome {
     /// The answer as text; empty if there is none.
     pub fn text(&self) -> &str {
-        &self.text
+        self.output.as_ref().map_or("", Output::as_str)
     }
 
     /// The answer under an output schema, as a type of yours.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let invalid = |why, hint| Error::new(Code::InvalidOutput, why, hint);
-        let Some(output) = &self.output else {
-            return Err(invalid(format!("the run is {} and has no output", self.status), "look at its status first"));
+        let hint = "declare that type on the root agent with `Agent::output`";
+        let output = match &self.output {
+            Some(Output::Json(output)) => output,
+            Some(Output::Text(_)) => return Err(invalid("the output is text".into(), hint)),
+            None => {
+                return Err(invalid(
+                    format!("the run is {} and has no output", self.status),
+                    "look at its status first",
+                ));
+            }
         };
         output.read().map_err(|error| {
             let why = format!("the output is not a `{}`: {error}", std::any::type_name::<T>());
-            invalid(why, "declare that type on the root agent with `Agent::output`")
+            invalid(why, hint)
         })
     }
 
@@ -124,6 +130,26 @@ impl Outcome {
         match self.error.clone() {
             Some(error) => Err(error.with_outcome(self)),
             None => Ok(self),
+        }
+    }
+}
+
+/// A run's answer.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Output {
+    /// What the agent said.
+    Text(Text),
+    /// The same under an output schema, which it has been checked against.
+    Json(Json),
+}
+
+impl Output {
+    /// The text, or the JSON as text.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Json(json) => json.as_str(),
         }
     }
 }

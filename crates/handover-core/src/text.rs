@@ -128,6 +128,11 @@ impl Json {
         Self(quote(text).into())
     }
 
+    /// An object with one field, which is a string.
+    pub(crate) fn field(name: &str, text: &str) -> Self {
+        Self::of(&std::collections::BTreeMap::from([(name, text)])).expect("strings are always valid JSON")
+    }
+
     /// `{}`.
     pub fn empty_object() -> Self {
         static EMPTY: LazyLock<Json> = LazyLock::new(|| Value::Object(Default::default()).into());

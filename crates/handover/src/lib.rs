@@ -67,8 +67,8 @@ pub use async_trait::async_trait;
 pub use handover_core::{
     AfterAnswer, AssistantMessage, Attachment, Block, Code, Context, Error, Event, EventKind, Filter, Finish, History,
     Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome,
-    Pending, Record, Rejection, Reply, Source, Spend, Stage, Status, Step, Text, ToolCall, ToolChoice, ToolResult,
-    ToolSpec, Usage, UserMessage,
+    Output, Pending, Record, Rejection, Reply, Source, Spend, Stage, Status, Step, Text, ToolCall, ToolChoice,
+    ToolResult, ToolSpec, Usage, UserMessage,
 };
 pub use tokio_util::sync::CancellationToken;
 

@@ -1,6 +1,6 @@
 //! The path of every call: validation, the loop rules, guardrails, approval, and only then the tool.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Awaiting, Effect, Invocation, Machine, Progress, ToolEnd};
 use crate::text::listed;
@@ -246,5 +246,5 @@ impl<'t> Machine<'t> {
 }
 
 fn transferred(edge: &Edge) -> Json {
-    json!({"transferred_to": edge.to}).into()
+    Json::field("transferred_to", &edge.to)
 }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 pub use self::schema::Schema;
@@ -175,7 +176,7 @@ pub struct Blueprint {
     /// The root comes first.
     members: Vec<Member>,
     /// By id and by alias.
-    by_name: HashMap<Name, usize>,
+    by_name: FxHashMap<Name, usize>,
 }
 
 impl Blueprint {

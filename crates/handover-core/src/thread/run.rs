@@ -3,8 +3,8 @@
 use super::sight::Sight;
 use super::transcript::Checkpoint;
 use crate::{
-    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Pending, RunOptions, RunStart,
-    Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult, UserMessage,
+    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Output, Pending, RunOptions,
+    RunStart, Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult, UserMessage,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -197,16 +197,20 @@ impl Run {
         }
     }
 
-    pub fn outcome(&self) -> Outcome {
+    fn output(&self) -> Option<Output> {
         let text = match (self.status, &self.output) {
-            (_, Some(json)) => Some(json.as_str().into()),
-            (Status::Completed, _) => self.answer().cloned(),
-            (Status::WithHuman, _) => self.steps.last().map(|step| step.text.clone()).filter(|text| !text.is_blank()),
+            (_, Some(json)) => return Some(Output::Json(json.clone())),
+            (Status::Completed, _) => self.answer(),
+            (Status::WithHuman, _) => self.steps.last().map(|step| &step.text).filter(|text| !text.is_blank()),
             _ => None,
         };
+        text.cloned().map(Output::Text)
+    }
+
+    pub fn outcome(&self) -> Outcome {
         Outcome {
             status: self.status,
-            output: self.output.clone().or_else(|| text.as_deref().map(Json::string)),
+            output: self.output(),
             agent: self.agent().clone(),
             path: self.path.clone(),
             thread: None,
@@ -220,7 +224,6 @@ impl Run {
             error: self.error.clone(),
             log: Vec::new(),
             question: self.question.clone(),
-            text: text.unwrap_or_default(),
         }
     }
 

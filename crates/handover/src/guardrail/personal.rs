@@ -61,7 +61,7 @@ impl Personal {
             }),
             Self::Card if !before.is_ascii_digit() && first.is_ascii_digit() => reach(text, 39, is_numeric),
             Self::Ssn if starts_a_word && first.is_ascii_digit() => reach(text, 13, is_numeric),
-            Self::Phone if starts_a_word && (first.is_ascii_digit() || "+(".contains(first)) => {
+            Self::Phone if starts_a_word && before != '.' && (first.is_ascii_digit() || "+(".contains(first)) => {
                 reach(text, 30, |index, c| is_numeric(index, c) || "()/".contains(c) || c == '+' && index < 2)
             }
             _ => return Finding::Nothing,

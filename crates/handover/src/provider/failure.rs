@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use handover_core::Rejection;
-use reqwest::header::HeaderMap;
+use hyper::HeaderMap;
 use serde_json::Value;
 
 /// A provider that asks for a longer wait is not tried again.

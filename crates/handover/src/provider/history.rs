@@ -4,7 +4,7 @@
 //! and the provider's prompt cache hits.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use handover_core::{
@@ -68,7 +68,7 @@ pub(super) struct History<'a> {
     request: &'a Request<'a>,
     parts: Vec<Part<'a>>,
     turns: Vec<(Role, Range<usize>, Option<&'a Json>)>,
-    ids: HashSet<Name>,
+    ids: BTreeSet<Name>,
     /// The digest of the parts up to an index. It is made only if there is reasoning to tie to it.
     digest: Option<(Box<Xxh3>, usize)>,
 }
@@ -77,7 +77,7 @@ impl<'a> History<'a> {
     pub fn new(request: &'a Request<'a>, receiver: Receiver<'a>) -> Self {
         let size = request.messages.len() + 2;
         let (parts, turns) = (Vec::with_capacity(size), Vec::with_capacity(size));
-        let mut history = Self { receiver, request, parts, turns, ids: HashSet::new(), digest: None };
+        let mut history = Self { receiver, request, parts, turns, ids: BTreeSet::new(), digest: None };
         for (index, message) in request.messages.iter().enumerate() {
             match &**message {
                 Message::User(message) => history.add_user_message(message),

@@ -10,8 +10,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use handover_core::{AssistantMessage, Code, Error, Finish, ModelError, Reasoning, Reply, ToolCall};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Response, Url};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT};
 use secrecy::ExposeSecret;
 use sse_stream::SseByteStream;
 
@@ -19,7 +19,7 @@ use super::failure::Failure;
 use super::history::{History, Receiver};
 use super::wire::{Draft, Fault, Flow, Outgoing, Reader};
 use super::{Key, Protocol, Provider, ProviderModel};
-use crate::http::{self, BodyError};
+use crate::http::{self, BodyError, Endpoint, Response, SendError};
 use crate::{Complete, Deltas, Request};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -34,7 +34,7 @@ const RESERVED: [&str; 7] = ["messages", "input", "contents", "tools", "system",
 pub(super) struct Transport {
     model: ProviderModel,
     /// For plain and for streamed requests.
-    urls: [Url; 2],
+    endpoints: [Endpoint; 2],
     /// The key and the protocol's own headers, once the key has been found.
     fixed_headers: OnceLock<HeaderMap>,
     learned_to_alternate: AtomicBool,
@@ -42,8 +42,8 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(model: ProviderModel) -> Self {
-        let urls = [false, true].map(|stream| url(&model.provider, &model.id, stream));
-        Self { model, urls, fixed_headers: OnceLock::new(), learned_to_alternate: AtomicBool::new(false) }
+        let endpoints = [false, true].map(|stream| endpoint(&model.provider, &model.id, stream));
+        Self { model, endpoints, fixed_headers: OnceLock::new(), learned_to_alternate: AtomicBool::new(false) }
     }
 
     fn headers(&self, request: &Request<'_>) -> Result<HeaderMap, Error> {
@@ -66,32 +66,29 @@ impl Transport {
     /// One try. Whatever arrived is in `draft`, even on failure.
     async fn exchange(
         &self,
-        http_request: reqwest::Request,
+        response: impl Future<Output = Result<Response, SendError>>,
         draft: &mut Draft,
         deltas: &Deltas<'_>,
     ) -> Result<(), Failure> {
         let Provider { endpoint, protocol, quirks, .. } = &self.model.provider;
-        let unreachable = |why| {
-            let what = format!("could not be reached at {}: {why}", endpoint.origin());
-            Failure::passing(what, "check that the server is running and that `base_url` is right, then resume")
-        };
-        let client = endpoint.client().map_err(unreachable)?;
-        let mut response = client.execute(http_request).await.map_err(|error| unreachable(http::describe(error)))?;
-        if !response.status().is_success() {
-            let body = http::read_body(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
-            return Err(Failure::reported(
-                Some(response.status().as_u16()),
-                response.headers(),
-                &String::from_utf8_lossy(&body),
-            ));
+        let response = response.await.map_err(|error| match error {
+            SendError::Unreachable(why) => {
+                let what = format!("could not be reached at {}: {why}", endpoint.origin());
+                Failure::passing(what, "check that the server is running and that `base_url` is right, then resume")
+            }
+            SendError::Lost(why) => broken(BodyError::Broken(why), 0),
+        })?;
+        let (head, body) = response.into_parts();
+        if !head.status.is_success() {
+            let body = http::read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default();
+            return Err(Failure::reported(Some(head.status.as_u16()), &head.headers, &String::from_utf8_lossy(&body)));
         }
         let mut reader = protocol.reader(*quirks);
         // Servers do not always answer in the form that was asked for.
-        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            return read_stream(response, &mut *reader, draft, deltas).await;
+        if head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+            return Box::pin(read_stream(body, &mut *reader, draft, deltas)).await;
         }
-        let body =
-            http::read_body(&mut response, MAX_REPLY_BYTES).await.map_err(|error| broken(error, MAX_REPLY_BYTES))?;
+        let body = http::read_body(body, MAX_REPLY_BYTES).await.map_err(|error| broken(error, MAX_REPLY_BYTES))?;
         let body = String::from_utf8(body).map_err(|error| malformed(&error.to_string(), ""))?;
         reader.whole(&body, draft).map_err(|fault| failure(fault, &body))?;
         reader.finish(draft);
@@ -128,12 +125,10 @@ impl Complete for Transport {
         loop {
             let mut history = self.history(request);
             let outgoing = Outgoing { request, history: &history, model, quirks: *quirks, stream, extra_body };
-            let mut http_request = reqwest::Request::new(Method::POST, self.urls[usize::from(stream)].clone());
-            *http_request.headers_mut() = self.headers(request)?;
-            *http_request.body_mut() = Some(protocol.encode(&outgoing).into());
+            let response = self.endpoints[usize::from(stream)].post(self.headers(request)?, protocol.encode(&outgoing));
 
             let mut draft = Draft::default();
-            let failure = match tokio::time::timeout(*timeout, self.exchange(http_request, &mut draft, deltas)).await {
+            let failure = match tokio::time::timeout(*timeout, self.exchange(response, &mut draft, deltas)).await {
                 Ok(Ok(())) => return Ok(self.reply(draft, &mut history)),
                 Ok(Err(failure)) => failure,
                 Err(_) => Failure::passing(
@@ -163,17 +158,12 @@ impl Complete for Transport {
 }
 
 async fn read_stream(
-    response: Response,
+    body: Incoming,
     reader: &mut dyn Reader,
     draft: &mut Draft,
     deltas: &Deltas<'_>,
 ) -> Result<(), Failure> {
-    let mut received = 0;
-    let chunks = response.bytes_stream().map(move |chunk| {
-        let chunk = chunk.map_err(|error| BodyError::Broken(http::describe(error)))?;
-        received += chunk.len();
-        if received > MAX_STREAM_BYTES { Err(BodyError::TooLarge) } else { Ok(chunk) }
-    });
+    let chunks = http::read_ahead(body, MAX_STREAM_BYTES);
     // Some servers end without the blank line that completes an event.
     let mut events = pin!(SseByteStream::new(chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))));
     while let Some(event) = events.next().await {
@@ -221,27 +211,22 @@ fn broken(error: BodyError, limit: usize) -> Failure {
     }
 }
 
-/// Any query of the base URL is kept, since Azure puts its API version there.
-fn url(provider: &Provider, model: &str, stream: bool) -> Url {
-    let mut url = provider.endpoint.url.clone();
-    let action = if stream { "streamGenerateContent" } else { "generateContent" };
-    let gemini = format!("{}:{action}", model.trim_start_matches("models/"));
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(match provider.protocol {
-            Protocol::Chat => vec!["chat", "completions"],
-            Protocol::Responses => vec!["responses"],
-            Protocol::Anthropic => vec!["messages"],
-            Protocol::Gemini => vec!["models", &gemini],
-        });
+fn endpoint(provider: &Provider, model: &str, stream: bool) -> Endpoint {
+    let (base, model) = (&provider.endpoint, model.trim_start_matches("models/"));
+    match provider.protocol {
+        Protocol::Chat => base.join(&["chat", "completions"], None),
+        Protocol::Responses => base.join(&["responses"], None),
+        Protocol::Anthropic => base.join(&["messages"], None),
+        Protocol::Gemini if stream => {
+            base.join(&["models", &format!("{model}:streamGenerateContent")], Some(("alt", "sse")))
+        }
+        Protocol::Gemini => base.join(&["models", &format!("{model}:generateContent")], None),
     }
-    if stream && provider.protocol == Protocol::Gemini {
-        url.query_pairs_mut().append_pair("alt", "sse");
-    }
-    url
 }
 
 fn fixed_headers(provider: &Provider) -> Result<HeaderMap, Error> {
-    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    let own = [(CONTENT_TYPE, "application/json"), (USER_AGENT, concat!("handover/", env!("CARGO_PKG_VERSION")))];
+    let mut headers = HeaderMap::from_iter(own.map(|(name, value)| (name, HeaderValue::from_static(value))));
     if provider.protocol == Protocol::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }

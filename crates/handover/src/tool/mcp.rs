@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use handover_core::{Code, Context, Error, Json, Name};
+use hyper::HeaderMap;
 use lru::LruCache;
 use parking_lot::Mutex;
-use reqwest::header::HeaderMap;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, ResourceContents};
 use rmcp::service::{RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -160,7 +160,7 @@ impl Server {
         let session =
             started.unwrap_or_else(|_| Err(format!("it did not answer in {START_TIMEOUT:?}"))).map_err(|why| {
                 let why = match &self.address {
-                    Address::Url(endpoint, _) => why.replace(endpoint.url.as_str(), &endpoint.origin()),
+                    Address::Url(endpoint, _) => why.replace(endpoint.as_str(), &endpoint.origin()),
                     Address::Program(_) => why,
                 };
                 let message =
@@ -187,9 +187,14 @@ impl Server {
             }
             Address::Url(endpoint, _) => {
                 let custom = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-                let config =
-                    StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str()).custom_headers(custom);
-                let transport = StreamableHttpClientTransport::with_client(endpoint.client()?.clone(), config);
+                let config = StreamableHttpClientTransportConfig::with_uri(endpoint.as_str()).custom_headers(custom);
+                // A redirect would take the headers to another host.
+                let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+                let client = if endpoint.may_use_proxy() { client } else { client.no_proxy() };
+                let transport = StreamableHttpClientTransport::with_client(
+                    client.build().map_err(|it| http::describe(&it))?,
+                    config,
+                );
                 (().serve(transport).await.map_err(|error| error.to_string())?, None)
             }
         };

@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use handover_core::Error;
-use reqwest::StatusCode;
-use reqwest::header::CONTENT_TYPE;
+use hyper::header::HeaderName;
+use hyper::{HeaderMap, StatusCode};
 
 use super::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
 use crate::Headers;
-use crate::http::{self, BodyError, Endpoint};
+use crate::http::{self, BodyError, Endpoint, SendError};
 
 impl Tool {
     /// A tool that posts its arguments as JSON, with the call's key in `Idempotency-Key` and the run's context in
@@ -23,19 +23,26 @@ impl Tool {
 
 async fn post(target: Arc<(Endpoint, Headers)>, call: Call) -> Result<ToolOutput, ToolError> {
     let (endpoint, headers) = (&target.0, target.1.resolve(&call.context)?);
-    let request = endpoint.client().map_err(ToolError::Failed)?.post(endpoint.url.clone());
-    let request = request.header(CONTENT_TYPE, "application/json").header("idempotency-key", call.key.as_str());
-    let request = request.header("handover-context", ascii(call.context.as_str())).headers(headers.clone());
-    let mut response =
-        request.body(call.arguments.to_string()).send().await.map_err(|error| match error.is_connect() {
-            true => ToolError::Failed(format!("{} could not be reached: {}", endpoint.origin(), http::describe(error))),
-            false => ToolError::Unknown(format!("the connection was lost: {}", http::describe(error))),
-        })?;
-    let body = http::read_body(&mut response, MAX_OUTPUT_BYTES).await.map_err(|error| match error {
+    let own = [
+        ("content-type", "application/json"),
+        ("idempotency-key", &call.key),
+        ("handover-context", &ascii(call.context.as_str())),
+    ];
+    let mut all: HeaderMap = own
+        .into_iter()
+        .filter_map(|(name, value)| Some((HeaderName::from_static(name), value.parse().ok()?)))
+        .collect();
+    all.extend(headers.clone());
+    let response = endpoint.post(all, call.arguments.as_str().into()).await.map_err(|error| match error {
+        SendError::Unreachable(why) => ToolError::Failed(format!("{} could not be reached: {why}", endpoint.origin())),
+        SendError::Lost(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
+    })?;
+    let status = response.status();
+    let body = http::read_body(response.into_body(), MAX_OUTPUT_BYTES).await.map_err(|error| match error {
         BodyError::TooLarge => ToolError::too_large(),
         BodyError::Broken(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
     })?;
-    let (status, body) = (response.status(), String::from_utf8_lossy(&body));
+    let body = String::from_utf8_lossy(&body);
     let complaint = || format!("it answered {status}: {}", http::quote(&body, &headers));
     match status {
         _ if status.is_success() => Ok(ToolOutput::from_text(&http::mask_whole_secrets(&body, &headers))),

@@ -9,27 +9,30 @@ use serde_json::value::RawValue;
 use super::Native;
 use super::think_tags::ThinkTags;
 use crate::provider::Quirks;
-use crate::provider::wire::{self, Draft, DraftCall, Fault, Flow, InputDetails, Str, check_count, or_empty};
+use crate::provider::wire::{
+    self, Draft, DraftCall, Fault, First, Flow, InputDetails, Str, check_count, or_empty, unquote,
+};
 
 /// A whole reply, or one chunk of a stream.
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Tokens>,
+    choices: Option<First<Choice<'a>>>,
+    // What few chunks have is boxed, since every chunk is moved several times.
+    usage: Option<Box<Tokens>>,
     x_groq: Option<Groq>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct Groq {
-    usage: Option<Tokens>,
+    usage: Option<Box<Tokens>>,
 }
 
 #[derive(Deserialize)]
 struct Choice<'a> {
     #[serde(borrow)]
-    message: Option<Delta<'a>>,
+    message: Option<Box<Delta<'a>>>,
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
     #[serde(borrow)]
@@ -118,9 +121,9 @@ impl Reader {
         if chunk.error.is_some() {
             return Err(Fault::Reported);
         }
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(()) };
         let is_whole = choice.delta.is_none();
-        if let Some(delta) = choice.delta.or(choice.message) {
+        if let Some(delta) = choice.delta.or_else(|| choice.message.map(|whole| *whole)) {
             self.read_delta(delta, is_whole, draft)?;
         }
         draft.finish = match (or_empty(&choice.finish_reason), or_empty(&choice.native_finish_reason)) {
@@ -140,7 +143,7 @@ impl Reader {
                     self.thinking.pass(or_empty(&part.text), &mut draft.text);
                 }
             }
-            Some(text) => self.thinking.pass(&serde_json::from_str::<Str<'_>>(text)?, &mut draft.text),
+            Some(text) => self.thinking.pass(&unquote(text)?, &mut draft.text),
             None => {}
         }
         self.refused |= !or_empty(&delta.refusal).is_empty();
@@ -183,7 +186,7 @@ impl Reader {
             }
         }
         match function.arguments.map(RawValue::get) {
-            Some(text) if text.starts_with('"') => known.arguments.push_str(&serde_json::from_str::<Str<'_>>(text)?),
+            Some(text) if text.starts_with('"') => known.arguments.push_str(&unquote(text)?),
             object => known.arguments.push_str(object.unwrap_or_default()),
         }
         Ok(())
@@ -217,7 +220,7 @@ impl Reader {
 impl wire::Reader for Reader {
     fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
         let chunk: Chunk<'_> = serde_json::from_str(body)?;
-        let has_message = chunk.choices.iter().flatten().any(|choice| choice.message.is_some());
+        let has_message = matches!(chunk.choices, Some(First(Some(Choice { message: Some(_), .. }))));
         self.read(chunk, draft)?;
         if has_message {
             draft.finish.get_or_insert(Finish::Stop);

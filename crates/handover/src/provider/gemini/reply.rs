@@ -4,14 +4,14 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Signatures;
-use crate::provider::wire::{self, Draft, DraftCall, Fault, Flow, Str, check_count, or_empty};
+use crate::provider::wire::{self, Draft, DraftCall, Fault, First, Flow, Str, check_count, or_empty};
 
 /// A whole reply, or one event of a stream with the parts that are new.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
     #[serde(borrow)]
-    candidates: Option<Vec<Candidate<'a>>>,
+    candidates: Option<First<Candidate<'a>>>,
     prompt_feedback: Option<Feedback>,
     usage_metadata: Option<Tokens>,
     error: Option<IgnoredAny>,
@@ -86,7 +86,7 @@ impl wire::Reader for Reader {
         if response.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
             draft.finish = Some(Finish::Refusal);
         }
-        let Some(candidate) = response.candidates.into_iter().flatten().next() else { return Ok(()) };
+        let Some(candidate) = response.candidates.and_then(|first| first.0) else { return Ok(()) };
         for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
             if let Some(call) = part.function_call {
                 check_count(draft.calls.len())?;

@@ -4,7 +4,9 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::provider::wire::{self, Draft, DraftCall, Fault, Flow, InputDetails, Str, check_count, object, or_empty};
+use crate::provider::wire::{
+    self, Draft, DraftCall, Fault, Flow, InputDetails, Str, check_count, object, or_empty, unquote,
+};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -114,7 +116,7 @@ impl Reader {
                 Kept::Message { id, phase: item.phase.as_deref().map(String::from), text: start..self.text.len() }
             }
             "function_call" => {
-                let Str(arguments) = serde_json::from_str(item.arguments.map_or(r#""""#, RawValue::get))?;
+                let arguments = unquote(item.arguments.map_or(r#""""#, RawValue::get))?;
                 let (call_id, name) = (or_empty(&item.call_id).into(), or_empty(&item.name).into());
                 draft.calls.push(DraftCall { id: call_id, name, arguments: arguments.into_owned() });
                 Kept::Call { id, call: draft.calls.len() - 1 }
@@ -211,7 +213,7 @@ impl wire::Reader for Reader {
             serde_json::from_str(field.map_or("null", RawValue::get))
         }
         match or_empty(&event.kind) {
-            "response.output_text.delta" => draft.text.push_str(&field::<Str<'_>>(event.delta)?),
+            "response.output_text.delta" => draft.text.push_str(&unquote(event.delta.map_or("null", RawValue::get))?),
             "response.output_item.done" => self.read_item(&field(event.item)?, draft)?,
             "response.completed" | "response.incomplete" | "response.failed" => {
                 self.read_response(&field(event.response)?, draft)?;

@@ -1,84 +1,10 @@
-//! What providers, URL tools and MCP servers share of HTTP.
+//! Extra headers, and keeping their values secret.
 
-use std::error::Error as _;
-use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use handover_core::{Code, Context, Error};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response, Url};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-
-/// An address, with a client that is made on first use: loading the system's TLS roots takes milliseconds.
-#[derive(Clone)]
-pub(crate) struct Endpoint {
-    pub url: Url,
-    client: Arc<OnceLock<Result<Client, String>>>,
-}
-
-impl Endpoint {
-    pub fn parse(url: &str) -> Result<Self, Error> {
-        let hint = "write it in full, such as https://host/v1";
-        let invalid = |why: &str| Error::new(Code::InvalidTeam, format!("the URL is not valid: {why}"), hint);
-        let url = Url::parse(url.trim()).map_err(|error| invalid(&error.to_string()))?;
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(invalid("it must begin with http:// or https://"));
-        }
-        Ok(Self { url, client: Arc::default() })
-    }
-
-    pub fn client(&self) -> Result<&Client, String> {
-        let client = self.client.get_or_init(|| {
-            // A redirect would take keys to another host, or turn a POST into a GET.
-            let mut builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-            builder = builder.connect_timeout(Duration::from_secs(10));
-            if self.url.scheme() == "http" {
-                builder = builder.tls_certs_only([]);
-            }
-            if self.is_local() {
-                builder = builder.no_proxy();
-            }
-            builder.build().map_err(describe)
-        });
-        client.as_ref().map_err(Clone::clone)
-    }
-
-    fn is_local(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default();
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
-
-    /// The scheme, host and port: the rest of a URL may hold a key.
-    pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
-    }
-}
-
-/// The root cause, which says more than "error sending request", and never shows the URL.
-pub(crate) fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error).to_string()
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum BodyError {
-    #[error("it is too large")]
-    TooLarge,
-    #[error("{0}")]
-    Broken(String),
-}
-
-pub(crate) async fn read_body(response: &mut Response, limit: usize) -> Result<Vec<u8>, BodyError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| BodyError::Broken(describe(error)))? {
-        if body.len() + chunk.len() > limit {
-            return Err(BodyError::TooLarge);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
 
 type HeaderFn = dyn Fn(&Context) -> Result<Vec<(String, String)>, Error> + Send + Sync;
 
