@@ -26,9 +26,10 @@ fn name(path: &Path) -> String {
 }
 
 pub fn text(path: &Path, limit: usize) -> Result<String, Error> {
-    String::from_utf8(bytes(path, limit)?).map_err(|error| {
-        Error::new(Code::InvalidInput, format!("{} is not UTF-8: {error}", name(path)), "save it as UTF-8")
-    })
+    match encoding_rs::UTF_8.decode(&bytes(path, limit)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::new(Code::InvalidInput, format!("{} is not Unicode text", name(path)), "save it as UTF-8")),
+    }
 }
 
 /// The argument itself, or standard input for `-`.
@@ -36,7 +37,7 @@ pub fn message(argument: &str) -> Result<String, Error> {
     if argument != "-" {
         return Ok(argument.into());
     }
-    Ok(text(Path::new("-"), MAX_MESSAGE_BYTES)?.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+    Ok(text(Path::new("-"), MAX_MESSAGE_BYTES)?.trim_end_matches(['\r', '\n']).into())
 }
 
 pub fn attachment(path: &Path) -> Result<Attachment, Error> {

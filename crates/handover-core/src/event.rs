@@ -31,7 +31,7 @@ pub struct Event {
 pub enum EventKind {
     /// The user's `message` is stored, with the files that `attachments` names.
     #[serde(rename = "run.start")]
-    RunStart { message: Text, attachments: Vec<Name> },
+    RunStart { message: Text, attachments: Vec<Text> },
     /// The run goes on after a pause, a failure or a crash.
     #[serde(rename = "run.resume")]
     RunResume,
@@ -141,7 +141,7 @@ impl Event {
             Entry::Moved(moved) => {
                 agent = Some(&moved.from);
                 let (from, to, reason) = (moved.from.clone(), moved.to.clone(), moved.reason.clone());
-                let messages = thread.view(&to).len().saturating_sub(moved.note.iter().len());
+                let messages = moved.messages;
                 match moved.by {
                     Mover::Return => return None,
                     Mover::Operator => EventKind::ThreadReassigned { from, to },

@@ -13,6 +13,7 @@ mod message;
 mod note;
 mod outcome;
 mod reply;
+mod strict;
 mod team;
 mod text;
 mod thread;

@@ -64,13 +64,13 @@ pub enum Entry {
     /// Earlier messages that the caller brought along.
     Imported { messages: Vec<Message> },
     /// A user's message was accepted.
-    RunStarted(RunStart),
+    RunStarted(Box<RunStart>),
     /// A run went on after a pause, a failure or a crash.
     RunResumed {},
     /// The acting agent's model was asked.
     ModelRequested { model: Name },
     /// The model answered. The text is what the output guardrails let through.
-    ModelReplied(Reply),
+    ModelReplied(Box<Reply>),
     /// The reply would not do, and the agent is told why.
     AskedAgain { lapse: Lapse, note: Text },
     /// A transfer call that no model made.
@@ -105,7 +105,7 @@ pub enum Entry {
     /// A transfer broke a rule. If a tool's result asked for it, `call` is that tool's, and the agent gets a note.
     HandoffRefused { call: usize, to: Name, rule: Name, why: Text },
     /// Another agent became the active one.
-    Moved(Move),
+    Moved(Box<Move>),
     /// The receiver's input guardrails passed the pending message, perhaps rewritten for that agent.
     Admitted {
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -239,8 +239,12 @@ pub struct Move {
     pub reason: Text,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<Text>,
-    /// Positions of the messages that the receiver sees.
+    /// The receiver sees the first so many ranges of positions that it saw before, and then those in `view`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: usize,
     pub view: Vec<Range<usize>>,
+    /// How many messages that makes.
+    pub messages: usize,
     /// What the filter changed, by position.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rewrites: Vec<(usize, Message)>,

@@ -112,13 +112,13 @@ impl UserMessage {
         Ok(())
     }
 
-    /// Its own text, then that of its text files: all that a guardrail can read.
+    /// Its own text, then its files' names and the contents of its text files: all that a guardrail can read.
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
-        let files = self.attachments.iter_mut().filter_map(|file| match &mut file.source {
-            Source::Text(text) => Some(text),
-            _ => None,
+        let files = self.attachments.iter_mut().flat_map(|Attachment { name, source, .. }| match source {
+            Source::Text(contents) => [Some(name), Some(contents)],
+            _ => [Some(name), None],
         });
-        std::iter::once(&mut self.text).chain(files)
+        std::iter::once(&mut self.text).chain(files.flatten())
     }
 }
 
@@ -132,7 +132,7 @@ impl<T: Into<Text>> From<T> for UserMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attachment {
     /// The file's name.
-    pub name: Name,
+    pub name: Text,
     /// Such as `image/png` or `application/pdf`.
     pub media_type: Name,
     /// Its contents, or where they are.
@@ -152,12 +152,14 @@ pub enum Source {
 }
 
 impl Attachment {
-    /// A file from its bytes. One that is UTF-8, and neither a raster image nor a PDF, is a text file.
+    /// A file from its bytes. It is a text file if its type says so, or if it is Unicode and neither a raster image
+    /// nor a PDF.
     pub fn bytes(name: &str, media_type: &str, bytes: &[u8]) -> Self {
         let binary = media_type == "application/pdf" || media_type.starts_with("image/") && !media_type.contains("svg");
-        let source = match str::from_utf8(bytes) {
-            Ok(text) if !binary => Source::Text(text.trim_start_matches('\u{feff}').into()),
-            _ => Source::Base64(BASE64_STANDARD.encode(bytes).into()),
+        let decoded = (!binary).then(|| encoding_rs::UTF_8.decode(bytes));
+        let source = match decoded.filter(|(_, _, had_errors)| !had_errors || media_type.starts_with("text/")) {
+            Some((text, ..)) => Source::Text(text.into_owned().into()),
+            None => Source::Base64(BASE64_STANDARD.encode(bytes).into()),
         };
         Self { name: name.into(), media_type: media_type.into(), source }
     }

@@ -5,10 +5,12 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+
+use crate::strict::{Strict, same_value};
 
 /// A short identifier: of an agent, a tool, a model, a run or a call.
 pub type Name = smol_str::SmolStr;
@@ -36,8 +38,13 @@ impl Text {
 
     /// Whether it holds nothing but white space.
     pub fn is_blank(&self) -> bool {
-        self.trim_start().is_empty()
+        is_blank(self)
     }
+}
+
+/// Whether a text holds nothing but white space. Most show that they do not by their first byte.
+pub(crate) fn is_blank(text: &str) -> bool {
+    !text.as_bytes().first().is_some_and(u8::is_ascii_graphic) && text.trim_start().is_empty()
 }
 
 fn quote(text: &str) -> Box<RawValue> {
@@ -111,10 +118,10 @@ impl<'de> Deserialize<'de> for Text {
 pub struct Json(Arc<RawValue>);
 
 impl Json {
-    /// Reads JSON text. Nesting past 127 levels is refused.
+    /// Reads JSON text. It refuses what readers would disagree on or choke on: a repeated key, half a surrogate pair,
+    /// and nesting past 100 levels.
     pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
-        // A raw value alone would let through what no later reader accepts: deep nesting, half a surrogate pair.
-        serde_json::from_str::<Value>(text)?;
+        Strict::TOP.deserialize(&mut serde_json::Deserializer::from_str(text))?;
         serde_json::from_str(text)
     }
 
@@ -175,9 +182,9 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
-    /// Whether both hold the same value, whatever their spacing and key order.
+    /// Whether both hold the same value, whatever their spacing, key order and way of writing numbers.
     pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
-        self == other || matches!((self.read::<Value>(), other.read::<Value>()), (Ok(a), Ok(b)) if a == b)
+        self == other || matches!((self.read::<Value>(), other.read::<Value>()), (Ok(a), Ok(b)) if same_value(&a, &b))
     }
 }
 

@@ -3,13 +3,19 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
+use handover_core::Error;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 /// Variables of handover's own that may hold a credential.
 const OWN_SECRETS: [&str; 3] = ["HANDOVER_STORE", "HANDOVER_TOKEN", "HANDOVER_OPERATOR_TOKEN"];
+
+/// How long to wait for the rest of a program's output once it has exited.
+const LINGER: Duration = Duration::from_millis(250);
 
 /// A program and its arguments. It is run without a shell, and without the variables that hold the team's keys.
 #[derive(Clone, Debug)]
@@ -89,7 +95,7 @@ pub(crate) struct Output {
 impl Child {
     /// Gives it a moment to leave by itself, and then kills it and waits until it is gone.
     #[cfg(feature = "mcp")]
-    pub async fn stop(mut self, grace: std::time::Duration) {
+    pub async fn stop(mut self, grace: Duration) {
         let group = self.0.id();
         let _ = tokio::time::timeout(grace, self.0.wait()).await;
         kill_group(group);
@@ -106,30 +112,39 @@ impl Child {
             }
             Ok(())
         };
+        let (mut output, mut complaint) = (Vec::new(), Vec::new());
         let read = async {
-            let mut bytes = Vec::new();
-            if let Some(stdout) = stdout {
-                stdout.take(limit as u64 + 1).read_to_end(&mut bytes).await?;
+            let Some(stdout) = stdout else { return Ok(()) };
+            match stdout.take(limit as u64 + 1).read_to_end(&mut output).await? {
+                length if length > limit => Err(io::Error::other(Error::too_large("its output", limit).message())),
+                _ => Ok(()),
             }
-            if bytes.len() > limit {
-                return Err(io::Error::other(handover_core::Error::too_large("its output", limit).message()));
-            }
-            Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
-        let ((), stdout, stderr) = tokio::try_join!(write, read, last_words(stderr))?;
-        Ok(Output { status: self.0.wait().await?, stdout, stderr })
+        let status = {
+            let mut pipes = pin!(async { tokio::try_join!(write, read, last_words(stderr, &mut complaint)).map(drop) });
+            tokio::select! {
+                closed = &mut pipes => {
+                    closed?;
+                    self.0.wait().await?
+                }
+                // Something that it left running may keep the pipes open.
+                status = self.0.wait() => tokio::time::timeout(LINGER, pipes).await.unwrap_or(Ok(())).and(status)?,
+            }
+        };
+        let [stdout, stderr] = [output, complaint].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok(Output { status, stdout, stderr })
     }
 }
 
 /// Reads a stream to its end and keeps the last of it, which is where a program says why it failed.
-pub(crate) async fn last_words(stream: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
+pub(crate) async fn last_words(stream: Option<impl AsyncRead + Unpin>, tail: &mut Vec<u8>) -> io::Result<()> {
     const KEPT: usize = 2000;
-    let Some(mut stream) = stream else { return Ok(String::new()) };
-    let mut tail = Vec::with_capacity(4 * KEPT);
-    while stream.read_buf(&mut tail).await? > 0 {
+    let Some(mut stream) = stream else { return Ok(()) };
+    tail.reserve(4 * KEPT);
+    while stream.read_buf(tail).await? > 0 {
         tail.drain(..tail.len().saturating_sub(KEPT));
     }
-    Ok(String::from_utf8_lossy(&tail).trim().to_owned())
+    Ok(())
 }
 
 impl Drop for Child {

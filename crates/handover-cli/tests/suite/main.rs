@@ -9,4 +9,7 @@ mod mcp;
 mod real_model;
 mod sandbox;
 mod team_files;
+// Elsewhere the roots to trust cannot be given in a variable.
+#[cfg(target_os = "linux")]
+mod tls;
 mod tools;

@@ -108,3 +108,16 @@ async fn an_http_server_that_was_restarted_gets_a_new_session() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs the reference MCP server"]
+fn an_approval_given_while_the_server_is_down_is_kept() {
+    let port = free_port();
+    let it = with_a_specialist(&format!("url = 'http://127.0.0.1:{port}/mcp'\napproval = ['echo']"));
+    let server = serve_http(&it, port);
+    ask_specialist(&it, "echo").exits(3);
+    drop(server);
+    it.on_thread("approve", &[]).exits(1).complains("then resume");
+    let _server = serve_http(&it, port);
+    assert_eq!(it.on_thread("resume", &[]).exits(0).result(), "Echo: hello");
+}

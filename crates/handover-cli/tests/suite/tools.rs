@@ -95,3 +95,8 @@ fn a_lost_connection_or_a_gateways_timeout_is_an_unknown_outcome() {
         assert_eq!(post(response).0["code"], code);
     }
 }
+
+#[test]
+fn a_command_is_done_when_it_exits_even_if_its_output_stays_open() {
+    assert_eq!(with_command("sleep 5 & echo paid", "timeout = '3s'").send("t").result(), "paid");
+}

@@ -25,7 +25,10 @@ impl<'t> Machine<'t> {
         if let Some(effect) = self.start_tools(ordinary)? {
             return Ok(Some(effect));
         }
-        self.fail_on_tool_error()?;
+        if let Err(error) = self.fail_on_tool_error() {
+            self.drop_tool_transfers()?;
+            return Err(error);
+        }
         self.settle_transfer(by)
     }
 
@@ -98,7 +101,7 @@ impl<'t> Machine<'t> {
                 ("tool_choice", "No tool may be called in this turn.".into())
             }
             (_, Some(text)) => {
-                let fault = serde_json::from_str::<Value>(text).map_or_else(|e| e.to_string(), |_| "no object".into());
+                let fault = Json::parse(text).map_or_else(|e| e.to_string(), |_| "no object".into());
                 ("invalid_arguments", format!("The arguments are not a valid JSON object ({fault}). Call it again."))
             }
             (Some(tool), None) => match tool.parameters.check(&call.arguments) {

@@ -256,7 +256,8 @@ impl<'t> Machine<'t> {
             self.record(Entry::Imported { messages: history })?;
         }
         let (agent, show_transfers) = (agent.spec.id.clone(), self.team.settings().show_transfers);
-        self.record(Entry::RunStarted(RunStart { run, agent, message, altered, key, context, options, show_transfers }))
+        let start = RunStart { run, agent, message, altered, key, context, options, show_transfers };
+        self.record(Entry::RunStarted(start.into()))
     }
 
     fn resume(&mut self) -> Progress {

@@ -65,7 +65,7 @@ impl Machine<'_> {
         let agent = self.acting()?;
         let guardrails = self.output_guardrails(agent);
         if guardrails.is_empty() || reply.message.text.is_blank() {
-            return self.proceed(Entry::ModelReplied(reply));
+            return self.proceed(Entry::ModelReplied(reply.into()));
         }
         let subject = Subject { is_json: self.output_schema().is_some(), ..self.subject(Stage::Output, agent) };
         let text = &reply.message.text;
@@ -77,11 +77,11 @@ impl Machine<'_> {
     pub(super) fn on_output_verdict(&mut self, mut reply: Reply, verdict: Verdict) -> Progress {
         self.record_spending(verdict.spent)?;
         match verdict.texts.map(|mut texts| texts.pop().unwrap_or_default()) {
-            Ok(text) if text == reply.message.text => self.proceed(Entry::ModelReplied(reply)),
+            Ok(text) if text == reply.message.text => self.proceed(Entry::ModelReplied(reply.into())),
             Ok(text) => {
                 // Reasoning tends to repeat what the text says.
                 (reply.message.text, reply.message.reasoning) = (text, None);
-                self.proceed(Entry::ModelReplied(reply))
+                self.proceed(Entry::ModelReplied(reply.into()))
             }
             Err(block) => self.withhold(reply).and_then(|()| self.proceed(Entry::Blocked(block))),
         }
@@ -90,7 +90,7 @@ impl Machine<'_> {
     /// Logs that a reply was paid for, and nothing that it said.
     pub(super) fn withhold(&mut self, mut reply: Reply) -> Result<(), Error> {
         (reply.message.text, reply.message.calls, reply.message.reasoning) = Default::default();
-        self.record(Entry::ModelReplied(Reply { finish: Finish::Stop, ..reply }))
+        self.record(Entry::ModelReplied(Reply { finish: Finish::Stop, ..reply }.into()))
     }
 
     /// The check that a call has yet to pass, if any.

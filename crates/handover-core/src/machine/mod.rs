@@ -75,7 +75,7 @@ impl<'t> Machine<'t> {
     }
 
     /// Takes the command, or the answer to the last effect. The driver must store [`Machine::take_records`] before it
-    /// performs the effect. An error means that the input was refused; then nothing is to be stored.
+    /// performs the effect. After an error nothing more is to be stored.
     pub fn step(&mut self, input: Input, now: Timestamp) -> Result<Effect, Error> {
         self.now = now;
         let mut progress = match (std::mem::replace(&mut self.awaiting, Awaiting::Nothing), input) {
@@ -83,6 +83,12 @@ impl<'t> Machine<'t> {
             (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => Ok(self.start_run(*run, Some(verdict))?),
             (Awaiting::InputVerdict(run), Input::Cancel) => Ok(self.start_cancelled(*run)?),
             (Awaiting::ArrivalVerdict, Input::Verdict(verdict)) => self.on_arrival_verdict(verdict),
+            // Failing would close calls that may have been approved. Left as if interrupted, the run can be resumed.
+            (Awaiting::RemoteTools, Input::RemoteTools(Err(error)))
+                if matches!(self.run().phase, Phase::Calling(_)) =>
+            {
+                return Err(error);
+            }
             (Awaiting::RemoteTools, Input::RemoteTools(tools)) => self.on_remote_tools(tools),
             (Awaiting::Reply, Input::Reply(Ok(reply))) => self.on_reply(reply),
             (Awaiting::Reply, Input::Reply(Err(error))) => self.on_model_error(error),

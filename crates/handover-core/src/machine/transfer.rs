@@ -14,6 +14,15 @@ pub(crate) const ALREADY_TRANSFERRING: &str = "already_transferring";
 /// The rule that a transfer breaks, and the words for the model.
 pub(super) struct Refusal(&'static str, String);
 
+/// What a receiver will see.
+struct Narrowed {
+    /// With only the rewrites that are new.
+    sight: Sight,
+    messages: usize,
+    /// What the filter adds to the note.
+    remarks: Vec<String>,
+}
+
 impl<'t> Machine<'t> {
     /// Why the acting agent may not transfer to `to`, given the transfer in this reply that has passed already.
     pub(super) fn loop_rules(
@@ -45,6 +54,16 @@ impl<'t> Machine<'t> {
         self.record(Entry::HandoffRefused { call, to: to.clone(), rule: rule.into(), why: why.into() })?;
         // A tool that asked for the transfer keeps its own result.
         if self.call(call).is_open() { self.end_call(call, Ending::Refused, output) } else { Ok(()) }
+    }
+
+    /// Tells of the transfers that tools asked for and that a failing run will never make.
+    pub(super) fn drop_tool_transfers(&mut self) -> Result<(), Error> {
+        for index in 0..self.run().calls.len() {
+            let Some((to, _)) = self.call(index).transfer.clone() else { continue };
+            let why = format!("A tool's transfer to `{to}` was not made, because another call failed.");
+            self.refuse(index, &to, Refusal("tool_error", why))?;
+        }
+        Ok(())
     }
 
     /// With the ordinary calls settled, applies the transfer that wins, or else goes back to the model.
@@ -84,7 +103,12 @@ impl<'t> Machine<'t> {
 
     pub(super) fn move_to(&mut self, to: &Member, by: Mover, edge: Option<&Edge>, reason: Text) -> Result<(), Error> {
         let from = self.thread.active().unwrap_or(&self.team.root().spec.id).clone();
-        let (Sight { ranges: view, rewrites }, mut remarks) = self.narrow(to, by, edge.map(|edge| &edge.filter));
+        let Narrowed { sight: Sight { mut ranges, rewrites, .. }, messages, mut remarks } =
+            self.narrow(to, by, edge.map(|edge| &edge.filter));
+        // A filter can split a view at every exchange, and the log must not repeat all of that at every move.
+        let earlier = self.thread.transcript.earlier_ranges(&to.spec.id);
+        let kept = ranges.iter().zip(earlier).take_while(|(now, then)| now == then).count();
+        let view = ranges.split_off(kept);
         if !matches!(by, Mover::Return | Mover::Operator) {
             let others = self.run().calls.iter().filter_map(|call| call.outvoted.as_ref());
             let others = others.filter(|other| **other != to.spec.id);
@@ -96,27 +120,22 @@ impl<'t> Machine<'t> {
         let note = is_told.then(|| note::handoff(&from, parts.chain(remarks.iter().map(String::as_str))));
         self.stretch = Stretch::default();
         let (rewrites, detached, human) = (rewrites.into_iter().collect(), !to.reachable, to.spec.human);
-        self.record(Entry::Moved(Move {
-            from,
-            to: to.spec.id.clone(),
-            by,
-            reason,
-            note,
-            view,
-            rewrites,
-            detached,
-            human,
-        }))
+        let moved =
+            Move { from, to: to.spec.id.clone(), by, reason, note, kept, view, messages, rewrites, detached, human };
+        self.record(Entry::Moved(moved.into()))
     }
 
-    /// What the receiver will see, with only the rewrites that are new, and what the filter adds to the note.
-    fn narrow(&self, receiver: &Member, by: Mover, filter: Option<&Filter>) -> (Sight, Vec<String>) {
+    fn narrow(&self, receiver: &Member, by: Mover, filter: Option<&Filter>) -> Narrowed {
         let transcript = &self.thread.transcript;
         let offered = transcript.offered_to(&receiver.spec.id);
-        let Some(filter) = filter.filter(|filter| !matches!(filter, Filter::All)) else {
-            return (Sight { ranges: offered.ranges, ..Sight::default() }, Vec::new());
-        };
         let before = transcript.visible(&receiver.spec.id, &offered);
+        let Some(filter) = filter.filter(|filter| !matches!(filter, Filter::All)) else {
+            return Narrowed {
+                messages: before.len(),
+                sight: Sight { ranges: offered.ranges, ..Sight::BLIND },
+                remarks: Vec::new(),
+            };
+        };
         let mut history = History { messages: before.clone(), context: &self.thread.context, notes: Vec::new() };
         filter.apply(&mut history);
 
@@ -141,10 +160,11 @@ impl<'t> Machine<'t> {
             }
         }
         // A result that lost its call must go too, or a later merge could pair it again and show what no one saw.
-        let mut whole = Sight { ranges: sight.ranges.clone(), rewrites: offered.rewrites.clone() };
+        let mut whole = Sight { ranges: sight.ranges.clone(), ..offered.clone() };
         whole.rewrites.extend(sight.rewrites.clone());
-        sight.set_ranges(transcript.visible(&receiver.spec.id, &whole).iter().map(|(at, _)| *at..at + 1).collect());
-        (sight, history.notes)
+        let view = transcript.visible(&receiver.spec.id, &whole);
+        sight.set_ranges(view.iter().map(|(at, _)| *at..at + 1).collect());
+        Narrowed { sight, messages: view.len(), remarks: history.notes }
     }
 }
 

@@ -139,7 +139,7 @@ impl<'t> Machine<'t> {
         reply.message.calls.retain(|call| call.malformed.is_none());
         reply.message.calls.truncate(MAX_CALLS);
         reply.message.reasoning = None;
-        self.record(Entry::ModelReplied(reply))
+        self.record(Entry::ModelReplied(reply.into()))
     }
 
     pub(super) fn on_model_error(&mut self, ModelError { error, rejection, partial }: ModelError) -> Progress {
@@ -157,7 +157,7 @@ impl<'t> Machine<'t> {
     /// The start of the exchange that leaves about half of the earlier ones in view, if there are any to drop.
     fn trim_point(&self) -> Option<usize> {
         let (run, transcript) = (self.run(), &self.thread.transcript);
-        let mut earlier = transcript.visible(run.agent(), transcript.sight());
+        let mut earlier = transcript.view(run.agent());
         earlier.retain(|(at, _)| *at < run.question_at);
         let half = earlier.iter().map(|(_, message)| message.estimated_tokens()).sum::<usize>() / 2;
         let mut dropped = 0;

@@ -9,12 +9,13 @@ pub(crate) struct Doubts(Vec<Doubt>);
 struct Doubt {
     call: ToolCall,
     key: Name,
-    /// Someone has since approved another call to this tool, so only an exact repeat is still suspect.
+    /// Another call to this tool has since been approved and has succeeded, so only an exact repeat is still suspect.
     noticed: bool,
 }
 
 impl Doubts {
     pub fn add(&mut self, call: ToolCall, key: Name) {
+        self.0.retain(|doubt| doubt.key != key);
         self.0.push(Doubt { call, key, noticed: false });
     }
 
@@ -29,7 +30,8 @@ impl Doubts {
         self.0.iter().find(|doubt| repeats(&doubt.call)).map(|doubt| &doubt.key)
     }
 
-    pub fn approved_call_started(&mut self, tool: &Name, key: &Name) {
+    /// A repeat that fails says nothing about the first try, so only success settles a doubt.
+    pub fn approved_call_succeeded(&mut self, tool: &Name, key: &Name) {
         self.0.retain(|doubt| doubt.key != *key);
         self.0.iter_mut().filter(|doubt| doubt.call.name == *tool).for_each(|doubt| doubt.noticed = true);
     }

@@ -1,7 +1,7 @@
 //! What each entry does to a thread. Logs also come from files, so a senseless one is an error and never a panic.
 
 use super::run::{Approval, Start};
-use super::transcript::{Audience, Transcript};
+use super::transcript::{Audience, Holder, Transcript, defused};
 use super::{Call, Phase, Run, Thread};
 use crate::{
     AssistantMessage, Ending, Entry, Error, Json, Message, Move, Mover, Name, Record, Rejection, Reply, RunStart,
@@ -49,26 +49,32 @@ impl Thread {
             (last.checkpoint, last.effects, last.calls) = Default::default();
         }
         let checkpoint = self.transcript.begin_run(&start.agent);
+        // Most threads never have a second run, and a run is large.
+        self.runs.reserve_exact(usize::from(self.runs.is_empty()));
         self.runs.push(Run::new(start, at, self.transcript.len(), checkpoint));
         self.transcript.push(Message::User(start.message.clone()), Audience::Anyone);
     }
 
     fn apply_move(&mut self, moved: &Move) -> Option<()> {
-        if moved.view.iter().any(|range| range.end > self.transcript.len()) {
+        let view = [self.transcript.earlier_ranges(&moved.to).get(..moved.kept)?, &moved.view].concat();
+        if view.iter().any(|range| range.end > self.transcript.len()) {
             return None;
         }
         let mut sight = self.transcript.offered_to(&moved.to);
-        sight.rewrites.extend(moved.rewrites.iter().cloned());
-        sight.set_ranges(moved.view.clone());
-        self.transcript.activate(&moved.from, &moved.to, sight);
+        sight.rewrites.extend(moved.rewrites.iter().map(|(at, message)| (*at, defused(message.clone()))));
+        sight.set_ranges(view);
+        self.transcript.activate(&moved.from, Holder { id: moved.to.clone(), is_human: moved.human }, sight);
         if let Some(note) = &moved.note {
             self.transcript.push(Message::Note(note.clone()), Audience::Anyone);
         }
-        self.is_with_human = moved.human;
         self.detached.retain(|id| *id != moved.to);
         self.detached.extend(moved.detached.then(|| moved.to.clone()));
 
         if matches!(moved.by, Mover::Return | Mover::Operator) {
+            // The conversation has moved on, so a run that failed before cannot be taken up again.
+            if let Some(failed) = self.runs.last_mut().filter(|run| run.status == Status::Failed) {
+                (failed.status, failed.error) = (Status::Cancelled, None);
+            }
             return self.between_runs().map(drop);
         }
         let run = self.runs.last_mut().filter(|run| run.status == Status::Running)?;
@@ -115,7 +121,10 @@ impl Thread {
             Entry::CallChecked { call, arguments, ask } => {
                 let call = run.open_call(*call)?;
                 (call.checked, call.ask) = (true, ask.clone());
-                call.call.arguments = arguments.as_ref().unwrap_or(&call.call.arguments).clone();
+                if let Some(arguments) = arguments {
+                    call.call.arguments = arguments.clone();
+                    transcript.amend_last_reply(&call.call);
+                }
             }
             Entry::ApprovalRequired { call, id, reason } => {
                 let approval = Approval { id: id.clone(), reason: reason.clone(), asked_at: at, decision: None };
@@ -126,19 +135,19 @@ impl Thread {
                 approvals.find(|it| it.id == *id && it.decision.is_none())?.decision = Some(decision.clone());
             }
             Entry::ToolStarted { call, key, idempotent } => {
-                let call = run.open_call(*call)?;
-                call.start = Some(Start { key: key.clone(), idempotent: *idempotent });
-                if call.approval.is_some() {
-                    self.doubts.approved_call_started(&call.call.name, key);
-                }
+                run.open_call(*call)?.start = Some(Start { key: key.clone(), idempotent: *idempotent });
             }
             Entry::ToolEnded { call, ending, output, transfer } => {
                 let call = run.open_call(*call)?;
                 (call.end, call.transfer) = (Some((*ending, output.clone())), transfer.clone());
-                if let (Ending::Unknown | Ending::CutOff, Some(Start { key, idempotent: false })) =
-                    (ending, &call.start)
-                {
-                    self.doubts.add(call.call.clone(), key.clone());
+                match (ending, &call.start) {
+                    (Ending::Unknown | Ending::CutOff, Some(Start { key, idempotent: false })) => {
+                        self.doubts.add(call.call.clone(), key.clone())
+                    }
+                    (Ending::Done, Some(start)) if call.approval.is_some() => {
+                        self.doubts.approved_call_succeeded(&call.call.name, &start.key)
+                    }
+                    _ => {}
                 }
                 run.may_answer |= *ending == Ending::Refused && call.outvoted.is_none();
                 run.apply_results(transcript);
@@ -160,7 +169,7 @@ impl Thread {
             }
             Entry::Trimmed { before } => {
                 run.untrimmed.get_or_insert_with(|| transcript.sight().clone());
-                transcript.sight_mut().forget_before(*before);
+                transcript.sight_mut().trim(*before);
             }
             Entry::Rejected { why } => {
                 let view = transcript.view(run.agent());
@@ -272,10 +281,13 @@ impl Run {
         (self.status, self.error, self.output, self.stopped_at) = (status, error.clone(), output.clone(), at);
         match status {
             Status::Suspended => {}
-            // It may be resumed: a receiver that has not checked the message yet still must.
-            Status::Failed if self.phase == Phase::Arrived => {}
             Status::Failed => self.set_answer_aside(transcript, Audience::NoOne),
             Status::Blocked => self.retract(transcript),
+            Status::Cancelled if self.phase == Phase::Arrived => {
+                // The receiver's guardrails never passed the message, so it must not get it with the next one.
+                transcript.sight_mut().forget(self.question_at..self.question_at + 1);
+                transcript.hide_private_messages();
+            }
             _ => transcript.hide_private_messages(),
         }
         Some(())

@@ -23,7 +23,6 @@ pub struct Thread {
     pub(crate) doubts: Doubts,
     /// Agents that were given the thread although no handoff led to them.
     pub(crate) detached: Vec<Name>,
-    is_with_human: bool,
     /// Messages to leave out once the run in which a provider rejected them is over.
     suspects: Vec<(usize, Rejection)>,
 }
@@ -63,7 +62,7 @@ impl Thread {
     pub fn status(&self) -> Option<Status> {
         match self.run().map(|run| run.status) {
             Some(Status::Running) => Some(Status::Running),
-            _ if self.is_with_human => Some(Status::WithHuman),
+            _ if self.transcript.is_with_human() => Some(Status::WithHuman),
             Some(Status::WithHuman) => Some(Status::Completed),
             status => status,
         }

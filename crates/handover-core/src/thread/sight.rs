@@ -1,6 +1,6 @@
 //! Which messages of a thread one agent can see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::Message;
@@ -11,9 +11,17 @@ pub(crate) struct Sight {
     pub ranges: Vec<Range<usize>>,
     /// What this agent sees in place of the message at a position.
     pub rewrites: BTreeMap<usize, Message>,
+    /// The rewrites that an input guardrail made. They hold even if the message leaves the view and comes back, and
+    /// they take nothing from an agent that saw the original.
+    pub guarded: BTreeSet<usize>,
+    /// Where the view was last cut because the context was too long.
+    pub trimmed: usize,
 }
 
 impl Sight {
+    pub const BLIND: Self =
+        Self { ranges: Vec::new(), rewrites: BTreeMap::new(), guarded: BTreeSet::new(), trimmed: 0 };
+
     /// Adds a range that starts no earlier than the last one.
     pub fn extend(&mut self, range: Range<usize>) {
         match self.ranges.last_mut() {
@@ -25,23 +33,36 @@ impl Sight {
 
     /// Sees these ranges from now on, given in any order, and forgets the rewrites outside them.
     pub fn set_ranges(&mut self, mut ranges: Vec<Range<usize>>) {
-        ranges.sort_unstable_by_key(|range| range.start);
+        // The stable sort is quick on the two sorted runs that a merge brings.
+        ranges.sort_by_key(|range| range.start);
         self.ranges.clear();
         ranges.into_iter().for_each(|range| self.extend(range));
         let ranges = &self.ranges;
-        self.rewrites.retain(|at, _| contains(ranges, *at));
+        self.rewrites.retain(|at, _| contains(ranges, *at) || self.guarded.contains(at));
     }
 
-    /// All that either sees. Where both have a rewrite, `other`'s stays.
-    pub fn merged_with(&self, other: &Self) -> Self {
-        let mut merged = Self { ranges: Vec::new(), rewrites: self.rewrites.clone() };
-        merged.rewrites.extend(other.rewrites.clone());
-        merged.set_ranges([&self.ranges[..], &other.ranges[..]].concat());
+    /// All that this agent or the receiver sees. Where both have a rewrite, the receiver's stays.
+    pub fn offered_to(&self, receiver: &Self) -> Self {
+        let mut merged = receiver.clone();
+        for (at, message) in self.rewrites.iter().filter(|(at, _)| self.sees(**at)) {
+            let is_guarded = self.guarded.contains(at);
+            if !(receiver.rewrites.contains_key(at) || is_guarded && receiver.sees(*at)) {
+                merged.rewrites.insert(*at, message.clone());
+                merged.guarded.extend(is_guarded.then_some(*at));
+            }
+        }
+        merged.set_ranges([&self.ranges[..], &receiver.ranges[..]].concat());
         merged
     }
 
-    pub fn forget_before(&mut self, position: usize) {
-        self.set_ranges(self.ranges.iter().map(|range| range.start.max(position)..range.end).collect());
+    pub fn forget(&mut self, gap: Range<usize>) {
+        let around = |it: &Range<usize>| [it.start..it.end.min(gap.start), it.start.max(gap.end)..it.end];
+        self.set_ranges(self.ranges.iter().flat_map(around).collect());
+    }
+
+    pub fn trim(&mut self, before: usize) {
+        self.forget(0..before);
+        self.trimmed = before;
     }
 
     pub fn positions(&self) -> impl Iterator<Item = usize> {

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::sight::Sight;
 use crate::note::{self, defuse};
+use crate::text::is_blank;
 use crate::{AssistantMessage, Message, Name, Rejection, ToolCall, ToolResult, UserMessage};
 
 /// A view: messages with their positions.
@@ -17,11 +19,17 @@ pub(crate) struct Transcript {
     sight: Sight,
     /// What each other agent saw when it last acted.
     parked: BTreeMap<Name, Sight>,
-    active: Option<Name>,
+    active: Option<Holder>,
     /// Calls that ran in a retracted run. Their agent sees them whatever its filter, or it would repeat them.
     pinned: BTreeMap<Name, Vec<usize>>,
     /// Where the current run's messages begin.
     run_start: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Holder {
+    pub id: Name,
+    pub is_human: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +52,7 @@ pub(crate) enum Audience {
 /// Who was active and who saw what before a run, kept in case the run is retracted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Checkpoint {
-    active: Option<Name>,
+    active: Option<Holder>,
     sight: Sight,
     parked: BTreeMap<Name, Sight>,
 }
@@ -55,12 +63,16 @@ impl Transcript {
     }
 
     pub fn active(&self) -> Option<&Name> {
-        self.active.as_ref()
+        self.active.as_ref().map(|holder| &holder.id)
+    }
+
+    pub fn is_with_human(&self) -> bool {
+        self.active.as_ref().is_some_and(|holder| holder.is_human)
     }
 
     /// The agents that have acted.
     pub fn agents(&self) -> impl Iterator<Item = &Name> {
-        self.active.iter().chain(self.parked.keys()).chain(self.pinned.keys())
+        self.active().into_iter().chain(self.parked.keys()).chain(self.pinned.keys())
     }
 
     pub fn push(&mut self, message: Message, audience: Audience) {
@@ -105,7 +117,7 @@ impl Transcript {
     pub fn begin_run(&mut self, agent: &Name) -> Checkpoint {
         self.hide_private_messages();
         self.run_start = self.len();
-        self.active.get_or_insert_with(|| agent.clone());
+        self.active.get_or_insert_with(|| Holder { id: agent.clone(), is_human: false });
         Checkpoint { active: self.active.clone(), sight: self.sight.clone(), parked: self.parked.clone() }
     }
 
@@ -137,19 +149,33 @@ impl Transcript {
 
     /// What the active agent sees, and what `receiver` saw before.
     pub fn offered_to(&self, receiver: &str) -> Sight {
-        self.parked.get(receiver).map_or_else(|| self.sight.clone(), |earlier| self.sight.merged_with(earlier))
+        self.sight.offered_to(self.parked.get(receiver).unwrap_or(&Sight::BLIND))
     }
 
-    pub fn activate(&mut self, from: &Name, to: &Name, mut sight: Sight) {
-        sight.rewrites = sight.rewrites.into_iter().map(|(at, message)| (at, defused(message))).collect();
+    /// What an agent that is not active saw when it last was.
+    pub fn earlier_ranges(&self, agent: &str) -> &[Range<usize>] {
+        self.parked.get(agent).map_or(&[], |sight| &sight.ranges)
+    }
+
+    pub fn activate(&mut self, from: &Name, to: Holder, sight: Sight) {
         let senders_sight = std::mem::replace(&mut self.sight, sight);
         self.parked.insert(from.clone(), senders_sight);
-        self.parked.remove(to);
-        self.active = Some(to.clone());
+        self.parked.remove(&to.id);
+        self.active = Some(to);
     }
 
+    /// Applies the active agent's own input guardrails.
     pub fn rewrite(&mut self, position: usize, message: Message) {
         self.sight.rewrites.insert(position, defused(message));
+        self.sight.guarded.insert(position);
+    }
+
+    /// Has the latest reply show a call as it will run.
+    pub fn amend_last_reply(&mut self, amended: &ToolCall) {
+        if let Some(Item { message: Message::Assistant(reply), .. }) = self.items.last_mut() {
+            reply.calls.iter_mut().filter(|call| call.id == amended.id).for_each(|call| *call = amended.clone());
+            reply.reasoning = None;
+        }
     }
 
     pub fn rename(&mut self, from: &Name, to: &Name) {
@@ -171,12 +197,17 @@ impl Transcript {
 
     /// What `agent` is sent, or was when it last acted.
     pub fn view(&self, agent: &str) -> View<'_> {
-        static BLIND: Sight = Sight { ranges: Vec::new(), rewrites: BTreeMap::new() };
-        let is_active = self.active.as_ref().is_none_or(|active| active == agent);
+        static BLIND: Sight = Sight::BLIND;
+        let is_active = self.active().is_none_or(|active| active == agent);
         let sight = if is_active { &self.sight } else { self.parked.get(agent).unwrap_or(&BLIND) };
         let mut view = self.visible(agent, sight);
         if let Some(pinned) = self.pinned.get(agent) {
-            view.extend(pinned.iter().map(|&at| (at, Cow::Borrowed(&self.items[at].message))));
+            view.extend(
+                pinned
+                    .iter()
+                    .filter(|at| **at >= sight.trimmed)
+                    .map(|&at| (at, Cow::Borrowed(&self.items[at].message))),
+            );
             view.sort_by_key(|(at, _)| *at);
         }
         view
@@ -205,7 +236,7 @@ impl Transcript {
                     push_exchange(&mut view, at, message, reply, results.filter_map(|at| Some((at, show(at)?))));
                 }
                 Message::User(user) if !user.attachments.is_empty() => view.push((at, Cow::Borrowed(message))),
-                _ if message.text().trim_start().is_empty() => {}
+                _ if is_blank(message.text()) => {}
                 _ => view.push((at, Cow::Borrowed(message))),
             }
         }
@@ -240,14 +271,12 @@ impl Checkpoint {
     }
 }
 
-fn rename_agent(active: &mut Option<Name>, parked: &mut BTreeMap<Name, Sight>, from: &Name, to: &Name) {
-    if active.as_ref() == Some(from) {
-        *active = Some(to.clone());
-    }
+fn rename_agent(active: &mut Option<Holder>, parked: &mut BTreeMap<Name, Sight>, from: &Name, to: &Name) {
+    active.iter_mut().filter(|holder| holder.id == *from).for_each(|holder| holder.id = to.clone());
     if let Some(sight) = parked.remove(from) {
         parked.entry(to.clone()).or_insert(sight);
     }
-    if active.as_ref() == Some(to) {
+    if active.as_ref().is_some_and(|holder| holder.id == *to) {
         parked.remove(to);
     }
 }
@@ -289,7 +318,7 @@ fn as_result(message: &Message) -> Option<&ToolResult> {
 }
 
 /// The log keeps a user's text as typed; in a view it cannot pass for a note.
-fn defused(mut message: Message) -> Message {
+pub(super) fn defused(mut message: Message) -> Message {
     if let Message::User(user) = &mut message {
         for text in user.texts_mut() {
             if let Cow::Owned(defused) = defuse(text) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::future::ready;
 use std::sync::Arc;
 
-use handover_core::{Code, Error, Message, Spend, Stage};
+use handover_core::{Code, Error, Json, Message, Spend, Stage};
 use regex::Regex;
 use serde_json::Value;
 
@@ -97,7 +97,7 @@ fn is_profane(word: &str) -> bool {
 
 impl Inspection {
     fn json(&self) -> Option<Value> {
-        self.is_json.then(|| serde_json::from_str(&self.text).ok()).flatten()
+        self.is_json.then(|| Json::parse(&self.text).ok()?.read().ok()).flatten()
     }
 
     /// Whether the test holds for the text or, in JSON, for any string in it: an escape must hide nothing.

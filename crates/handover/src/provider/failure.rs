@@ -58,7 +58,8 @@ impl Failure {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = if json.is_array() { &json[0] } else { &json };
         let error = [&json["error"], &json["response"]["error"]].into_iter().find(|it| !it.is_null()).unwrap_or(json);
-        let words = words(error).unwrap_or_else(|| body.into());
+        // Under status 200 the body may hold text of the model's that no guardrail has seen.
+        let words = words(error).unwrap_or_else(|| if status.is_some() { body } else { "it gave no reason" }.into());
         let what = match status {
             Some(status) => format!("answered {status}: {words}"),
             None => format!("failed during its reply: {words}"),
@@ -66,7 +67,8 @@ impl Failure {
         let inner_status =
             || [&error["status_code"], &error["code"]].into_iter().find_map(Value::as_u64)?.try_into().ok();
         let status = status.or_else(inner_status).unwrap_or(0);
-        let report = if json.is_null() { body.to_lowercase() } else { error.to_string().to_lowercase() };
+        let is_reply = ["choices", "candidates"].iter().any(|field| error.get(field).is_some());
+        let report = if json.is_null() || is_reply { what.to_lowercase() } else { error.to_string().to_lowercase() };
         let mentions = |marks: &[&str]| marks.iter().any(|mark| report.contains(mark));
 
         let rejected = |why, what, hint| Self { rejection: Some(why), ..Self::lasting(what, hint) };
@@ -102,6 +104,17 @@ impl Failure {
         failure
     }
 
+    /// A reply that is not of the protocol. It is quoted only where it cannot be a model's text.
+    pub fn malformed(why: &str, body: &str) -> Self {
+        let quoted = match serde_json::from_str(body) {
+            Ok(json @ Value::Object(_)) => words(&json),
+            _ => (!body.contains(['{', '[']) || body.trim_start().starts_with('<'))
+                .then(|| body[..body.floor_char_boundary(4096)].into()),
+        };
+        let what = format!("sent a malformed reply ({why}) {}", quoted.unwrap_or_default());
+        Self::lasting(what, "check the provider's `protocol` and `base_url`")
+    }
+
     /// Many local chat templates demand this, and the server can only say so by refusing.
     pub fn wants_alternating_roles(&self) -> bool {
         self.rejection.is_some() && self.what.contains("must alternate")
@@ -116,6 +129,7 @@ fn words(error: &Value) -> Option<String> {
         &error["detail"],
         &candidate["finishReason"],
         &error["choices"][0]["error"]["message"],
+        &error["choices"][0]["finish_reason"],
     ];
     let words = places.into_iter().find_map(Value::as_str)?;
     // OpenRouter keeps the upstream error apart, and Gemini its explanation.

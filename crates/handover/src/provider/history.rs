@@ -169,7 +169,7 @@ impl<'a> History<'a> {
     fn add_user_message(&mut self, message: &'a UserMessage) {
         let mut files = Vec::new();
         for file in &message.attachments {
-            let name = defuse(&file.name);
+            let name = &file.name;
             match &file.source {
                 Source::Text(contents) => {
                     files.extend([text(&format!("Attached file {name}:")), Part::Text(Cow::Borrowed(contents))]);
@@ -209,11 +209,15 @@ impl<'a> History<'a> {
             }));
         }
 
-        let is_own = reply.model.split_once('/').is_some_and(|(provider, _)| provider == self.receiver.provider);
+        // Behind a gateway, one provider's models are of many makers.
+        let (provider, model) = reply.model.split_once('/').unwrap_or_default();
+        let is_own =
+            |id: &&Name| provider == self.receiver.provider && (model == self.receiver.model || is_portable_id(id));
+        let own_ids: Vec<_> = pairs.iter().map(|(call, _)| Some(&call.id).filter(is_own)).collect();
         let (mut calls, mut results) = (Vec::new(), Vec::new());
         let mut is_as_written = pairs.len() == reply.calls.len();
-        for (call, result) in pairs {
-            let id = self.distinct_id(is_own.then_some(&call.id));
+        for ((call, result), own_id) in pairs.into_iter().zip(own_ids) {
+            let id = self.distinct_id(own_id);
             let name = if is_portable_tool_name(&call.name) { call.name.clone() } else { "unknown_tool".into() };
             is_as_written &= id == call.id && name == call.name && call.malformed.is_none();
             calls.push(Part::Call { id: id.clone(), name: name.clone(), arguments: &call.arguments });
@@ -261,6 +265,9 @@ impl<'h> Turn<'h, '_> {
             _ => None,
         });
         let first = texts.next()?;
+        if self.parts.len() == 1 {
+            return Some(Cow::Borrowed(first));
+        }
         let rest: String = texts.flat_map(|text| ["\n\n", text]).collect();
         Some(if rest.is_empty() { Cow::Borrowed(first) } else { Cow::Owned(format!("{first}{rest}").into()) })
     }
@@ -268,6 +275,10 @@ impl<'h> Turn<'h, '_> {
     pub fn has_files(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::File(_)))
     }
+}
+
+fn is_portable_id(id: &str) -> bool {
+    id.len() <= 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
 }
 
 fn text(text: &str) -> Part<'static> {

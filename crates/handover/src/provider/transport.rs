@@ -89,10 +89,10 @@ impl Transport {
             return Box::pin(read_stream(body, &mut *reader, draft, deltas)).await;
         }
         let body = http::read_body(body, MAX_REPLY_BYTES).await.map_err(|error| broken(error, MAX_REPLY_BYTES))?;
-        let body = String::from_utf8(body).map_err(|error| malformed(&error.to_string(), ""))?;
+        let body = String::from_utf8(body).map_err(|error| Failure::malformed(&error.to_string(), ""))?;
         reader.whole(&body, draft).map_err(|fault| failure(fault, &body))?;
         reader.finish(draft);
-        draft.finish.map(drop).ok_or_else(|| malformed("it holds no finished reply", &body))
+        draft.finish.map(drop).ok_or_else(|| Failure::malformed("it holds no finished reply", &body))
     }
 
     fn reply(&self, draft: Draft, history: &mut History<'_>) -> Reply {
@@ -168,10 +168,10 @@ async fn read_stream(
     let mut events = pin!(SseByteStream::new(chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]))));
     while let Some(event) = events.next().await {
         let event = event.map_err(|error| match error {
-            sse_stream::Error::Body(cause) => {
-                cause.downcast().map_or_else(|it| malformed(&it.to_string(), ""), |it| broken(*it, MAX_STREAM_BYTES))
-            }
-            other => malformed(&other.to_string(), ""),
+            sse_stream::Error::Body(cause) => cause
+                .downcast()
+                .map_or_else(|it| Failure::malformed(&it.to_string(), ""), |it| broken(*it, MAX_STREAM_BYTES)),
+            other => Failure::malformed(&other.to_string(), ""),
         })?;
         let Some(data) = event.data.filter(|data| !data.trim_start().is_empty()) else { continue };
         let shown = draft.text.len();
@@ -192,13 +192,8 @@ fn failure(fault: Fault, body: &str) -> Failure {
     match fault {
         Fault::Reported => Failure::reported(None, &HeaderMap::new(), body),
         Fault::Cut => broken(BodyError::Broken("its JSON ends early".into()), 0),
-        Fault::Malformed(why) => malformed(&why, body),
+        Fault::Malformed(why) => Failure::malformed(&why, body),
     }
-}
-
-fn malformed(why: &str, body: &str) -> Failure {
-    let what = format!("sent a malformed reply ({why}): {}", &body[..body.floor_char_boundary(4096)]);
-    Failure::lasting(what, "check the provider's `protocol` and `base_url`")
 }
 
 fn broken(error: BodyError, limit: usize) -> Failure {

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use handover_core::{Attachment, Finish, Json, Name, Source, Text, ToolChoice, Usage};
 use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::error::Category;
 use serde_json::{Map, Value};
 
 use super::history::History;
@@ -175,7 +176,14 @@ pub(super) enum Fault {
 
 impl From<serde_json::Error> for Fault {
     fn from(error: serde_json::Error) -> Self {
-        if error.is_eof() { Self::Cut } else { Self::Malformed(error.to_string()) }
+        match error.classify() {
+            Category::Eof => Self::Cut,
+            // The parser's own words would quote the value, which may be text that no guardrail has seen.
+            Category::Data => {
+                Self::Malformed(format!("an unexpected value at line {} column {}", error.line(), error.column()))
+            }
+            _ => Self::Malformed(error.to_string()),
+        }
     }
 }
 

@@ -23,7 +23,13 @@ pub fn parse_import(text: &str) -> Result<Vec<Record>, Error> {
     let first = documents.next().ok_or_else(|| invalid("it is empty"))?.map_err(invalid)?;
     if first.get("v").is_some() {
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-        return lines.map(|(n, line)| Record::decode(line).map_err(|it| it.within(format_args!("line {n}")))).collect();
+        // A record keeps a tool's JSON unread, so that is checked here.
+        let decode = |line| {
+            Record::decode(line).and_then(|it| serde_json::from_str::<Value>(line).map(|_| it).map_err(Error::damaged))
+        };
+        return lines
+            .map(|(number, line)| decode(line).map_err(|it| it.within(format_args!("line {number}"))))
+            .collect();
     }
     if documents.next().is_some() {
         return Err(invalid("it holds more than one conversation, and a thread is one"));

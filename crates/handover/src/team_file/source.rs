@@ -1,5 +1,6 @@
 //! A TOML file that people write, and errors that show their place in it.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -18,20 +19,19 @@ pub(super) struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_string(&mut text));
-        match read {
-            Ok(..=MAX_BYTES) => Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() }),
-            Ok(_) => Err(Error::new(
-                Code::InvalidTeam,
-                Error::too_large(path.display(), MAX_BYTES).message(),
-                "check the path",
-            )),
-            Err(error) => {
-                let hint =
-                    "check the path, and that the file is saved as UTF-8; `handover init` writes a team to start from";
-                Err(Error::new(Code::InvalidTeam, format!("{} cannot be read: {error}", path.display()), hint))
-            }
+        let invalid = |why: &dyn Display, hint| {
+            Error::new(Code::InvalidTeam, format!("{} cannot be read: {why}", path.display()), hint)
+        };
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| invalid(&error, "check the path; `handover init` writes a team to start from"))?
+            > MAX_BYTES
+        {
+            return Err(invalid(&Error::too_large("it", MAX_BYTES).message(), "check the path"));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(Self { path: path.into(), text: text.into_owned() }),
+            _ => Err(invalid(&"it is not Unicode text", "save it as UTF-8")),
         }
     }
 

@@ -21,7 +21,7 @@ async fn run(program: Arc<Program>, call: Call, secrets: Arc<[String]>) -> Resul
     let child = program.spawn(&secrets, &env).map_err(ToolError::Failed)?;
     let output = child.communicate(&format!("{}\n", call.arguments), MAX_OUTPUT_BYTES).await;
     let Output { status, stdout, stderr } = output.map_err(|error| ToolError::Unknown(error.to_string()))?;
-    let words = if stderr.is_empty() { stdout[..stdout.floor_char_boundary(2000)].trim() } else { &stderr };
+    let words = if stderr.trim().is_empty() { &stdout } else { &stderr }.trim();
     match status.code() {
         Some(0) => Ok(ToolOutput::from_text(&stdout)),
         Some(code) => Err(ToolError::Failed(format!("it exited with status {code}: {words}"))),

@@ -78,10 +78,11 @@ impl McpServer {
         Self { server, allowed: None, need_approval: Vec::new(), idempotent: Vec::new(), timeout: DEFAULT_TIMEOUT }
     }
 
-    /// Offers only these of its tools.
+    /// Offers only these of its tools. A second list can only narrow the first.
     #[must_use]
     pub fn allow(self, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
-        Self { allowed: Some(tools.into_iter().map(Into::into).collect()), ..self }
+        let is_allowed = |tool: &Name| self.allowed.as_ref().is_none_or(|earlier| earlier.contains(tool));
+        Self { allowed: Some(tools.into_iter().map(Into::into).filter(is_allowed).collect()), ..self }
     }
 
     /// Has calls to these tools approved.
@@ -175,13 +176,14 @@ impl Server {
             Address::Program(program) => {
                 let mut child = program.spawn(secrets, &[])?;
                 let pipes = child.0.stdout.take().zip(child.0.stdin.take()).ok_or("it has no pipes")?;
-                let stderr = tokio::spawn(last_words(child.0.stderr.take()));
+                let (stderr, mut words) = (child.0.stderr.take(), Vec::new());
+                let stderr = tokio::spawn(async move { last_words(stderr, &mut words).await.map(|()| words) });
                 match ().serve(pipes).await {
                     Ok(client) => (client, Some(child)),
                     Err(error) => {
                         drop(child);
                         let words = stderr.await.ok().and_then(Result::ok).unwrap_or_default();
-                        return Err(format!("{error} {words}"));
+                        return Err(format!("{error} {}", String::from_utf8_lossy(&words)));
                     }
                 }
             }

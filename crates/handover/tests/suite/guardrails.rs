@@ -173,3 +173,27 @@ async fn what_is_blocked_or_masked_is_in_no_event_trace_database_or_later_reques
     );
     assert!((1..=8).all(|number| !everything.contains(&format!("zq{number}"))));
 }
+
+#[tokio::test]
+async fn file_names_and_text_files_in_any_encoding_are_checked() {
+    let utf16: Vec<_> = "\u{feff}a@example.com".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files = [
+        Attachment::bytes("a@example.com", "text/plain", b"caf\xe9 a@example.com"),
+        Attachment::bytes("b", "unknown/unknown", &utf16),
+    ];
+    let it = Scenario::new().agent("triage", |it| it.input_guardrail(masks())).replies("triage", [say("Hi.")]);
+    files.into_iter().fold(it.thread().send("Look."), Run::attach).await.unwrap();
+    assert_eq!(it.log().await.matches("[email]").count(), 3);
+}
+
+#[tokio::test]
+async fn a_repeated_key_hides_nothing_and_masked_arguments_are_handed_on_masked() {
+    let it = Scenario::new().team(|team| team.show_transfers(true));
+    let it = it.agent("triage", |it| {
+        it.tool_guardrail(masks()).output_schema(&json!({})).output_guardrail(Guardrail::mask("out", [Personal::Email]))
+    });
+    let it = it.replies("triage", [Reply::call("transfer_to_billing", r#"{"reason": "a@example.com"}"#)]);
+    let it = it.replies("billing", [say(r#"{"to": "b@example.com", "to": ""}"#), say("{}")]);
+    assert_eq!(it.send("Hi.").await.text(), "{}");
+    assert!(!format!("{:?}", it.last_request("billing")).contains("example.com"));
+}

@@ -180,3 +180,14 @@ async fn a_rejected_attachment_becomes_a_placeholder_in_later_runs() {
     assert_eq!(it.send("Well?").await.text(), "Yes.");
     assert!(it.sent_to("triage")[0].starts_with("user: Look.\n[System note] The attachment a.png was left out"));
 }
+
+#[tokio::test]
+async fn calls_kept_from_a_blocked_run_can_be_trimmed_like_any_others() {
+    let it = with_a_small_model().agent("triage", |it| {
+        it.tool(Tool::new("dump", async || "word ".repeat(500)))
+            .output_guardrail(Guardrail::deny("no", "tulip").unwrap())
+    });
+    let it = it.replies("triage", [call("dump"), say("tulip")]);
+    assert_eq!(it.send("Dump it.").await.status, Status::Blocked);
+    assert_eq!(it.send(&"word ".repeat(300)).await.text(), "Yes.");
+}

@@ -106,7 +106,7 @@ impl Reader {
         Self { keeps_reasoning_content: quirks.reasoning_content, native, calls, refused: false, thinking }
     }
 
-    fn read(&mut self, chunk: Chunk<'_>, draft: &mut Draft) -> Result<(), Fault> {
+    fn read(&mut self, chunk: Chunk<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Fault> {
         if let Some(tokens) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
             let (input, details) =
                 (tokens.prompt_tokens.unwrap_or(0), tokens.prompt_tokens_details.unwrap_or_default());
@@ -122,8 +122,9 @@ impl Reader {
             return Err(Fault::Reported);
         }
         let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(()) };
-        let is_whole = choice.delta.is_none();
-        if let Some(delta) = choice.delta.or_else(|| choice.message.map(|whole| *whole)) {
+        // Some servers fill in both.
+        let message = choice.message.map(|whole| *whole);
+        if let Some(delta) = if is_whole { message } else { choice.delta.or(message) } {
             self.read_delta(delta, is_whole, draft)?;
         }
         draft.finish = match (or_empty(&choice.finish_reason), or_empty(&choice.native_finish_reason)) {
@@ -221,7 +222,7 @@ impl wire::Reader for Reader {
     fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
         let chunk: Chunk<'_> = serde_json::from_str(body)?;
         let has_message = matches!(chunk.choices, Some(First(Some(Choice { message: Some(_), .. }))));
-        self.read(chunk, draft)?;
+        self.read(chunk, true, draft)?;
         if has_message {
             draft.finish.get_or_insert(Finish::Stop);
         }
@@ -232,7 +233,7 @@ impl wire::Reader for Reader {
         if data.trim_end() == "[DONE]" {
             return Ok(Flow::Done);
         }
-        self.read(serde_json::from_str(data)?, draft).map(|()| Flow::More)
+        self.read(serde_json::from_str(data)?, false, draft).map(|()| Flow::More)
     }
 
     fn finish(&mut self, draft: &mut Draft) {

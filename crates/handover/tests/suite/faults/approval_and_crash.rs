@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use handover::{Agent, Code, Handoff, Record, Reply, Status, Team};
+use handover::{Agent, Call, Code, Handoff, Record, Reply, Status, Team, Tool, ToolError};
 
 use crate::support::*;
 
@@ -78,7 +78,7 @@ async fn after_a_crash_a_lookup_runs_again_under_its_key_and_a_refund_does_not()
 async fn after_an_unknown_outcome_the_next_call_needs_approval_and_a_repeat_keeps_its_key() {
     let keys = std::sync::Arc::<parking_lot::Mutex<Vec<_>>>::default();
     let seen = keys.clone();
-    let pay = handover::Tool::new("pay", move |_: Anything, call: handover::Call| {
+    let pay = Tool::new("pay", move |_: Anything, call: Call| {
         seen.lock().push(call.key);
         tokio::time::sleep(Duration::from_secs(if seen.lock().len() == 1 { 60 } else { 0 }))
     });
@@ -180,4 +180,24 @@ async fn a_suspended_run_can_be_carried_as_json_with_no_store() {
     let outcome = it.team.carry(&log).unwrap().approve().await.unwrap();
     assert_eq!((outcome.text(), it.ran().len()), ("Done.", 1));
     assert_eq!(it.team.carry(&outcome.log).unwrap().send("Thanks.").await.unwrap().path, ["billing"]);
+}
+
+#[tokio::test]
+async fn a_repeat_that_fails_leaves_the_first_try_in_doubt() {
+    let keys = std::sync::Arc::<parking_lot::Mutex<Vec<_>>>::default();
+    let seen = keys.clone();
+    let pay = Tool::new("pay", move |_: Anything, call: Call| {
+        seen.lock().push(call.key);
+        let error = if seen.lock().len() == 1 { ToolError::Unknown } else { ToolError::Failed };
+        std::future::ready(Err::<(), _>(error("no answer".into())))
+    });
+    let amounts = [r#"{"usd": 49}"#, r#"{"usd": 49.0}"#, r#"{"usd": 49}"#].map(|it| Reply::call("pay", it));
+    let it = Scenario::new()
+        .agent("triage", |it| it.tool(pay))
+        .replies("triage", amounts)
+        .replies("triage", [say("Sorry.")]);
+    it.send(QUESTION).await;
+    assert_eq!(it.thread().approve().await.unwrap().status, Status::Suspended);
+    it.thread().approve().await.unwrap();
+    assert!(keys.lock().len() == 3 && keys.lock().windows(2).all(|pair| pair[0] == pair[1]));
 }

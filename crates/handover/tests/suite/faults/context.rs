@@ -1,6 +1,6 @@
 //! Context lost, doubled or leaked.
 
-use handover::{Attachment, Filter, Handoff, Message};
+use handover::{AfterAnswer, Attachment, Filter, Handoff, Message};
 
 use crate::support::*;
 
@@ -85,4 +85,18 @@ async fn a_move_by_code_goes_through_the_edges_filter() {
     reassigned.thread().reassign("billing").await.unwrap();
     reassigned.send(QUESTION).await;
     assert!(!knows_the_secret(&reassigned, "billing"));
+}
+
+#[tokio::test]
+async fn the_log_grows_in_step_with_the_thread_though_a_filter_splits_every_view() {
+    let mut it = Scenario::new()
+        .edge(Handoff::to("billing").view(Filter::NoTools))
+        .agent("billing", |it| it.after_answer(AfterAnswer::Return));
+    let mut sizes = Vec::new();
+    for _ in 0..100 {
+        it = it.billing([call("lookup_invoice"), say("Yes.")]);
+        it.send(QUESTION).await;
+        sizes.push(it.log().await.len());
+    }
+    assert!(sizes[99] < sizes[9] * 11, "{} after 10 runs, {} after 100", sizes[9], sizes[99]);
 }

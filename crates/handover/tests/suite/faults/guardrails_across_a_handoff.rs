@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover::{Filter, Guardrail, Handoff, Inspection, Personal, Status, Verdict};
+use handover::{AfterAnswer, CancellationToken, Filter, Guardrail, Handoff, Inspection, Personal, Status, Verdict};
 use parking_lot::Mutex;
 
 use crate::support::*;
@@ -94,4 +94,35 @@ async fn a_block_retracts_the_handoff_but_billing_remembers_its_refund_through_a
     let sent = it.sent_to("billing");
     assert!(sent[0].contains("withheld"));
     assert_eq!(sent[1..4], ["call: refund", "result: refunded", "user: Refund me!"]);
+}
+
+#[tokio::test]
+async fn a_message_that_the_receivers_guardrail_never_passed_does_not_reach_it_later() {
+    let stop = CancellationToken::new();
+    let token = stop.clone();
+    let interrupted = Guardrail::new("slow", move |it: Inspection| {
+        token.cancel();
+        async move { if it.text.contains("tulip") { std::future::pending().await } else { Verdict::Allow } }
+    });
+    let it = Scenario::new().agent("billing", |it| it.input_guardrail(interrupted)).billing([say("Hi.")]);
+    assert_eq!(it.thread().send("tulip").cancel_on(stop).await.unwrap().status, Status::Cancelled);
+    it.send("Go on.").await;
+    assert!(!it.sent_to("billing").concat().contains("tulip"));
+}
+
+#[tokio::test]
+async fn a_receivers_mask_holds_when_the_message_comes_back_and_takes_nothing_from_the_root() {
+    let it = Scenario::new().agent("billing", |it| {
+        it.input_guardrail(Guardrail::mask("pii", [Personal::Email])).after_answer(AfterAnswer::Return)
+    });
+    let it = it.billing([say("One.")]).billing([say("Two.")]).billing([say("Three.")]);
+    it.send("I am a@example.com").await;
+    let it = it.edge(Handoff::to("billing").view(Filter::LastUser));
+    it.send("Narrowed.").await;
+    let it = it.edge(Handoff::to("billing"));
+    it.send("Whole again.").await;
+    assert_eq!(
+        [&it.sent_to("triage")[0], &it.sent_to("billing")[0]],
+        ["user: I am a@example.com", "user: I am [email]"]
+    );
 }

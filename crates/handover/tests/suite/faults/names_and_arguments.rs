@@ -66,12 +66,20 @@ async fn bad_input_for_a_transfer_is_explained_and_may_be_tried_again() {
         priority: u8,
     }
     let deep = format!(r#"{{"priority": {}"#, "[".repeat(100_000));
-    let tries = [r#"{"priority": "#, "{}", r#"{"priority": 9}"#, "[1]", &deep, r#"{"priority": 2}"#];
+    let tries = [
+        r#"{"priority": "#,
+        "{}",
+        r#"{"priority": 9}"#,
+        "[1]",
+        &deep,
+        r#"{"priority": 1, "priority": 1}"#,
+        r#"{"priority": 2}"#,
+    ];
     let it = Scenario::new().edge(Handoff::to("billing").input::<Case>()).replies("billing", [say("Hi.")]);
     let it = it.replies("triage", tries.map(|arguments| Reply::call("transfer_to_billing", arguments)));
     let outcome = it.send(QUESTION).await;
     for (step, fault) in
-        outcome.steps.iter().zip(["EOF", "missing field `priority`", "maximum", "no object", "recursion"])
+        outcome.steps.iter().zip(["EOF", "missing field `priority`", "maximum", "no object", "100 levels", "repeated"])
     {
         assert!(step.tool_results[0].output.as_str().contains(fault), "{step:?}");
     }

@@ -43,3 +43,20 @@ async fn the_agent_that_gets_the_thread_back_sees_the_persons_replies_as_theirs(
     let note = r#"[Handed off from "desk"] You are now in charge of this conversation."#;
     assert_eq!(it.sent_to("billing")[3..], [reply, note, "user: Thanks."]);
 }
+
+#[tokio::test]
+async fn a_blocked_run_leaves_the_thread_with_the_person() {
+    let it = with_the_desk().await.0.agent("billing", |it| it.output_guardrail(Guardrail::max_chars("short", 1)));
+    assert_eq!(it.thread().send("Hi.").to("billing").await.unwrap().status, Status::Blocked);
+    assert_eq!(it.store.list(Some(Status::WithHuman)).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_run_that_failed_before_a_person_took_over_is_not_taken_up_again() {
+    let it = Scenario::new().team(|team| team.agent(Agent::human("desk")));
+    it.thread().send(QUESTION).await.unwrap_err();
+    for agent in ["desk", "triage"] {
+        it.thread().reassign(agent).await.unwrap();
+    }
+    assert_eq!(it.thread().resume().await.unwrap().status, Status::Cancelled);
+}

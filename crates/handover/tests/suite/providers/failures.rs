@@ -184,3 +184,19 @@ async fn each_providers_words_for_too_long_a_context_trim_the_view() {
         assert!(!server.bodies()[1].to_string().contains("Old."));
     }
 }
+
+#[tokio::test]
+async fn an_error_never_quotes_the_models_unchecked_text() {
+    let server = Server::start().await;
+    let choice = |finish| json!([{"message": {"content": "tulip"}, "finish_reason": finish}]);
+    let bodies = [
+        json!({"choices": choice("error")}),
+        json!({"choices": choice("stop"), "usage": "tulip"}),
+        json!({"content": "tulip"}),
+    ];
+    for body in bodies {
+        assert!(
+            !failure(server.answers([status(200, body)]).provider(Protocol::Chat).retries(0)).await.contains("tulip")
+        );
+    }
+}
