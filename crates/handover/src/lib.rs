@@ -104,3 +104,9 @@ fn random() -> u64 {
 pub fn new_id() -> Name {
     format!("{:06x}{:016x}", now() & 0xff_ffff, random()).into()
 }
+
+/// The manual's Rust examples run as doc tests.
+#[cfg(all(doctest, feature = "sqlite"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
