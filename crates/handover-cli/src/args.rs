@@ -84,6 +84,8 @@ pub enum Command {
         #[arg(long)]
         graph: bool,
     },
+    /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
+    Eval(EvalArgs),
     /// Write a working team to start from
     Init {
         /// The folder to write it to
@@ -175,6 +177,30 @@ pub struct ApproveArgs {
     pub who: Who,
 }
 
+#[derive(Args)]
+pub struct EvalArgs {
+    /// The team file
+    pub team: PathBuf,
+    /// The cases: a message under `text`, and under `agent` where it should go, or `none`
+    pub cases: PathBuf,
+    /// Call no model; what the router leaves is not routed
+    #[arg(long)]
+    pub router_only: bool,
+    /// Exit with status 1 if the accuracy is below this, from 0 to 1
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub min_accuracy: Option<f64>,
+    /// How many cases are under way at once
+    #[arg(long, default_value_t = 8, value_name = "N")]
+    pub concurrency: usize,
+    /// The context of every case
+    #[arg(long, default_value = "{}", value_name = "JSON")]
+    pub context: String,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it is not a number from 0 to 1, such as 0.95")
+}
+
 #[derive(Subcommand)]
 pub enum ThreadsCommand {
     /// List the threads, the latest changed first
@@ -200,6 +226,12 @@ pub enum ThreadsCommand {
     Export {
         /// The thread
         id: String,
+    },
+    /// Print how the model has routed so far, as a CSV file of examples for a router
+    Examples {
+        /// The agent whose routing it is [default: the one that each thread began with]
+        #[arg(long)]
+        agent: Option<String>,
     },
     /// Make a thread from an exported log, or from {"messages": […]} in OpenAI's chat format
     Import {

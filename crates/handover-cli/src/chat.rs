@@ -23,6 +23,8 @@ pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
     };
     output::note(&format!("thread {}\n{HELP}", chat.thread.id()));
 
+    team.prepare().await;
+
     // Earlier lines come from the thread. A history file would keep what the guardrails masked or blocked.
     match store.snapshot(chat.thread.id()).await {
         Ok(earlier) => {

@@ -3,6 +3,7 @@
 mod args;
 mod chat;
 mod check;
+mod eval;
 mod init;
 mod input;
 mod output;
@@ -31,6 +32,7 @@ async fn main() -> ExitCode {
         Command::Reassign { target, agent } => threads::reassign(&target, &agent, &options).await,
         Command::Threads(command) => threads::manage(command, &options).await,
         Command::Check { team, graph } => check::check(&team, graph, &options),
+        Command::Eval(args) => eval::eval(args, &options).await,
         Command::Init { dir } => init::init(&dir),
     };
     output::exit(result.unwrap_or_else(|error| output::failure(&error, &options)))

@@ -61,6 +61,17 @@ pub fn line(line: &str) {
     text(&format!("{line}\n"));
 }
 
+/// Rows in aligned columns on standard output.
+pub fn table(rows: &[Vec<String>]) {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    text(&rows.iter().map(line).collect::<String>());
+}
+
 /// A line on standard error.
 pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use handover::store::{MAX_IMPORT_BYTES, Snapshot, ThreadInfo, parse_import};
-use handover::{Code, Error, EventKind, Message, Status, Store, Tracer};
+use handover::{Code, Error, EventKind, Examples, Message, Status, Store, Tracer};
 use serde_json::{Value, json};
 
 use crate::args::{Options, Target, ThreadsCommand, Who};
@@ -25,6 +25,9 @@ pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, 
             confirm(&id, "deleted", options);
         }
         ThreadsCommand::Export { id } => options.store()?.log(&id).await?.iter().for_each(output::json),
+        ThreadsCommand::Examples { agent } => {
+            output::text(&Examples::from_store(&options.store()?, agent.as_deref()).await?.to_csv())
+        }
         ThreadsCommand::Import { id, file } => {
             let log =
                 parse_import(&input::text(&file, MAX_IMPORT_BYTES)?).map_err(|error| error.within(file.display()))?;
@@ -108,19 +111,10 @@ fn list(threads: &[ThreadInfo], options: &Options) {
         // The formatter knows no year past 9999.
         let updated = UNIX_EPOCH + Duration::from_millis(thread.updated.min(253_402_300_799_000));
         let agent = thread.summary.agent.as_deref().unwrap_or("-");
-        [thread.id.to_string(), status, agent.into(), humantime::format_rfc3339_seconds(updated).to_string()]
+        vec![thread.id.to_string(), status, agent.into(), humantime::format_rfc3339_seconds(updated).to_string()]
     };
-    let rows: Vec<_> = std::iter::once(["THREAD", "STATUS", "AGENT", "UPDATED"].map(String::from))
-        .chain(threads.iter().map(row))
-        .collect();
-    let [a, b, c] =
-        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0));
-    output::text(
-        &rows
-            .iter()
-            .map(|[id, status, agent, updated]| format!("{id:a$}  {status:b$}  {agent:c$}  {updated}\n"))
-            .collect::<String>(),
-    );
+    let header = ["THREAD", "STATUS", "AGENT", "UPDATED"].map(String::from).into();
+    output::table(&Vec::from_iter(std::iter::once(header).chain(threads.iter().map(row))));
 }
 
 fn summary(id: &str, thread: &Snapshot) -> Value {

@@ -58,9 +58,18 @@ pub enum EventKind {
     /// A call has its result. One that never started has this event alone.
     #[serde(rename = "tool.end")]
     ToolEnd { id: Name, tool: Name, output: Json, error: bool },
-    /// The conversation passes on, with this many `messages` before the note.
+    /// The conversation passes on, with this many `messages` before the note. If a router chose, `confidence` is the
+    /// precision that it can promise for choices as sure as this one.
     #[serde(rename = "handoff.start")]
-    HandoffStart { from: Name, to: Name, by: Mover, reason: Text, messages: usize },
+    HandoffStart {
+        from: Name,
+        to: Name,
+        by: Mover,
+        reason: Text,
+        messages: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        confidence: Option<f64>,
+    },
     /// A transfer broke the rule that `code` names.
     #[serde(rename = "handoff.refused")]
     HandoffRefused { from: Name, to: Name, code: Name, reason: Text },
@@ -145,7 +154,10 @@ impl Event {
                 match moved.by {
                     Mover::Return => return None,
                     Mover::Operator => EventKind::ThreadReassigned { from, to },
-                    by => EventKind::HandoffStart { from, to, by, reason, messages },
+                    by => {
+                        let confidence = run?.confidence.filter(|_| by == Mover::Router);
+                        EventKind::HandoffStart { from, to, by, reason, messages, confidence }
+                    }
                 }
             }
             Entry::Trimmed { .. } => EventKind::ContextTrimmed { messages: thread.view(agent?).len() },

@@ -27,7 +27,7 @@ pub use log::{
     Timestamp, ToolChoice,
 };
 pub use machine::{
-    Check, Command, Contention, Effect, Input, Invocation, Machine, ModelCall, NewRun, Subject, ToolEnd, Verdict,
+    Check, Command, Contention, Effect, Input, Invocation, Machine, ModelCall, NewRun, Route, Subject, ToolEnd, Verdict,
 };
 pub use message::{AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage};
 pub use note::defuse;

@@ -74,7 +74,12 @@ pub enum Entry {
     /// The reply would not do, and the agent is told why.
     AskedAgain { lapse: Lapse, note: Text },
     /// A transfer call that no model made.
-    Routed { call: ToolCall, by: Mover },
+    Routed {
+        call: ToolCall,
+        by: Mover,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        confidence: Option<f64>,
+    },
     /// A call passed its guardrails, which may have rewritten its arguments.
     CallChecked {
         call: usize,
@@ -267,6 +272,8 @@ pub enum Mover {
     Tool,
     /// The code that sent the message.
     Caller,
+    /// The sender's router.
+    Router,
     /// The `fallback` of an agent that must route and did not.
     Fallback,
     /// The sender's `after_answer = "return"`.

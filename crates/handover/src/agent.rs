@@ -20,6 +20,8 @@ pub struct Agent {
     pub(crate) tools: Vec<Tool>,
     #[cfg(feature = "mcp")]
     pub(crate) servers: Vec<crate::McpServer>,
+    #[cfg(feature = "router")]
+    pub(crate) router: Option<crate::Router>,
     pub(crate) guardrails: Vec<Guardrail>,
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) problems: Vec<Problem>,
@@ -122,6 +124,23 @@ impl Agent {
         }
         self.spec.edges.push(edge);
         self
+    }
+
+    /// Has clear cases decided without its model, in the runs that start with it.
+    #[cfg(feature = "router")]
+    pub fn router(mut self, router: crate::Router) -> Self {
+        (self.spec.has_router, self.router) = (true, Some(router));
+        self
+    }
+
+    /// Checks its router, if it has one, against its handoffs.
+    pub(crate) fn problems(&mut self) -> Vec<Problem> {
+        #[cfg(feature = "router")]
+        if let Some(router) = &mut self.router {
+            let targets: Vec<_> = self.spec.edges.iter().map(|edge| edge.to.as_str()).collect();
+            return [self.problems.clone(), router.fit_to(&self.spec.id, &targets)].concat();
+        }
+        self.problems.clone()
     }
 
     /// On the root: every run ends with a `T`, whoever answers. Read it with [`Outcome::parse`](crate::Outcome::parse).

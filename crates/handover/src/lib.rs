@@ -41,7 +41,8 @@
 //! | `sqlite` (default) | `Store::sqlite` |
 //! | `mcp` | `McpServer` |
 //! | `profanity` | `Guardrail::profanity` |
-//! | `team-file` | `TeamFile` and `Script::from_file`, with `mcp` and `profanity` |
+//! | `router` | `Router`, `Examples` and `Evaluation` |
+//! | `team-file` | `TeamFile` and `Script::from_file`, with `mcp`, `profanity` and `router` |
 
 mod agent;
 mod driver;
@@ -52,12 +53,16 @@ mod middleware;
 mod model;
 mod process;
 mod provider;
+#[cfg(feature = "router")]
+mod router;
 mod run;
 mod schema;
 pub mod store;
 mod team;
 #[cfg(feature = "team-file")]
 mod team_file;
+#[cfg(feature = "router")]
+mod text_file;
 mod thread;
 mod tool;
 mod trace;
@@ -80,6 +85,8 @@ pub use self::middleware::{ContextWindow, Middleware, NextModel, NextRun, NextTo
 pub use self::model::{Complete, Deltas, Model, ModelSettings, Request, Script};
 pub use self::process::Program;
 pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
+#[cfg(feature = "router")]
+pub use self::router::{Evaluation, Example, Examples, Judged, Router};
 pub use self::run::{Deciding, Events, Run, Sending};
 pub use self::store::Store;
 pub use self::team::{Team, TeamBuilder};

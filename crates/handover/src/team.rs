@@ -97,6 +97,14 @@ impl Team {
         chart
     }
 
+    /// Has its routers load their model and learn now, which the first run would otherwise wait for.
+    pub async fn prepare(&self) {
+        #[cfg(feature = "router")]
+        for router in self.0.source.agents.iter().flat_map(|agent| &agent.router) {
+            router.prepare().await;
+        }
+    }
+
     /// Stops its MCP servers, and waits until they are gone. A later run starts them again.
     pub async fn shutdown(&self) {
         #[cfg(feature = "mcp")]
@@ -192,8 +200,8 @@ impl TeamBuilder {
         self.try_build().map_err(|problems| one_error(problems.into_iter().map(|problem| problem.error).collect()))
     }
 
-    pub(crate) fn try_build(self) -> Result<Team, Vec<Problem>> {
-        let mut problems: Vec<_> = self.agents.iter().flat_map(|agent| agent.problems.clone()).collect();
+    pub(crate) fn try_build(mut self) -> Result<Team, Vec<Problem>> {
+        let mut problems: Vec<_> = self.agents.iter_mut().flat_map(Agent::problems).collect();
         let (mut specs, mut models, mut guardrails) = (Vec::new(), Vec::new(), HashMap::new());
         let mut secrets = self.secrets.clone();
         for agent in &self.agents {

@@ -65,8 +65,10 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
         EventKind::ToolEnd { tool, output, error, .. } => {
             (if *error { Tone::Bad } else { Tone::Quiet }, format!("{agent} ← {tool} {}", brief(&output.to_text())))
         }
-        EventKind::HandoffStart { from, to, by, reason, messages } => {
+        EventKind::HandoffStart { from, to, by, reason, messages, confidence } => {
+            let routed = format!(", by the router, {:.1}% sure", confidence.unwrap_or_default() * 100.0);
             let chooser = match by {
+                Mover::Router => &routed,
                 Mover::Tool => ", by a tool",
                 Mover::Caller => ", by the caller",
                 Mover::Fallback => ", as the fallback",

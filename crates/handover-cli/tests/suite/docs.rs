@@ -35,6 +35,7 @@ fn every_team_file_in_the_manual_is_valid() {
             };
             it.write("team.toml", &format!("{model}\n{example}\n{agent}"));
         }
+        it.write("routes.csv", "text,agent\nMy invoice?,billing");
         it.handover(&["check", "team.toml"]).exits(0);
     }
 }

@@ -7,6 +7,7 @@ mod crashes;
 mod docs;
 mod mcp;
 mod real_model;
+mod router;
 mod sandbox;
 mod team_files;
 // Elsewhere the roots to trust cannot be given in a variable.

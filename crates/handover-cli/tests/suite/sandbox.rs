@@ -62,6 +62,7 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env_clear()
             .envs(std::env::vars().filter(|(name, _)| name == "PATH"));
+        command.env("HF_HUB_OFFLINE", "1").env("HANDOVER_CACHE", self.path("cache"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

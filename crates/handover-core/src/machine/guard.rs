@@ -32,7 +32,7 @@ impl Machine<'_> {
     }
 
     /// The pending message as the acting agent sees it.
-    fn question(&self) -> UserMessage {
+    pub(super) fn question(&self) -> UserMessage {
         match self.thread.transcript.seen(self.run().question_at) {
             Some(Message::User(message)) => message.clone(),
             _ => self.run().question.clone(),

@@ -16,6 +16,8 @@ pub enum Effect {
         /// The agent.
         agent: usize,
     },
+    /// Ask the acting agent's router, and answer with [`Input::Routed`].
+    Route(Route),
     /// Send the acting agent's view to its model, and answer with [`Input::Reply`].
     CallModel(ModelCall),
     /// Start these tools, if any, and answer with [`Input::ToolEnded`] when one of all that are running ends.
@@ -31,7 +33,7 @@ impl Effect {
         match self {
             Self::CallTools(calls) => calls.iter().any(|call| !call.idempotent),
             Self::Stop => true,
-            Self::Check(_) | Self::ListTools { .. } | Self::CallModel(_) => false,
+            Self::Check(_) | Self::Route(_) | Self::ListTools { .. } | Self::CallModel(_) => false,
         }
     }
 }
@@ -45,6 +47,8 @@ pub enum Input {
     Verdict(Verdict),
     /// What the tool servers offer.
     RemoteTools(Result<Vec<Arc<ToolSpec>>, Error>),
+    /// The router's target and confidence, if the case is clear.
+    Routed(Option<(Name, f64)>),
     /// What the model said.
     Reply(Result<Reply, ModelError>),
     /// How the call with this index ended.
@@ -88,6 +92,17 @@ pub struct Verdict {
     pub ask: Option<Text>,
     /// The guardrails' own model calls.
     pub spent: Vec<Spend>,
+}
+
+/// A message for a router to judge.
+#[derive(Debug)]
+pub struct Route {
+    /// The acting agent.
+    pub agent: usize,
+    /// The user's message.
+    pub text: Text,
+    /// Whether the agent's view holds more than that.
+    pub has_earlier_messages: bool,
 }
 
 /// All of a request but the messages, which are borrowed from [`Thread::view`](crate::Thread::view).

@@ -7,13 +7,14 @@ mod calls;
 mod command;
 mod guard;
 mod interface;
+mod routing;
 mod transfer;
 mod turn;
 
 use std::sync::Arc;
 
 pub use self::command::{Command, Contention, NewRun};
-pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Subject, ToolEnd, Verdict};
+pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict};
 pub(crate) use self::transfer::ALREADY_TRANSFERRING;
 use crate::team::Member;
 use crate::thread::{Phase, Run};
@@ -39,6 +40,7 @@ pub struct Machine<'t> {
 
 #[derive(Default)]
 struct Stretch {
+    has_asked_router: bool,
     instructions: Option<Text>,
     remote_tools: Option<Vec<Arc<ToolSpec>>>,
 }
@@ -49,6 +51,7 @@ enum Awaiting {
     InputVerdict(Box<NewRun>),
     ArrivalVerdict,
     RemoteTools,
+    Route,
     Reply,
     OutputVerdict(Box<Reply>),
     CallVerdict(usize),
@@ -90,6 +93,7 @@ impl<'t> Machine<'t> {
                 return Err(error);
             }
             (Awaiting::RemoteTools, Input::RemoteTools(tools)) => self.on_remote_tools(tools),
+            (Awaiting::Route, Input::Routed(choice)) => self.on_route(choice),
             (Awaiting::Reply, Input::Reply(Ok(reply))) => self.on_reply(reply),
             (Awaiting::Reply, Input::Reply(Err(error))) => self.on_model_error(error),
             (Awaiting::OutputVerdict(reply), Input::Verdict(verdict)) => self.on_output_verdict(*reply, verdict),
@@ -142,6 +146,7 @@ impl<'t> Machine<'t> {
             }
             Phase::Arrived => self.check_arrival(),
             Phase::Answered(_) => self.judge_answer(),
+            Phase::Ready if self.may_ask_router(agent) => self.ask_router(agent),
             _ if agent.spec.has_remote_tools && self.stretch.remote_tools.is_none() => {
                 self.request(Awaiting::RemoteTools, Effect::ListTools { agent: agent.index })
             }

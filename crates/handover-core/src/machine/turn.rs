@@ -177,7 +177,7 @@ impl<'t> Machine<'t> {
         let forced = matches!(run.options.tool_choice, ToolChoice::Required | ToolChoice::Tool(_));
         if self.must_route(agent) {
             if let Some(call) = self.fallback(agent)?.filter(|_| self.was_asked_again(Lapse::NotRouted)) {
-                return self.proceed(Entry::Routed { call, by: Mover::Fallback });
+                return self.proceed(Entry::Routed { call, by: Mover::Fallback, confidence: None });
             }
             let order = "You may not answer the user yourself. Call one of your transfer tools now.";
             self.ask_again(Lapse::NotRouted, order, || {

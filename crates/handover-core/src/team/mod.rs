@@ -148,6 +148,7 @@ pub struct AgentSpec {
     /// It has further tools, which the driver must ask a server for.
     pub has_remote_tools: bool,
     pub edges: Vec<Edge>,
+    pub has_router: bool,
     pub input_guardrails: Vec<Name>,
     pub output_guardrails: Vec<Name>,
     pub tool_guardrails: Vec<ToolGuard>,

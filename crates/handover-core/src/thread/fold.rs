@@ -113,7 +113,8 @@ impl Thread {
                 transcript.push(Message::Note(note.clone()), Audience::Only(agent.clone()));
                 run.lapses.push((*lapse, agent));
             }
-            Entry::Routed { call, by } => {
+            Entry::Routed { call, by, confidence } => {
+                run.confidence = *confidence;
                 let message = AssistantMessage { calls: vec![call.clone()], ..Default::default() };
                 transcript.push(Message::Assistant(message), Audience::Anyone);
                 (run.calls, run.phase) = (vec![Call::new(call.clone())], Phase::Calling(*by));

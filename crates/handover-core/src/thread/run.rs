@@ -32,6 +32,8 @@ pub(crate) struct Run {
     /// Notes that wait for those calls, since nothing may come between a call and its result.
     pub notes_after_results: Vec<Text>,
     pub told_tool_choice: bool,
+    /// How surely the router chose, if it did.
+    pub confidence: Option<f64>,
     /// What each agent has already been asked again for.
     pub lapses: Vec<(Lapse, Name)>,
     /// A transfer was refused or denied, so an agent that must route may explain instead.
@@ -153,6 +155,7 @@ impl Run {
             calls: Vec::new(),
             notes_after_results: Vec::new(),
             told_tool_choice: false,
+            confidence: None,
             lapses: Vec::new(),
             may_answer: false,
             effects: Vec::new(),

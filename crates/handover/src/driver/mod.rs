@@ -163,6 +163,17 @@ impl<'a> Driver<'a> {
                 Input::Verdict(Box::pin(guardrail::run(check, &self.team.0.guardrails, &self.team.0.secrets)).await)
             }
             Effect::ListTools { agent } => Input::RemoteTools(Box::pin(self.tools.list_remote(agent, context)).await),
+            #[cfg(feature = "router")]
+            Effect::Route(route) => {
+                let router = self.team.0.source.agents[route.agent].router.as_ref();
+                Input::Routed(
+                    futures_util::future::OptionFuture::from(router.map(|router| Box::pin(router.choose(route))))
+                        .await
+                        .flatten(),
+                )
+            }
+            #[cfg(not(feature = "router"))]
+            Effect::Route(_) => Input::Routed(None),
             Effect::CallModel(call) => self.call_model(call).await,
             Effect::CallTools(calls) => self.tools.run(calls, context).await,
             Effect::Stop => Input::Cancel,

@@ -3,7 +3,7 @@
 mod client;
 mod headers;
 
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "router"))]
 pub(crate) use self::client::describe;
 pub(crate) use self::client::{BodyError, Endpoint, Response, SendError, read_ahead, read_body};
 pub use self::headers::Headers;

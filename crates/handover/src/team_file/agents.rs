@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::format::{self, Word, WordOr};
 use super::source::suggest;
 use super::{Loader, Optional, template};
-use crate::{Agent, Code, ContextWindow, Handoff};
+use crate::{Agent, Code, ContextWindow, Examples, Handoff, Router};
 
 impl Loader<'_> {
     pub(super) fn agent(&mut self, id: &Word, table: &format::Agent, model_is_forced: bool) -> Agent {
@@ -44,7 +44,18 @@ impl Loader<'_> {
                 WordOr::Table(table) => self.handoff(table),
             });
         }
+        agent = agent.set(table.router.as_ref().and_then(|router| self.router(router)), Agent::router);
         self.add_parts(agent, table)
+    }
+
+    fn router(&mut self, table: &format::Router) -> Option<Router> {
+        let folder = self.source.folder();
+        let examples = self.at(&table.examples, Examples::from_file(folder.join(table.examples.get_ref())))?;
+        let model = |router: Router, name: &String| match folder.join(name) {
+            path if path.is_dir() || name.starts_with(['.', '/']) => router.model_folder(path),
+            _ => router.model(name),
+        };
+        Some(Router::new(examples).set(table.precision, Router::precision).set(table.model.as_ref(), model))
     }
 
     fn add_parts(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
@@ -124,6 +135,7 @@ impl Loader<'_> {
         });
         let settings = [
             ("", Some(id.span())),
+            ("router", table.router.as_ref().map(|router| router.examples.span())),
             ("output_schema", table.output_schema.as_ref().map(Spanned::span)),
             ("max_turns", table.max_turns.as_ref().map(Spanned::span)),
             ("must_route", table.must_route.as_ref().map(Spanned::span)),

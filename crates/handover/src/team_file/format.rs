@@ -77,6 +77,7 @@ pub(super) struct Agent {
     pub tools: Vec<Word>,
     pub mcp: Vec<Spanned<WordOr<McpUse>>>,
     pub handoffs: Vec<Spanned<WordOr<Handoff>>>,
+    pub router: Option<Router>,
     pub input_guardrails: Vec<Word>,
     pub output_guardrails: Vec<Word>,
     pub tool_guardrails: Vec<Spanned<WordOr<ToolGuard>>>,
@@ -104,6 +105,14 @@ pub(super) struct Handoff {
     pub hand_back: bool,
     #[serde(default)]
     pub approval: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Router {
+    pub examples: Word,
+    pub precision: Option<f32>,
+    pub model: Option<String>,
 }
 
 #[derive(Deserialize)]

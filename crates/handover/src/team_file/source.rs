@@ -1,7 +1,5 @@
 //! A TOML file that people write, and errors that show their place in it.
 
-use std::fmt::Display;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -19,20 +17,9 @@ pub(super) struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let invalid = |why: &dyn Display, hint| {
-            Error::new(Code::InvalidTeam, format!("{} cannot be read: {why}", path.display()), hint)
-        };
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| invalid(&error, "check the path; `handover init` writes a team to start from"))?
-            > MAX_BYTES
-        {
-            return Err(invalid(&Error::too_large("it", MAX_BYTES).message(), "check the path"));
-        }
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(Self { path: path.into(), text: text.into_owned() }),
-            _ => Err(invalid(&"it is not Unicode text", "save it as UTF-8")),
-        }
+        let text = crate::text_file::read(path, MAX_BYTES)
+            .map_err(|error| Error::new(Code::InvalidTeam, error.message(), error.hint()))?;
+        Ok(Self { path: path.into(), text })
     }
 
     /// Where its relative paths start.
