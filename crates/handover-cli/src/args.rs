@@ -145,7 +145,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "AGENT")]
     pub to: Option<String>,
     /// Makes sending again to this thread safe: the same key gives the first run's outcome, or finishes that run
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", requires = "thread")]
     pub key: Option<String>,
     /// An image or a file to send along; may be repeated
     #[arg(long, value_name = "FILE")]

@@ -38,10 +38,19 @@ pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
         Err(error) if error.code() == Code::UnknownThread => {}
         Err(error) => return Err(error),
     }
+    #[cfg(unix)]
+    let terminal = rustix::termios::tcgetattr(std::io::stdin());
     let result = chat.converse().await;
+    if let Some(call) = chat.pending.first() {
+        output::note(&format!("{} still waits for approval; come back with --thread {}", call.tool, chat.thread.id()));
+    }
     team.shutdown().await;
     if chat.editor.is_none() {
-        // A signal came while a line was being read, and that read would keep the runtime from ending.
+        // A signal came while a line was being read, and that read would keep the runtime from ending, and the
+        // terminal raw.
+        #[cfg(unix)]
+        let _ = terminal
+            .and_then(|it| rustix::termios::tcsetattr(std::io::stdin(), rustix::termios::OptionalActions::Now, &it));
         std::process::exit(Exit::Stopped as i32);
     }
     result.map(|()| Exit::Success)
@@ -64,7 +73,8 @@ impl Chat<'_> {
                 let Some(answer) = self.read("approve? [y, or n and a reason] ").await? else { return Ok(()) };
                 let (word, reason) = answer.split_once([' ', ',']).unwrap_or((&answer, ""));
                 let run = match word.to_lowercase().as_str() {
-                    "y" | "yes" => self.thread.approve(),
+                    // "Yes, but only half" is no approval of the whole.
+                    "y" | "yes" if reason.is_empty() => self.thread.approve(),
                     "n" | "no" => self.thread.deny(),
                     "/quit" | "/exit" => return Ok(()),
                     _ => continue,
@@ -78,12 +88,14 @@ impl Chat<'_> {
             match line.split_once(' ').unwrap_or((&line, "")) {
                 ("", _) => {}
                 ("/quit" | "/exit", _) => return Ok(()),
-                ("/help", _) => output::note(HELP),
                 ("/resume", _) => self.show(self.thread.resume()).await,
                 ("/to", agent) => match self.thread.reassign(agent.trim()).await {
                     Ok(()) => output::note(&format!("the thread is with {agent}")),
                     Err(error) => output::note(&format!("error: {error}")),
                 },
+                (word, "") if word.strip_prefix('/').is_some_and(|it| it.chars().all(char::is_alphabetic)) => {
+                    output::note(HELP)
+                }
                 _ => self.show(self.args.conversation.configure(self.thread.send(&line))?).await,
             }
         }
@@ -128,7 +140,11 @@ impl Chat<'_> {
         self.editor = Some(editor);
         match line {
             Ok(line) => Ok(Some(line.trim().into())),
-            Err(ReadlineError::Eof | ReadlineError::Interrupted) => Ok(None),
+            Err(ReadlineError::Interrupted) => {
+                output::note("Ctrl-D leaves.");
+                Ok(Some(String::new()))
+            }
+            Err(ReadlineError::Eof) => Ok(None),
             Err(error) => Err(terminal_error(error)),
         }
     }

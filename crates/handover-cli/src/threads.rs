@@ -26,7 +26,7 @@ pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, 
         }
         ThreadsCommand::Export { id } => options.store()?.log(&id).await?.iter().for_each(output::json),
         ThreadsCommand::Examples { agent } => {
-            output::text(&Examples::from_store(&options.store()?, agent.as_deref()).await?.to_csv())
+            examples(&Examples::from_store(&options.store()?, agent.as_deref()).await?, options)
         }
         ThreadsCommand::Import { id, file } => {
             let log =
@@ -94,6 +94,18 @@ fn confirm(id: &str, what: &str, options: &Options) {
     } else {
         output::line(&format!("{what} thread {id}"))
     }
+}
+
+fn examples(examples: &Examples, options: &Options) {
+    if options.json {
+        let rows = examples
+            .rows()
+            .iter()
+            .map(|row| json!({"text": row.text, "agent": row.agent.as_deref().unwrap_or("none")}));
+        return output::json(&json!({"rows": rows.collect::<Value>()}));
+    }
+    output::text(&examples.to_csv());
+    output::note(&format!("{} examples from {}", examples.rows().len(), options.store.display()));
 }
 
 fn list(threads: &[ThreadInfo], options: &Options) {

@@ -3,11 +3,15 @@
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use serde::Deserialize;
 
 use crate::Error;
 use crate::tensors::{Columns, Tensors};
+
+/// A short text is bound by reading the weights from memory. In panels of so many outputs they are read once, in order,
+/// and each stays in the cache while all tokens use it.
+const PANEL: usize = 48;
 
 #[derive(Deserialize)]
 pub(crate) struct Config {
@@ -44,8 +48,8 @@ struct Layer {
 }
 
 struct Linear {
-    /// A column for each output.
-    weight: Columns,
+    /// The weights of `PANEL` outputs at a time, input by input.
+    panels: Columns,
     bias: Vec<f32>,
 }
 
@@ -72,8 +76,13 @@ impl Weights<'_> {
     }
 
     fn linear(&self, name: &str, outputs: usize, inputs: usize) -> Result<Linear, Error> {
-        let weight = self.columns(&format!("{name}.weight"), outputs, inputs)?;
-        Ok(Linear { weight, bias: self.vector(&format!("{name}.bias"), outputs)? })
+        let mut panels = self.columns(&format!("{name}.weight"), outputs, inputs)?;
+        for panel in panels.values.chunks_mut(PANEL * inputs) {
+            let (rows, height) = (panel.to_vec(), panel.len() / inputs);
+            MatMut::from_column_major_slice_mut(panel, height, inputs)
+                .copy_from(MatRef::from_row_major_slice(&rows, height, inputs));
+        }
+        Ok(Linear { panels, bias: self.vector(&format!("{name}.bias"), outputs)? })
     }
 
     fn norm(&self, name: &str, config: &Config) -> Result<Norm, Error> {
@@ -173,11 +182,13 @@ impl Bert {
 
 impl Linear {
     fn apply(&self, input: MatRef<'_, f32>) -> Mat<f32> {
-        // A short text has few tokens. With them as rows, the weights are read once, in order, and are not repacked.
-        let rows = input.transpose().to_owned();
-        let mut product = Mat::zeros(rows.nrows(), self.bias.len());
-        matmul(&mut product, Accum::Replace, &rows, self.weight.matrix(), 1.0, Par::Seq);
-        Mat::from_fn(self.bias.len(), input.ncols(), |output, token| product[(token, output)] + self.bias[output])
+        let (mut output, inputs) =
+            (Mat::from_fn(self.bias.len(), input.ncols(), |row, _| self.bias[row]), self.panels.length);
+        for (index, panel) in self.panels.values.chunks(PANEL * inputs).enumerate() {
+            let panel = MatRef::from_column_major_slice(panel, panel.len() / inputs, inputs);
+            matmul(output.subrows_mut(index * PANEL, panel.nrows()), Accum::Add, panel, input, 1.0, Par::Seq);
+        }
+        output
     }
 }
 

@@ -7,10 +7,10 @@ const OUT_OF_SCOPE: f32 = 0.2;
 /// The examples of "none" are few, so each stands for a spread of scores about this wide.
 const SPREAD: f32 = 0.1;
 /// The standard errors that are added to the mistakes that were seen.
-const CAUTION: f32 = 0.5;
+const CAUTION: f32 = 0.3;
 /// A new message must score this much more than an example had to. The examples of "none" are a narrow sample of what
 /// people may say, and the threshold that just fits a sample is a lucky one.
-const MARGIN: f32 = 0.15;
+const MARGIN: f32 = 0.13;
 /// Seeing no mistake in `n` tries shows only that fewer than 3 in `n` go wrong.
 const RULE_OF_THREE: f32 = 3.0;
 /// With fewer distinct examples of "none", nothing is known of what the agents should not get.

@@ -7,7 +7,7 @@ use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_s
 use faer::linalg::matmul::matmul;
 use faer::linalg::solvers::Solve;
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
-use faer::{Accum, ColRef, Mat, MatRef, Par};
+use faer::{Accum, ColMut, ColRef, Mat, MatRef, Par};
 use rayon::prelude::*;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -95,22 +95,10 @@ impl Classifier {
 
     /// The likeliest agent for an embedding.
     pub fn guess(&self, embedding: &[f32]) -> Guess {
-        let mut cosines = faer::Col::zeros(self.classes.len());
-        matmul(
-            cosines.as_mat_mut(),
-            Accum::Replace,
-            self.examples.matrix().transpose(),
-            ColRef::from_slice(embedding).as_mat(),
-            1.0,
-            Par::Seq,
-        );
-        let (mut scores, mut nearest) = (vec![0.0; self.weights.length], vec![-1.0_f32; self.weights.length]);
-        for (index, (cosine, class)) in cosines.iter().zip(&self.classes).enumerate() {
-            let likeness = kernel(*cosine);
-            scores.iter_mut().zip(self.weights.get(index)).for_each(|(score, weight)| *score += likeness * weight);
-            nearest[*class] = nearest[*class].max(*cosine);
-        }
-        guess(&scores, |agent| nearest[agent])
+        let cosines = product(self.examples.matrix().transpose(), embedding);
+        let scores = product(self.weights.matrix(), &Vec::from_iter(cosines.iter().copied().map(kernel)));
+        let of_agent = |agent| cosines.iter().zip(&self.classes).filter(move |(_, class)| **class == agent);
+        guess(&scores, |agent| of_agent(agent).map(|(cosine, _)| *cosine).fold(-1.0, f32::max))
     }
 
     /// What its scores mean.
@@ -149,8 +137,24 @@ impl Classifier {
     }
 }
 
+fn product(matrix: MatRef<'_, f32>, vector: &[f32]) -> Vec<f32> {
+    let mut result = vec![0.0; matrix.nrows()];
+    matmul(
+        ColMut::from_slice_mut(&mut result).as_mat_mut(),
+        Accum::Replace,
+        matrix,
+        ColRef::from_slice(vector).as_mat(),
+        1.0,
+        Par::Seq,
+    );
+    result
+}
+
+/// By a power of the exponential's series, which vectorizes and, having no negative term, is a valid kernel too.
 fn kernel(cosine: f32) -> f32 {
-    (SHARPNESS * (cosine - 1.0)).exp()
+    let x = cosine * SHARPNESS / 8.0;
+    let series = 1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0)));
+    series.powi(8) * (-SHARPNESS).exp()
 }
 
 fn guess(scores: &[f32], nearest: impl Fn(usize) -> f32) -> Guess {

@@ -69,6 +69,11 @@ impl Encoder {
             .then_some(tokens)
     }
 
+    /// Whether a text is short enough to be read whole.
+    pub fn reads(&self, text: &str) -> bool {
+        self.tokens(text).is_some()
+    }
+
     /// Embeds a few texts on this thread. One that is too long to read whole has no embedding.
     pub fn embed(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
         let tokens: Vec<_> = texts.iter().map(|text| self.tokens(text)).collect();

@@ -69,9 +69,19 @@ impl Team {
         agent.into_iter().flat_map(|agent| &agent.edges).map(|edge| edge.to.as_str()).collect()
     }
 
-    /// What is allowed but probably not meant: agents that nothing reaches, and dead ends.
+    /// What is allowed but probably not meant: agents that nothing reaches, dead ends, and handoffs that a router has
+    /// no examples for.
     pub fn warnings(&self) -> Vec<Error> {
-        self.0.blueprint.warnings().into_iter().map(|problem| problem.error).collect()
+        self.doubtful().map(|problem| problem.error).collect()
+    }
+
+    pub(crate) fn doubtful(&self) -> impl Iterator<Item = Problem> {
+        let found = self.0.blueprint.warnings().into_iter();
+        #[cfg(feature = "router")]
+        let found = found.chain(
+            self.0.source.agents.iter().flat_map(|agent| agent.router.iter().flat_map(|it| it.warnings(&agent.spec))),
+        );
+        found
     }
 
     /// Its graph, as a Mermaid flowchart.

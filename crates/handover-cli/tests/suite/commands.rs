@@ -80,7 +80,10 @@ fn a_person_takes_over_and_gives_the_thread_back() {
 fn chat_names_the_speaker_asks_for_approval_and_outlives_an_error() {
     let it = Sandbox::new();
     let chat = it
-        .with_input(&["chat", "team.toml"], "Hello\n/to nobody\nRefund it.\nwhat?\nn not today\nRefund it.\ny\n")
+        .with_input(
+            &["chat", "team.toml"],
+            "Hello\n/to nobody\nRefund it.\nyes, but only half\nn not today\nRefund it.\ny\n",
+        )
         .exits(0);
     let said: Vec<_> = chat.stdout.lines().filter_map(|line| line.rsplit_once("> ").map(|(_, text)| text)).collect();
     assert_eq!(said[1..3], ["The refund did not go through.", "Done: ch_302 is refunded."]);

@@ -67,6 +67,11 @@ fn an_unknown_agent_among_the_examples_is_an_error_with_its_row() {
     it.handover(&["check", "team.toml"]).exits(2).complains("row 7: `biling`");
     it.write("routes.csv", "text,agent\nHi, there,none\n");
     it.handover(&["check", "team.toml"]).exits(2).complains("row 2 has more cells");
+    it.write("routes.csv", "text,agent\n\"My invoice,billing\nA crash,technical\n\"Hi\",none\n");
+    it.handover(&["check", "team.toml"]).exits(2).complains("row 2 has a double quote");
+    it.write("routes.csv", ROUTES);
+    it.handover(&["check", "team.toml"]).exits(0).complains("no examples for `desk`");
+    it.handover(&["eval", "team.toml", "routes.csv", "--router-only"]).exits(1).complains("no router that can route");
 }
 
 #[test]
@@ -130,6 +135,7 @@ fn what_it_cannot_judge_is_left_to_the_model() {
     assert_eq!(first_model(&it, "The app shows an error when I open a report", &[]), "technical");
     let two_topics = [
         "I can't log in and my payment failed",
+        "I was charged twice for March. App crashes.",
         "I was charged twice for March, and I want a refund of the second charge. Also the app crashes.",
     ];
     for message in two_topics.into_iter().chain(["What is the capital of Peru?", "???", &CLEAR.repeat(30)]) {

@@ -67,6 +67,7 @@ impl Transport {
     async fn exchange(
         &self,
         response: impl Future<Output = Result<Response, SendError>>,
+        asked_to_stream: bool,
         draft: &mut Draft,
         deltas: &Deltas<'_>,
     ) -> Result<(), Failure> {
@@ -80,12 +81,14 @@ impl Transport {
         })?;
         let (head, body) = response.into_parts();
         if !head.status.is_success() {
-            let body = http::read_body(body, MAX_ERROR_BYTES).await.unwrap_or_default();
+            let body = http::read_body(body, MAX_ERROR_BYTES).await;
+            let body = body.unwrap_or_else(|error| format!("(its words cannot be read: {error})").into());
             return Err(Failure::reported(Some(head.status.as_u16()), &head.headers, &String::from_utf8_lossy(&body)));
         }
         let mut reader = protocol.reader(*quirks);
-        // Servers do not always answer in the form that was asked for.
-        if head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+        // Servers do not always answer in the form that was asked for, and do not always say which it is.
+        let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        if kind.contains("event-stream") || asked_to_stream && !kind.contains("json") && !kind.contains("html") {
             return Box::pin(read_stream(body, &mut *reader, draft, deltas)).await;
         }
         let body = http::read_body(body, MAX_REPLY_BYTES).await.map_err(|error| broken(error, MAX_REPLY_BYTES))?;
@@ -128,14 +131,15 @@ impl Complete for Transport {
             let response = self.endpoints[usize::from(stream)].post(self.headers(request)?, protocol.encode(&outgoing));
 
             let mut draft = Draft::default();
-            let failure = match tokio::time::timeout(*timeout, self.exchange(response, &mut draft, deltas)).await {
-                Ok(Ok(())) => return Ok(self.reply(draft, &mut history)),
-                Ok(Err(failure)) => failure,
-                Err(_) => Failure::passing(
-                    format!("timed out after {timeout:?}"),
-                    "resume, or raise the provider's `timeout`",
-                ),
-            };
+            let failure =
+                match tokio::time::timeout(*timeout, self.exchange(response, stream, &mut draft, deltas)).await {
+                    Ok(Ok(())) => return Ok(self.reply(draft, &mut history)),
+                    Ok(Err(failure)) => failure,
+                    Err(_) => Failure::passing(
+                        format!("timed out after {timeout:?}"),
+                        "resume, or raise the provider's `timeout`",
+                    ),
+                };
             if failure.wants_alternating_roles() && !self.learned_to_alternate.swap(true, Relaxed) {
                 continue;
             }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use handover_core::{AgentSpec, Error, EventKind, Json, Mover, Name, Reply, Status, Text};
 use serde::Serialize;
 
-use super::{Example, Examples, progress_bar};
+use super::{Example, Examples, Router, progress_bar};
 use crate::{Agent, Call, Middleware, NextTool, Script, Team, ToolError, ToolOutput};
 
 /// Measures where a team's root sends messages. No tool runs, no specialist is called, and nothing is stored.
@@ -72,11 +73,15 @@ impl Evaluation {
     pub async fn run(self, cases: &Examples) -> Result<Vec<Judged>, Error> {
         let root = &self.team.0.source.agents[0];
         let cases = cases.spelt_as(&self.team.handoff_targets(&root.spec.id))?;
-        if self.router_only && root.router.is_none() {
-            let message = format!("the root `{}` has no router", root.spec.id);
-            return Err(Error::new(crate::Code::InvalidInput, message, "give it one, or evaluate its model too"));
+        let can_route = OptionFuture::from(root.router.as_ref().map(Router::prepare)).await;
+        if self.router_only && can_route != Some(true) {
+            let message = format!("the root `{}` has no router that can route", root.spec.id);
+            return Err(Error::new(
+                crate::Code::WrongState,
+                message,
+                "give it one or mend it, or evaluate its model too",
+            ));
         }
-        self.team.prepare().await;
         let (team, bar) = (self.stand_in()?, progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}"));
         let judge = async |(index, case): (usize, &Example)| {
             let judged = self.judge(&team, case).await;

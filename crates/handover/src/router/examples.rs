@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use handover_core::{Code, Error, EventKind, Mover, Name, Status, Text};
+use regex::Regex;
 
 use super::scope;
 use crate::Store;
@@ -150,20 +151,32 @@ fn parse(text: &str) -> Result<Vec<Example>, Error> {
             let column = |name| header.iter().position(|cell| cell.eq_ignore_ascii_case(name));
             Some((column("text")?, column("agent")?, header.len()))
         })?;
-        Some((columns, records))
+        Some((columns, records, delimiter))
     };
-    let Some(((text_at, agent_at, width), records)) = b",;\t|".iter().copied().find_map(read_with) else {
+    let Some(((text_at, agent_at, width), records, delimiter)) = b",;\t|".iter().copied().find_map(read_with) else {
         return Err(invalid(
             "it has no header with the columns `text` and `agent`".into(),
             "begin it with the line: text,agent",
         ));
     };
+    // The reader lets a stray quote swallow the rows after it, so a row that spans lines must be quoted properly.
+    let separator = format!(r"\x{delimiter:02x}");
+    let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"\n{separator}][^\n{separator}]*)?)"#);
+    let well_quoted = std::cell::LazyCell::new(|| {
+        Regex::new(&format!(r"\A\n*{cell}(?:{separator}{cell})*(?:\n|\z)")).expect("the pattern is valid")
+    });
     let mut examples = Vec::new();
     for record in records.filter(|record| record.iter().any(|cell| !cell.is_empty())) {
         // A record's position is where the last one ended, before any empty lines.
-        let row = record.position().map_or(0, |at| {
-            at.line() + text.bytes().skip(at.byte() as usize).take_while(|it| *it == b'\n').count() as u64
-        });
+        let (line, rest) =
+            record.position().map_or((0, ""), |at| (at.line(), text.get(at.byte() as usize..).unwrap_or_default()));
+        let row = line + rest.bytes().take_while(|byte| *byte == b'\n').count() as u64;
+        if record.as_slice().contains('\n') && !well_quoted.is_match(rest) {
+            return Err(invalid(
+                format!("row {row} has a double quote that is not closed"),
+                "close it, and double any quote within a text",
+            ));
+        }
         let [message, agent] = [text_at, agent_at].map(|column| record.get(column).unwrap_or_default());
         if record.iter().skip(width).any(|cell| !cell.is_empty()) {
             return Err(invalid(

@@ -57,19 +57,21 @@ impl Learned {
     }
 
     pub fn choose(&self, text: &str) -> Option<(Name, f64)> {
-        let guess = self.classifier.guess(&self.encoder.embed(&[text]).pop()??);
+        // Most of the time goes into reading the weights, so the text and its parts share one pass.
+        let texts = [vec![text], scope::parts(text).unwrap_or_default()].concat();
+        let mut embeddings = self.encoder.reads(text).then(|| self.encoder.embed(&texts))?.into_iter().flatten();
+        let guess = self.classifier.guess(&embeddings.next()?);
         if guess.score < self.threshold || !guess.is_in_scope || !scope::is_in_words(text) {
             return None;
         }
         let calibration = self.classifier.calibration();
-        let is_another_topic = |part: &Vec<f32>| {
-            let other = self.classifier.guess(part);
+        let is_another_topic = |part: Vec<f32>| {
+            let other = self.classifier.guess(&part);
             other.agent != guess.agent
                 && other.is_in_scope
                 && calibration.precision_at(other.score) >= SECOND_TOPIC_PRECISION
         };
-        let has_two_topics =
-            scope::parts(text).is_some_and(|parts| self.encoder.embed(&parts).iter().flatten().any(is_another_topic));
+        let has_two_topics = embeddings.any(is_another_topic);
         let confidence = (f64::from(calibration.precision_at(guess.score)) * 1e3).round() / 1e3;
         (!has_two_topics).then(|| (self.agents[guess.agent].clone(), confidence))
     }
@@ -100,10 +102,10 @@ fn too_few(settings: &Settings, why: &str) -> Error {
     );
     let allowed = 1.0 - precision;
     let hint = format!(
-        "add varied examples (at the very least {:.0} for agents and {:.0} of `none`, and more where agents' topics are close), \
+        "add varied examples (more than {:.0} for agents and {:.0} of `none`, and more where agents' topics are close), \
          or lower `precision`; `handover threads examples` exports the model's past routing",
-        4.0 / allowed,
-        (0.7 / allowed).max(20.0),
+        3.0 / allowed,
+        (0.6 / allowed).max(20.0),
     );
     Error::new(Code::InvalidTeam, message, hint)
 }

@@ -9,7 +9,7 @@ mod scope;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use handover_core::{Code, Error, Name, Problem, Route};
+use handover_core::{AgentSpec, Code, Error, Name, Problem, Route};
 
 pub use self::evaluation::{Evaluation, Judged};
 pub use self::examples::{Example, Examples};
@@ -110,6 +110,21 @@ impl Router {
         }
         let learned = self.learned.clone();
         tokio::task::spawn_blocking(move || learned.get()?.as_ref()?.choose(&route.text)).await.ok()?
+    }
+
+    /// A router cannot tell a message for an agent that it has never heard of from one for the nearest that it has.
+    pub(crate) fn warnings(&self, agent: &AgentSpec) -> Vec<Problem> {
+        let rows = self.settings.examples.rows();
+        let unknown =
+            agent.edges.iter().map(|edge| &edge.to).filter(|to| rows.iter().all(|row| row.agent.as_ref() != Some(to)));
+        let warn = |to| {
+            let message = format!(
+                "the router of `{}` has no examples for `{to}`, so it may send those messages elsewhere",
+                agent.id
+            );
+            Problem::new(&agent.id, "router", message, "add some")
+        };
+        unknown.map(warn).collect()
     }
 
     /// Spells each example's agent as the team does, and reports what cannot work.

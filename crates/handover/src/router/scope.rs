@@ -8,8 +8,9 @@ const OPENERS: [&str; 12] =
     ["and", "but", "or", "also", "then", "so", "yes", "no", "ok", "okay", "what about", "how about"];
 const POINTERS: [&str; 12] =
     ["it", "that", "this", "those", "these", "them", "they", "one", "same", "too", "instead", "again"];
-const JOINERS: [&str; 5] = ["and", "also", "but", "plus", "then"];
-const FEWEST_WORDS_OF_A_TOPIC: usize = 3;
+const JOINERS: [&str; 10] = ["and", "also", "but", "plus", "then", "well", "&", "-", "–", "—"];
+/// A sentence of two words can be a topic ("Refund me."), but a clause so short seldom is.
+const FEWEST_WORDS_OF_A_CLAUSE: usize = 3;
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '\'' && c != '’').filter(|word| !word.is_empty())
@@ -44,7 +45,9 @@ pub(super) fn parts(text: &str) -> Option<Vec<&str>> {
         }
     }
     parts.push(&text[start..]);
-    parts.retain(|part| words(part).count() >= FEWEST_WORDS_OF_A_TOPIC);
+    parts.retain(|part| {
+        words(part).count() + usize::from(part.trim_end().ends_with(['.', '?', '!'])) >= FEWEST_WORDS_OF_A_CLAUSE
+    });
     (parts.len() > 1).then(|| parts.into_iter().map(str::trim).collect())
 }
 
@@ -68,6 +71,7 @@ mod tests {
             parts("The app is down. Also, refund my 49.00 USD").unwrap(),
             ["The app is down.", "refund my 49.00 USD"]
         );
+        assert_eq!(parts("Refund me. It is down & I am cross").unwrap(), ["Refund me.", "It is down", "I am cross"]);
         assert_eq!(parts("Hi, I need my terms and conditions"), None);
     }
 }

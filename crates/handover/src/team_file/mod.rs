@@ -56,7 +56,7 @@ impl TeamFile {
         };
         match built {
             Ok(team) if errors.is_empty() => {
-                warnings.extend(team.0.blueprint.warnings().into_iter().map(place));
+                warnings.extend(team.doubtful().map(place));
                 Ok(Self { team, warnings: locate(warnings) })
             }
             built => {
