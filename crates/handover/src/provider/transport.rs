@@ -67,7 +67,6 @@ impl Transport {
     async fn exchange(
         &self,
         response: impl Future<Output = Result<Response, SendError>>,
-        asked_to_stream: bool,
         draft: &mut Draft,
         deltas: &Deltas<'_>,
     ) -> Result<(), Failure> {
@@ -86,9 +85,9 @@ impl Transport {
             return Err(Failure::reported(Some(head.status.as_u16()), &head.headers, &String::from_utf8_lossy(&body)));
         }
         let mut reader = protocol.reader(*quirks);
-        // Servers do not always answer in the form that was asked for, and do not always say which it is.
+        // Servers do not always answer in the form that was asked for.
         let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-        if kind.contains("event-stream") || asked_to_stream && !kind.contains("json") && !kind.contains("html") {
+        if kind.contains("event-stream") {
             return Box::pin(read_stream(body, &mut *reader, draft, deltas)).await;
         }
         let body = http::read_body(body, MAX_REPLY_BYTES).await.map_err(|error| broken(error, MAX_REPLY_BYTES))?;
@@ -131,15 +130,14 @@ impl Complete for Transport {
             let response = self.endpoints[usize::from(stream)].post(self.headers(request)?, protocol.encode(&outgoing));
 
             let mut draft = Draft::default();
-            let failure =
-                match tokio::time::timeout(*timeout, self.exchange(response, stream, &mut draft, deltas)).await {
-                    Ok(Ok(())) => return Ok(self.reply(draft, &mut history)),
-                    Ok(Err(failure)) => failure,
-                    Err(_) => Failure::passing(
-                        format!("timed out after {timeout:?}"),
-                        "resume, or raise the provider's `timeout`",
-                    ),
-                };
+            let failure = match tokio::time::timeout(*timeout, self.exchange(response, &mut draft, deltas)).await {
+                Ok(Ok(())) => return Ok(self.reply(draft, &mut history)),
+                Ok(Err(failure)) => failure,
+                Err(_) => Failure::passing(
+                    format!("timed out after {timeout:?}"),
+                    "resume, or raise the provider's `timeout`",
+                ),
+            };
             if failure.wants_alternating_roles() && !self.learned_to_alternate.swap(true, Relaxed) {
                 continue;
             }
