@@ -31,7 +31,7 @@ fn online(it: &Sandbox, args: &[&str]) -> Finished {
 
 /// The agent whose model was called first, if any was.
 fn first_model(it: &Sandbox, message: &str, more: &[&str]) -> Value {
-    online(it, &[&["run", "team.toml", message, "--json"], more].concat()).json()["steps"][0]["agent"].take()
+    online(it, &[&["run", "team.toml", message, "--json"], more].concat()).json()["steps"][0]["agent"].clone()
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn what_it_cannot_judge_is_left_to_the_model() {
         assert_eq!(first_model(&it, message, &[]), "triage", "{message}");
     }
     assert_eq!(first_model(&it, CLEAR, &["--attach", "invoices.csv"]), "triage");
-    assert_eq!(first_model(&it, CLEAR, &["--max-handoffs", "0"]), "triage");
+    online(&it, &["run", "team.toml", CLEAR, "--max-handoffs", "0"]).complains("refused: max_handoffs");
     it.send("Hello").exits(0);
     assert_eq!(first_model(&it, "And the invoice?", &["--thread", "t"]), "triage");
     for edge in ["{ to = 'billing', when = 'pro' }", "{ to = 'billing', input = {} }"] {
