@@ -152,7 +152,7 @@ def main() -> None:
         folder = Path(name)
         # A cache of its own, so that learning is timed too.
         os.environ["HANDOVER_CACHE"] = name
-        Team(binary, folder, sample(train, 30, 0)).evaluate(validation[:1])
+        Team(binary, folder, sample(train, 100, 0)).evaluate(validation[:1])
         print(
             "| examples | precision | routed | CPU ms a decision | warm start ms | learning s |\n| --- |"
             + " ---: |" * 5
