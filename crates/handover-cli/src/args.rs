@@ -1,8 +1,13 @@
 //! The command line's grammar.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use handover_server::Server;
+
+use crate::store::StoreAddress;
 
 pub const DEFAULT_STORE: &str = ".handover/threads.db";
 const EXIT_STATUS: &str = "Exit status: 0 completed; 1 failed, or another error; 2 bad usage or team file; \
@@ -21,16 +26,16 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Options {
-    /// The SQLite file that holds the threads
+    /// Where the threads are: a SQLite file, or postgres://…
     #[arg(
         long,
         global = true,
         env = "HANDOVER_STORE",
         hide_env_values = true,
         default_value = DEFAULT_STORE,
-        value_name = "PATH"
+        value_name = "PATH|URL"
     )]
-    pub store: PathBuf,
+    pub store: StoreAddress,
     /// Put every agent on this model: provider/model, or script:FILE
     #[arg(long, global = true)]
     pub model: Option<String>,
@@ -86,6 +91,13 @@ pub enum Command {
     },
     /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
     Eval(EvalArgs),
+    /// Serve the HTTP API and the web page
+    Serve(ServeArgs),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Write a working team to start from
     Init {
         /// The folder to write it to
@@ -195,6 +207,24 @@ pub struct EvalArgs {
     /// The context of every case
     #[arg(long, default_value = "{}", value_name = "JSON")]
     pub context: String,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The team file
+    pub team: PathBuf,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1:8700", value_name = "ADDR")]
+    pub listen: String,
+    /// Let applications see the arguments and results of tools, and the reasons for transfers
+    #[arg(long)]
+    pub show_tools: bool,
+    /// The most runs at work or queued at once
+    #[arg(long, default_value = Server::DEFAULT_MAX_RUNS.to_string(), value_name = "N")]
+    pub max_runs: NonZeroUsize,
+    /// How long runs get to finish after SIGTERM; the rest are left to another replica
+    #[arg(long, default_value = "25s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub drain_timeout: Duration,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -6,13 +6,13 @@ use rustyline::error::ReadlineError;
 
 use crate::args::{ChatArgs, Options};
 use crate::output::{self, Exit};
-use crate::runs::{Speakers, watch};
+use crate::runs::{self, Speakers, watch};
 use crate::signals::Signals;
 
 const HELP: &str = "/to AGENT gives the thread to an agent, /resume retries a failed run, /quit or Ctrl-D leaves.";
 
 pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
-    let (team, store) = (options.team(&args.conversation.team)?.team, options.new_or_existing_store()?);
+    let (team, store) = (options.team(&args.conversation.team)?.team, options.new_or_existing_store().await?);
     let thread = team.thread(&store, &args.conversation.thread_id());
     let mut chat = Chat {
         thread,
@@ -44,7 +44,7 @@ pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
     if let Some(call) = chat.pending.first() {
         output::note(&format!("{} still waits for approval; come back with --thread {}", call.tool, chat.thread.id()));
     }
-    team.shutdown().await;
+    runs::wind_up(&team, &store).await;
     if chat.editor.is_none() {
         // A signal came while a line was being read, and that read would keep the runtime from ending, and the
         // terminal raw.

@@ -2,9 +2,11 @@
 
 use std::sync::Mutex;
 
-use handover::{CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Thread, Tracer};
+use handover::{
+    CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Store, Team, Thread, Tracer,
+};
 
-use crate::args::{ApproveArgs, Conversation, DEFAULT_STORE, Options, RunArgs, Target};
+use crate::args::{ApproveArgs, Conversation, Options, RunArgs, Target};
 use crate::input;
 use crate::output::{self, Exit};
 use crate::signals::Signals;
@@ -15,7 +17,8 @@ pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Error> {
     let mut message = handover::UserMessage::new(input::message(&message)?);
     message.attachments = attach.iter().map(|path| input::attachment(path)).collect::<Result<_, _>>()?;
 
-    let thread = team.thread(&options.new_or_existing_store()?, &conversation.thread_id());
+    let store = options.new_or_existing_store().await?;
+    let thread = team.thread(&store, &conversation.thread_id());
     let mut run = conversation.configure(thread.send(message))?;
     if let Some(agent) = to {
         run = run.to(&agent);
@@ -27,7 +30,7 @@ pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Error> {
         output::note(&format!("thread {}", thread.id()));
     }
     let result = watch(run, options, Speakers::Unnamed).await;
-    team.shutdown().await;
+    wind_up(&team, &store).await;
     Ok(conclude(&result?, &conversation.team, options))
 }
 
@@ -46,9 +49,17 @@ pub async fn go_on<Kind>(
     start: impl FnOnce(&Thread) -> Run<Kind>,
 ) -> Result<Exit, Error> {
     let team = options.team(&target.team)?.team;
-    let result = watch(start(&team.thread(&options.store()?, &target.thread)), options, Speakers::Unnamed).await;
-    team.shutdown().await;
+    let store = options.store().await?;
+    let result = watch(start(&team.thread(&store, &target.thread)), options, Speakers::Unnamed).await;
+    wind_up(&team, &store).await;
     Ok(conclude(&result?, &target.team, options))
+}
+
+/// Tells the team's `notify` URL of what now waits, and stops its servers.
+pub async fn wind_up(team: &Team, store: &Store) {
+    if let (Err(error), ()) = tokio::join!(team.send_notices(store), team.shutdown()) {
+        output::note(&format!("warning: {error}"));
+    }
 }
 
 impl Conversation {
@@ -136,8 +147,7 @@ impl Screen {
 }
 
 fn conclude(outcome: &Outcome, team: &std::path::Path, options: &Options) -> Exit {
-    let store =
-        if options.store == *DEFAULT_STORE { String::new() } else { format!(" --store {}", options.store.display()) };
+    let store = options.store.as_argument();
     let target = format!("{} --thread {}{store}", team.display(), outcome.thread.as_deref().unwrap_or_default());
     match outcome.status {
         _ if options.json => output::json(outcome),

@@ -12,26 +12,26 @@ use crate::output::{self, Exit};
 
 pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, Error> {
     match command {
-        ThreadsCommand::List { status } => list(&options.store()?.list(status).await?, options),
+        ThreadsCommand::List { status } => list(&options.store().await?.list(status).await?, options),
         ThreadsCommand::Show { id, agent } => {
-            let thread = options.store()?.snapshot(&id).await?;
+            let thread = options.store().await?.snapshot(&id).await?;
             match agent {
                 Some(agent) => show_view(&id, &thread, &agent, options)?,
                 None => show(&id, &thread, options),
             }
         }
         ThreadsCommand::Delete { id } => {
-            options.store()?.delete(&id).await?;
+            options.store().await?.delete(&id).await?;
             confirm(&id, "deleted", options);
         }
-        ThreadsCommand::Export { id } => options.store()?.log(&id).await?.iter().for_each(output::json),
+        ThreadsCommand::Export { id } => options.store().await?.log(&id).await?.iter().for_each(output::json),
         ThreadsCommand::Examples { agent } => {
-            examples(&Examples::from_store(&options.store()?, agent.as_deref()).await?, options)
+            examples(&Examples::from_store(&options.store().await?, agent.as_deref()).await?, options)
         }
         ThreadsCommand::Import { id, file } => {
             let log =
                 parse_import(&input::text(&file, MAX_IMPORT_BYTES)?).map_err(|error| error.within(file.display()))?;
-            options.new_or_existing_store()?.import(&id, &log).await?;
+            options.new_or_existing_store().await?.import(&id, &log).await?;
             confirm(&id, "imported", options);
         }
     }
@@ -46,26 +46,18 @@ pub async fn reply(
     options: &Options,
 ) -> Result<Exit, Error> {
     let (team, text) = (options.team(&target.team)?.team, input::message(text)?);
-    // A reply that was stored, under an error about `--to`, would be sent twice.
-    if let Some(agent) = to.as_ref().filter(|agent| !team.agents().contains(&agent.as_str())) {
-        let hint = format!("use one of {}", team.agents().join(", "));
-        return Err(Error::new(Code::UnknownAgent, format!("the team has no agent `{agent}`"), hint));
-    }
-    change(&options.store()?, target, options, async |store| {
-        let thread = team.thread(store, &target.thread);
-        thread.reply(text, Some(&who.name())).await?;
-        match to {
-            Some(agent) => thread.reassign(&agent).await,
-            None => Ok(()),
-        }
+    change(&options.store().await?, target, options, async |store| {
+        team.thread(store, &target.thread).reply_then(text, Some(&who.name()), to.as_deref()).await
     })
     .await
 }
 
 pub async fn reassign(target: &Target, agent: &str, options: &Options) -> Result<Exit, Error> {
     let team = options.team(&target.team)?.team;
-    change(&options.store()?, target, options, async |store| team.thread(store, &target.thread).reassign(agent).await)
-        .await
+    change(&options.store().await?, target, options, async |store| {
+        team.thread(store, &target.thread).reassign(agent).await
+    })
+    .await
 }
 
 /// Makes a change, and reports where the thread stands after it.
@@ -105,7 +97,7 @@ fn examples(examples: &Examples, options: &Options) {
         return output::json(&json!({"rows": rows.collect::<Value>()}));
     }
     output::text(&examples.to_csv());
-    output::note(&format!("{} examples from {}", examples.rows().len(), options.store.display()));
+    output::note(&format!("{} examples from {}", examples.rows().len(), options.store));
 }
 
 fn list(threads: &[ThreadInfo], options: &Options) {
@@ -113,7 +105,7 @@ fn list(threads: &[ThreadInfo], options: &Options) {
         return output::json(&json!({"threads": threads}));
     }
     if threads.is_empty() {
-        return output::note(&format!("no such threads in {}", options.store.display()));
+        return output::note(&format!("no such threads in {}", options.store));
     }
     let row = |thread: &ThreadInfo| {
         let status = match thread.summary.status {

@@ -24,7 +24,8 @@ impl Context {
         if json.as_str().len() > Self::MAX_BYTES {
             return Err(Error::too_large("the context", Self::MAX_BYTES));
         }
-        Ok(Self(json))
+        // Raw JSON gets here unread.
+        Json::parse(json.as_str()).map(Self).map_err(|error| invalid(format!("the context is not valid: {error}")))
     }
 
     /// Decodes it into a type of yours.

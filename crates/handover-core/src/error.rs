@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
 
 /// What went wrong, as a stable name for programs. In JSON it is in snake case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -33,6 +34,18 @@ pub enum Code {
     ApprovalExpired,
     /// The thread is not in a state that allows this.
     WrongState,
+    /// A step of a workflow stopped without an answer, such as to wait for approval.
+    Unfinished,
+    /// A thread's queue, or a server, has no room for more work just now.
+    Overloaded,
+    /// A request has no valid token.
+    Unauthorized,
+    /// A request's token does not allow it.
+    Forbidden,
+    /// A server has no such route.
+    NotFound,
+    /// A server is shutting down.
+    Unavailable,
     /// A provider's key is not set.
     MissingKey,
     /// A provider failed, or rejected the request.
@@ -68,10 +81,11 @@ impl fmt::Display for Code {
 }
 
 /// A failure, with a code for programs, and its cause and remedy for people.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 struct Details {
     code: Code,
     message: String,
@@ -125,7 +139,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_outcome(mut self, outcome: Outcome) -> Self {
+    /// Attaches the run that it is about.
+    #[must_use]
+    pub fn with_outcome(mut self, outcome: Outcome) -> Self {
         self.0.outcome = Some(Box::new(outcome));
         self
     }

@@ -1,15 +1,17 @@
 //! What observers are told. Every event but a text delta is derived from one record, so it can be replayed.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::text::is_default;
+use crate::thread::{Call, Run};
 use crate::{
     Block, Ending, Entry, Error, Finish, Json, Mover, Name, Output, Pending, Record, Status, Text, Thread, Timestamp,
     ToolCall, Usage,
 };
 
 /// Something that happened in a run.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
     /// What happened.
@@ -21,10 +23,34 @@ pub struct Event {
     pub agent: Name,
     /// When. A text delta has the time of its request.
     pub at: Timestamp,
+    /// The number of its record in the thread's log, from 1. A text delta has none, and nor has the end of an earlier
+    /// run when that is told again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<usize>,
+    /// The delegate's thread that it happened on, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<Child>,
+}
+
+/// A thread on which a delegate works.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Child {
+    /// The key of the call that began it.
+    pub id: Name,
+    /// That call's `id`, as in its `tool.start`.
+    pub call: Name,
+    /// The agent that made that call.
+    pub parent: Name,
+    /// The id of that agent's own child thread, if it is a delegate too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<Name>,
+    /// 1 for a delegate of the thread itself.
+    pub depth: usize,
 }
 
 /// The kinds of [`Event`]. In JSON the kind is under `type`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "an event's fields are described with the event")]
@@ -41,7 +67,7 @@ pub enum EventKind {
     /// A piece of text for the user.
     #[serde(rename = "text.delta")]
     TextDelta { text: String },
-    /// A model answered. `text` is the whole of its deltas.
+    /// A model answered. `text` is the whole of its deltas; a delegate's is empty, since it is not meant for the user.
     #[serde(rename = "model.response")]
     ModelResponse {
         model: Name,
@@ -73,6 +99,12 @@ pub enum EventKind {
     /// A transfer broke the rule that `code` names.
     #[serde(rename = "handoff.refused")]
     HandoffRefused { from: Name, to: Name, code: Name, reason: Text },
+    /// A delegate has its `task`.
+    #[serde(rename = "delegate.start")]
+    DelegateStart { task: Text },
+    /// A delegate stopped. Its report is the result of the call.
+    #[serde(rename = "delegate.finish")]
+    DelegateFinish { status: Status, path: Vec<Name>, turns: usize, usage: Usage },
     /// The context was too long, and the view is down to this many `messages`.
     #[serde(rename = "context.trimmed")]
     ContextTrimmed { messages: usize },
@@ -110,15 +142,23 @@ pub enum EventKind {
 impl Event {
     /// A piece of text for the user.
     pub fn delta(run: Name, agent: Name, at: Timestamp, text: String) -> Self {
-        Self { kind: EventKind::TextDelta { text }, run, agent, at }
+        Self::new(EventKind::TextDelta { text }, run, agent, at)
+    }
+
+    pub(crate) fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
+        Self { kind, run, agent, at, seq: None, child: None }
     }
 
     /// The event of the record that `thread` applied last, if it has one.
     pub fn of(record: &Record, thread: &Thread) -> Option<Self> {
+        Self::of_entry(&record.entry, record.at, thread).map(|event| Self { seq: Some(thread.len()), ..event })
+    }
+
+    fn of_entry(entry: &Entry, at: Timestamp, thread: &Thread) -> Option<Self> {
         let run = thread.run();
         let call = |index: &usize| run?.calls.get(*index);
         let mut agent = run.map(|run| run.agent());
-        let kind = match &record.entry {
+        let kind = match entry {
             Entry::RunStarted(start) => EventKind::RunStart {
                 message: start.message.text.clone(),
                 attachments: start.message.attachments.iter().map(|file| file.name.clone()).collect(),
@@ -136,6 +176,10 @@ impl Event {
             Entry::ToolStarted { call: index, .. } => {
                 let ToolCall { id, name, arguments, .. } = call(index)?.call.clone();
                 EventKind::ToolStart { id, tool: name, arguments }
+            }
+            Entry::Delegated { call: index, entry } => {
+                let Call { call, child, .. } = call(index)?;
+                return Some(Self::of_entry(entry, at, child.as_ref()?)?.seen_from(run?, call));
             }
             Entry::ToolEnded { call: index, ending, output, .. } => {
                 let ToolCall { id, name, .. } = call(index)?.call.clone();
@@ -183,12 +227,30 @@ impl Event {
             | Entry::Spent(_)
             | Entry::Renamed { .. } => return None,
         };
-        Some(Self {
-            kind,
-            run: run.map(|run| run.id.clone()).unwrap_or_default(),
-            agent: agent?.clone(),
-            at: record.at,
-        })
+        Some(Self::new(kind, run.map(|run| run.id.clone()).unwrap_or_default(), agent?.clone(), at))
+    }
+
+    /// A child's event as one of its parent's run. Only the outermost run starts and finishes, and speaks to the user.
+    fn seen_from(mut self, parent: &Run, call: &ToolCall) -> Self {
+        let id = std::mem::replace(&mut self.run, parent.id.clone());
+        match &mut self.child {
+            Some(child) => (_, child.depth) = (child.within.get_or_insert(id), child.depth + 1),
+            None => {
+                self.child =
+                    Some(Child { id, call: call.id.clone(), parent: parent.agent().clone(), within: None, depth: 1 })
+            }
+        }
+        if let EventKind::ModelResponse { text, .. } = &mut self.kind {
+            *text = Text::default();
+        }
+        self.kind = match self.kind {
+            EventKind::RunStart { message, .. } => EventKind::DelegateStart { task: message },
+            EventKind::RunFinish { status, path, turns, usage, .. } => {
+                EventKind::DelegateFinish { status, path, turns, usage }
+            }
+            kind => kind,
+        };
+        self
     }
 }
 

@@ -12,6 +12,7 @@ mod machine;
 mod message;
 mod note;
 mod outcome;
+mod redact;
 mod reply;
 mod strict;
 mod team;
@@ -20,25 +21,26 @@ mod thread;
 
 pub use context::Context;
 pub use error::{Code, Error};
-pub use event::{Event, EventKind};
+pub use event::{Child, Event, EventKind};
 pub use filter::{Filter, History};
 pub use log::{
     Block, Decision, Ending, Entry, FORMAT_VERSION, Lapse, Move, Mover, Record, Rejection, RunOptions, RunStart, Stage,
     Timestamp, ToolChoice,
 };
 pub use machine::{
-    Check, Command, Contention, Effect, Input, Invocation, Machine, ModelCall, NewRun, Route, Subject, ToolEnd, Verdict,
+    Check, Command, Contention, Delegation, Effect, Input, Invocation, MAX_DELEGATION_DEPTH, Machine, ModelCall,
+    NewRun, Route, Subject, ToolEnd, Verdict, WhenBusy,
 };
 pub use message::{AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage};
 pub use note::defuse;
 pub use outcome::{Outcome, Output, Pending, Spend, Status, Step};
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
-    AfterAnswer, AgentSpec, Blueprint, Edge, Instructions, MixedCalls, OnToolError, Problem, Schema, Settings,
-    ToolGuard, ToolSpec, first_sentence, is_portable_tool_name,
+    AfterAnswer, AgentSpec, Blueprint, DelegateSpec, Edge, Instructions, MixedCalls, OnToolError, Problem, Schema,
+    Settings, ToolGuard, ToolSpec, first_sentence, is_portable_tool_name,
 };
 pub use text::{Json, Name, Text};
-pub use thread::Thread;
+pub use thread::{Exposure, Thread};
 
 /// A function of the run's context that the team's author supplies.
 pub type ContextFn<T> = std::sync::Arc<dyn Fn(&Context) -> Result<T, Error> + Send + Sync>;

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::is_default;
@@ -90,7 +91,7 @@ pub enum Entry {
     },
     /// A call waits for a decision, under an `id` that never repeats.
     ApprovalRequired { call: usize, id: Name, reason: Text },
-    /// A pending call was decided.
+    /// A pending call was decided: one of this thread's, or of a child's.
     ApprovalDecided { id: Name, decision: Decision },
     /// A tool is about to run.
     ToolStarted {
@@ -99,6 +100,8 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "is_default")]
         idempotent: bool,
     },
+    /// Something happened on the child thread of a call to a delegate.
+    Delegated { call: usize, entry: Box<Entry> },
     /// A call has its result, and its tool may have asked for a transfer.
     ToolEnded {
         call: usize,
@@ -137,6 +140,18 @@ pub enum Entry {
     HumanReplied { text: Text, by: Option<Name> },
     /// An alias mapped an agent's earlier id to its present one.
     Renamed { from: Name, to: Name },
+}
+
+impl Entry {
+    /// Whether it must survive a power cut before the run goes on. Other entries may be lost with the machine, since
+    /// at worst a model or an idempotent tool is then called again.
+    pub fn needs_sync(&self) -> bool {
+        match self {
+            Self::ToolStarted { idempotent, .. } => !idempotent,
+            Self::Delegated { entry, .. } => entry.needs_sync(),
+            _ => false,
+        }
+    }
 }
 
 /// The start of a run.
@@ -215,6 +230,8 @@ pub enum Ending {
     CutOff,
     /// The tool never started.
     NotRun,
+    /// The delegate began, and gave no report.
+    Unreported,
     /// The transfer is applied.
     Transferred,
     /// A rule, a guardrail or a person refused the transfer.
@@ -262,7 +279,7 @@ pub struct Move {
 }
 
 /// Who chose a transfer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Mover {
@@ -293,7 +310,7 @@ pub enum Rejection {
 }
 
 /// A guardrail's objection.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Block {
     /// The guardrail's name.
     pub guardrail: Name,
@@ -304,7 +321,7 @@ pub struct Block {
 }
 
 /// What a guardrail checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// The user's message.

@@ -1,6 +1,7 @@
 //! What a conversation is made of, in no provider's terms.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Code, Error, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Name, Text};
@@ -170,6 +171,19 @@ impl Attachment {
         Self { name: name.into(), media_type: media_type.into(), source: Source::Url(url.into()) }
     }
 
+    /// A file from Base64, a `data:` URL, or an HTTP one. A `data:` URL's own media type wins.
+    pub fn parse(name: &str, media_type: &str, source: &str) -> Result<Self, Error> {
+        if source.starts_with("http://") || source.starts_with("https://") {
+            return Ok(Self::url(media_type, source));
+        }
+        let inline = source.strip_prefix("data:").and_then(|it| it.split_once(";base64,"));
+        let (media_type, data) = inline.unwrap_or((media_type, source));
+        let bytes = BASE64_STANDARD.decode(data.trim()).map_err(|error| {
+            Error::new(Code::InvalidInput, format!("an attachment is not Base64: {error}"), "encode it, with padding")
+        })?;
+        Ok(Self::bytes(name, media_type, &bytes))
+    }
+
     /// Whether it is an image.
     pub fn is_image(&self) -> bool {
         self.media_type.starts_with("image/")
@@ -232,7 +246,7 @@ pub struct Reasoning {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
     /// Distinct within one reply. Later replies may use it again.
     pub id: Name,
@@ -260,7 +274,7 @@ impl ToolCall {
 }
 
 /// What came of a [`ToolCall`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolResult {
     /// The call's id.
     pub id: Name,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// Where a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// It is at work, or its process died. No outcome has this status.
@@ -40,7 +41,7 @@ impl fmt::Display for Status {
 }
 
 /// The result of the work done for one user message.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
@@ -55,14 +56,14 @@ pub struct Outcome {
     pub thread: Option<Name>,
     /// The run's id.
     pub run: Name,
-    /// All tokens, those of guardrails' models included.
+    /// All tokens, those of delegates and of guardrails' models included.
     pub usage: Usage,
     /// The same, by agent and model.
     pub usage_by: Vec<Spend>,
     /// What the models that have a price cost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    /// Each model call.
+    /// Each model call, but for those of delegates.
     pub steps: Vec<Step>,
     /// The calls that wait for approval.
     pub pending: Vec<Pending>,
@@ -135,7 +136,7 @@ impl Outcome {
 }
 
 /// A run's answer.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Output {
     /// What the agent said.
@@ -155,7 +156,7 @@ impl Output {
 }
 
 /// One model call and what came of it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// The agent that acted.
@@ -178,7 +179,7 @@ pub struct Step {
 }
 
 /// What one agent spent on one model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     /// The agent that acted.
     pub agent: Name,
@@ -194,7 +195,7 @@ pub struct Spend {
 }
 
 /// A call that waits for approval.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Pending {
     /// The id to decide it by. It never repeats.

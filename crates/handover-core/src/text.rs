@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -16,8 +17,9 @@ use crate::strict::{Strict, same_value};
 pub type Name = smol_str::SmolStr;
 
 /// Text that is cheap to clone, and is escaped for JSON once however often it is sent.
-#[derive(Clone, Default)]
-pub struct Text(Arc<Shared>);
+#[derive(Clone, Default, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct Text(#[schemars(with = "String")] Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -114,8 +116,9 @@ impl<'de> Deserialize<'de> for Text {
 }
 
 /// One JSON value, kept as it was written: on one line, with its key order and every digit of its numbers.
-#[derive(Clone)]
-pub struct Json(Arc<RawValue>);
+#[derive(Clone, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct Json(#[schemars(with = "Value")] Arc<RawValue>);
 
 impl Json {
     /// Reads JSON text. It refuses what readers would disagree on or choke on: a repeated key, half a surrogate pair,

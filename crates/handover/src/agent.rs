@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Guardrail, Handoff, IntoTool, Middleware, Model, ModelSettings, Tool, schema};
+use crate::{Delegate, Guardrail, Handoff, IntoTool, Middleware, Model, ModelSettings, Tool, schema};
 
 /// An agent: a prompt, a model, tools, and the handoffs that it may make. Nothing is checked until the team is built.
 #[derive(Clone, Default)]
@@ -126,6 +126,16 @@ impl Agent {
         self
     }
 
+    /// Adds a [`Delegate`], or one with the defaults: the agent with this id.
+    pub fn delegate(mut self, delegate: impl Into<Delegate>) -> Self {
+        let Delegate { spec, problem } = delegate.into();
+        if let Some(why) = problem {
+            self.bad_schema(&spec.to, &format!("the task for `{}`", spec.to), &why);
+        }
+        self.spec.delegates.push(spec);
+        self
+    }
+
     /// Has clear cases decided without its model, in the runs that start with it.
     #[cfg(feature = "router")]
     pub fn router(mut self, router: crate::Router) -> Self {
@@ -144,7 +154,8 @@ impl Agent {
     }
 
     /// On the root: every run ends with a `T`, whoever answers. Read it with [`Outcome::parse`](crate::Outcome::parse).
-    /// On another agent it applies only when that agent runs [alone](crate::Run::alone).
+    /// On another agent it is the shape of its report as a [`Delegate`], and of its answer when it runs
+    /// [alone](crate::Run::alone).
     pub fn output<T: JsonSchema + DeserializeOwned>(mut self) -> Self {
         self.spec.output = Some(schema::of_type::<T>().0);
         self

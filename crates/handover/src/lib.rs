@@ -39,18 +39,22 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `sqlite` (default) | `Store::sqlite` |
+//! | `postgres` | `Store::postgres` |
 //! | `mcp` | `McpServer` |
 //! | `profanity` | `Guardrail::profanity` |
 //! | `router` | `Router`, `Examples` and `Evaluation` |
 //! | `team-file` | `TeamFile` and `Script::from_file`, with `mcp`, `profanity` and `router` |
 
 mod agent;
+mod chart;
+mod delegate;
 mod driver;
 mod guardrail;
 mod handoff;
 mod http;
 mod middleware;
 mod model;
+mod notify;
 mod process;
 mod provider;
 #[cfg(feature = "router")]
@@ -66,23 +70,27 @@ mod text_file;
 mod thread;
 mod tool;
 mod trace;
+mod workflow;
 
 /// For implementing [`Complete`], [`Middleware`] and [`store::Backend`].
 pub use async_trait::async_trait;
 pub use handover_core::{
-    AfterAnswer, AssistantMessage, Attachment, Block, Code, Context, Error, Event, EventKind, Filter, Finish, History,
-    Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome,
-    Output, Pending, Record, Rejection, Reply, Source, Spend, Stage, Status, Step, Text, ToolCall, ToolChoice,
-    ToolResult, ToolSpec, Usage, UserMessage,
+    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Error, Event, EventKind, Exposure, Filter,
+    Finish, History, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name,
+    OnToolError, Outcome, Output, Pending, Record, Rejection, Reply, Source, Spend, Stage, Status, Step, Text,
+    ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
 };
 pub use tokio_util::sync::CancellationToken;
 
 pub use self::agent::Agent;
+pub use self::chart::{AgentInfo, Link};
+pub use self::delegate::Delegate;
 pub use self::guardrail::{Guardrail, Inspection, Personal, Verdict};
 pub use self::handoff::Handoff;
 pub use self::http::Headers;
 pub use self::middleware::{ContextWindow, Middleware, NextModel, NextRun, NextTool, RunInfo};
 pub use self::model::{Complete, Deltas, Model, ModelSettings, Request, Script};
+pub use self::notify::Notify;
 pub use self::process::Program;
 pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
 #[cfg(feature = "router")]
@@ -97,6 +105,7 @@ pub use self::thread::Thread;
 pub use self::tool::McpServer;
 pub use self::tool::{Call, IntoTool, IntoToolOutput, Tool, ToolError, ToolFn, ToolOutput, Transfer};
 pub use self::trace::{Tracer, printable};
+pub use self::workflow::{Role, Workflow};
 
 /// Milliseconds since the Unix epoch.
 fn now() -> handover_core::Timestamp {
@@ -116,4 +125,5 @@ pub fn new_id() -> Name {
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/delegation.md")]
 struct Manual;

@@ -12,7 +12,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 /// Variables of handover's own that may hold a credential.
-const OWN_SECRETS: [&str; 3] = ["HANDOVER_STORE", "HANDOVER_TOKEN", "HANDOVER_OPERATOR_TOKEN"];
+const OWN_SECRETS: [&str; 6] = [
+    "PGPASSWORD",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+    "HANDOVER_STORE",
+    "HANDOVER_TOKEN",
+    "HANDOVER_OPERATOR_TOKEN",
+];
 
 /// How long to wait for the rest of a program's output once it has exited.
 const LINGER: Duration = Duration::from_millis(250);

@@ -9,7 +9,7 @@ use std::task::{Context as TaskContext, Poll};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 use handover_core::{
-    Attachment, Command, Context, Error, Event, Message, Name, NewRun, Outcome, Text, ToolChoice, UserMessage,
+    Attachment, Command, Context, Error, Event, Message, Name, NewRun, Outcome, Text, ToolChoice, UserMessage, WhenBusy,
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -49,6 +49,12 @@ impl<Kind> Run<Kind> {
     /// Calls a function with each event. It should return quickly, since the run waits for it.
     pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.job.listeners.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Leaves `text.delta` out of its events, which spares the provider and this process the work of streaming.
+    pub fn without_deltas(mut self) -> Self {
+        self.job.listeners.ignore_deltas = true;
         self
     }
 
@@ -101,7 +107,7 @@ impl Run<Sending> {
         Self::new(team, place, Command::Send(Box::new(NewRun { id: crate::new_id(), message, ..NewRun::default() })))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut NewRun)) -> Self {
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut NewRun)) -> Self {
         if let Command::Send(new) = &mut self.job.command {
             change(new);
         }
@@ -127,6 +133,17 @@ impl Run<Sending> {
     /// Puts earlier messages before this one. Guardrails do not check them.
     pub fn history(self, messages: impl IntoIterator<Item = Message>) -> Self {
         self.with(|new| new.history.extend(messages))
+    }
+
+    /// As [`Run::history`], for messages from a client that you do not trust. Only what users and assistants said is
+    /// kept, as the input guardrails leave it, and only if the thread is new.
+    pub fn client_history(self, messages: impl IntoIterator<Item = Message>) -> Self {
+        self.with(|new| new.hearsay.extend(messages))
+    }
+
+    /// What to do if another run holds the thread. By default the message is refused.
+    pub fn when_busy(self, policy: WhenBusy) -> Self {
+        self.with(|new| new.when_busy = policy)
     }
 
     /// Transfers to this agent first, with no model call. No edge is needed.

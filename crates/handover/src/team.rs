@@ -1,15 +1,13 @@
 //! Building a team, and the ways into a run.
 
 use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover_core::{
-    Blueprint, Code, Error, Filter, MixedCalls, Name, OnToolError, Problem, Record, Settings, UserMessage,
-};
+use handover_core::{Blueprint, Code, Error, MixedCalls, Name, OnToolError, Problem, Record, Settings, UserMessage};
 
-use crate::{Agent, Guardrail, Model, Run, Sending, Store, Thread};
+use crate::{Agent, Guardrail, Model, Notify, Run, Sending, Store, Thread, Workflow};
 
 /// A root agent and the agents that it can hand off to. It is immutable, cheap to clone, and shared between tasks.
 #[derive(Clone)]
@@ -47,6 +45,11 @@ impl Team {
         Thread::new(self.clone(), store.clone(), id)
     }
 
+    /// A workflow in a store. Under the same id it skips the steps that have finished before.
+    pub fn workflow(&self, store: &Store, id: &str) -> Workflow {
+        Workflow::new(self.clone(), store.clone(), id)
+    }
+
     /// Goes on from the [`log`](crate::Outcome::log) of a run that had no store, such as a suspended one. Nothing
     /// stops two copies of a log from both going on, so it is for you to do that only once.
     pub fn carry(&self, log: &[Record]) -> Result<Thread, Error> {
@@ -58,7 +61,7 @@ impl Team {
         self.0.blueprint.agents().map(|agent| agent.id.as_str()).collect()
     }
 
-    /// The names of an agent's tools and transfers. Those of MCP servers are known only once they run.
+    /// The names of an agent's tools, delegates and transfers. Those of MCP servers are known only once they run.
     pub fn tool_names(&self, agent: &str) -> Vec<&str> {
         self.0.blueprint.tools(agent).map(|tool| tool.name.as_str()).collect()
     }
@@ -82,29 +85,6 @@ impl Team {
             self.0.source.agents.iter().flat_map(|agent| agent.router.iter().flat_map(|it| it.warnings(&agent.spec))),
         );
         found
-    }
-
-    /// Its graph, as a Mermaid flowchart.
-    pub fn mermaid(&self) -> String {
-        // Ids such as `end` and `a--b` would be read as syntax, so they are only labels.
-        let nodes: HashMap<_, _> = self.agents().into_iter().zip(0..).collect();
-        let mut chart = String::from("flowchart LR\n");
-        for (node, agent) in self.0.blueprint.agents().enumerate() {
-            let (open, close) = if agent.human { ("([", "])") } else { ("[", "]") };
-            let _ = writeln!(chart, "    a{node}{open}\"{}\"{close}", agent.id);
-        }
-        for (node, edge) in
-            self.0.blueprint.agents().enumerate().flat_map(|(n, it)| it.edges.iter().map(move |e| (n, e)))
-        {
-            let view = (!matches!(edge.filter, Filter::All)).then(|| format!("{:?}", edge.filter));
-            let marks =
-                [(edge.approval, "approval"), (edge.condition.is_some(), "conditional"), (edge.hand_back, "hand back")];
-            let marks: Vec<_> =
-                marks.iter().filter(|(is_set, _)| *is_set).map(|(_, it)| *it).chain(view.as_deref()).collect();
-            let label = if marks.is_empty() { String::new() } else { format!("|{}|", marks.join(", ")) };
-            let _ = writeln!(chart, "    a{node} -->{label} a{}", nodes[edge.to.as_str()]);
-        }
-        chart
     }
 
     /// Has its routers load their model and learn now, which the first run would otherwise wait for.
@@ -136,6 +116,7 @@ pub struct TeamBuilder {
     pub(crate) model: Option<Model>,
     pub(crate) agents: Vec<Agent>,
     pub(crate) settings: Settings,
+    pub(crate) notify: Option<Notify>,
     /// Variables that hold keys although no agent uses them.
     pub(crate) secrets: Vec<String>,
 }
@@ -202,6 +183,13 @@ impl TeamBuilder {
     /// How long a call may wait for approval: 24 hours by default.
     pub fn approval_timeout(mut self, timeout: Duration) -> Self {
         self.settings.approval_timeout = timeout;
+        self
+    }
+
+    /// Has a URL told whenever a stored thread needs an approval or a person.
+    pub fn notify(mut self, notify: Notify) -> Self {
+        self.secrets.extend(notify.variables());
+        self.notify = Some(notify);
         self
     }
 

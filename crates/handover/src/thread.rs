@@ -48,6 +48,12 @@ impl Thread {
         self.command(Command::Resume)
     }
 
+    /// Finishes a run whose process died. Unlike [`Thread::resume`] it neither waits for a lease nor tries a failed
+    /// run again, so it is safe to call on any thread at any time.
+    pub fn recover(&self) -> Run {
+        self.command(Command::Recover)
+    }
+
     /// Approves the pending calls, and goes on once none is left.
     pub fn approve(&self) -> Run<Deciding> {
         self.decide(true)
@@ -61,18 +67,30 @@ impl Thread {
     /// Stops the current run, in whichever process, or denies what is pending. If there is nothing to stop, it gives
     /// the last run's outcome.
     pub fn cancel(&self) -> Run {
-        self.command(Command::Cancel)
+        self.command(Command::Cancel { run: None })
     }
 
     /// Answers the user as the person who holds the thread. `by` is recorded with it.
     pub async fn reply(&self, text: impl Into<Text>, by: Option<&str>) -> Result<(), Error> {
-        self.command::<()>(Command::Reply { text: text.into(), by: by.map(Name::from) }).apply().await
+        self.reply_then(text, by, None).await
+    }
+
+    /// As [`Thread::reply`], and then gives the thread to `agent`, if there is one. It does both or neither.
+    pub async fn reply_then(&self, text: impl Into<Text>, by: Option<&str>, agent: Option<&str>) -> Result<(), Error> {
+        let (text, by, then) = (text.into(), by.map(Name::from), agent.map(Name::from));
+        self.command::<()>(Command::Reply { text, by, then }).apply().await
     }
 
     /// Makes an agent the active one: to take a thread over, give it back, or rescue one whose agent is gone. Any
     /// pending calls are denied.
     pub async fn reassign(&self, agent: &str) -> Result<(), Error> {
         self.command::<()>(Command::Reassign(agent.into())).apply().await
+    }
+
+    /// Begins it with the [`log`](crate::Outcome::log) of a run that had no store, such as one that now needs a person.
+    pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
+        let notice = self.team.notice(self.id(), &handover_core::Thread::fold(log)?, log);
+        self.place.store.create(self.id(), log, notice).await
     }
 
     /// Its whole log.

@@ -24,6 +24,16 @@ enum Tone {
     Handoff = 36,
 }
 
+impl Tone {
+    fn of(status: Status) -> Self {
+        match status {
+            Status::Completed => Self::Good,
+            Status::Suspended | Status::WithHuman => Self::Waiting,
+            _ => Self::Bad,
+        }
+    }
+}
+
 impl Tracer {
     /// Writes to standard error, in colour if that is a terminal and `NO_COLOR` is not set.
     pub fn stderr() -> Self {
@@ -39,7 +49,8 @@ impl Tracer {
     /// Writes an event's line, if it has one.
     pub fn show(&self, event: &Event) {
         let Some((tone, line)) = describe(event) else { return };
-        let line = printable(&line).replace('\n', " ");
+        let indent = "  │ ".repeat(event.child.as_ref().map_or(0, |child| child.depth));
+        let line = indent + &printable(&line).replace('\n', " ");
         let line = if self.colour { format!("\x1b[{}m{line}\x1b[0m\n", tone as u8) } else { line + "\n" };
         // A closed pipe is no reason to stop a run.
         let _ = self.out.lock().write_all(line.as_bytes());
@@ -82,6 +93,10 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
         EventKind::HandoffRefused { from, to, code, .. } => {
             (Tone::Bad, format!("handoff {from} ⇒ {to} refused: {code}"))
         }
+        EventKind::DelegateStart { task } => (Tone::Handoff, format!("{agent} has a task{}", because(task))),
+        EventKind::DelegateFinish { status, path, turns, .. } => {
+            (Tone::of(*status), format!("{status} · {} · {}", count(*turns, "turn"), path.join(" → ")))
+        }
         EventKind::ContextTrimmed { messages } => (
             Tone::Waiting,
             format!("{agent}: the context was too long; trying again with the last {}", count(*messages, "message")),
@@ -104,11 +119,6 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
         }
         EventKind::ThreadReassigned { from, to } => (Tone::Handoff, format!("reassigned {from} ⇒ {to}")),
         EventKind::RunFinish { status, path, turns, usage, elapsed_ms, cost, .. } => {
-            let tone = match status {
-                Status::Completed => Tone::Good,
-                Status::Suspended | Status::WithHuman => Tone::Waiting,
-                _ => Tone::Bad,
-            };
             let tokens = format!(
                 "{} tokens ({} in, {} out)",
                 usage.input.saturating_add(usage.output),
@@ -121,7 +131,10 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             } else {
                 format!("{:.1} s", *elapsed_ms as f64 / 1e3)
             };
-            (tone, format!("{status} · {} · {tokens}{cost} · {time} · {}", count(*turns, "turn"), path.join(" → ")))
+            (
+                Tone::of(*status),
+                format!("{status} · {} · {tokens}{cost} · {time} · {}", count(*turns, "turn"), path.join(" → ")),
+            )
         }
         _ => return None,
     })

@@ -2,13 +2,17 @@
 //! them.
 #![cfg(unix)]
 
+mod clients;
 mod commands;
 mod crashes;
 mod docs;
 mod mcp;
+mod postgres;
 mod real_model;
+mod replicas;
 mod router;
 mod sandbox;
+mod serve;
 mod team_files;
 // Elsewhere the roots to trust cannot be given in a variable.
 #[cfg(target_os = "linux")]

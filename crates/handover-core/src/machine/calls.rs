@@ -1,5 +1,7 @@
 //! The path of every call: validation, the loop rules, guardrails, approval, and only then the tool.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Awaiting, Effect, Invocation, Machine, Progress, ToolEnd};
@@ -59,14 +61,15 @@ impl<'t> Machine<'t> {
         for index in self.open_calls() {
             if let Some(start) = &self.call(index).start {
                 // It was running when its process died.
-                if !start.idempotent || self.spec_of(index).is_none_or(|tool| !tool.idempotent) {
+                let is_repeatable = start.idempotent && self.spec_of(index).is_some_and(|tool| tool.idempotent);
+                if !is_repeatable && self.call(index).child.is_none() {
                     self.cut_off(index, "its process stopped")?;
                     continue;
                 }
             } else if is_mixed && self.team.settings().mixed_calls == MixedCalls::Refuse {
                 let why = "A transfer must be the only call in a reply, so none ran. Make the other calls first.";
                 let ending = if self.edge_of(index).is_some() { Ending::Void } else { Ending::NotRun };
-                self.end_call(index, ending, note::failure("mixed_calls", why))?;
+                self.fail_call(index, ending, "mixed_calls", why)?;
                 continue;
             }
             if !self.validate(index)? {
@@ -89,12 +92,12 @@ impl<'t> Machine<'t> {
     /// Whether the call names a tool on offer, with arguments that it accepts. If not, the call is ended.
     fn validate(&mut self, index: usize) -> Result<bool, Error> {
         let (run, call, edge) = (self.run(), &self.call(index).call, self.edge_of(index));
-        let on_offer = edge.map_or(Ok(true), |edge| edge.is_open(&self.thread.context))?;
+        let on_offer = edge.map_or(Ok(true), |edge| self.is_on_offer(edge))?;
         let (code, why) = match (self.spec_of(index).filter(|_| on_offer), &call.malformed) {
             (None, _) => {
                 let tools = listed(self.offered_tools(self.acting()?)?.iter().map(|tool| &tool.name));
                 let why = format!("You have no tool named `{}`. Your tools: {tools}.", call.name);
-                self.end_call(index, Ending::Void, note::failure("unknown_tool", &why))?;
+                self.fail_call(index, Ending::Void, "unknown_tool", &why)?;
                 return Ok(false);
             }
             _ if run.options.tool_choice == ToolChoice::None && run.steps.len() == 1 => {
@@ -110,7 +113,7 @@ impl<'t> Machine<'t> {
             },
         };
         let ending = if edge.is_some() { Ending::Void } else { Ending::NotRun };
-        self.end_call(index, ending, note::failure(code, &why)).map(|()| false)
+        self.fail_call(index, ending, code, &why).map(|()| false)
     }
 
     /// Asks for the approvals that are needed, ends the calls that were denied, and says whether any is undecided.
@@ -130,7 +133,7 @@ impl<'t> Machine<'t> {
                 _ => {}
             }
         }
-        Ok(self.run().calls.iter().any(|call| call.undecided().is_some()))
+        Ok(!self.run().undecided().is_empty())
     }
 
     fn reason_to_ask(&self, index: usize) -> Option<Text> {
@@ -148,19 +151,20 @@ impl<'t> Machine<'t> {
 
     pub(super) fn start_tools(&mut self, calls: Vec<usize>) -> Progress {
         let agent = self.acting()?.index;
-        let mut invocations = Vec::with_capacity(calls.len());
+        let (mut invocations, mut budget) = (Vec::with_capacity(calls.len()), None);
         for &index in &calls {
             let Call { call, start, .. } = self.call(index);
             let earlier_key = start.as_ref().map(|start| &start.key).or_else(|| self.thread.doubts.key_for(call));
             let key = earlier_key.cloned().unwrap_or_else(|| self.fresh_key(index));
             let idempotent = self.spec_of(index).is_some_and(|tool| tool.idempotent);
             let transfer_result = self.edge_of(index).map(transferred);
+            let delegation = self.delegation(index, &key, &mut budget)?;
             invocations.push(Invocation {
                 agent,
                 index,
                 call: call.clone(),
                 key: key.clone(),
-                idempotent,
+                delegation,
                 transfer_result,
             });
             self.record(Entry::ToolStarted { call: index, key, idempotent })?;
@@ -173,6 +177,16 @@ impl<'t> Machine<'t> {
             return Err(Error::new(Code::WrongState, "a tool ended that was not running", "report this as a bug"));
         }
         running.retain(|index| *index != call);
+        let end = match (end, self.call(call).child_run()) {
+            // The call stays open, and its delegate goes on once all is decided.
+            (_, Some(child)) if child.status == Status::Suspended => return self.wait_for_tools(running),
+            (ToolEnd::Failed(why) | ToolEnd::Lost(why), _) if self.delegate_of(call).is_some() => {
+                self.fail_call(call, Ending::Unreported, "delegate_failed", &why)?;
+                return self.wait_for_tools(running);
+            }
+            (end, _) => end,
+        };
+        self.close_child(call, "its result was replaced")?;
         let idempotent = self.call(call).start.as_ref().is_some_and(|start| start.idempotent);
         let (ending, output, transfer) = match (end, self.edge_of(call)) {
             (ToolEnd::Done(..), Some(edge)) => (Ending::Transferred, transferred(edge), None),
@@ -188,6 +202,10 @@ impl<'t> Machine<'t> {
             }
         };
         self.record(Entry::ToolEnded { call, ending, output, transfer })?;
+        self.wait_for_tools(running)
+    }
+
+    pub(super) fn wait_for_tools(&mut self, running: Vec<usize>) -> Progress {
         if running.is_empty() {
             Ok(None)
         } else {
@@ -206,19 +224,29 @@ impl<'t> Machine<'t> {
         Err(Error::new(Code::Tool, message, "resume to let the model read the error"))
     }
 
-    pub(super) fn end_call(&mut self, call: usize, ending: Ending, output: Json) -> Result<(), Error> {
+    pub(super) fn fail_call(&mut self, call: usize, ending: Ending, code: &str, why: &str) -> Result<(), Error> {
+        self.close_child(call, "its task was withdrawn")?;
+        let (ending, output) = match self.call(call).child_run() {
+            Some(child) if !child.deeds.is_empty() => {
+                let deeds = listed(BTreeSet::from_iter(&child.deeds));
+                let why = format!("{why} It had already called {deeds}, so do not have that done again.");
+                (Ending::Unreported, note::failure(code, &why))
+            }
+            Some(_) => (Ending::Unreported, note::failure(code, why)),
+            None => (ending, note::failure(code, why)),
+        };
         self.record(Entry::ToolEnded { call, ending, output, transfer: None })
     }
 
     /// Ends a call that a guardrail or a person would not let run.
     pub(super) fn reject(&mut self, index: usize, code: &str, why: &str) -> Result<(), Error> {
         let ending = if self.edge_of(index).is_some() { Ending::Refused } else { Ending::NotRun };
-        self.end_call(index, ending, note::failure(code, why))
+        self.fail_call(index, ending, code, why)
     }
 
     fn cut_off(&mut self, index: usize, why: &str) -> Result<(), Error> {
         let why = format!("The call was cut off because {why}. {MAY_HAVE_RUN}");
-        self.end_call(index, Ending::CutOff, note::failure("outcome_unknown", &why))
+        self.fail_call(index, Ending::CutOff, "outcome_unknown", &why)
     }
 
     pub(super) fn deny_pending(&mut self, why: &str) -> Result<(), Error> {
@@ -241,7 +269,7 @@ impl<'t> Machine<'t> {
                 self.reject(index, "denied", &format!("This call was denied, and {why}."))?;
             } else {
                 let ending = if self.edge_of(index).is_some() { Ending::Void } else { Ending::NotRun };
-                self.end_call(index, ending, note::failure("cancelled", &format!("No result, because {why}.")))?;
+                self.fail_call(index, ending, "cancelled", &format!("No result, because {why}."))?;
             }
         }
         Ok(())

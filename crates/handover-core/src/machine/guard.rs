@@ -7,13 +7,13 @@ use crate::{Block, Entry, Error, Finish, Json, Message, Name, Reply, Spend, Stag
 impl Machine<'_> {
     /// The root's, and then the agent's own.
     pub(super) fn input_guardrails(&self, agent: &Member) -> Vec<Name> {
-        let root = &self.team.root().spec.input_guardrails;
+        let root = &self.root.spec.input_guardrails;
         root.iter().chain(beyond(&agent.spec.input_guardrails, root)).cloned().collect()
     }
 
     /// The agent's own, and then the root's.
     pub(super) fn output_guardrails(&self, agent: &Member) -> Vec<Name> {
-        let root = &self.team.root().spec.output_guardrails;
+        let root = &self.root.spec.output_guardrails;
         beyond(&agent.spec.output_guardrails, root).chain(root).cloned().collect()
     }
 
@@ -41,7 +41,7 @@ impl Machine<'_> {
 
     pub(super) fn check_arrival(&mut self) -> Progress {
         let agent = self.acting()?;
-        let root = &self.team.root().spec.input_guardrails;
+        let root = &self.root.spec.input_guardrails;
         let guardrails: Vec<_> = beyond(&agent.spec.input_guardrails, root).cloned().collect();
         if guardrails.is_empty() {
             return self.proceed(Entry::Admitted { rewrite: None });
@@ -52,11 +52,9 @@ impl Machine<'_> {
 
     pub(super) fn on_arrival_verdict(&mut self, verdict: Verdict) -> Progress {
         self.record_spending(verdict.spent)?;
-        let mut message = self.question();
-        let block = verdict.texts.map(|texts| message.texts_mut().zip(texts).for_each(|(text, new)| *text = new));
-        match block.err().or_else(|| block_if_blank(&message)) {
-            Some(block) => self.proceed(Entry::Blocked(block)),
-            None => self.proceed(Entry::Admitted { rewrite: Some(message).filter(|it| *it != self.question()) }),
+        match as_checked(self.question(), verdict.texts) {
+            Err(block) => self.proceed(Entry::Blocked(block)),
+            Ok(message) => self.proceed(Entry::Admitted { rewrite: Some(message).filter(|it| *it != self.question()) }),
         }
     }
 
@@ -130,8 +128,12 @@ fn beyond<'a>(own: &'a [Name], root: &'a [Name]) -> impl Iterator<Item = &'a Nam
     own.iter().filter(|name| !root.contains(name))
 }
 
-/// A message that was rewritten into nothing cannot be sent to a model.
-pub(super) fn block_if_blank(message: &UserMessage) -> Option<Block> {
-    let reason = Text::from("the guardrails left nothing of the message");
-    message.is_blank().then(|| Block { guardrail: "input".into(), stage: Stage::Input, reason })
+/// A message as its guardrails left it. One that was rewritten into nothing cannot be sent to a model.
+pub(super) fn as_checked(mut message: UserMessage, texts: Result<Vec<Text>, Block>) -> Result<UserMessage, Block> {
+    message.texts_mut().zip(texts?).for_each(|(text, checked)| *text = checked);
+    if message.is_blank() {
+        let reason = "the guardrails left nothing of the message".into();
+        return Err(Block { guardrail: "input".into(), stage: Stage::Input, reason });
+    }
+    Ok(message)
 }

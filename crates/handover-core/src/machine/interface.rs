@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Block, Command, Error, Json, ModelError, Name, Reply, Schema, Spend, Stage, Text, ToolCall, ToolChoice, ToolSpec,
+    Block, Command, Delegation, Error, Json, ModelError, Name, Record, Reply, Schema, Spend, Stage, Text, ToolCall,
+    ToolChoice, ToolSpec,
 };
 
 /// What the driver is to do next.
@@ -26,18 +27,6 @@ pub enum Effect {
     Stop,
 }
 
-impl Effect {
-    /// Whether the records so far must survive a power cut before this is performed. Other records may be lost with
-    /// the machine, since at worst a model or an idempotent tool is then called again.
-    pub fn needs_sync(&self) -> bool {
-        match self {
-            Self::CallTools(calls) => calls.iter().any(|call| !call.idempotent),
-            Self::Stop => true,
-            Self::Check(_) | Self::Route(_) | Self::ListTools { .. } | Self::CallModel(_) => false,
-        }
-    }
-}
-
 /// What the driver tells the machine.
 #[derive(Debug)]
 pub enum Input {
@@ -53,6 +42,8 @@ pub enum Input {
     Reply(Result<Reply, ModelError>),
     /// How the call with this index ended.
     ToolEnded(usize, ToolEnd),
+    /// What the delegate of the call with this index wrote. It waits until that is stored.
+    Delegated(usize, Vec<Record>),
     /// The effect in flight was abandoned, and the run is to stop.
     Cancel,
 }
@@ -124,7 +115,7 @@ pub struct ModelCall {
     pub shown_through: Option<Vec<Name>>,
 }
 
-/// One tool or transfer to run.
+/// One tool, delegate or transfer to run.
 #[derive(Debug)]
 pub struct Invocation {
     /// The acting agent.
@@ -135,8 +126,8 @@ pub struct Invocation {
     pub call: ToolCall,
     /// The same for every try of this call, and for no other call.
     pub key: Name,
-    /// Whether it is safe to run again.
-    pub idempotent: bool,
+    /// For a delegate, its work.
+    pub delegation: Option<Box<Delegation>>,
     /// For a transfer, the result to give unless middleware objects.
     pub transfer_result: Option<Json>,
 }

@@ -5,27 +5,36 @@
 
 mod calls;
 mod command;
+mod delegation;
 mod guard;
 mod interface;
 mod routing;
+mod send;
 mod transfer;
 mod turn;
 
 use std::sync::Arc;
 
-pub use self::command::{Command, Contention, NewRun};
+pub use self::command::{Command, Contention};
+use self::delegation::Errand;
+pub use self::delegation::{Delegation, MAX_DELEGATION_DEPTH};
 pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict};
+pub use self::send::{NewRun, WhenBusy};
 pub(crate) use self::transfer::ALREADY_TRANSFERRING;
 use crate::team::Member;
 use crate::thread::{Phase, Run};
 use crate::{
-    AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Status, Text, Thread,
-    Timestamp, ToolSpec,
+    AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Spend, Status, Text,
+    Thread, Timestamp, ToolSpec,
 };
 
 /// Carries out one [`Command`] on a thread. Equal inputs at equal times give equal records and effects.
 pub struct Machine<'t> {
     team: &'t Blueprint,
+    /// The agent whose guardrails and output schema govern: the team's root, or on a child thread the delegate.
+    root: &'t Member,
+    /// What a child has from its parent.
+    errand: Option<Errand>,
     thread: Thread,
     now: Timestamp,
     unsaved: Vec<Record>,
@@ -36,6 +45,8 @@ pub struct Machine<'t> {
     replayed: Option<usize>,
     /// What has been worked out for the acting agent since it received the conversation.
     stretch: Stretch,
+    /// What guardrails spent before there was a run to book it to.
+    unbooked: Vec<Spend>,
 }
 
 #[derive(Default)]
@@ -49,6 +60,7 @@ struct Stretch {
 enum Awaiting {
     Command,
     InputVerdict(Box<NewRun>),
+    RepeatVerdict(Box<NewRun>),
     ArrivalVerdict,
     RemoteTools,
     Route,
@@ -67,6 +79,8 @@ impl<'t> Machine<'t> {
     pub fn new(team: &'t Blueprint, thread: Thread, observed: bool) -> Self {
         Self {
             team,
+            root: team.root(),
+            errand: None,
             thread,
             now: 0,
             unsaved: Vec::new(),
@@ -74,6 +88,7 @@ impl<'t> Machine<'t> {
             awaiting: Awaiting::Command,
             replayed: None,
             stretch: Stretch::default(),
+            unbooked: Vec::new(),
         }
     }
 
@@ -83,7 +98,9 @@ impl<'t> Machine<'t> {
         self.now = now;
         let mut progress = match (std::mem::replace(&mut self.awaiting, Awaiting::Nothing), input) {
             (Awaiting::Command, Input::Command(command)) => Ok(self.begin(command)?),
-            (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => Ok(self.start_run(*run, Some(verdict))?),
+            (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => Ok(self.on_input_verdict(run, verdict)?),
+            (Awaiting::RepeatVerdict(run), Input::Verdict(verdict)) => Ok(self.on_repeat_verdict(run, verdict)?),
+            (Awaiting::RepeatVerdict(_), Input::Cancel) => return Err(Command::busy()),
             (Awaiting::InputVerdict(run), Input::Cancel) => Ok(self.start_cancelled(*run)?),
             (Awaiting::ArrivalVerdict, Input::Verdict(verdict)) => self.on_arrival_verdict(verdict),
             // Failing would close calls that may have been approved. Left as if interrupted, the run can be resumed.
@@ -100,6 +117,9 @@ impl<'t> Machine<'t> {
             (Awaiting::OutputVerdict(reply), Input::Cancel) => self.withhold(*reply).and_then(|()| self.cancel()),
             (Awaiting::CallVerdict(call), Input::Verdict(verdict)) => self.on_call_verdict(call, verdict),
             (Awaiting::Tools(running), Input::ToolEnded(call, end)) => self.on_tool_end(running, call, end),
+            (Awaiting::Tools(running), Input::Delegated(call, records)) => {
+                self.adopt(call, records).and_then(|()| self.wait_for_tools(running))
+            }
             (Awaiting::Command | Awaiting::Nothing, Input::Cancel) => Ok(Some(Effect::Stop)),
             (_, Input::Cancel) => self.cancel(),
             _ => return Err(Error::new(Code::WrongState, "the input answers no effect", "report this as a bug")),
@@ -184,8 +204,9 @@ impl<'t> Machine<'t> {
 
     fn finish_run(&mut self, status: Status, output: Option<Json>) -> Progress {
         self.record(Entry::RunFinished { status, error: None, output })?;
-        let (agent, root) = (self.acting()?, self.team.root());
-        if status == Status::Completed && agent.spec.after_answer == AfterAnswer::Return && agent.index != root.index {
+        let (agent, root) = (self.acting()?, self.root);
+        let returns = agent.spec.after_answer == AfterAnswer::Return && self.errand.is_none();
+        if status == Status::Completed && returns && agent.index != root.index {
             self.move_to(root, Mover::Return, agent.edge_to(&root.spec.id), Text::default())?;
         }
         Ok(None)

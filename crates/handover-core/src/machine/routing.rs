@@ -30,7 +30,7 @@ impl Machine<'_> {
     pub(super) fn on_route(&mut self, choice: Option<(Name, f64)>) -> Progress {
         let Some((to, confidence)) = choice else { return Ok(None) };
         for (edge, tool) in self.acting()?.edges().filter(|(edge, _)| edge.to == to && edge.input.is_none()) {
-            if edge.is_open(&self.thread.context)? {
+            if self.is_on_offer(edge)? {
                 let call = ToolCall::new("router000", tool.name.clone(), "");
                 return self.proceed(Entry::Routed { call, by: Mover::Router, confidence: Some(confidence) });
             }

@@ -32,7 +32,7 @@ impl<'t> Machine<'t> {
         winner: Option<&Name>,
     ) -> Result<Option<Refusal>, Error> {
         let (run, sender) = (self.run(), self.acting()?);
-        let limits = [run.options.max_handoffs, sender.spec.max_handoffs, self.team.root().spec.max_handoffs];
+        let limits = [run.options.max_handoffs, sender.spec.max_handoffs, self.root.spec.max_handoffs];
         let limit = limits.into_iter().flatten().next().unwrap_or(self.team.settings().max_handoffs);
         let was_taken = run.path.windows(2).any(|hop| hop[0] == sender.spec.id && hop[1] == *to);
         let (rule, why) = if let Some(winner) = winner {
@@ -50,10 +50,9 @@ impl<'t> Machine<'t> {
     }
 
     pub(super) fn refuse(&mut self, call: usize, to: &Name, Refusal(rule, why): Refusal) -> Result<(), Error> {
-        let output = note::failure("handoff_refused", &why);
-        self.record(Entry::HandoffRefused { call, to: to.clone(), rule: rule.into(), why: why.into() })?;
+        self.record(Entry::HandoffRefused { call, to: to.clone(), rule: rule.into(), why: why.as_str().into() })?;
         // A tool that asked for the transfer keeps its own result.
-        if self.call(call).is_open() { self.end_call(call, Ending::Refused, output) } else { Ok(()) }
+        if self.call(call).is_open() { self.fail_call(call, Ending::Refused, "handoff_refused", &why) } else { Ok(()) }
     }
 
     /// Tells of the transfers that tools asked for and that a failing run will never make.
@@ -102,7 +101,7 @@ impl<'t> Machine<'t> {
     }
 
     pub(super) fn move_to(&mut self, to: &Member, by: Mover, edge: Option<&Edge>, reason: Text) -> Result<(), Error> {
-        let from = self.thread.active().unwrap_or(&self.team.root().spec.id).clone();
+        let from = self.thread.active().unwrap_or(&self.root.spec.id).clone();
         let Narrowed { sight: Sight { mut ranges, rewrites, .. }, messages, mut remarks } =
             self.narrow(to, by, edge.map(|edge| &edge.filter));
         // A filter can split a view at every exchange, and the log must not repeat all of that at every move.

@@ -6,7 +6,7 @@ use super::{Awaiting, Effect, Machine, ModelCall, Progress};
 use crate::team::Member;
 use crate::text::listed;
 use crate::{
-    Code, Entry, Error, Finish, Instructions, Json, Lapse, Message, ModelError, Mover, Rejection, Reply, Schema,
+    Code, Edge, Entry, Error, Finish, Instructions, Json, Lapse, Message, ModelError, Mover, Rejection, Reply, Schema,
     Status, Text, ToolCall, ToolChoice, ToolSpec, note,
 };
 
@@ -15,10 +15,11 @@ const MAX_CALLS: usize = 128;
 
 impl<'t> Machine<'t> {
     pub(super) fn ask_model(&mut self) -> Progress {
-        let (agent, run) = (self.acting()?, self.run());
-        if run.steps.len() >= run.options.max_turns.or(agent.spec.max_turns).unwrap_or(self.team.settings().max_turns) {
+        let agent = self.acting()?;
+        if !self.take_turn(agent) {
             return self.finish_run(Status::TurnLimit, None);
         }
+        let run = self.run();
         let shown = self.output_schema().is_none() && !self.must_route(agent);
         let call = ModelCall {
             agent: agent.index,
@@ -51,13 +52,20 @@ impl<'t> Machine<'t> {
     }
 
     pub(super) fn ordinary_tools(&self, agent: &'t Member) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        agent.spec.tools.iter().chain(self.stretch.remote_tools.iter().flatten())
+        let asks = agent.asks.iter().filter(|_| self.may_delegate());
+        agent.spec.tools.iter().chain(asks).chain(self.stretch.remote_tools.iter().flatten())
+    }
+
+    /// A person can take over a conversation, but not a delegate's task.
+    pub(super) fn is_on_offer(&self, edge: &Edge) -> Result<bool, Error> {
+        let is_barred = self.errand.is_some() && self.team.member(&edge.to)?.spec.human;
+        Ok(!is_barred && edge.is_open(&self.thread.context)?)
     }
 
     pub(super) fn offered_tools(&self, agent: &'t Member) -> Result<Vec<Arc<ToolSpec>>, Error> {
         let mut tools: Vec<_> = self.ordinary_tools(agent).cloned().collect();
         for (edge, tool) in agent.edges().filter(|_| !self.run().options.alone) {
-            tools.extend(edge.is_open(&self.thread.context)?.then(|| tool.clone()));
+            tools.extend(self.is_on_offer(edge)?.then(|| tool.clone()));
         }
         Ok(tools)
     }
@@ -66,9 +74,7 @@ impl<'t> Machine<'t> {
         let (agent, tools) = (self.acting()?, tools?);
         let mut names = std::collections::BTreeSet::new();
         let id = &agent.spec.id;
-        if let Some(twin) =
-            agent.spec.tools.iter().chain(&agent.transfers).chain(&tools).find(|t| !names.insert(&t.name))
-        {
+        if let Some(twin) = agent.tools().chain(&tools).find(|t| !names.insert(&t.name)) {
             let hint = "leave one out with the server's `allow` list, or rename the other";
             return Err(Error::new(Code::InvalidTeam, format!("`{id}` has two tools named `{}`", twin.name), hint));
         }
@@ -82,7 +88,7 @@ impl<'t> Machine<'t> {
 
     /// The root's schema governs the run, whoever answers.
     pub(super) fn output_schema(&self) -> Option<&'t Schema> {
-        let governor = if self.run().options.alone { self.acting().ok()? } else { self.team.root() };
+        let governor = if self.run().options.alone { self.acting().ok()? } else { self.root };
         governor.spec.output.as_ref()
     }
 
@@ -217,7 +223,7 @@ impl<'t> Machine<'t> {
         let Some((edge, tool)) = agent.edges().find(|(edge, _)| Some(&edge.to) == agent.spec.fallback.as_ref()) else {
             return Ok(None);
         };
-        Ok(edge.is_open(&self.thread.context)?.then(|| ToolCall::new("fallback0", tool.name.clone(), "")))
+        Ok(self.is_on_offer(edge)?.then(|| ToolCall::new("fallback0", tool.name.clone(), "")))
     }
 
     fn was_asked_again(&self, lapse: Lapse) -> bool {

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 pub use self::schema::Schema;
+pub(crate) use self::schema::read_plain_task;
 pub use self::validate::{Problem, is_portable_tool_name};
 use crate::text::listed;
 use crate::{Code, Context, ContextFn, Error, Filter, Name, Text};
@@ -126,6 +127,17 @@ pub struct Edge {
     pub approval: bool,
 }
 
+/// An agent that another may lend a task to.
+#[derive(Clone, Default)]
+#[expect(missing_docs, reason = "described on the builder, `handover::Delegate`")]
+pub struct DelegateSpec {
+    pub to: Name,
+    pub tool_name: Option<Name>,
+    pub description: Option<Text>,
+    pub task: Option<Schema>,
+    pub approval: bool,
+}
+
 /// A guardrail on an agent's calls.
 #[derive(Clone, Debug)]
 pub struct ToolGuard {
@@ -148,6 +160,7 @@ pub struct AgentSpec {
     /// It has further tools, which the driver must ask a server for.
     pub has_remote_tools: bool,
     pub edges: Vec<Edge>,
+    pub delegates: Vec<DelegateSpec>,
     pub has_router: bool,
     pub input_guardrails: Vec<Name>,
     pub output_guardrails: Vec<Name>,
@@ -168,6 +181,9 @@ pub(crate) struct Member {
     pub index: usize,
     /// The tool of each edge.
     pub transfers: Vec<Arc<ToolSpec>>,
+    /// The tool of each delegate.
+    pub asks: Vec<Arc<ToolSpec>>,
+    /// Handoffs lead to it from the root.
     pub reachable: bool,
 }
 
@@ -184,14 +200,14 @@ impl Blueprint {
     /// Checks a team whose root is the first agent, and reports every problem at once.
     pub fn new(settings: Settings, agents: Vec<AgentSpec>) -> Result<Self, Vec<Problem>> {
         let by_id: HashMap<_, _> = agents.iter().map(|agent| (agent.id.as_str(), agent)).collect();
-        let transfers = |agent: &AgentSpec| {
-            let tool = |edge: &Edge| Arc::new(edge.tool(&settings, by_id.get(edge.to.as_str()).copied()));
-            agent.edges.iter().map(tool).collect()
+        let tools = |agent: &AgentSpec| {
+            let transfer = |edge: &Edge| Arc::new(edge.tool(&settings, by_id.get(edge.to.as_str()).copied()));
+            let ask = |delegate: &DelegateSpec| Arc::new(delegate.tool(by_id.get(delegate.to.as_str()).copied()));
+            (agent.edges.iter().map(transfer).collect(), agent.delegates.iter().map(ask).collect())
         };
-        let transfers: Vec<Vec<_>> = agents.iter().map(transfers).collect();
-        let members = agents.into_iter().zip(transfers).enumerate();
-        let members: Vec<_> =
-            members.map(|(index, (spec, transfers))| Member { spec, index, transfers, reachable: false }).collect();
+        let tools: Vec<_> = agents.iter().map(tools).collect();
+        let member = |(index, (spec, (transfers, asks)))| Member { spec, index, transfers, asks, reachable: false };
+        let members: Vec<_> = agents.into_iter().zip(tools).enumerate().map(member).collect();
         let names = members.iter().flat_map(|member| member.names().map(|name| (name.clone(), member.index)));
         let mut team = Self { settings, by_name: names.collect(), members };
 
@@ -199,13 +215,20 @@ impl Blueprint {
         if !problems.is_empty() {
             return Err(problems);
         }
-        let mut frontier = vec![0];
+        let reached = team.reach(|agent| agent.edges.iter().map(|edge| &edge.to).collect());
+        team.members.iter_mut().zip(reached).for_each(|(member, reached)| member.reachable = reached);
+        Ok(team)
+    }
+
+    /// For each agent, whether such steps lead to it from the root.
+    fn reach(&self, next: impl Fn(&AgentSpec) -> Vec<&Name>) -> Vec<bool> {
+        let (mut reached, mut frontier) = (vec![false; self.members.len()], vec![0]);
         while let Some(index) = frontier.pop() {
-            if !std::mem::replace(&mut team.members[index].reachable, true) {
-                frontier.extend(team.members[index].spec.edges.iter().map(|edge| team.by_name[&edge.to]));
+            if !std::mem::replace(&mut reached[index], true) {
+                frontier.extend(next(&self.members[index].spec).into_iter().map(|to| self.by_name[to]));
             }
         }
-        Ok(team)
+        reached
     }
 
     /// The team's rules.
@@ -218,7 +241,7 @@ impl Blueprint {
         self.members.iter().map(|member| &member.spec)
     }
 
-    /// An agent's tools, and then its transfers.
+    /// An agent's tools, its delegates' and then its transfers.
     pub fn tools(&self, agent: &str) -> impl Iterator<Item = &ToolSpec> {
         self.find(agent).into_iter().flat_map(Member::tools).map(Arc::as_ref)
     }
@@ -249,8 +272,12 @@ impl Member {
         std::iter::once(&self.spec.id).chain(&self.spec.aliases)
     }
 
-    fn tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        self.spec.tools.iter().chain(&self.transfers)
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
+        self.spec.tools.iter().chain(&self.asks).chain(&self.transfers)
+    }
+
+    pub fn delegates(&self) -> impl Iterator<Item = (&DelegateSpec, &Arc<ToolSpec>)> {
+        self.spec.delegates.iter().zip(&self.asks)
     }
 
     pub fn edges(&self) -> impl Iterator<Item = (&Edge, &Arc<ToolSpec>)> {
@@ -280,9 +307,26 @@ impl Edge {
     }
 }
 
+impl DelegateSpec {
+    fn tool(&self, target: Option<&AgentSpec>) -> ToolSpec {
+        let description = self.description.clone().unwrap_or_else(|| {
+            let about = target.and_then(AgentSpec::summary).unwrap_or_default();
+            format!("Give {} a task, and get its report back. {about}", self.to).trim_end().into()
+        });
+        ToolSpec {
+            name: self.tool_name.clone().unwrap_or_else(|| format!("ask_{}", self.to).into()),
+            description,
+            parameters: self.task.clone().unwrap_or_else(Schema::plain_task),
+            // The child goes on from its own entries.
+            idempotent: true,
+            approval: self.approval,
+        }
+    }
+}
+
 impl AgentSpec {
     /// The description, or else the first sentence of fixed instructions.
-    fn summary(&self) -> Option<Text> {
+    pub fn summary(&self) -> Option<Text> {
         self.description.clone().or_else(|| match &self.instructions {
             Instructions::Fixed(text) => Some(first_sentence(text)?.into()),
             Instructions::Computed(_) => None,

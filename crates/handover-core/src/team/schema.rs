@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 
-use crate::Json;
+use crate::{Json, Text};
 
 type Validator = dyn Fn(&Json) -> Result<(), String> + Send + Sync;
 
@@ -40,6 +40,25 @@ impl Schema {
         });
         SCHEMA.clone()
     }
+
+    /// The arguments of a delegate that has no type for its task.
+    pub(crate) fn plain_task() -> Self {
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+            let task = json!({"type": "string", "description": "All that it needs: it does not see the conversation"});
+            let schema = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+            Schema::new(schema.into(), |arguments| read_plain_task(arguments).map(drop))
+        });
+        SCHEMA.clone()
+    }
+}
+
+pub(crate) fn read_plain_task(arguments: &Json) -> Result<Text, String> {
+    #[derive(serde::Deserialize)]
+    struct Arguments {
+        task: Text,
+    }
+    let Arguments { task } = arguments.read().map_err(|error| error.to_string())?;
+    if task.is_blank() { Err("`task` is empty".into()) } else { Ok(task) }
 }
 
 impl fmt::Debug for Schema {

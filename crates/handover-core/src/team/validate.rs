@@ -82,13 +82,21 @@ impl AgentCheck<'_> {
 
     fn edges(&mut self) {
         let id = &self.member.spec.id;
-        for to in self.member.spec.edges.iter().map(|edge| &edge.to) {
-            if to == id {
-                self.report(to, format!("`{id}` hands off to itself"), "remove that handoff");
-            } else if self.team.find(to).is_none_or(|target| target.spec.id != *to) {
-                let known = listed(self.team.agents().map(|agent| &agent.id).take(20));
-                let hint = format!("define `{to}`, or use one of {known}");
-                self.report(to, format!("`{id}` cannot hand off to `{to}`: no agent has that id"), hint);
+        let handoffs = self.member.spec.edges.iter().map(|edge| (&edge.to, "hand off"));
+        for (to, verb) in handoffs.chain(self.member.spec.delegates.iter().map(|it| (&it.to, "delegate"))) {
+            match self.team.find(to).filter(|target| target.spec.id == *to) {
+                Some(_) if to == id && verb == "hand off" => {
+                    self.report(to, format!("`{id}` hands off to itself"), "remove that handoff");
+                }
+                Some(target) if target.spec.human && verb == "delegate" => {
+                    self.report(to, format!("`{id}` delegates to `{to}`, which is a person"), "hand off to it instead");
+                }
+                Some(_) => {}
+                None => {
+                    let known = listed(self.team.agents().map(|agent| &agent.id).take(20));
+                    let hint = format!("define `{to}`, or use one of {known}");
+                    self.report(to, format!("`{id}` cannot {verb} to `{to}`: no agent has that id"), hint);
+                }
             }
         }
     }
@@ -98,8 +106,9 @@ impl AgentCheck<'_> {
         let id = &spec.id;
         let tools = spec.tools.iter().map(|tool| (&tool.name, &tool.name, "the tool"));
         let transfers = self.member.edges().map(|(edge, tool)| (&tool.name, &edge.to, "the handoff to"));
+        let asks = self.member.delegates().map(|(delegate, tool)| (&tool.name, &delegate.to, "the delegate"));
         let mut taken = HashMap::new();
-        for (name, subject, kind) in tools.chain(transfers) {
+        for (name, subject, kind) in tools.chain(asks).chain(transfers) {
             if !is_portable_tool_name(name) {
                 let hint = "tool names must match [A-Za-z_][A-Za-z0-9_-]{0,63}; give it another";
                 self.report(subject, format!("in `{id}`, `{name}` cannot be the name of {kind} `{subject}`"), hint);
@@ -128,7 +137,9 @@ impl AgentCheck<'_> {
         if spec.must_route && spec.edges.is_empty() {
             self.report("must_route", format!("`{id}` must route, but has no handoffs"), "give it some");
         }
-        if spec.human && (!spec.tools.is_empty() || spec.has_remote_tools || spec.must_route) {
+        if spec.human
+            && (!spec.tools.is_empty() || !spec.delegates.is_empty() || spec.has_remote_tools || spec.must_route)
+        {
             self.report("human", format!("`{id}` is a person, but has tools or must route"), "remove those");
         }
         let Some(to) = &spec.fallback else { return };
@@ -150,12 +161,14 @@ pub(super) fn warnings(team: &Blueprint) -> Vec<Problem> {
     let root = &team.root().spec.id;
     let mut found = Vec::new();
     let targets: HashSet<_> = team.agents().flat_map(|agent| &agent.edges).map(|edge| &edge.to).collect();
-    for Member { spec, reachable, .. } in team.members.iter().skip(1) {
+    let used =
+        team.reach(|it| it.edges.iter().map(|edge| &edge.to).chain(it.delegates.iter().map(|it| &it.to)).collect());
+    for (Member { spec, reachable, .. }, is_used) in team.members.iter().zip(used).skip(1) {
         let id = &spec.id;
-        if !reachable {
+        if !is_used {
             let hint = if targets.contains(id) { "connect those that hand off to it" } else { "add a handoff to it" };
             found.push(Problem::new(id, "", format!("`{id}` is unreachable from the root `{root}`"), hint));
-        } else if spec.edges.is_empty() && spec.after_answer == AfterAnswer::Stay && !spec.human {
+        } else if *reachable && spec.edges.is_empty() && spec.after_answer == AfterAnswer::Stay && !spec.human {
             let message = format!("`{id}` is a dead end: it keeps the thread even when the user changes the subject");
             let hint = format!("give it a handoff back to `{root}`, or set `after_answer = \"return\"`");
             found.push(Problem::new(id, "", message, hint));

@@ -12,10 +12,15 @@ impl Thread {
     /// Applies the next record of the log.
     pub fn apply(&mut self, record: &Record) -> Result<(), Error> {
         record.check_version()?;
+        let applied = self.apply_entry(&record.entry, record.at);
+        applied.ok_or_else(|| Error::damaged(format!("record {} does not follow from those before it", self.records)))
+    }
+
+    fn apply_entry(&mut self, entry: &Entry, at: Timestamp) -> Option<()> {
         self.records += 1;
-        let applied = match &record.entry {
+        match entry {
             Entry::Imported { messages } => self.between_runs().map(|thread| thread.transcript.import(messages)),
-            Entry::RunStarted(start) => self.between_runs().map(|thread| thread.start_run(start, record.at)),
+            Entry::RunStarted(start) => self.between_runs().map(|thread| thread.start_run(start, at)),
             Entry::Moved(moved) => self.apply_move(moved),
             Entry::HumanReplied { text, .. } => self.between_runs().and_then(|thread| {
                 let reply = note::staff_reply(thread.active()?, text);
@@ -28,9 +33,8 @@ impl Thread {
                 self.detached.iter_mut().filter(|id| *id == from).for_each(|id| *id = to.clone());
                 Some(())
             }
-            entry => self.apply_to_run(entry, record.at),
-        };
-        applied.ok_or_else(|| Error::damaged(format!("record {} does not follow from those before it", self.records)))
+            entry => self.apply_to_run(entry, at),
+        }
     }
 
     fn between_runs(&mut self) -> Option<&mut Self> {
@@ -131,12 +135,21 @@ impl Thread {
                 let approval = Approval { id: id.clone(), reason: reason.clone(), asked_at: at, decision: None };
                 run.open_call(*call)?.approval = Some(approval);
             }
-            Entry::ApprovalDecided { id, decision } => {
-                let mut approvals = run.calls.iter_mut().filter_map(|call| call.approval.as_mut());
-                approvals.find(|it| it.id == *id && it.decision.is_none())?.decision = Some(decision.clone());
-            }
+            Entry::ApprovalDecided { id, decision } => run.undecided_approval(id)?.decision = Some(decision.clone()),
             Entry::ToolStarted { call, key, idempotent } => {
-                run.open_call(*call)?.start = Some(Start { key: key.clone(), idempotent: *idempotent });
+                let call = run.open_call(*call)?;
+                call.start = Some(Start { key: key.clone(), idempotent: *idempotent });
+                let tool = (!idempotent).then(|| call.call.name.clone());
+                run.deeds.extend(tool);
+            }
+            Entry::Delegated { call, entry } => {
+                let call = run.open_call(*call).filter(|call| call.start.is_some())?;
+                let child = call.child.get_or_insert_with(|| Box::new(Self::with_context(self.context.clone())));
+                // What is in doubt is so for the whole family, or the next delegate would simply pay again.
+                std::mem::swap(&mut self.doubts, &mut child.doubts);
+                let applied = child.apply_entry(entry, at);
+                std::mem::swap(&mut self.doubts, &mut child.doubts);
+                applied?;
             }
             Entry::ToolEnded { call, ending, output, transfer } => {
                 let call = run.open_call(*call)?;
@@ -150,7 +163,11 @@ impl Thread {
                     }
                     _ => {}
                 }
+                let child = call.child.take();
                 run.may_answer |= *ending == Ending::Refused && call.outvoted.is_none();
+                if let Some(child) = child.as_ref().and_then(|child| child.run()) {
+                    run.absorb(child);
+                }
                 run.apply_results(transcript);
             }
             Entry::HandoffRefused { call, to, rule, why } => {
@@ -204,6 +221,20 @@ impl Run {
         self.calls.get_mut(index).filter(|call| call.is_open())
     }
 
+    fn undecided_approval(&mut self, id: &str) -> Option<&mut Approval> {
+        self.calls.iter_mut().find_map(|Call { approval, child, .. }| {
+            let own = approval.as_mut().filter(|it| it.id == id && it.decision.is_none());
+            own.or_else(|| child.as_mut()?.runs.last_mut()?.undecided_approval(id))
+        })
+    }
+
+    /// Keeps what counts of a child whose call has ended.
+    fn absorb(&mut self, child: &Self) {
+        self.delegated_turns += child.turns();
+        self.deeds.extend(child.deeds.iter().cloned());
+        child.spending().iter().for_each(|spend| self.spend(spend));
+    }
+
     /// Some providers refuse or ignore a forced tool choice, so the agent is also told in words.
     fn tell_tool_choice(&mut self, transcript: &mut Transcript) {
         let order = match &self.options.tool_choice {
@@ -248,7 +279,7 @@ impl Run {
                 Ending::Refused | Ending::Void => Audience::Only(agent.clone()),
                 _ => Audience::Anyone,
             };
-            if matches!(ending, Ending::Done | Ending::Failed | Ending::Unknown | Ending::CutOff) {
+            if matches!(ending, Ending::Done | Ending::Failed | Ending::Unknown | Ending::CutOff | Ending::Unreported) {
                 self.effects.push((agent.clone(), call.call.clone(), result.clone()));
             }
             call.in_transcript = true;

@@ -9,9 +9,10 @@ mod transcript;
 use std::borrow::Cow;
 
 pub(crate) use self::run::{Call, Phase, Run};
+pub use self::sight::Exposure;
 pub(crate) use self::sight::Sight;
 use self::{doubts::Doubts, transcript::Transcript};
-use crate::{Context, Error, Message, Name, Outcome, Pending, Record, Rejection, Status};
+use crate::{Context, Entry, Error, Message, Name, Outcome, Pending, Record, Rejection, Status};
 
 /// The state of one conversation.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +34,18 @@ impl Thread {
         let mut thread = Self::default();
         records.into_iter().try_for_each(|record| thread.apply(record))?;
         Ok(thread)
+    }
+
+    pub(crate) fn with_context(context: Context) -> Self {
+        Self { context, ..Self::default() }
+    }
+
+    /// The thread that an entry which was just applied is about: this one, or a delegate's.
+    pub fn subject_of(&self, entry: &Entry) -> Option<&Self> {
+        match entry {
+            Entry::Delegated { call, entry } => self.run()?.calls.get(*call)?.child.as_ref()?.subject_of(entry),
+            _ => Some(self),
+        }
     }
 
     /// How many records it has applied.
@@ -86,6 +99,11 @@ impl Thread {
     /// The messages that an agent is sent; for one that is not active, those it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Cow<'_, Message>> {
         self.transcript.view(agent).into_iter().map(|(_, message)| message).collect()
+    }
+
+    /// An agent's view, and in their places the messages that it leaves out or shows changed.
+    pub fn exposure(&self, agent: &str) -> Vec<(Exposure, Cow<'_, Message>)> {
+        self.transcript.exposure(agent)
     }
 
     pub(crate) fn run(&self) -> Option<&Run> {

@@ -1,5 +1,6 @@
 //! The folded state of one run.
 
+use super::Thread;
 use super::sight::Sight;
 use super::transcript::Checkpoint;
 use crate::{
@@ -40,7 +41,12 @@ pub(crate) struct Run {
     pub may_answer: bool,
     /// The calls that started, by agent. They outlive a retraction.
     pub effects: Vec<(Name, ToolCall, ToolResult)>,
-    pub spent: Vec<Spend>,
+    /// The tools that started and are not idempotent, those of finished children included.
+    pub deeds: Vec<Name>,
+    /// What it and its finished children spent.
+    spent: Vec<Spend>,
+    /// The model calls of its finished children.
+    pub delegated_turns: usize,
 
     pub output: Option<Json>,
     pub error: Option<Error>,
@@ -76,6 +82,8 @@ pub(crate) struct Call {
     pub ask: Option<Text>,
     pub approval: Option<Approval>,
     pub start: Option<Start>,
+    /// A delegate's thread, until the call ends.
+    pub child: Option<Box<Thread>>,
     pub end: Option<(Ending, Json)>,
     /// The target and reason of a transfer that the tool's result asks for, until that is refused.
     pub transfer: Option<(Name, Text)>,
@@ -106,6 +114,7 @@ impl Call {
             ask: None,
             approval: None,
             start: None,
+            child: None,
             end: None,
             transfer: None,
             outvoted: None,
@@ -119,6 +128,10 @@ impl Call {
 
     pub fn ended(&self, ending: Ending) -> bool {
         self.end.as_ref().is_some_and(|(end, _)| *end == ending)
+    }
+
+    pub fn child_run(&self) -> Option<&Run> {
+        self.child.as_ref()?.run()
     }
 
     pub fn undecided(&self) -> Option<&Approval> {
@@ -159,7 +172,9 @@ impl Run {
             lapses: Vec::new(),
             may_answer: false,
             effects: Vec::new(),
+            deeds: Vec::new(),
             spent: Vec::new(),
+            delegated_turns: 0,
             output: None,
             error: None,
             block: None,
@@ -180,7 +195,29 @@ impl Run {
     }
 
     pub fn pending(&self) -> Vec<Pending> {
-        self.calls.iter().filter_map(Call::pending).collect()
+        self.undecided().into_iter().filter_map(Call::pending).collect()
+    }
+
+    /// Its calls that wait for a decision, and those of its children.
+    pub fn undecided(&self) -> Vec<&Call> {
+        let own = self.calls.iter().filter(|call| call.undecided().is_some());
+        own.chain(self.children().flat_map(Self::undecided)).collect()
+    }
+
+    fn children(&self) -> impl Iterator<Item = &Self> {
+        self.calls.iter().filter_map(Call::child_run)
+    }
+
+    /// The model calls that count against its budget.
+    pub fn turns(&self) -> usize {
+        self.steps.len() + self.delegated_turns + self.children().map(Self::turns).sum::<usize>()
+    }
+
+    /// What it and all its children have spent.
+    pub fn spending(&self) -> Vec<Spend> {
+        let mut spent = self.spent.clone();
+        self.children().flat_map(Self::spending).for_each(|spend| add(&mut spent, &spend));
+        spent
     }
 
     /// The last thing that the acting agent said since it received the conversation.
@@ -190,14 +227,7 @@ impl Run {
     }
 
     pub fn spend(&mut self, spend: &Spend) {
-        match self.spent.iter_mut().find(|known| known.agent == spend.agent && known.model == spend.model) {
-            Some(known) => {
-                known.calls = known.calls.saturating_add(spend.calls);
-                known.usage = known.usage + spend.usage;
-                known.cost = total([known.cost, spend.cost]);
-            }
-            None => self.spent.push(spend.clone()),
-        }
+        add(&mut self.spent, spend);
     }
 
     fn output(&self) -> Option<Output> {
@@ -211,6 +241,7 @@ impl Run {
     }
 
     pub fn outcome(&self) -> Outcome {
+        let spent = self.spending();
         Outcome {
             status: self.status,
             output: self.output(),
@@ -218,9 +249,9 @@ impl Run {
             path: self.path.clone(),
             thread: None,
             run: self.id.clone(),
-            usage: self.spent.iter().map(|spend| spend.usage).sum(),
-            usage_by: self.spent.clone(),
-            cost: total(self.spent.iter().map(|spend| spend.cost)),
+            usage: spent.iter().map(|spend| spend.usage).sum(),
+            cost: total(spent.iter().map(|spend| spend.cost)),
+            usage_by: spent,
             steps: self.steps.clone(),
             pending: self.pending(),
             blocked: self.block.clone(),
@@ -232,9 +263,9 @@ impl Run {
 
     pub fn finish_event(&self) -> Event {
         let Outcome { status, output, agent, path, run, usage, cost, error, .. } = self.outcome();
-        let (turns, elapsed_ms) = (self.steps.len(), self.stopped_at.saturating_sub(self.since));
+        let (turns, elapsed_ms) = (self.turns(), self.stopped_at.saturating_sub(self.since));
         let kind = EventKind::RunFinish { status, path, output, turns, usage, elapsed_ms, cost, error };
-        Event { kind, run, agent, at: self.stopped_at }
+        Event::new(kind, run, agent, self.stopped_at)
     }
 
     pub fn rename(&mut self, from: &Name, to: &Name) {
@@ -242,6 +273,17 @@ impl Run {
         let effects = self.effects.iter_mut().map(|(agent, ..)| agent);
         self.path.iter_mut().chain(lapses).chain(effects).filter(|id| *id == from).for_each(|id| *id = to.clone());
         self.checkpoint.rename(from, to);
+    }
+}
+
+fn add(spent: &mut Vec<Spend>, spend: &Spend) {
+    match spent.iter_mut().find(|known| known.agent == spend.agent && known.model == spend.model) {
+        Some(known) => {
+            known.calls = known.calls.saturating_add(spend.calls);
+            known.usage = known.usage + spend.usage;
+            known.cost = total([known.cost, spend.cost]);
+        }
+        None => spent.push(spend.clone()),
     }
 }
 

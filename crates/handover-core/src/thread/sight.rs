@@ -3,7 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use crate::Message;
+
+/// What an agent gets of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Exposure {
+    /// It is sent.
+    Sent,
+    /// A filter or a trim left it out.
+    Hidden,
+    /// A filter or a guardrail changed it, and the next message is sent in its place.
+    Rewritten,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sight {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::sight::Sight;
+use super::sight::{Exposure, Sight};
 use crate::note::{self, defuse};
 use crate::text::is_blank;
 use crate::{AssistantMessage, Message, Name, Rejection, ToolCall, ToolResult, UserMessage};
@@ -211,6 +211,20 @@ impl Transcript {
             view.sort_by_key(|(at, _)| *at);
         }
         view
+    }
+
+    pub fn exposure(&self, agent: &str) -> Vec<(Exposure, Cow<'_, Message>)> {
+        let everything = Sight { ranges: vec![Range { start: 0, end: self.len() }], ..Sight::BLIND };
+        let whole = self.visible(agent, &everything).into_iter().map(|(at, it)| (at, it.into_owned()));
+        let (mut whole, mut all): (BTreeMap<_, _>, _) = (whole.collect(), Vec::new());
+        for (at, message) in self.view(agent) {
+            let original = whole.remove(&at).filter(|original| *original != *message);
+            all.extend(original.map(|original| (at, Exposure::Rewritten, Cow::Owned(original))));
+            all.push((at, Exposure::Sent, message));
+        }
+        all.extend(whole.into_iter().map(|(at, message)| (at, Exposure::Hidden, Cow::Owned(message))));
+        all.sort_by_key(|(at, ..)| *at);
+        all.into_iter().map(|(_, exposure, message)| (exposure, message)).collect()
     }
 
     /// The messages in `sight` that are meant for `agent`, without empty replies or calls and results that lack

@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-use handover_core::{Command, Contention, Effect, Error, Event, Outcome, Record, Thread};
+use handover_core::{Command, Contention, Error, Event, Outcome, Record, Thread, WhenBusy};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::queue::Ticket;
 use crate::Code;
-use crate::store::{Acquired, Batch, Lease, Signal, Summary, Warm, unknown_thread};
+use crate::store::{Acquired, Batch, Head, Lease, Signal, Summary, Warm, unknown_thread};
 use crate::thread::Place;
 
 /// How often a command that waits for another process looks again.
-const POLL: Duration = Duration::from_millis(50);
+pub(super) const POLL: Duration = Duration::from_millis(50);
 /// Renewals in one lease time. Each also hears of a request to cancel.
 const RENEWALS: u32 = 10;
 
 pub(super) struct Hold {
-    place: Place,
+    pub place: Place,
     lease: Lease,
     cancel: CancellationToken,
     progress: Mutex<Progress>,
@@ -38,8 +39,19 @@ pub(super) enum Claim {
 impl Hold {
     pub async fn claim(place: &Place, command: &mut Command, cancel: CancellationToken) -> Result<Claim, Error> {
         let Place { store, id, .. } = place;
+        let mut ticket = None;
+        if let Command::Send(new) = command {
+            // A message that will be refused must not wait, or interrupt anything.
+            new.validate()?;
+            if new.when_busy == WhenBusy::Queue {
+                ticket = Some(Ticket::new(place)?);
+            }
+        }
         let (mut first_expiry, mut judged) = (None, None);
         let lease = loop {
+            if let Some(ticket) = &ticket {
+                cancel.run_until_cancelled(ticket.reach_the_front()).await.ok_or_else(Command::busy)??;
+            }
             let (expires, len) = match store.acquire(id).await? {
                 Acquired::Granted(lease) => break lease,
                 Acquired::Held { expires, len } => (expires, len),
@@ -53,7 +65,7 @@ impl Hold {
                 Contention::WaitIfDead if *first_expiry.get_or_insert(expires) != expires => {
                     return Err(Command::busy());
                 }
-                Contention::Interrupt => store.backend().request_cancel(id).await?,
+                Contention::Interrupt => store.request_cancel(id).await?,
                 Contention::Wait | Contention::WaitIfDead => {}
             }
             judged = Some((len, contention));
@@ -61,6 +73,7 @@ impl Hold {
         };
         let progress =
             Mutex::new(Progress { bytes: 0, has_acknowledged: false, is_releasing: false, is_released: false });
+        store.enrol(&lease, cancel.clone());
         let hold = Self { place: place.clone(), lease, cancel, progress };
         let loaded = match (hold.lease.len, command) {
             (1.., _) | (0, Command::Send(_)) => store.load(&hold.lease).await,
@@ -79,12 +92,18 @@ impl Hold {
     }
 
     /// Stores the records that brought `thread` to where it is. Before a stop, the lease goes with them.
-    pub async fn append(&self, records: &[Record], thread: &Thread, next: &Effect) -> Result<(), Error> {
+    pub async fn append(
+        &self,
+        records: &[Record],
+        thread: &Thread,
+        release: bool,
+        notice: Option<String>,
+    ) -> Result<(), Error> {
         if records.is_empty() {
             return Ok(());
         }
-        let (records, release): (Vec<_>, _) =
-            (records.iter().map(Record::encode).collect(), matches!(next, Effect::Stop));
+        let needs_sync = release || records.iter().any(|record| record.entry.needs_sync());
+        let records: Vec<_> = records.iter().map(Record::encode).collect();
         let is_acknowledgement = {
             let mut progress = self.progress.lock();
             progress.bytes += records.iter().map(String::len).sum::<usize>();
@@ -92,10 +111,11 @@ impl Hold {
             // A command's first records are the message or the decision itself.
             !std::mem::replace(&mut progress.has_acknowledged, true)
         };
-        let (at, sync) = (thread.len() - records.len(), is_acknowledgement || next.needs_sync());
-        let batch = Batch { at, records, summary: Summary::of(thread), sync, release };
+        let (at, sync) = (thread.len() - records.len(), is_acknowledgement || needs_sync);
+        let batch = Batch { at, records, summary: Summary::of(thread), sync, notice, release };
         self.heed(self.place.store.backend().append(&self.lease, batch).await?);
         self.progress.lock().is_released = release;
+        self.place.store.announce(&self.place.id, Head { incarnation: self.lease.incarnation, len: thread.len() });
         Ok(())
     }
 
@@ -135,6 +155,7 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        self.place.store.dismiss(&self.lease);
         if !self.progress.get_mut().is_released {
             // A release takes effect even if no one waits for it.
             drop(self.place.store.backend().release(&self.lease));

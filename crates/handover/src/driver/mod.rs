@@ -1,6 +1,8 @@
 //! The one run loop. It asks the core what to do, stores what the core wrote, and does it.
 
+mod child;
 mod hold;
+mod queue;
 mod tools;
 
 use std::collections::VecDeque;
@@ -12,6 +14,7 @@ use handover_core::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::child::Parent;
 use self::hold::{Claim, Hold};
 use self::tools::Tools;
 use crate::thread::Place;
@@ -32,11 +35,16 @@ type Observer = dyn Fn(&Event) + Send + Sync;
 pub(crate) struct Listeners {
     pub observers: Vec<Box<Observer>>,
     pub queue: Option<Arc<Mutex<VecDeque<Event>>>>,
+    pub ignore_deltas: bool,
 }
 
 impl Listeners {
     fn any(&self) -> bool {
         self.queue.is_some() || !self.observers.is_empty()
+    }
+
+    fn want_deltas(&self) -> bool {
+        self.any() && !self.ignore_deltas
     }
 
     fn tell(&self, event: Event) {
@@ -58,9 +66,11 @@ impl Job {
     pub async fn perform(self) -> Result<Option<Outcome>, Error> {
         let Self { team, place, mut command, listeners, cancel } = self;
         let Some(place) = place else {
-            let mut driver = Driver::new(&team, Thread::default(), None, &listeners, cancel);
+            let machine = Machine::new(&team.0.blueprint, Thread::default(), listeners.any());
+            let mut log = Vec::new();
+            let mut driver = Driver::new(&team, machine, Journal::Unstored(&mut log), &listeners, cancel);
             driver.run(command).await?;
-            return Ok(driver.machine.finish().0.map(|outcome| outcome.with_log(driver.unstored)));
+            return Ok(driver.machine.finish().0.map(|outcome| outcome.with_log(log)));
         };
         // Boxed, so that runs with no store do not carry the room for one.
         let stored = Box::pin(async {
@@ -74,7 +84,8 @@ impl Job {
                     return Ok(Some(outcome));
                 }
             };
-            let mut driver = Driver::new(&team, thread, Some(&hold), &listeners, Some(cancel));
+            let machine = Machine::new(&team.0.blueprint, thread, listeners.any());
+            let mut driver = Driver::new(&team, machine, Journal::Stored(&hold), &listeners, Some(cancel));
             let result = tokio::select! {
                 biased;
                 result = driver.run(command) => result,
@@ -94,12 +105,17 @@ impl Job {
     }
 }
 
+/// Where a driver's records go.
+enum Journal<'a> {
+    Unstored(&'a mut Vec<Record>),
+    Stored(&'a Hold),
+    Delegated(Parent),
+}
+
 struct Driver<'a> {
     team: &'a Team,
     machine: Machine<'a>,
-    hold: Option<&'a Hold>,
-    /// With no store, the log.
-    unstored: Vec<Record>,
+    journal: Journal<'a>,
     listeners: &'a Listeners,
     cancel: Option<CancellationToken>,
     tools: Tools<'a>,
@@ -110,13 +126,12 @@ struct Driver<'a> {
 impl<'a> Driver<'a> {
     fn new(
         team: &'a Team,
-        thread: Thread,
-        hold: Option<&'a Hold>,
+        machine: Machine<'a>,
+        journal: Journal<'a>,
         listeners: &'a Listeners,
         cancel: Option<CancellationToken>,
     ) -> Self {
-        let machine = Machine::new(&team.0.blueprint, thread, listeners.any());
-        Self { team, machine, hold, unstored: Vec::new(), listeners, cancel, tools: Tools::new(team), shown: None }
+        Self { team, machine, journal, listeners, cancel, tools: Tools::new(team), shown: None }
     }
 
     async fn run(&mut self, command: Command) -> Result<(), Error> {
@@ -139,10 +154,16 @@ impl<'a> Driver<'a> {
     /// Stores the new records, and only then tells of them.
     async fn save(&mut self, next: &Effect) -> Result<(), Error> {
         let records = self.machine.take_records();
-        match self.hold {
-            Some(hold) => hold.append(&records, self.machine.thread(), next).await?,
-            None => self.unstored.extend(records),
+        match &mut self.journal {
+            Journal::Unstored(log) => log.extend(records),
+            Journal::Stored(hold) => {
+                let (thread, is_last) = (self.machine.thread(), matches!(next, Effect::Stop));
+                let notice = is_last.then(|| self.team.notice(&hold.place.id, thread, &records)).flatten();
+                hold.append(&records, thread, is_last, notice).await?;
+            }
+            Journal::Delegated(parent) => parent.store(records).await,
         }
+        self.tools.acknowledge();
         for event in self.machine.take_events() {
             if let EventKind::ModelResponse { text, finish, .. } = &event.kind {
                 // Text that was not streamed, or was held for a verdict, follows now.
@@ -186,11 +207,21 @@ impl<'a> Driver<'a> {
         let agent = &team.source.agents[index];
         let (id, at) = (&agent.spec.id, now());
 
-        let shown_through = shown_through.filter(|_| listeners.any());
+        let followers = match &self.journal {
+            Journal::Stored(Hold { place, .. }) => place.store.followers(&place.id),
+            _ => None,
+        };
+        let shown_through = shown_through.filter(|_| listeners.want_deltas() || followers.is_some());
         // Text streams only if every guardrail on its way is a mask.
         let masks: Option<Vec<_>> =
             shown_through.as_ref().and_then(|it| it.iter().map(|name| team.guardrails[name].masks).collect());
-        let sink = |text| listeners.tell(Event::delta(run.clone(), id.clone(), at, text));
+        let sink = |text| {
+            let delta = Event::delta(run.clone(), id.clone(), at, text);
+            followers.iter().for_each(|followers| followers.tell(thread.len(), &delta));
+            if listeners.want_deltas() {
+                listeners.tell(delta);
+            }
+        };
         let deltas = masks.map_or_else(Deltas::none, |masks| Deltas::masked(&sink, masks));
 
         let (messages, settings, context) = (thread.view(id), agent.settings.clone(), thread.context().clone());
@@ -201,7 +232,7 @@ impl<'a> Driver<'a> {
         if let Some(reply) = result.as_mut().ok().filter(|reply| reply.message.model.is_empty()) {
             reply.message.model = "middleware".into();
         }
-        self.shown = shown_through.map(|_| deltas.into_shown());
+        self.shown = shown_through.filter(|_| listeners.want_deltas()).map(|_| deltas.into_shown());
         Input::Reply(result)
     }
 }

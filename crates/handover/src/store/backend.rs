@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use handover_core::{Code, Error, Name, Status, Thread, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// How long a lease lasts without renewal, in the stores that come with handover.
@@ -37,11 +38,62 @@ pub trait Backend: Send + Sync + 'static {
     /// Has the holder's next renewals and appends answered with [`Signal::Cancel`].
     async fn request_cancel(&self, thread: &str) -> Result<(), Error>;
 
-    /// The threads with this status, or all; the latest changed first.
-    async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error>;
+    /// The threads that a listing asks for, in descending order of [`ThreadInfo::cursor`].
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error>;
 
-    /// Removes a thread, and its lease with it.
+    /// How far each of these threads has come, in their order; none for one that has no records.
+    async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error>;
+
+    /// Removes a thread, and its lease and its notices with it.
     async fn delete(&self, lease: &Lease) -> Result<(), Error>;
+
+    /// Puts a ticket at the end of a thread's queue, or keeps its place there for another lease time. It gives the
+    /// number of tickets ahead of it that have not expired.
+    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error>;
+
+    /// Takes a ticket out of its queue. As with `release`, this must take effect even if the future is dropped.
+    fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()>;
+
+    /// Up to `limit` notices that are due, those due longest if there are more. They are not due again for `claim`.
+    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error>;
+
+    /// Makes a notice due after a time, or with none removes it.
+    async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error>;
+}
+
+/// Which threads to list. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// Only those with this status.
+    pub status: Option<Status>,
+    /// Only those that no one holds.
+    pub unheld: bool,
+    /// Only those whose id begins with this.
+    pub prefix: String,
+    /// Only those after the thread with this [`ThreadInfo::cursor`].
+    pub after: Option<(Timestamp, Name)>,
+    /// At most so many.
+    pub limit: Option<usize>,
+}
+
+/// How far a thread has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// As in its [`Lease`].
+    pub incarnation: i64,
+    /// The records in its log.
+    pub len: usize,
+}
+
+/// Word that a thread needs someone, kept until it has been delivered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// No other notice ever has it.
+    pub id: i64,
+    /// As it was appended.
+    pub body: String,
+    /// How often it has been claimed, this time included.
+    pub tries: u32,
 }
 
 /// The answer to [`Backend::acquire`].
@@ -80,7 +132,7 @@ impl Lease {
 }
 
 /// Records to append.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The index of the first.
     pub at: usize,
@@ -91,12 +143,14 @@ pub struct Batch {
     /// Whether they, and all before them, must survive a power cut once `append` returns. Others need only survive
     /// the death of the process.
     pub sync: bool,
+    /// The body of a [`Notice`] to keep with them, due at once.
+    pub notice: Option<String>,
     /// Whether the lease ends with them.
     pub release: bool,
 }
 
 /// What a list of threads shows without reading their logs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Summary {
     /// The status of the latest run; `with_human` for just as long as a person holds the thread.
     pub status: Option<Status>,
@@ -107,6 +161,12 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn of(thread: &Thread) -> Self {
         Self { status: thread.status(), agent: thread.active().cloned() }
+    }
+
+    /// From the columns of a database.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) fn from_columns(status: Option<&str>, agent: Option<&str>) -> Self {
+        Self { status: status.and_then(|it| serde_json::from_value(it.into()).ok()), agent: agent.map(Name::from) }
     }
 }
 
@@ -120,7 +180,7 @@ pub enum Signal {
 }
 
 /// One line in a list of threads.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ThreadInfo {
     /// The thread.
     pub id: Name,
@@ -133,4 +193,11 @@ pub struct ThreadInfo {
     pub updated: Timestamp,
     /// Whether a lease on it is current. A `running` thread that is not held was interrupted, and can be resumed.
     pub held: bool,
+}
+
+impl ThreadInfo {
+    /// Its place in a list. Ids compare by their bytes.
+    pub fn cursor(&self) -> (Timestamp, Name) {
+        (self.updated, self.id.clone())
+    }
 }

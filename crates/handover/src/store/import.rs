@@ -1,6 +1,5 @@
 //! Reads a conversation from a file: an exported log, or messages in OpenAI's chat format.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use handover_core::{
     AssistantMessage, Attachment, Code, Entry, Error, Json, Message, Record, ToolCall, ToolResult, UserMessage,
 };
@@ -36,15 +35,23 @@ pub fn parse_import(text: &str) -> Result<Vec<Record>, Error> {
     }
     let list =
         first.get("messages").unwrap_or(&first).as_array().ok_or_else(|| invalid("it has no list of `messages`"))?;
-    let mut messages = Vec::with_capacity(list.len());
-    for (number, json) in (1..).zip(list) {
-        let message = ChatMessage::deserialize(json).map_err(|error| error.to_string()).and_then(ChatMessage::convert);
-        messages.extend(message.map_err(|why| invalid(format!("message {number}: {why}")))?);
-    }
+    let messages = parse_chat(list).map_err(|error| invalid(error.message()))?;
     if messages.is_empty() {
         return Err(invalid("it has no messages but system ones"));
     }
     Ok(vec![Record::new(crate::now(), Entry::Imported { messages })])
+}
+
+/// Reads messages in OpenAI's chat format, without the system and developer ones.
+pub fn parse_chat(list: &[Value]) -> Result<Vec<Message>, Error> {
+    let mut messages = Vec::with_capacity(list.len());
+    for (number, json) in (1..).zip(list) {
+        let message = ChatMessage::deserialize(json).map_err(|error| error.to_string()).and_then(ChatMessage::convert);
+        let invalid =
+            |why| Error::new(Code::InvalidInput, format!("message {number}: {why}"), "use OpenAI's chat format");
+        messages.extend(message.map_err(invalid)?);
+    }
+    Ok(messages)
 }
 
 fn invalid(why: impl std::fmt::Display) -> Error {
@@ -147,11 +154,5 @@ impl ChatMessage {
 }
 
 fn attachment(name: &str, usual_type: &str, url: &str) -> Result<Attachment, String> {
-    if url.starts_with("http://") || url.starts_with("https://") {
-        return Ok(Attachment::url(usual_type, url));
-    }
-    let (media_type, data) =
-        url.strip_prefix("data:").and_then(|it| it.split_once(";base64,")).unwrap_or((usual_type, url));
-    let bytes = BASE64_STANDARD.decode(data.trim()).map_err(|error| format!("an attachment is not Base64: {error}"))?;
-    Ok(Attachment::bytes(name, media_type, &bytes))
+    Attachment::parse(name, usual_type, url).map_err(|error| error.message().into())
 }

@@ -6,16 +6,30 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Status, Timestamp};
+use handover_core::{Error, Name, Timestamp};
 use parking_lot::Mutex;
 
-use super::{Acquired, Backend, Batch, LEASE_TIME, Lease, Signal, Summary, ThreadInfo};
+use super::{Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo};
 use crate::now;
 
 /// The backend of [`Store::memory`](super::Store::memory).
 pub struct Memory {
     threads: Mutex<HashMap<Name, Slot>>,
+    queue: Mutex<Vec<Ticket>>,
+    notices: Mutex<Vec<Kept>>,
     lease_time: Duration,
+}
+
+struct Ticket {
+    id: i64,
+    thread: Name,
+    expires: Timestamp,
+}
+
+struct Kept {
+    notice: Notice,
+    thread: Name,
+    due: Timestamp,
 }
 
 #[derive(Default)]
@@ -32,7 +46,7 @@ struct Slot {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { threads: Mutex::default(), lease_time: LEASE_TIME }
+        Self { threads: Mutex::default(), queue: Mutex::default(), notices: Mutex::default(), lease_time: LEASE_TIME }
     }
 }
 
@@ -49,8 +63,12 @@ impl Memory {
     }
 
     fn expiry(&self) -> Option<Timestamp> {
-        Some(now().saturating_add(self.lease_time.as_millis() as u64))
+        Some(after(self.lease_time))
     }
+}
+
+fn after(time: Duration) -> Timestamp {
+    now().saturating_add(time.as_millis() as u64)
 }
 
 fn leased<'a>(threads: &'a mut HashMap<Name, Slot>, lease: &Lease) -> Result<&'a mut Slot, Error> {
@@ -102,6 +120,10 @@ impl Backend for Memory {
             return Err(lease.lost());
         }
         slot.records.extend(batch.records);
+        if let Some(body) = batch.notice {
+            let notice = Notice { id: crate::random().cast_signed(), body, tries: 0 };
+            self.notices.lock().push(Kept { notice, thread: lease.thread.clone(), due: now() });
+        }
         (slot.summary, slot.updated, slot.expires) = (batch.summary, now(), self.expiry().filter(|_| !batch.release));
         Ok(slot.signal())
     }
@@ -125,26 +147,69 @@ impl Backend for Memory {
         Ok(())
     }
 
-    async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
         let threads = self.threads.lock();
-        let matching = threads
-            .iter()
-            .filter(|(_, it)| !it.records.is_empty() && (status.is_none() || it.summary.status == status));
-        let mut list = Vec::from_iter(matching.map(|(id, slot)| ThreadInfo {
+        let all = threads.iter().map(|(id, slot)| ThreadInfo {
             id: id.clone(),
             summary: slot.summary.clone(),
             records: slot.records.len(),
             updated: slot.updated,
             held: slot.held_until().is_some(),
+        });
+        let mut list = Vec::from_iter(all.filter(|it| {
+            it.records > 0
+                && listing.status.is_none_or(|status| it.summary.status == Some(status))
+                && !(listing.unheld && it.held)
+                && it.id.starts_with(&listing.prefix)
+                && listing.after.as_ref().is_none_or(|cursor| it.cursor() < *cursor)
         }));
-        list.sort_by_key(|info| std::cmp::Reverse(info.updated));
+        list.sort_unstable_by_key(|info| std::cmp::Reverse(info.cursor()));
+        list.truncate(listing.limit.unwrap_or(usize::MAX));
         Ok(list)
+    }
+
+    async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {
+        let threads = self.threads.lock();
+        let head = |id| threads.get(id).map(|slot| Head { incarnation: slot.incarnation, len: slot.records.len() });
+        Ok(ids.iter().map(|id| head(id).filter(|head| head.len > 0)).collect())
     }
 
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         let mut threads = self.threads.lock();
         leased(&mut threads, lease)?;
         threads.remove(&lease.thread);
+        self.notices.lock().retain(|kept| kept.thread != lease.thread);
+        Ok(())
+    }
+
+    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
+        let (mut queue, now, expires) = (self.queue.lock(), now(), after(self.lease_time));
+        queue.retain(|it| it.expires > now || it.id == ticket);
+        match queue.iter_mut().find(|it| it.id == ticket) {
+            Some(known) => known.expires = expires,
+            None => queue.push(Ticket { id: ticket, thread: thread.into(), expires }),
+        }
+        Ok(queue.iter().take_while(|it| it.id != ticket).filter(|it| it.thread == thread).count())
+    }
+
+    fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
+        self.queue.lock().retain(|it| it.id != ticket);
+        std::future::ready(()).boxed()
+    }
+
+    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
+        let (mut notices, now) = (self.notices.lock(), now());
+        notices.sort_by_key(|kept| kept.due);
+        let claimed = notices.iter_mut().take_while(|kept| kept.due <= now).take(limit).map(|kept| {
+            (kept.due, kept.notice.tries) = (after(claim), kept.notice.tries + 1);
+            kept.notice.clone()
+        });
+        Ok(claimed.collect())
+    }
+
+    async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
+        let mut notices = self.notices.lock();
+        notices.retain_mut(|kept| kept.notice.id != id || retry_in.map(|wait| kept.due = after(wait)).is_some());
         Ok(())
     }
 }

@@ -2,22 +2,33 @@
 
 mod backend;
 pub mod conformance;
+mod follow;
 mod import;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod snapshot;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use handover_core::{Code, Command, Error, Name, Record, Status, Thread};
 use lru::LruCache;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
-pub use self::backend::{Acquired, Backend, Batch, LEASE_TIME, Lease, Signal, Summary, ThreadInfo};
-pub use self::import::{MAX_IMPORT_BYTES, parse_import};
+pub use self::backend::{
+    Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
+};
+pub use self::follow::Follower;
+use self::follow::Watches;
+pub use self::import::{MAX_IMPORT_BYTES, parse_chat, parse_import};
 pub use self::memory::Memory;
-pub use self::snapshot::Snapshot;
+#[cfg(feature = "postgres")]
+pub use self::postgres::Postgres;
+pub use self::snapshot::{Prompt, Snapshot};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::Sqlite;
 
@@ -32,6 +43,9 @@ pub struct Store(Arc<Inner<dyn Backend>>);
 
 struct Inner<B: ?Sized> {
     cache: Mutex<Cache>,
+    /// How to stop the runs of this process, which need not wait to hear of that from the backend.
+    holders: Mutex<HashMap<Name, (i64, CancellationToken)>>,
+    watches: Mutex<Watches>,
     backend: B,
 }
 
@@ -61,9 +75,16 @@ impl Store {
         Sqlite::open(path).map(Self::new)
     }
 
+    /// Threads in Postgres, which several machines may share. See [`Postgres::connect`] for the URL.
+    #[cfg(feature = "postgres")]
+    pub async fn postgres(url: &str) -> Result<Self, Error> {
+        Postgres::connect(url).await.map(Self::new)
+    }
+
     /// Threads in a database of your own.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Arc::new(Inner { cache: Mutex::new(Cache { threads: LruCache::unbounded(), bytes: 0 }), backend }))
+        let cache = Mutex::new(Cache { threads: LruCache::unbounded(), bytes: 0 });
+        Self(Arc::new(Inner { cache, holders: Mutex::default(), watches: Mutex::default(), backend }))
     }
 
     pub(crate) fn memory_with(id: &Name, log: &[Record]) -> Result<Self, Error> {
@@ -73,7 +94,14 @@ impl Store {
 
     /// The threads with this status, or all; the latest changed first.
     pub async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
-        self.backend().list(status).await
+        self.page(&Listing { status, ..Listing::default() }).await
+    }
+
+    /// A part of that list.
+    pub async fn page(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        let ids = listing.after.iter().map(|(_, id)| id.as_str()).chain([listing.prefix.as_str()]);
+        ids.filter(|id| !id.is_empty()).try_for_each(check_id)?;
+        self.backend().list(listing).await
     }
 
     /// A thread's whole log.
@@ -87,12 +115,27 @@ impl Store {
         Snapshot::of(self.log(thread).await?)
     }
 
+    /// What a model was sent, given the [`seq`](crate::Event::seq) of its `model.request` event.
+    pub async fn prompt(&self, thread: &str, seq: usize) -> Result<Prompt, Error> {
+        Prompt::of(self.log(thread).await?.get(..seq).unwrap_or_default())
+    }
+
     /// Makes a new thread from a log, such as one that [`parse_import`] read.
     pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
+        self.create(thread, log, None).await
+    }
+
+    pub(crate) async fn create(&self, thread: &str, log: &[Record], notice: Option<String>) -> Result<(), Error> {
         let summary = Summary::of(&Thread::fold(log)?);
         let lease = self.lease(thread).await?;
-        let batch =
-            Batch { at: 0, records: log.iter().map(Record::encode).collect(), summary, sync: true, release: false };
+        let batch = Batch {
+            at: 0,
+            records: log.iter().map(Record::encode).collect(),
+            summary,
+            notice,
+            sync: true,
+            release: false,
+        };
         let result = match lease.len {
             0 => self.backend().append(&lease, batch).await.map(drop),
             _ => Err(Error::new(
@@ -118,11 +161,29 @@ impl Store {
     }
 
     pub(crate) async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
-        if thread.is_empty() || thread.len() > MAX_ID_BYTES || thread.contains(char::is_control) {
-            let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters");
-            return Err(Error::new(Code::InvalidInput, "the thread's id is not valid", hint));
-        }
+        check_id(thread)?;
         self.backend().acquire(thread).await
+    }
+
+    /// Notes how to stop the run that holds a lease, until [`Store::dismiss`].
+    pub(crate) fn enrol(&self, lease: &Lease, cancel: CancellationToken) {
+        self.0.holders.lock().insert(lease.thread.clone(), (lease.epoch, cancel));
+    }
+
+    pub(crate) fn dismiss(&self, lease: &Lease) {
+        let mut holders = self.0.holders.lock();
+        if holders.get(&lease.thread).is_some_and(|(epoch, _)| *epoch == lease.epoch) {
+            holders.remove(&lease.thread);
+        }
+    }
+
+    pub(crate) async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
+        let local = self.0.holders.lock().remove(thread);
+        match local {
+            Some((_, cancel)) => cancel.cancel(),
+            None => self.backend().request_cancel(thread).await?,
+        }
+        Ok(())
     }
 
     async fn lease(&self, thread: &str) -> Result<Lease, Error> {
@@ -134,6 +195,7 @@ impl Store {
 
     /// The records from an index on, and their size.
     pub(crate) async fn records(&self, thread: &str, from: usize) -> Result<(Vec<Record>, usize), Error> {
+        check_id(thread)?;
         let lines = self.backend().read(thread, from).await?;
         let records: Result<_, _> = lines.iter().map(|line| Record::decode(line)).collect();
         Ok((records.map_err(|error| error.within(format_args!("`{thread}`")))?, lines.iter().map(String::len).sum()))
@@ -171,6 +233,14 @@ impl Store {
         // Freeing a long thread takes a while, and others need not wait for it.
         drop(cache);
     }
+}
+
+pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
+    if thread.is_empty() || thread.len() > MAX_ID_BYTES || thread.contains(char::is_control) {
+        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters");
+        return Err(Error::new(Code::InvalidInput, "the thread's id is not valid", hint));
+    }
+    Ok(())
 }
 
 pub(crate) fn unknown_thread(id: &str) -> Error {

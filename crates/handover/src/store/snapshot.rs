@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use handover_core::{Context, Entry, Error, Event, Message, Name, Outcome, Record, Status, Thread};
+use handover_core::{
+    Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record, Status, Thread,
+};
 
 /// A thread as it stood when it was read.
 #[derive(Debug)]
@@ -63,5 +65,31 @@ impl Snapshot {
     /// The messages that an agent is sent; for one that is not active, those it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Message> {
         self.thread.view(agent).into_iter().map(Cow::into_owned).collect()
+    }
+}
+
+/// What one model call was given, before any middleware.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The agent that acted.
+    pub agent: Name,
+    /// The run's context.
+    pub context: Context,
+    /// Its view, and in their places the messages that were kept from it.
+    pub messages: Vec<(Exposure, Message)>,
+}
+
+impl Prompt {
+    /// From a log that ends with the request.
+    pub(super) fn of(log: &[Record]) -> Result<Self, Error> {
+        let thread = Thread::fold(log)?;
+        let request = log.last().and_then(|last| Some((Event::of(last, &thread)?, thread.subject_of(&last.entry)?)));
+        let Some((Event { kind: EventKind::ModelRequest { .. }, agent, .. }, subject)) = request else {
+            let hint = "give the `seq` of a `model.request` event";
+            return Err(Error::new(Code::InvalidInput, "that record is no request to a model", hint));
+        };
+        let messages = subject.exposure(&agent).into_iter().map(|(exposure, it)| (exposure, it.into_owned()));
+        Ok(Self { messages: messages.collect(), context: subject.context().clone(), agent })
     }
 }

@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::format::{self, Word, WordOr};
 use super::source::suggest;
 use super::{Loader, Optional, template};
-use crate::{Agent, Code, ContextWindow, Examples, Handoff, Router};
+use crate::{Agent, Code, ContextWindow, Delegate, Examples, Handoff, Router};
 
 impl Loader<'_> {
     pub(super) fn agent(&mut self, id: &Word, table: &format::Agent, model_is_forced: bool) -> Agent {
@@ -44,6 +44,7 @@ impl Loader<'_> {
                 WordOr::Table(table) => self.handoff(table),
             });
         }
+        agent = table.delegates.iter().map(|it| delegate(it.get_ref())).fold(agent, Agent::delegate);
         agent = agent.set(table.router.as_ref().and_then(|router| self.router(router)), Agent::router);
         self.add_parts(agent, table)
     }
@@ -133,6 +134,9 @@ impl Loader<'_> {
         let targets = table.handoffs.iter().map(|handoff| match handoff.get_ref() {
             WordOr::Word(to) | WordOr::Table(format::Handoff { to, .. }) => (to.as_str(), Some(handoff.span())),
         });
+        let delegates = table.delegates.iter().map(|delegate| match delegate.get_ref() {
+            WordOr::Word(to) | WordOr::Table(format::Delegate { to, .. }) => (to.as_str(), Some(delegate.span())),
+        });
         let settings = [
             ("", Some(id.span())),
             ("router", table.router.as_ref().map(|router| router.examples.span())),
@@ -141,8 +145,19 @@ impl Loader<'_> {
             ("must_route", table.must_route.as_ref().map(Spanned::span)),
             ("fallback", table.fallback.as_ref().map(Spanned::span)),
         ];
-        let places = words.chain(targets).chain(settings);
+        let places = words.chain(delegates).chain(targets).chain(settings);
         self.places.extend(places.filter_map(|(subject, span)| Some(((id.get_ref().into(), subject.into()), span?))));
+    }
+}
+
+fn delegate(entry: &WordOr<format::Delegate>) -> Delegate {
+    match entry {
+        WordOr::Word(to) => Delegate::to(to),
+        WordOr::Table(table) => Delegate::to(&table.to)
+            .set(table.description.as_ref(), Delegate::description)
+            .set(table.tool_name.as_deref(), Delegate::tool_name)
+            .set(table.task.clone(), Delegate::task_schema)
+            .set_if(table.approval, Delegate::needs_approval),
     }
 }
 

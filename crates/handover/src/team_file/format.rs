@@ -31,6 +31,7 @@ pub(super) struct File {
     pub show_transfers: bool,
     pub on_tool_error: OnToolError,
     pub approval_timeout: Time,
+    pub notify: Option<Spanned<WordOr<Notify>>>,
     pub providers: Tables<Provider>,
     pub prices: Tables<Price>,
     pub agents: Tables<Agent>,
@@ -77,6 +78,7 @@ pub(super) struct Agent {
     pub tools: Vec<Word>,
     pub mcp: Vec<Spanned<WordOr<McpUse>>>,
     pub handoffs: Vec<Spanned<WordOr<Handoff>>>,
+    pub delegates: Vec<Spanned<WordOr<Delegate>>>,
     pub router: Option<Router>,
     pub input_guardrails: Vec<Word>,
     pub output_guardrails: Vec<Word>,
@@ -105,6 +107,25 @@ pub(super) struct Handoff {
     pub hand_back: bool,
     #[serde(default)]
     pub approval: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Delegate {
+    pub to: String,
+    pub description: Option<String>,
+    pub tool_name: Option<String>,
+    pub task: Option<Value>,
+    #[serde(default)]
+    pub approval: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Notify {
+    pub url: String,
+    #[serde(default)]
+    pub headers: Headers,
 }
 
 #[derive(Deserialize)]

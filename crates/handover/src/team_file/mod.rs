@@ -14,7 +14,7 @@ use std::path::Path;
 
 use handover_core::{Code, Error, Name, Problem};
 
-use self::format::{File, Word};
+use self::format::File;
 use self::source::{Source, suggest};
 use crate::{Guardrail, McpServer, Model, Provider, Team, TeamBuilder, Tool, team};
 
@@ -106,6 +106,7 @@ impl<'a> Loader<'a> {
             .show_transfers(file.show_transfers)
             .on_tool_error(file.on_tool_error)
             .set(file.max_turns.as_ref().map(|turns| *turns.get_ref()), TeamBuilder::max_turns)
+            .set(self.notify(), TeamBuilder::notify)
             .set(file.max_handoffs, TeamBuilder::max_handoffs)
             .set(file.transfer_prefix.as_deref(), TeamBuilder::transfer_prefix)
             .set(file.approval_timeout.as_deref().copied(), TeamBuilder::approval_timeout);
@@ -131,7 +132,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The value, or none with the error noted at this word.
-    fn at<T>(&mut self, word: &Word, result: Result<T, Error>) -> Option<T> {
+    fn at<T, W>(&mut self, word: &toml::Spanned<W>, result: Result<T, Error>) -> Option<T> {
         result.map_err(|error| self.errors.push((Some(word.span()), error))).ok()
     }
 }

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use toml::Spanned;
 
-use super::format::{self, Word};
+use super::format::{self, Word, WordOr};
 use super::models::headers;
 use super::{Loader, Optional};
-use crate::{Guardrail, McpServer, Model, Program, Tool};
+use crate::{Guardrail, Headers, McpServer, Model, Notify, Program, Tool};
 
 impl Loader<'_> {
     pub(super) fn load_parts(&mut self, forced_model: Option<&Model>, team_model: Option<&Model>) {
@@ -18,6 +18,15 @@ impl Loader<'_> {
             let guardrail = self.guardrail(name, table, own_model.as_ref().or(team_model));
             self.guardrails.insert(name.get_ref(), guardrail);
         }
+    }
+
+    pub(super) fn notify(&mut self) -> Option<Notify> {
+        let entry = self.file.notify.as_ref()?;
+        let notify = match entry.get_ref() {
+            WordOr::Word(url) => Notify::url(url, Headers::new()),
+            WordOr::Table(table) => Notify::url(&table.url, headers(&table.headers)),
+        };
+        self.at(entry, notify)
     }
 
     fn tool(&mut self, name: &Word, table: &format::Tool) -> Option<Tool> {

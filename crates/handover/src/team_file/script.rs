@@ -31,6 +31,16 @@ struct Rule {
     call: Option<String>,
     #[serde(default)]
     arguments: Map<String, Value>,
+    #[serde(default)]
+    calls: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    call: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
 }
 
 impl Script {
@@ -83,12 +93,17 @@ impl Rule {
         request: &Request<'_>,
         result: Option<&ToolResult>,
     ) -> Result<Reply, Error> {
-        let names = json!({"message": request.question(), "result": result.map(|result| &result.output)});
+        let latest = request.messages.rsplit(|message| !matches!(**message, Message::Tool(_))).next();
+        let results = latest.into_iter().flatten().filter_map(|message| match &**message {
+            Message::Tool(result) => Some(&result.output),
+            _ => None,
+        });
+        let (result, results) = (result.map(|result| &result.output), Vec::from_iter(results));
+        let names = json!({"message": request.question(), "result": result, "results": results});
         let text = environment.render_str(self.say.as_ref().map_or("", |say| say.get_ref()), Serde(names));
         let reply = Reply::say(text.map_err(|error| template::invalid("script's template", &error))?);
-        Ok(match &self.call {
-            Some(tool) => reply.and_call(tool, Value::Object(self.arguments.clone())),
-            None => reply,
-        })
+        let calls = self.call.iter().map(|tool| (tool, &self.arguments));
+        let calls = calls.chain(self.calls.iter().map(|it| (&it.call, &it.arguments)));
+        Ok(calls.fold(reply, |reply, (tool, arguments)| reply.and_call(tool, Value::Object(arguments.clone()))))
     }
 }

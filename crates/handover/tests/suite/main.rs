@@ -1,6 +1,7 @@
 //! The library, tested through its public API. Tests that need outside data or servers are ignored by default;
 //! `.ci/run` runs them.
 
+mod delegates;
 mod faults;
 mod guardrails;
 mod library;
@@ -11,3 +12,4 @@ mod simulation;
 mod stores;
 mod support;
 mod threads;
+mod workflows;

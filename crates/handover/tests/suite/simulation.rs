@@ -12,7 +12,12 @@ use parking_lot::Mutex;
 use crate::random;
 use crate::support::{Anything, Disk};
 
-const CRASHED_RUNS: usize = 10_000;
+#[derive(Clone, Copy, Debug)]
+struct Setup {
+    seed: u64,
+    with_delegates: bool,
+}
+
 const MESSAGES: [&str; 2] = ["First.", "Second."];
 
 /// What lies outside the process.
@@ -42,11 +47,16 @@ struct Mortal(u64, Arc<World>);
 impl Complete for Mortal {
     async fn complete(&self, request: &Request<'_>, _: &Deltas<'_>) -> Result<Reply, ModelError> {
         self.1.boundary().await;
-        Ok(random::reply(self.0, request, &format!("r{}", self.1.replies.fetch_add(1, Relaxed))))
+        let mut reply = random::reply(self.0, request, &format!("r{}", self.1.replies.fetch_add(1, Relaxed)));
+        for (index, call) in reply.message.calls.iter_mut().enumerate().filter(|(_, it)| it.name.starts_with("ask_")) {
+            let task = format!("{}.{}.{index}", request.question(), request.messages.len());
+            *call = ToolCall::new("", call.name.clone(), &serde_json::json!({"task": task}).to_string());
+        }
+        Ok(reply)
     }
 }
 
-fn team(seed: u64, world: &Arc<World>) -> Team {
+fn team(Setup { seed, with_delegates }: Setup, world: &Arc<World>) -> Team {
     let tool = |name, pays: bool| {
         let world = world.clone();
         Tool::new(name, move |_: Anything, call: Call| {
@@ -74,7 +84,13 @@ fn team(seed: u64, world: &Arc<World>) -> Team {
             }
         })
     };
-    let team = random::team(seed, Model::custom("mortal", Mortal(seed, world.clone())), &tools).team.extend();
+    let mut team = random::team(seed, Model::custom("mortal", Mortal(seed, world.clone())), &tools).team.extend();
+    if with_delegates {
+        // Which of two delegates gets the last turn is a matter of timing, so there are enough.
+        team =
+            team.max_turns(1000).update("a0", |it| it.delegate("a1").delegate(Delegate::to("a1").tool_name("ask_too")));
+        team = team.update("a1", |it| it.delegate("a0"));
+    }
     let guarded = |agent: Agent| {
         agent.input_guardrail(guard.clone()).output_guardrail(guard.clone()).tool_guardrail(guard.clone())
     };
@@ -101,9 +117,9 @@ async fn converse(thread: &Thread, world: &Arc<World>) -> Vec<Outcome> {
 }
 
 /// Lives through so many boundaries, dies, and starts again. Returns none if it was done before it died.
-async fn crash_and_go_on(seed: u64, boundaries: isize) -> Option<(Vec<Outcome>, usize)> {
+async fn crash_and_go_on(setup @ Setup { seed, .. }: Setup, boundaries: isize) -> Option<(Vec<Outcome>, usize)> {
     let world = Arc::new(World { fuse: boundaries.into(), ..World::default() });
-    let (team, hooked) = (team(seed, &world), world.clone());
+    let (team, hooked) = (team(setup, &world), world.clone());
     let hook = Arc::new(move |_: &Batch| {
         let world = hooked.clone();
         async move {
@@ -144,10 +160,11 @@ async fn crash_and_go_on(seed: u64, boundaries: isize) -> Option<(Vec<Outcome>, 
     assert_eq!(count(|it| matches!(it, EventKind::RunStart { .. })), MESSAGES.len());
     let counted: u64 = outcomes.iter().map(|outcome| outcome.usage.input).sum();
     assert_eq!(counted as usize, count(|it| matches!(it, EventKind::ModelResponse { .. })));
-    assert!(
-        (counted as usize..=counted as usize + 1).contains(&world.replies.load(Relaxed)),
-        "at most one reply was lost"
-    );
+    let so_far = |is_it: fn(&EventKind) -> bool| survivors.iter().filter(|event| is_it(&event.kind)).count();
+    let at_work = 1 + so_far(|it| matches!(it, EventKind::DelegateStart { .. }))
+        - so_far(|it| matches!(it, EventKind::DelegateFinish { status, .. } if *status != Status::Suspended));
+    let lost = world.replies.load(Relaxed) - counted as usize;
+    assert!(lost <= at_work, "seed {seed}: at most one reply was lost of each agent at work");
     Some((
         outcomes,
         count(|it| matches!(it, EventKind::ToolEnd { output, .. } if output.as_str().contains("outcome_unknown"))),
@@ -156,23 +173,38 @@ async fn crash_and_go_on(seed: u64, boundaries: isize) -> Option<(Vec<Outcome>, 
 
 #[tokio::test]
 async fn a_crash_at_any_boundary_loses_nothing_repeats_no_payment_and_keeps_the_path() {
+    simulate(10_000, false).await;
+}
+
+#[tokio::test]
+async fn the_same_holds_with_delegates_at_work() {
+    simulate(3_000, true).await;
+}
+
+async fn simulate(crashed_runs: usize, with_delegates: bool) {
     let story = |outcomes: &[Outcome]| {
         Vec::from_iter(outcomes.iter().map(|it| (it.status, it.path.clone(), it.steps.len(), it.usage)))
     };
     let (mut crashes, mut unknown_outcomes) = (0, 0);
     for seed in 0.. {
+        let setup = Setup { seed, with_delegates };
         let world = Arc::new(World { fuse: isize::MAX.into(), ..World::default() });
-        let undisturbed = converse(&team(seed, &world).thread(&Store::memory(), "t"), &world).await;
+        let undisturbed = converse(&team(setup, &world).thread(&Store::memory(), "t"), &world).await;
+        let turns = world.replies.load(Relaxed);
+        let has_delegated = turns > undisturbed.iter().map(|outcome| outcome.steps.len()).sum();
+        if with_delegates && !(has_delegated && turns < 20) {
+            continue;
+        }
         // Sending a failed run's key again gives it another try, which the undisturbed run did not have.
         if undisturbed.iter().any(|outcome| outcome.status == Status::Failed) {
             continue;
         }
         for boundaries in 0.. {
-            let Some((outcomes, unknown)) = crash_and_go_on(seed, boundaries).await else { break };
+            let Some((outcomes, unknown)) = crash_and_go_on(setup, boundaries).await else { break };
             assert_eq!(story(&outcomes), story(&undisturbed), "seed {seed}, crashed at boundary {boundaries}");
             (crashes, unknown_outcomes) = (crashes + 1, unknown_outcomes + unknown);
         }
-        if crashes >= CRASHED_RUNS {
+        if crashes >= crashed_runs {
             break;
         }
     }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use handover::store::{Acquired, Backend, Batch, Lease, Memory, Signal, ThreadInfo};
+use handover::store::{Acquired, Backend, Batch, Head, Lease, Listing, Memory, Notice, Signal, ThreadInfo};
 use handover::{
-    Agent, Call, Error, Event, Message, Outcome, Reply, Request, Run, Script, Status, Store, Team, TeamBuilder, Thread,
-    Tool, async_trait,
+    Agent, Call, Error, Event, Message, Outcome, Reply, Request, Run, Script, Store, Team, TeamBuilder, Thread, Tool,
+    async_trait,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -242,8 +242,28 @@ impl Backend for Disk {
         self.memory.request_cancel(thread).await
     }
 
-    async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
-        self.memory.list(status).await
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        self.memory.list(listing).await
+    }
+
+    async fn heads(&self, threads: &[handover::Name]) -> Result<Vec<Option<Head>>, Error> {
+        self.memory.heads(threads).await
+    }
+
+    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
+        self.memory.queue(thread, ticket).await
+    }
+
+    fn leave_queue(&self, ticket: i64) -> futures_util::future::BoxFuture<'static, ()> {
+        self.memory.leave_queue(ticket)
+    }
+
+    async fn claim_notices(&self, limit: usize, claim: std::time::Duration) -> Result<Vec<Notice>, Error> {
+        self.memory.claim_notices(limit, claim).await
+    }
+
+    async fn settle_notice(&self, id: i64, retry_in: Option<std::time::Duration>) -> Result<(), Error> {
+        self.memory.settle_notice(id, retry_in).await
     }
 
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {

@@ -9,13 +9,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Status};
+use handover_core::{Error, Name};
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Deserialize;
-use serde::de::IntoDeserializer;
 
 use self::worker::{Access, Worker};
-use super::{Acquired, Backend, Batch, LEASE_TIME, Lease, Signal, Summary, ThreadInfo};
+use super::{Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo};
 use crate::now;
 
 /// The backend of [`Store::sqlite`](super::Store::sqlite).
@@ -96,6 +94,7 @@ impl Row {
             "DELETE FROM records WHERE position BETWEEN ? AND ?",
             [self.position(0), self.position(u32::MAX.into())],
         )?;
+        db.execute("DELETE FROM notices WHERE thread = ?", [self.key])?;
         db.execute("DELETE FROM threads WHERE key = ?", [self.key])
     }
 }
@@ -153,6 +152,9 @@ impl Backend for Sqlite {
                 insert.execute(params![row.position(index), record])?;
             }
             let (Summary { status, agent }, now) = (&batch.summary, clock());
+            if let Some(body) = &batch.notice {
+                db.execute("INSERT INTO notices (thread, body, due) VALUES (?, ?, ?)", params![row.key, body, now])?;
+            }
             let (len, expires) = (row.len + batch.records.len() as i64, (!batch.release).then_some(now + lease_millis));
             let sql = "UPDATE threads SET len = ?, status = ?, agent = ?, updated = ?, expires = ? WHERE key = ?";
             db.prepare_cached(sql)?.execute(params![
@@ -198,19 +200,25 @@ impl Backend for Sqlite {
         self.worker.submit(Access::Write, job).await
     }
 
-    async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        let Listing { status, unheld, prefix, after, limit } = listing.clone();
+        // A condition that is there only when it is meant lets the planner use its index.
+        let sql = format!(
+            "SELECT id, status, agent, len, updated, coalesce(expires, 0) > ?1 AS held FROM threads
+             WHERE len > 0 AND NOT (?2 AND held) {} {} {} ORDER BY updated DESC, id DESC LIMIT ?7",
+            if status.is_some() { "AND status = ?3" } else { "" },
+            if prefix.is_empty() { "" } else { "AND id >= ?4 AND id < ?4 || x'ff'" },
+            if after.is_some() { "AND updated <= ?5 AND (updated, id) < (?5, ?6)" } else { "" },
+        );
+        let (status, (updated, id)) = (status.map(|it| it.to_string()), after.unwrap_or_default());
         let job = move |db: &Connection| {
-            let mut select = db.prepare(
-                "SELECT id, status, agent, len, updated, coalesce(expires, 0) > ?1 FROM threads
-                 WHERE len > 0 AND (?2 IS NULL OR status = ?2) ORDER BY updated DESC, key DESC",
-            )?;
-            let rows = select.query_map(params![clock(), status.map(|status| status.to_string())], |row| {
+            let limit = limit.map_or(-1, |limit| limit as i64);
+            let values = params![clock(), unheld, status, prefix, updated.cast_signed(), id.as_str(), limit];
+            let mut select = db.prepare_cached(&sql)?;
+            let rows = select.query_map(values, |row| {
                 let (id, status, agent, len, updated, held): (String, Option<String>, Option<String>, i64, i64, bool) =
                     row.try_into()?;
-                let status = status
-                    .map(|it| Status::deserialize(it.into_deserializer()))
-                    .and_then(Result::<_, serde::de::value::Error>::ok);
-                let summary = Summary { status, agent: agent.map(Name::from) };
+                let summary = Summary::from_columns(status.as_deref(), agent.as_deref());
                 Ok(ThreadInfo { id: id.into(), summary, records: len as usize, updated: updated.cast_unsigned(), held })
             })?;
             rows.collect()
@@ -218,7 +226,58 @@ impl Backend for Sqlite {
         self.worker.submit(Access::Read, job).await
     }
 
+    async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {
+        let threads = threads.to_vec();
+        let head = |row: Row| (row.len > 0).then_some(Head { incarnation: row.incarnation, len: row.len as usize });
+        let job = move |db: &Connection| threads.iter().map(|id| Ok(Row::find(db, id)?.and_then(head))).collect();
+        self.worker.submit(Access::Read, job).await
+    }
+
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         self.under(lease, Access::Erase, |db, row| row.delete(db).map(|_| Some(()))).await
+    }
+
+    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
+        let (thread, lease_millis) = (Name::from(thread), self.lease_millis());
+        let job = move |db: &Connection| {
+            let join = "INSERT INTO queue (ticket, thread, expires) VALUES (?1, ?2, ?3)
+                        ON CONFLICT (ticket) DO UPDATE SET expires = ?3 RETURNING place";
+            let (thread, now) = (thread.as_str(), clock());
+            let place: i64 =
+                db.prepare_cached(join)?.query_row(params![ticket, thread, now + lease_millis], |it| it.get(0))?;
+            db.prepare_cached("DELETE FROM queue WHERE thread = ? AND expires <= ?")?.execute(params![thread, now])?;
+            let mut count = db.prepare_cached("SELECT count(*) FROM queue WHERE thread = ? AND place < ?")?;
+            count.query_row(params![thread, place], |row| row.get(0).map(|ahead: i64| ahead as usize))
+        };
+        self.worker.submit(Access::Write, job).await
+    }
+
+    fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
+        let job = move |db: &Connection| db.prepare_cached("DELETE FROM queue WHERE ticket = ?")?.execute([ticket]);
+        self.worker.submit(Access::Write, job).map(drop).boxed()
+    }
+
+    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
+        let job = move |db: &Connection| {
+            let mut update = db.prepare_cached(
+                "UPDATE notices SET due = ?1 + ?2, tries = tries + 1
+                 WHERE id IN (SELECT id FROM notices WHERE due <= ?1 ORDER BY due LIMIT ?3) RETURNING id, body, tries",
+            )?;
+            let claimed = update.query_map([clock(), claim.as_millis() as i64, limit as i64], |row| {
+                row.try_into().map(|(id, body, tries)| Notice { id, body, tries })
+            })?;
+            claimed.collect()
+        };
+        self.worker.submit(Access::Write, job).await
+    }
+
+    async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
+        let job = move |db: &Connection| match retry_in {
+            Some(wait) => {
+                db.execute("UPDATE notices SET due = ? WHERE id = ?", [clock() + wait.as_millis() as i64, id])
+            }
+            None => db.execute("DELETE FROM notices WHERE id = ?", [id]),
+        };
+        self.worker.submit(Access::Write, job).await.map(drop)
     }
 }

@@ -13,7 +13,8 @@ const APPLICATION_ID: i64 = 0x686e_646f;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The schema's version is the number of these that have run. Add to the list; never edit what a release has run.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE threads (
         key         INTEGER PRIMARY KEY,
         id          TEXT NOT NULL UNIQUE,
@@ -30,7 +31,27 @@ const MIGRATIONS: [&str; 1] = ["
         position INTEGER PRIMARY KEY, -- the thread's key << 32 | the record's index, which saves writing an index
         body     TEXT NOT NULL
     ) STRICT;
-"];
+",
+    "
+    CREATE INDEX threads_by_time ON threads (updated);
+    CREATE INDEX threads_by_status ON threads (status, updated);
+    CREATE TABLE queue (
+        place   INTEGER PRIMARY KEY,
+        ticket  INTEGER NOT NULL UNIQUE,
+        thread  TEXT NOT NULL,
+        expires INTEGER NOT NULL
+    ) STRICT;
+    CREATE INDEX queue_by_thread ON queue (thread);
+    CREATE TABLE notices (
+        id     INTEGER PRIMARY KEY AUTOINCREMENT,
+        thread INTEGER NOT NULL,
+        body   TEXT NOT NULL,
+        due    INTEGER NOT NULL,
+        tries  INTEGER NOT NULL DEFAULT 0
+    ) STRICT;
+    CREATE INDEX notices_by_due ON notices (due);
+",
+];
 
 pub(super) fn open(path: &Path) -> Result<Connection, Error> {
     create_private(path).map_err(|error| {

@@ -1,0 +1,66 @@
+//! `--store`.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+
+use handover::{Code, Error, Store};
+
+use crate::args::{DEFAULT_STORE, Options};
+
+/// A URL may hold a password, so it is never printed.
+#[derive(Clone)]
+pub enum StoreAddress {
+    File(PathBuf),
+    Url(String),
+}
+
+impl From<OsString> for StoreAddress {
+    fn from(address: OsString) -> Self {
+        match address.to_string_lossy() {
+            url if url.contains("://") => Self::Url(url.into()),
+            _ => Self::File(address.into()),
+        }
+    }
+}
+
+impl fmt::Display for StoreAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Url(_) => f.write_str("postgres://…"),
+        }
+    }
+}
+
+impl StoreAddress {
+    /// What to add to a command so that it uses this store.
+    pub fn as_argument(&self) -> String {
+        let is_default = matches!(self, Self::File(path) if *path == *DEFAULT_STORE);
+        if is_default { String::new() } else { format!(" --store {self}") }
+    }
+}
+
+impl Options {
+    /// Opens the store, and makes it if need be.
+    pub async fn new_or_existing_store(&self) -> Result<Store, Error> {
+        match &self.store {
+            StoreAddress::File(path) => Store::sqlite(path),
+            StoreAddress::Url(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Store::postgres(url).await
+            }
+            StoreAddress::Url(_) => {
+                let hint = "give the path of a SQLite file, or a URL that begins with postgres://";
+                Err(Error::new(Code::InvalidInput, "the store is given as a URL of an unknown kind", hint))
+            }
+        }
+    }
+
+    /// For commands that need a thread to exist: looking for one leaves no empty file behind.
+    pub async fn store(&self) -> Result<Store, Error> {
+        match &self.store {
+            StoreAddress::File(path) if path.try_exists().is_ok_and(|exists| !exists) => Ok(Store::memory()),
+            _ => self.new_or_existing_store().await,
+        }
+    }
+}
