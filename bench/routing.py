@@ -157,7 +157,7 @@ def main() -> None:
             "| examples | precision | routed | CPU ms a decision | warm start ms | learning s |\n| --- |"
             + " ---: |" * 5
         )
-        for each, seeds in ((75, 3), (300, 3), (1500, 1)):
+        for each, seeds in ((75, 8), (300, 3), (1500, 1)):
             report(
                 f"CLINC150, {each} an agent",
                 binary,

@@ -93,6 +93,8 @@ pub enum Command {
     Eval(EvalArgs),
     /// Serve the HTTP API and the web page
     Serve(ServeArgs),
+    /// Print the JSON Schema of a team file, for editors
+    Schema,
     /// Print a shell's completion script
     Completions {
         /// The shell

@@ -4,11 +4,11 @@ mod args;
 mod chat;
 mod check;
 mod eval;
-mod init;
 mod input;
 mod output;
 mod runs;
 mod serve;
+mod setup;
 mod signals;
 mod store;
 mod telemetry;
@@ -17,7 +17,7 @@ mod threads;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use handover::{Code, Error, TeamFile};
 use tokio::runtime::Builder;
 
@@ -49,13 +49,9 @@ async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error> {
         Command::Check { team, graph } => check::check(&team, graph, options),
         Command::Eval(args) => eval::eval(args, options).await,
         Command::Serve(args) => serve::serve(args, options).await,
-        Command::Init { dir } => init::init(&dir),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "handover", &mut script);
-            output::text(&String::from_utf8_lossy(&script));
-            Ok(Exit::Success)
-        }
+        Command::Init { dir } => setup::init(&dir),
+        Command::Schema => Ok(setup::schema()),
+        Command::Completions { shell } => Ok(setup::completions(shell)),
     }
 }
 

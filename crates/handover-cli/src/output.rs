@@ -77,20 +77,27 @@ pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
-/// One line of JSON on standard output. What a terminal would act on is escaped, so nothing is lost.
+/// One line of JSON on standard output.
 pub fn json(value: &impl Serialize) {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    if printable(&json) == json {
-        return write(&(json + "\n"));
-    }
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        match printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
-            true => escaped.push(c),
-            false => drop(write!(escaped, "\\u{:04x}", u32::from(c))),
+    json_lines([value]);
+}
+
+/// JSON Lines on standard output. What a terminal would act on is escaped, so nothing is lost.
+pub fn json_lines(values: impl IntoIterator<Item = impl Serialize>) {
+    let mut lines = String::new();
+    for value in values {
+        for c in serde_json::to_string(&value).unwrap_or_default().chars() {
+            match matches!(c, ' '..='~') || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+                true => lines.push(c),
+                false => drop(write!(lines, "\\u{:04x}", u32::from(c))),
+            }
+        }
+        lines.push('\n');
+        if lines.len() > 1 << 16 {
+            write(&std::mem::take(&mut lines));
         }
     }
-    write(&(escaped + "\n"));
+    write(&lines);
 }
 
 /// Reports an error. Under `--json` it has the shape of an outcome, even if no run began.

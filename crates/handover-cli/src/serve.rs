@@ -15,7 +15,8 @@ use crate::signals::Signals;
 use crate::telemetry::Telemetry;
 
 const BACKLOG: u32 = 4096;
-const LINK_LIFE: Duration = Duration::from_secs(8 * 60 * 60);
+const LINK_LIFE_IN_A_TERMINAL: Duration = Duration::from_hours(8);
+const LINK_LIFE_IN_A_LOG: Duration = Duration::from_mins(15);
 /// How long clients get to read the last of their responses.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -46,7 +47,9 @@ pub async fn serve(args: ServeArgs, options: &Options) -> Result<Exit, Error> {
     announce(address, &tokens, &application, &operator);
 
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let http = axum::serve(listener, server.router()).with_graceful_shutdown(drained.clone().cancelled_owned());
+    // A bare router would be built anew for each connection.
+    let routes = server.router().into_make_service();
+    let http = axum::serve(listener, routes).with_graceful_shutdown(drained.clone().cancelled_owned());
     let http = tokio::spawn(http.into_future());
     signals.next().await;
     output::note(&format!("finishing the runs at work, for up to {}", humantime::format_duration(args.drain_timeout)));
@@ -101,13 +104,16 @@ fn announce(mut address: SocketAddr, tokens: &Tokens, application: &Token, opera
     let generated = [application, operator].into_iter().filter(|token| token.is_generated);
     lines.extend(generated.map(|token| format!("{}={}", token.variable, token.value)));
 
-    let is_private = address.ip().is_loopback() || std::io::stderr().is_terminal();
+    let life = match std::io::stderr().is_terminal() {
+        true => Some(LINK_LIFE_IN_A_TERMINAL),
+        false => address.ip().is_loopback().then_some(LINK_LIFE_IN_A_LOG),
+    };
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let pass = match operator.is_generated {
         true => Some(operator.value.clone()),
-        false => is_private.then(|| tokens.operator_pass(LINK_LIFE)),
+        false => life.map(|life| tokens.operator_pass(life)),
     };
     lines.push(format!("open http://{address}/{}", pass.map(|pass| format!("#token={pass}")).unwrap_or_default()));
     output::note(&lines.join("\n"));

@@ -24,7 +24,7 @@ pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, 
             options.store().await?.delete(&id).await?;
             confirm(&id, "deleted", options);
         }
-        ThreadsCommand::Export { id } => options.store().await?.log(&id).await?.iter().for_each(output::json),
+        ThreadsCommand::Export { id } => output::json_lines(options.store().await?.log(&id).await?),
         ThreadsCommand::Examples { agent } => {
             examples(&Examples::from_store(&options.store().await?, agent.as_deref()).await?, options)
         }
@@ -71,7 +71,7 @@ async fn change(
     apply(store).await?;
     let thread = store.snapshot(&target.thread).await?;
     if options.events {
-        thread.events().iter().skip(earlier_events).for_each(output::json);
+        output::json_lines(thread.events().iter().skip(earlier_events));
     } else if options.json {
         output::json(&summary(&target.thread, &thread));
     } else {
@@ -128,7 +128,7 @@ fn summary(id: &str, thread: &Snapshot) -> Value {
 
 fn show(id: &str, thread: &Snapshot, options: &Options) {
     if options.events {
-        return thread.events().iter().for_each(output::json);
+        return output::json_lines(thread.events());
     }
     if options.json {
         let mut whole = summary(id, thread);

@@ -39,6 +39,10 @@ impl Context {
         })
     }
 
+    pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
+        self.0.means_the_same_as(&other.0)
+    }
+
     /// The JSON text: `{}` if the caller gave none.
     pub fn as_str(&self) -> &str {
         self.0.as_str()

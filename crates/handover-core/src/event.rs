@@ -145,6 +145,13 @@ impl Event {
         Self::new(EventKind::TextDelta { text }, run, agent, at)
     }
 
+    /// For a `model.response`, the delta with what is left of its text after the part that was `shown`.
+    pub fn rest_of_text(&self, shown: &str) -> Option<Self> {
+        let EventKind::ModelResponse { text, finish, .. } = &self.kind else { return None };
+        let rest = text.strip_prefix(shown).filter(|rest| finish.is_ok() && !rest.is_empty())?;
+        Some(Self::delta(self.run.clone(), self.agent.clone(), self.at, rest.into()))
+    }
+
     pub(crate) fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
         Self { kind, run, agent, at, seq: None, child: None }
     }
@@ -164,7 +171,7 @@ impl Event {
                 attachments: start.message.attachments.iter().map(|file| file.name.clone()).collect(),
             },
             Entry::RunResumed {} => EventKind::RunResume,
-            Entry::ModelRequested { model } => EventKind::ModelRequest { model: model.clone() },
+            Entry::ModelRequested { model, .. } => EventKind::ModelRequest { model: model.clone() },
             Entry::ModelReplied(reply) => EventKind::ModelResponse {
                 model: reply.message.model.clone(),
                 text: reply.message.text.clone(),

@@ -68,8 +68,12 @@ pub enum Entry {
     RunStarted(Box<RunStart>),
     /// A run went on after a pause, a failure or a crash.
     RunResumed {},
-    /// The acting agent's model was asked.
-    ModelRequested { model: Name },
+    /// The acting agent's model was asked. If it is `silent`, its text is not shown as it comes.
+    ModelRequested {
+        model: Name,
+        #[serde(default, skip_serializing_if = "is_default")]
+        silent: bool,
+    },
     /// The model answered. The text is what the output guardrails let through.
     ModelReplied(Box<Reply>),
     /// The reply would not do, and the agent is told why.

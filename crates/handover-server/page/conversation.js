@@ -38,7 +38,7 @@ const because = (reason) => reason && h("q", "", reason);
  * @param {Step} step
  * @returns {Content}
  */
-function showStep({ start: event, end, within }) {
+function showStep({ start: event, end, within, isTransfer }) {
   switch (event.type) {
     case "run.start":
       return asked(event.message, event.attachments);
@@ -48,7 +48,7 @@ function showStep({ start: event, end, within }) {
       return said(event.agent, event.text, event.by);
     case "tool.start":
     case "tool.end":
-      return h("div", "", showCall(event, end?.type === "tool.end" ? end : undefined), ...within.map(showStep));
+      return !isTransfer && h("div", "", showCall(event, end?.type === "tool.end" ? end : undefined), ...within.map(showStep));
     case "handoff.start": {
       const how = event.by === "model" ? "" : `, by the ${event.by}`;
       const what = h("span", "", agentName(event.from), " handed off to ", agentName(event.to));
@@ -86,8 +86,6 @@ function showStep({ start: event, end, within }) {
  * @param {{output: unknown, error: boolean}} [result]
  */
 function showCall(call, result) {
-  // A transfer that went through is told of as a handoff.
-  if (result?.output instanceof Object && "transferred_to" in result.output) return null;
   const [tone, state] = result ? (result.error ? ["failed", "failed"] : ["completed", "done"]) : ["running", "running"];
   const summary = h("summary", "", agentName(call.agent), " called ", h("code", "", call.tool), h("span", `pill ${tone}`, state));
   const parts = [call.arguments, result?.output].filter((it) => it !== undefined);

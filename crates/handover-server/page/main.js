@@ -94,6 +94,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   KEYS[event.key]();
 });
+document.addEventListener("visibilitychange", () => current?.onVisibilityChange());
 addEventListener("hashchange", navigate);
 addEventListener("signed-out", signOut);
 

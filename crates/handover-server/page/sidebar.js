@@ -42,6 +42,7 @@ export async function refresh() {
   const tally = inbox.length ? `${inbox.length}${waiting.some((page) => page.next) ? "+" : ""}` : "";
   part("inbox-count").textContent = part("pane-count").textContent = tally;
   document.title = tally ? `(${tally}) handover` : "handover";
+  part("inbox-more").hidden = !tally.endsWith("+");
   part("more").hidden = !all.next || limit >= LARGEST;
   draw(part("threads"), all.threads, search.value || filter.value ? "No thread matches." : "No threads yet.");
 

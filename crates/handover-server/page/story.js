@@ -5,6 +5,7 @@
  * @property {RunEvent} start
  * @property {RunEvent} [end]
  * @property {Step[]} within Of a call, its delegate; of a delegate, its steps.
+ * @property {boolean} [isTransfer] It is the call that the next handoff came of.
  */
 
 /** @typedef {{id: string, events: RunEvent[]}} Run */
@@ -62,6 +63,11 @@ export function steps(run) {
   const lane = (child) => (child && begun.get(`${child} delegate`)?.within) || top;
 
   for (const event of run.events) {
+    if (event.type === "handoff.start") {
+      const result = JSON.stringify({ transferred_to: event.to });
+      const call = lane(event.child?.id).findLast(({ end }) => end?.type === "tool.end" && JSON.stringify(end.output) === result);
+      if (call) call.isTransfer = true;
+    }
     const earlier = begun.get(tie(event));
     if (earlier && ["model.response", "tool.end", "approval.decided", "delegate.finish"].includes(event.type)) {
       earlier.end = event;

@@ -30,6 +30,7 @@ export class OpenThread {
   #isOpen = true;
   #isPainting = false;
   #latestLook = 0;
+  #commands = 0;
   /** How the thread stood when that was last painted. */
   #painted = "";
   /** @type {Map<Run, {events: number, chat: Node, timeline: Node}>} */
@@ -59,6 +60,11 @@ export class OpenThread {
     this.#following.abort();
   }
 
+  /** A browser has six connections for a host, so tabs that are out of sight must not keep one each. */
+  onVisibilityChange() {
+    if (this.#standing && !this.#commands) void this.#follow(this.#story.lastSeq);
+  }
+
   /** @param {string} text */
   send = (text) => this.#run("messages", { text, when_busy: "queue" });
 
@@ -86,7 +92,7 @@ export class OpenThread {
   async #follow(after) {
     this.#following.abort();
     const { signal } = (this.#following = new AbortController());
-    while (this.#isOpen && !signal.aborted) {
+    while (this.#isOpen && !signal.aborted && !document.hidden) {
       try {
         for await (const event of events(`${this.path}/events?after=${after}`, { signal })) {
           after = event.seq ?? after;
@@ -124,6 +130,7 @@ export class OpenThread {
   async #run(command, body) {
     let hasBegun = false;
     const before = this.#story.lastSeq;
+    this.#commands += 1;
     await this.#attempt(async () => {
       for await (const event of events(`${this.path}/${command}`, { body })) {
         if (!hasBegun && this.#isOpen) history.replaceState(null, "", `#${new URLSearchParams({ thread: this.id })}`);
@@ -132,6 +139,7 @@ export class OpenThread {
         this.#hear(event);
       }
     });
+    this.#commands -= 1;
     if (hasBegun) void this.#follow(before);
     return hasBegun;
   }

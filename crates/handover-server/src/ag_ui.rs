@@ -91,7 +91,6 @@ pub(crate) async fn run(
     headers: HeaderMap,
     Body(RunAgentInput { thread_id, run_id, messages }): Body<RunAgentInput>,
 ) -> Result<Response, Failure> {
-    speech::check_length(messages.len())?;
     let ids = json!({"threadId": thread_id, "runId": run_id});
     let last = messages.iter().rfind(|message| !matches!(message.role.as_str(), "system" | "developer"));
     let Some(key) = last.filter(|last| last.role == "user").map(|last| format!("{run_id}/{}", last.id)) else {

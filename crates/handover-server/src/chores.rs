@@ -13,6 +13,8 @@ use crate::App;
 use crate::runs::Launch;
 
 const ROUND: Duration = Duration::from_secs(1);
+/// After an outage of the store every lease has run out, and the runs that are alive need a moment to renew theirs.
+const GRACE: Duration = Duration::from_secs(2);
 /// How long a run that could not be taken up is left alone.
 const RETRY: Duration = Duration::from_secs(30);
 
@@ -23,19 +25,20 @@ pub(crate) async fn run(app: Arc<App>) {
 /// Finishes the runs whose process has lost its lease. Replicas race for each, and the store picks one.
 async fn recover_runs(app: &Arc<App>) {
     let abandoned = Listing { status: Some(Status::Running), unheld: true, ..Listing::default() };
-    let mut tried: HashMap<(Name, usize), Instant> = HashMap::new();
+    // By thread and length.
+    let mut due: HashMap<(Name, usize), Instant> = HashMap::new();
     while app.runs.check_open().is_ok() {
-        tried.retain(|_, at| at.elapsed() < RETRY);
-        for thread in app.store.page(&abandoned).await.inspect_err(&app.on_trouble).unwrap_or_default() {
+        let asked = Instant::now();
+        let threads = app.store.page(&abandoned).await.inspect_err(&app.on_trouble).unwrap_or_default();
+        let (now, earlier) = (Instant::now(), std::mem::take(&mut due));
+        for thread in threads {
             let state = (thread.id.clone(), thread.records);
-            if tried.contains_key(&state) {
-                continue;
-            }
+            let mut at = earlier.get(&state).copied().filter(|_| now - asked < GRACE).unwrap_or(now + GRACE);
             let run = app.team.thread(&app.store, &thread.id).recover();
-            if Launch::new(run, &thread.id, &HeaderMap::new()).spawn(app, None).is_err() {
-                break;
+            if at <= now && Launch::new(run, &thread.id, &HeaderMap::new()).spawn(app, None).is_ok() {
+                at = now + RETRY;
             }
-            tried.insert(state, Instant::now());
+            due.insert(state, at);
         }
         sleep(ROUND).await;
     }

@@ -21,6 +21,8 @@ use crate::failure::{Failure, invalid};
 
 /// Room for a message's attachments in Base64.
 const MAX_BODY_BYTES: usize = 32 << 20;
+/// A parsed value takes up to a hundred times the bytes that it was written in.
+const MAX_VALUES: usize = 200_000;
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const LINGER: Duration = Duration::from_secs(3);
 const MAX_KEY_BYTES: usize = 256;
@@ -35,9 +37,27 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
         let late = |_| invalid(format!("the body did not arrive in {BODY_TIMEOUT:?}"), "send it again");
         let bytes = timeout(BODY_TIMEOUT, read(request.into_body())).await.map_err(late)??;
+        if bytes.len() > MAX_VALUES && count_values(&bytes) > MAX_VALUES {
+            let message = format!("the request's body holds more than the limit of {MAX_VALUES} JSON values");
+            return Err(Error::new(Code::TooLarge, message, "name a thread, and send only the new message").into());
+        }
         let body = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         Ok(Self(body.map_err(|error| invalid(format!("the body is not valid: {error}"), SEE_THE_SPECIFICATION))?))
     }
+}
+
+/// About as many as there are commas and opening brackets outside strings.
+fn count_values(json: &[u8]) -> usize {
+    let (mut values, mut is_in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    values
 }
 
 async fn read(body: axum::body::Body) -> Result<Vec<u8>, Error> {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 /// How long a client may leave everything unread.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How many items may be unread before deltas are joined.
-const BACKLOG: usize = 64;
+const BACKLOG: usize = 32;
 
 pub(crate) enum Item {
     Event(Event),

@@ -14,7 +14,7 @@
 //! let server = Server::builder(team, Store::memory(), tokens).start();
 //!
 //! let app = axum::Router::new().nest("/support", server.router());
-//! axum::serve(tokio::net::TcpListener::bind("127.0.0.1:8700").await?, app).await?;
+//! axum::serve(tokio::net::TcpListener::bind("127.0.0.1:8700").await?, app.into_make_service()).await?;
 //! server.drain(Duration::from_secs(25)).await;
 //! # Ok(())
 //! # }

@@ -5,10 +5,12 @@
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response, sse};
 use axum::{Extension, Json};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use handover::store::parse_chat;
 use handover::{Outcome, Status};
 use schemars::JsonSchema;
@@ -18,14 +20,12 @@ use serde_json::{Value, json};
 use crate::App;
 use crate::auth::Caller;
 use crate::extract::{self, Body};
-use crate::failure::{Failure, invalid, status_of};
+use crate::failure::{Failure, invalid};
 use crate::feed::Item;
 use crate::runs::{Launch, data};
 use crate::speech::{self, Speech};
 
 const MODEL: &str = "handover";
-/// Keeps the official clients from sending a request again whose tools may have run.
-const NO_RETRY: [(&str, &str); 1] = [("x-should-retry", "false")];
 
 /// A request in OpenAI's chat format. Other fields are ignored: the team has its own tools and settings.
 #[derive(Deserialize, JsonSchema)]
@@ -58,11 +58,10 @@ pub(crate) async fn complete(
     if request.n.is_some_and(|choices| choices != 1) {
         return Err(invalid("`n` is not 1, and a team answers once", "leave it out").into());
     }
-    speech::check_length(request.messages.len())?;
     let mut messages = parse_chat(&request.messages)?;
     let (question, new_id) = (speech::take_question(&mut messages)?, handover::new_id());
     // A key is of use only where something is stored.
-    let keyed = extract::header(&headers, "idempotency-key")?.map(|key| format!("chatcmpl-{key}"));
+    let keyed = extract::header(&headers, "idempotency-key")?.map(thread_for_key);
     let named = extract::header(&headers, "x-thread-id")?.or(keyed.as_deref());
     let run = match named {
         Some(id) => app.team.thread(&app.store, id).send(question),
@@ -84,11 +83,17 @@ pub(crate) async fn complete(
     if request.stream == Some(true) {
         return Ok(launch.stream(&app, move |item| completion.chunks(item)).await?);
     }
-    Ok(match launch.outcome(&app).await {
+    let response = match launch.admitted(&app)?.await {
         Ok(outcome) => completion.whole(caller.outcome(outcome)),
-        Err(error) if status_of(&error).is_client_error() || app.runs.check_open().is_err() => return Err(error.into()),
-        Err(error) => (NO_RETRY, Failure::from(error)).into_response(),
-    })
+        Err(error) => Failure::from(error).into_response(),
+    };
+    // The official clients send a request again after any 5xx, and without a key its tools would run again too.
+    let no_retry = (response.status().is_server_error() && keyed.is_none()).then_some([("x-should-retry", "false")]);
+    Ok((no_retry, response).into_response())
+}
+
+fn thread_for_key(key: &str) -> String {
+    format!("chatcmpl-{}", BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, key.as_bytes()).as_ref()[..18]))
 }
 
 struct Completion {
@@ -109,7 +114,7 @@ impl Completion {
 
     fn whole(&self, outcome: Outcome) -> Response {
         if let Some(error) = outcome.error {
-            return (StatusCode::BAD_GATEWAY, NO_RETRY, Failure::from(error)).into_response();
+            return (StatusCode::BAD_GATEWAY, Failure::from(error)).into_response();
         }
         let message = json!({"role": "assistant", "content": self.speech.closing(&outcome).unwrap_or_default()});
         let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(&outcome)});

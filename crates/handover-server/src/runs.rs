@@ -21,6 +21,9 @@ use crate::failure::status_of;
 use crate::feed::{Feed, Feeder, Item};
 use crate::spans::Spans;
 
+/// A stream whose run has not begun by then is answered anyway, or a proxy would give up on one that is queued.
+const HEADERS_BY: Duration = Duration::from_secs(10);
+
 pub(crate) struct Runs {
     limit: usize,
     runs: Arc<Semaphore>,
@@ -117,7 +120,12 @@ impl<'a, Kind> Launch<'a, Kind> {
 
     /// A run that began and failed gives its outcome too.
     pub async fn outcome(self, app: &Arc<App>) -> Result<Outcome, Error> {
-        self.spawn(app, None)?.await.unwrap_or_else(|_| Err(crashed()))
+        self.admitted(app)?.await
+    }
+
+    /// As [`Launch::outcome`]. After the first error, unlike the second, nothing can have run.
+    pub fn admitted(self, app: &Arc<App>) -> Result<impl Future<Output = Result<Outcome, Error>> + use<Kind>, Error> {
+        Ok(self.spawn(app, None)?.map(|joined| joined.unwrap_or_else(|_| Err(crashed()))))
     }
 
     /// Answers with what `translate` makes of each item, once the run has begun; a refusal is an error.
@@ -128,9 +136,9 @@ impl<'a, Kind> Launch<'a, Kind> {
     ) -> Result<Response, Error> {
         let (permit, (feed, feeder)) = (app.runs.admit_stream()?, Feed::new());
         self.spawn(app, Some(feeder))?;
-        let first = match feed.next().await {
-            Some(Item::End(Err(refusal))) => return Err(refusal),
-            first => first,
+        let first = match tokio::time::timeout(HEADERS_BY, feed.next()).await {
+            Ok(Some(Item::End(Err(refusal)))) => return Err(refusal),
+            first => first.ok().flatten(),
         };
         let rest = stream::unfold(feed, async |feed| Some((feed.next().await?, feed)));
         Ok(permit.respond(stream::iter(first).chain(rest).flat_map(move |item| stream::iter(translate(item)))))

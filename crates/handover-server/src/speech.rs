@@ -7,18 +7,6 @@ use serde::Serialize;
 
 use crate::failure::invalid;
 
-/// The most messages that a client may send as a conversation.
-const MAX_MESSAGES: usize = 10_000;
-
-/// Refuses a conversation that is too long to be a real one.
-pub(crate) fn check_length(messages: usize) -> Result<(), Error> {
-    if messages > MAX_MESSAGES {
-        let message = format!("the request has more than the limit of {MAX_MESSAGES} messages");
-        return Err(Error::new(handover::Code::TooLarge, message, "name a thread, and send only the new message"));
-    }
-    Ok(())
-}
-
 /// Takes the user's new message off the end of a client's conversation.
 pub(crate) fn take_question(messages: &mut Vec<Message>) -> Result<UserMessage, Error> {
     match messages.pop() {

@@ -136,7 +136,7 @@ impl Run<Sending> {
     }
 
     /// As [`Run::history`], for messages from a client that you do not trust. Only what users and assistants said is
-    /// kept, as the input guardrails leave it, and only if the thread is new.
+    /// kept, as the input and output guardrails leave it, and only if the thread is new.
     pub fn client_history(self, messages: impl IntoIterator<Item = Message>) -> Self {
         self.with(|new| new.hearsay.extend(messages))
     }

@@ -5,7 +5,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use futures_util::{StreamExt, stream};
-use handover_core::{Code, Context, Error, Json, Name, Outcome, Output, Status};
+use handover_core::{Code, Context, Error, Json, Outcome, Output, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,14 +38,15 @@ use crate::{Agent, Store, Team, Thread};
 /// ```
 pub struct Role<I, O> {
     agent: Agent,
+    takes_text: bool,
     types: PhantomData<fn(I) -> O>,
 }
 
-impl<I: Serialize, O: JsonSchema + DeserializeOwned + 'static> Role<I, O> {
+impl<I: Serialize + 'static, O: JsonSchema + DeserializeOwned + 'static> Role<I, O> {
     /// Gives an agent these types.
     pub fn new(agent: Agent) -> Self {
         let agent = if TypeId::of::<O>() == TypeId::of::<String>() { agent } else { agent.output::<O>() };
-        Self { agent, types: PhantomData }
+        Self { agent, takes_text: TypeId::of::<I>() == TypeId::of::<String>(), types: PhantomData }
     }
 
     /// The agent, to add to the team.
@@ -69,7 +70,7 @@ impl Workflow {
         Self { team, store, id: id.into(), context: None }
     }
 
-    /// Sets the [`Context`] of the steps that are yet to begin.
+    /// Sets the [`Context`] of its steps. It counts as part of their input.
     pub fn context(self, context: &impl Serialize) -> Result<Self, Error> {
         Ok(Self { context: Some(Context::new(context)?), ..self })
     }
@@ -82,7 +83,8 @@ impl Workflow {
     /// Has a role's agent answer by itself, or gives the answer that it gave before.
     ///
     /// A step that stops without an answer, as when it waits for approval, is an error with [`Code::Unfinished`] and
-    /// the [outcome](Error::outcome). One whose input or agent has changed is an error with [`Code::KeyReused`].
+    /// the [outcome](Error::outcome). One whose input or agent has changed is an error with [`Code::KeyReused`], so an
+    /// input must encode alike each time: use a `BTreeSet`, not a `HashSet`.
     ///
     /// To run steps side by side use `join!`. With `try_join!` the first error would drop the others midway, which is
     /// like a crash.
@@ -92,11 +94,11 @@ impl Workflow {
         role: &Role<I, O>,
         input: &I,
     ) -> Result<O, Error> {
-        let answer = self.answer(name, &role.agent.spec.id, input).await;
+        let answer = self.answer(name, role, input).await;
         answer.map_err(|error| error.within(format_args!("the step `{name}` of `{}`", self.id)))
     }
 
-    /// One step for each input, named `<name>/0` and on, with at most `limit` at work at once. All are seen through
+    /// One step for each input, named `<name>.0` and on, with at most `limit` at work at once. All are seen through
     /// even if one fails. The answers are in the order of the inputs.
     pub async fn fan_out<I: Serialize, O: DeserializeOwned>(
         &self,
@@ -106,28 +108,33 @@ impl Workflow {
         limit: usize,
     ) -> Result<Vec<O>, Error> {
         let step =
-            |index: usize| async move { (index, self.step(&format!("{name}/{index}"), role, &inputs[index]).await) };
+            |index: usize| async move { (index, self.step(&format!("{name}.{index}"), role, &inputs[index]).await) };
         let mut answers: Vec<_> =
             stream::iter(0..inputs.len()).map(step).buffer_unordered(limit.max(1)).collect().await;
         answers.sort_unstable_by_key(|(index, _)| *index);
         answers.into_iter().map(|(_, answer)| answer).collect()
     }
 
-    async fn answer<O: DeserializeOwned>(&self, name: &str, agent: &Name, input: &impl Serialize) -> Result<O, Error> {
-        let changed = |what| {
-            let hint = "use a new id for the workflow, or delete the step's thread to have it done again";
-            Error::new(Code::KeyReused, format!("it has run before with another {what}"), hint)
-        };
-        let run = self.thread(name).send(&*encode(input)?.to_text()).alone(agent).key("step");
-        let outcome = match run.with(|new| (new.is_exact, new.context) = (true, self.context.clone())).await {
-            Err(error) if error.code() == Code::KeyReused => return Err(changed("input")),
-            result => result?,
-        };
-        let aliases = self.team.0.blueprint.agents().filter(|it| it.id == *agent).flat_map(|it| &it.aliases);
-        if !aliases.chain([agent]).any(|id| *id == outcome.path[0]) {
-            return Err(changed("agent"));
+    async fn answer<I: Serialize, O: DeserializeOwned>(
+        &self,
+        name: &str,
+        role: &Role<I, O>,
+        input: &I,
+    ) -> Result<O, Error> {
+        if name.contains('/') {
+            let why = "its name holds a `/`, so another workflow's step could have the same thread";
+            return Err(Error::new(Code::InvalidInput, why, "rename it"));
         }
-        read(outcome)
+        let input = encode(input)?;
+        let message = if role.takes_text { input.to_text() } else { input.as_str().into() };
+        let run = self.thread(name).send(&*message).alone(&role.agent.spec.id).key("step");
+        match run.with(|new| (new.is_exact, new.context) = (true, self.context.clone())).await {
+            Err(error) if error.code() == Code::KeyReused => {
+                let hint = "use a new id for the workflow, or delete the step's thread to have it done again";
+                Err(Error::new(Code::KeyReused, "it has run before with another input, context or agent", hint))
+            }
+            outcome => read(outcome?),
+        }
     }
 }
 

@@ -22,6 +22,7 @@ fn every_team_file_in_the_manual_is_valid() {
     let examples: Vec<_> =
         blocks("toml").into_iter().flat_map(|(_, blocks)| blocks).filter(|it| !it.contains("[dependencies]")).collect();
     assert!(examples.len() > 3);
+    let schema = jsonschema::validator_for(&handover::TeamFile::schema()).unwrap();
     for example in examples {
         let it = Sandbox::new();
         if example.contains("[[reply]]") {
@@ -37,7 +38,9 @@ fn every_team_file_in_the_manual_is_valid() {
         }
         it.write("routes.csv", "text,agent\nMy invoice?,billing");
         it.handover(&["check", "team.toml"]).exits(0);
+        schema.validate(&toml::from_str(&it.read("team.toml")).unwrap()).unwrap();
     }
+    assert!(!schema.is_valid(&serde_json::json!({"agents": {"a": {"handoffs": [{"to": "b", "veiw": "all"}]}}})));
 }
 
 /// In a `console` block, each `$` line is run on the starter team, and each other line must begin a line of its output.
@@ -46,6 +49,8 @@ fn every_transcript_in_the_manual_is_true() {
     let mut commands = 0;
     for (page, transcripts) in blocks("console") {
         let it = Sandbox::new();
+        std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"), it.path("examples"))
+            .unwrap();
         for step in transcripts.concat().split("$ ").skip(1) {
             let (command, expected) = step.split_once('\n').unwrap();
             let script = format!("handover() {{ {BINARY} \"$@\"; }}; {command}");

@@ -6,6 +6,8 @@ mod clients;
 mod commands;
 mod crashes;
 mod docs;
+mod fixtures;
+mod limits;
 mod mcp;
 mod postgres;
 mod real_model;

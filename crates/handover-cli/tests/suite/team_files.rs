@@ -104,3 +104,14 @@ fn each_kind_of_guardrail_blocks() {
         assert_eq!(it.send("hello, you bastard").exits(4).json()["blocked"]["guardrail"], "g");
     }
 }
+
+#[test]
+fn init_writes_the_schema_for_editors_and_shells_get_completions() {
+    let it = Sandbox::new();
+    assert!(it.read("team.toml").starts_with("#:schema ./team.schema.json\n"));
+    assert_eq!(it.handover(&["schema"]).exits(0).stdout, it.read("team.schema.json"));
+    it.write("completions", &it.handover(&["completions", "bash"]).exits(0).stdout);
+    let ask =
+        "source completions; COMP_WORDS=(handover app); COMP_CWORD=1; _handover handover app handover; echo $COMPREPLY";
+    assert_eq!(finish(it.program("bash", &["-c", ask]).spawn().unwrap()).stdout, "approve\n");
+}

@@ -66,6 +66,7 @@ impl<'t> Machine<'t> {
                     self.cut_off(index, "its process stopped")?;
                     continue;
                 }
+                self.cut_off_below(index)?;
             } else if is_mixed && self.team.settings().mixed_calls == MixedCalls::Refuse {
                 let why = "A transfer must be the only call in a reply, so none ran. Make the other calls first.";
                 let ending = if self.edge_of(index).is_some() { Ending::Void } else { Ending::NotRun };
@@ -158,16 +159,12 @@ impl<'t> Machine<'t> {
             let key = earlier_key.cloned().unwrap_or_else(|| self.fresh_key(index));
             let idempotent = self.spec_of(index).is_some_and(|tool| tool.idempotent);
             let transfer_result = self.edge_of(index).map(transferred);
+            let (call, goes_on) = (call.clone(), self.call(index).child.is_some());
             let delegation = self.delegation(index, &key, &mut budget)?;
-            invocations.push(Invocation {
-                agent,
-                index,
-                call: call.clone(),
-                key: key.clone(),
-                delegation,
-                transfer_result,
-            });
-            self.record(Entry::ToolStarted { call: index, key, idempotent })?;
+            invocations.push(Invocation { agent, index, call, key: key.clone(), delegation, transfer_result });
+            if !goes_on {
+                self.record(Entry::ToolStarted { call: index, key, idempotent })?;
+            }
         }
         if calls.is_empty() { Ok(None) } else { self.request(Awaiting::Tools(calls), Effect::CallTools(invocations)) }
     }
@@ -179,7 +176,12 @@ impl<'t> Machine<'t> {
         running.retain(|index| *index != call);
         let end = match (end, self.call(call).child_run()) {
             // The call stays open, and its delegate goes on once all is decided.
-            (_, Some(child)) if child.status == Status::Suspended => return self.wait_for_tools(running),
+            (_, Some(child)) if child.status == Status::Suspended && !child.undecided().is_empty() => {
+                return self.wait_for_tools(running);
+            }
+            _ if self.family.stalled.iter().any(|(stalled, _)| *stalled == call) => {
+                return self.wait_for_tools(running);
+            }
             (ToolEnd::Failed(why) | ToolEnd::Lost(why), _) if self.delegate_of(call).is_some() => {
                 self.fail_call(call, Ending::Unreported, "delegate_failed", &why)?;
                 return self.wait_for_tools(running);
@@ -207,7 +209,7 @@ impl<'t> Machine<'t> {
 
     pub(super) fn wait_for_tools(&mut self, running: Vec<usize>) -> Progress {
         if running.is_empty() {
-            Ok(None)
+            Ok(self.family.stalled.pop().map(|(_, error)| Effect::Stall(error)))
         } else {
             self.request(Awaiting::Tools(running), Effect::CallTools(Vec::new()))
         }
@@ -244,7 +246,7 @@ impl<'t> Machine<'t> {
         self.fail_call(index, ending, code, why)
     }
 
-    fn cut_off(&mut self, index: usize, why: &str) -> Result<(), Error> {
+    pub(super) fn cut_off(&mut self, index: usize, why: &str) -> Result<(), Error> {
         let why = format!("The call was cut off because {why}. {MAY_HAVE_RUN}");
         self.fail_call(index, Ending::CutOff, "outcome_unknown", &why)
     }

@@ -85,6 +85,8 @@ impl Command {
                     Ok(Contention::Interrupt)
                 }
             },
+            // The holder is only storing a message for the person, or about to let go.
+            Self::Reply { .. } | Self::Reassign(_) if !running => Ok(Contention::Wait),
             Self::Recover | Self::Reply { .. } | Self::Reassign(_) => Err(Self::busy()),
         }
     }
@@ -173,6 +175,7 @@ impl<'t> Machine<'t> {
             return self.replay(self.thread.runs().len() - 1);
         }
         self.active()?;
+        self.check_children(run)?;
         self.record(Entry::RunResumed {})?;
         if self.approvals_have_expired() {
             self.deny_pending("no decision was made in time")?;
@@ -190,6 +193,7 @@ impl<'t> Machine<'t> {
     fn decide(&mut self, calls: &[Name], decision: &Decision) -> Progress {
         let calls = pending_among(&self.thread, calls)?;
         self.active()?;
+        self.check_children(self.run())?;
         if decision.approve && self.approvals_have_expired() {
             let hint = "resume the thread to tell the agent so; it can then ask again";
             return Err(Error::new(Code::ApprovalExpired, "the call has waited longer than `approval_timeout`", hint));

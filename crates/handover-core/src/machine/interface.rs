@@ -23,6 +23,8 @@ pub enum Effect {
     CallModel(ModelCall),
     /// Start these tools, if any, and answer with [`Input::ToolEnded`] when one of all that are running ends.
     CallTools(Vec<Invocation>),
+    /// The run cannot go on just now. It is left as if interrupted, so that it can be resumed.
+    Stall(Error),
     /// The command is done.
     Stop,
 }
@@ -44,6 +46,8 @@ pub enum Input {
     ToolEnded(usize, ToolEnd),
     /// What the delegate of the call with this index wrote. It waits until that is stored.
     Delegated(usize, Vec<Record>),
+    /// That delegate came to an [`Effect::Stall`]. Its call ends next.
+    Stalled(usize, Error),
     /// The effect in flight was abandoned, and the run is to stop.
     Cancel,
 }

@@ -16,8 +16,8 @@ mod turn;
 use std::sync::Arc;
 
 pub use self::command::{Command, Contention};
-use self::delegation::Errand;
 pub use self::delegation::{Delegation, MAX_DELEGATION_DEPTH};
+use self::delegation::{Errand, Family};
 pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict};
 pub use self::send::{NewRun, WhenBusy};
 pub(crate) use self::transfer::ALREADY_TRANSFERRING;
@@ -33,8 +33,8 @@ pub struct Machine<'t> {
     team: &'t Blueprint,
     /// The agent whose guardrails and output schema govern: the team's root, or on a child thread the delegate.
     root: &'t Member,
-    /// What a child has from its parent.
     errand: Option<Errand>,
+    family: Family,
     thread: Thread,
     now: Timestamp,
     unsaved: Vec<Record>,
@@ -81,6 +81,7 @@ impl<'t> Machine<'t> {
             team,
             root: team.root(),
             errand: None,
+            family: Family::default(),
             thread,
             now: 0,
             unsaved: Vec::new(),
@@ -96,6 +97,17 @@ impl<'t> Machine<'t> {
     /// performs the effect. After an error nothing more is to be stored.
     pub fn step(&mut self, input: Input, now: Timestamp) -> Result<Effect, Error> {
         self.now = now;
+        if self.errand.is_some() {
+            self.share_doubts();
+        }
+        let effect = self.decide_next(input);
+        if self.errand.is_none() {
+            self.share_doubts();
+        }
+        effect
+    }
+
+    fn decide_next(&mut self, input: Input) -> Result<Effect, Error> {
         let mut progress = match (std::mem::replace(&mut self.awaiting, Awaiting::Nothing), input) {
             (Awaiting::Command, Input::Command(command)) => Ok(self.begin(command)?),
             (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => Ok(self.on_input_verdict(run, verdict)?),
@@ -107,7 +119,7 @@ impl<'t> Machine<'t> {
             (Awaiting::RemoteTools, Input::RemoteTools(Err(error)))
                 if matches!(self.run().phase, Phase::Calling(_)) =>
             {
-                return Err(error);
+                return Ok(Effect::Stall(error));
             }
             (Awaiting::RemoteTools, Input::RemoteTools(tools)) => self.on_remote_tools(tools),
             (Awaiting::Route, Input::Routed(choice)) => self.on_route(choice),
@@ -119,6 +131,10 @@ impl<'t> Machine<'t> {
             (Awaiting::Tools(running), Input::ToolEnded(call, end)) => self.on_tool_end(running, call, end),
             (Awaiting::Tools(running), Input::Delegated(call, records)) => {
                 self.adopt(call, records).and_then(|()| self.wait_for_tools(running))
+            }
+            (Awaiting::Tools(running), Input::Stalled(call, error)) => {
+                self.family.stalled.push((call, error));
+                self.wait_for_tools(running)
             }
             (Awaiting::Command | Awaiting::Nothing, Input::Cancel) => Ok(Some(Effect::Stop)),
             (_, Input::Cancel) => self.cancel(),

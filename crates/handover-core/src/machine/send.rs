@@ -11,8 +11,8 @@ use crate::team::Member;
 use crate::text::listed;
 use crate::thread::Run;
 use crate::{
-    Block, Code, Context, Entry, Error, Message, Mover, Name, RunOptions, RunStart, Status, Text, Thread, ToolChoice,
-    UserMessage,
+    Block, Code, Context, Entry, Error, Message, Mover, Name, RunOptions, RunStart, Stage, Status, Text, Thread,
+    ToolChoice, UserMessage,
 };
 
 /// A user's message, and the caller's choices for its run.
@@ -24,11 +24,12 @@ pub struct NewRun {
     pub message: UserMessage,
     /// Messages to add before it.
     pub history: Vec<Message>,
-    /// What a client says came before it. A new thread takes the texts that pass the input guardrails.
+    /// What a client says came before it. A new thread takes the texts that pass the guardrails.
     pub hearsay: VecDeque<Message>,
     /// Makes sending it again harmless.
     pub key: Option<Name>,
-    /// If guardrails changed the first message with this key, they must change this one into the same.
+    /// The first run with this key must have had this agent and context too. If guardrails changed its message, they
+    /// must change this one into the same.
     pub is_exact: bool,
     /// What it does if another run holds the thread.
     pub when_busy: WhenBusy,
@@ -56,6 +57,7 @@ pub enum WhenBusy {
 impl NewRun {
     /// Refuses a message that no thread would take.
     pub fn validate(&self) -> Result<(), Error> {
+        self.hearsay.iter().filter_map(claimed_text).try_for_each(|earlier| earlier.validate())?;
         self.message.validate()
     }
 
@@ -95,6 +97,12 @@ impl<'t> Machine<'t> {
     pub(super) fn send(&mut self, mut new: Box<NewRun>) -> Progress {
         new.validate()?;
         if let Some((index, run)) = new.earlier_run(&self.thread)? {
+            let context = new.context.clone().unwrap_or_default();
+            if new.is_exact
+                && !(new.to.as_ref() == Some(run.agent()) && context.means_the_same_as(&self.thread.context))
+            {
+                return Err(key_reused(new.key.as_deref().unwrap_or_default()));
+            }
             if new.is_exact && run.question_was_altered && !run.question.is_blank() {
                 let check = self.check_input(&new, new.message.clone())?;
                 return self.request(Awaiting::RepeatVerdict(new), Effect::Check(check));
@@ -112,7 +120,7 @@ impl<'t> Machine<'t> {
         self.screen_input(new)
     }
 
-    /// Has the input guardrails check each piece of hearsay, and then the message.
+    /// Has the guardrails check each piece of hearsay, and then the message.
     fn screen_input(&mut self, mut new: Box<NewRun>) -> Progress {
         loop {
             let hearsay = new.hearsay.front().and_then(claimed_text);
@@ -130,6 +138,10 @@ impl<'t> Machine<'t> {
     fn check_input(&self, new: &NewRun, message: UserMessage) -> Result<Check, Error> {
         let first = self.first_agent(new)?;
         let mut check = self.check_message(self.input_guardrails(first), message, first);
+        if let Some(Message::Assistant(_)) = new.hearsay.front() {
+            // What the team really said has passed these, while a limit on the user's words might well drop it.
+            (check.guardrails, check.subject.stage) = (self.output_guardrails(self.root), Stage::Output);
+        }
         check.subject.context = new.context.clone().unwrap_or(check.subject.context);
         Ok(check)
     }

@@ -39,6 +39,8 @@ impl<'t> Machine<'t> {
             (ALREADY_TRANSFERRING, format!("this reply already transfers to `{winner}`. Transfer once in a reply"))
         } else if self.team.find(to).is_none() {
             ("unknown_agent", "the team has no such agent. Help the user yourself".into())
+        } else if self.errand.is_some() && self.team.member(to)?.spec.human {
+            ("person", "a task cannot be handed to a person. Say in your report that one is needed".into())
         } else if run.handoffs >= limit || run.options.alone {
             ("max_handoffs", "no more handoffs are allowed for this message. Help the user yourself".into())
         } else if was_taken || run.path.contains(to) && !edge.is_some_and(|edge| edge.hand_back) {

@@ -30,7 +30,7 @@ impl<'t> Machine<'t> {
             shown_through: shown.then(|| self.output_guardrails(agent)),
             instructions: self.instructions(agent)?,
         };
-        self.record(Entry::ModelRequested { model: agent.spec.model.clone() })?;
+        self.record(Entry::ModelRequested { model: agent.spec.model.clone(), silent: !shown })?;
         self.request(Awaiting::Reply, Effect::CallModel(call))
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::schema::Schema;
@@ -50,7 +51,7 @@ impl Default for Settings {
 }
 
 /// What becomes of a transfer beside other calls in one reply.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MixedCalls {
     /// The other calls run first, then the transfer is applied.
@@ -61,7 +62,7 @@ pub enum MixedCalls {
 }
 
 /// What becomes of a tool's error, panic or timeout.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnToolError {
     /// The model reads it as the result.
@@ -72,7 +73,7 @@ pub enum OnToolError {
 }
 
 /// Who gets the next message once an agent has answered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AfterAnswer {
     /// That agent.

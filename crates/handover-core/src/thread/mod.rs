@@ -8,10 +8,11 @@ mod transcript;
 
 use std::borrow::Cow;
 
+pub(crate) use self::doubts::Doubts;
 pub(crate) use self::run::{Call, Phase, Run};
 pub use self::sight::Exposure;
 pub(crate) use self::sight::Sight;
-use self::{doubts::Doubts, transcript::Transcript};
+use self::transcript::Transcript;
 use crate::{Context, Entry, Error, Message, Name, Outcome, Pending, Record, Rejection, Status};
 
 /// The state of one conversation.

@@ -204,7 +204,7 @@ impl Run {
         own.chain(self.children().flat_map(Self::undecided)).collect()
     }
 
-    fn children(&self) -> impl Iterator<Item = &Self> {
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
         self.calls.iter().filter_map(Call::child_run)
     }
 

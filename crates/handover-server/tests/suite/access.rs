@@ -17,9 +17,9 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
         for (method, operation) in methods.as_object().unwrap() {
             let request =
                 |token| desk.request(token, method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
-            request("wrong").is_refused(401, "unauthorized").await;
+            request("wrong").fails_with(401, "unauthorized").await;
             if operation["security"].as_array().unwrap().len() == 1 {
-                request(APP).is_refused(403, "forbidden").await;
+                request(APP).fails_with(403, "forbidden").await;
                 operators_only.push(operation["operationId"].as_str().unwrap());
             }
         }
@@ -27,7 +27,7 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
     let expected = ["deleteThread", "decide", "reply", "reassign", "getPrompt", "listThreads", "getTeam", "getMetrics"];
     assert_eq!(operators_only, expected);
     desk.get("wrong", "/healthz").gives(200).await;
-    desk.get("wrong", "/nothing").is_refused(401, "unauthorized").await;
+    desk.get("wrong", "/nothing").fails_with(401, "unauthorized").await;
 }
 
 #[tokio::test]
@@ -77,18 +77,19 @@ async fn a_bad_request_gets_json_with_a_code_and_stores_nothing() {
         (r#"{"text": "a", "context": []}"#, 400, "invalid_context"),
         (&deep, 400, "invalid_context"),
         (r#"{"attachments": [{"name": "a", "media_type": "image/png", "data": "!"}]}"#, 400, "invalid_input"),
+        (&json!({"text": "a", "context": {"a": vec![0; 200_000]}}).to_string(), 413, "too_large"),
         (&json!({"text": "x".repeat(2 << 20)}).to_string(), 413, "too_large"),
     ];
     for (body, status, code) in bodies {
-        desk.send("").body(body.to_owned()).is_refused(status, code).await;
+        desk.send("").body(body.to_owned()).fails_with(status, code).await;
     }
-    desk.send("a").body(vec![b' '; 40 << 20]).is_refused(413, "too_large").await;
+    desk.send("a").body(vec![b' '; 40 << 20]).fails_with(413, "too_large").await;
     for path in ["/threads/%00", "/threads/%ff", "/threads?limit=0", "/threads?status=odd", "/threads?cursor=x"] {
-        desk.get(OPERATOR, path).is_refused(400, "invalid_input").await;
+        desk.get(OPERATOR, path).fails_with(400, "invalid_input").await;
     }
-    desk.get(APP, "/threads/t/events").is_refused(404, "unknown_thread").await;
-    desk.get(APP, "/nothing").is_refused(404, "not_found").await;
-    desk.get(APP, "/ag-ui").is_refused(405, "not_found").await;
+    desk.get(APP, "/threads/t/events").fails_with(404, "unknown_thread").await;
+    desk.get(APP, "/nothing").fails_with(404, "not_found").await;
+    desk.get(APP, "/ag-ui").fails_with(405, "not_found").await;
     assert_eq!(desk.store.list(None).await.unwrap(), []);
 }
 
@@ -97,7 +98,7 @@ async fn a_full_server_refuses_runs_but_not_a_cancel() {
     let desk = Desk::with(Store::memory(), |team| team, |server| server.max_runs(1)).await;
     let mut held = desk.hold_a_run().await;
     let another = || desk.post(APP, "/threads/other/messages", json!({"text": "hello"}));
-    another().is_refused(429, "overloaded").await;
+    another().fails_with(429, "overloaded").await;
     desk.post(APP, "/threads/t/cancel", json!({})).gives(200).await;
     while held.next().await.is_some() {}
     another().gives(200).await;

@@ -20,7 +20,7 @@ async fn any_replica_follows_queues_for_and_cancels_anothers_run() {
     let (one, other) = replicas(&folder).await;
     let _held = one.hold_a_run().await;
     let mut follower = other.get(APP, "/threads/t/events").stream().await;
-    other.send("now").is_refused(409, "busy").await;
+    other.send("now").fails_with(409, "busy").await;
     for (desk, text) in [(&other, "first"), (&one, "second"), (&other, "third")] {
         tokio::spawn(desk.post(APP, "/threads/t/messages", json!({"text": text, "when_busy": "queue"})).send());
         tokio::time::sleep(Duration::from_millis(300)).await;
@@ -29,7 +29,7 @@ async fn any_replica_follows_queues_for_and_cancels_anothers_run() {
 
     assert_eq!(follower.run().await.last().unwrap()["status"], "cancelled");
     for text in ["first", "second", "third"] {
-        assert_eq!(follower.run().await[0]["message"], text);
+        assert_eq!(deltas(&follower.run().await), format!("You said {text}"));
     }
 }
 
@@ -38,8 +38,8 @@ async fn a_draining_server_takes_no_new_run_and_finishes_those_at_work() {
     let desk = Desk::open().await;
     let mut held = desk.hold_a_run().await;
     let meanwhile = async {
-        desk.get(APP, "/healthz").is_refused(503, "unavailable").await;
-        desk.post(APP, "/threads/other/messages", json!({"text": "hello"})).is_refused(503, "unavailable").await;
+        desk.get(APP, "/healthz").fails_with(503, "unavailable").await;
+        desk.post(APP, "/threads/other/messages", json!({"text": "hello"})).fails_with(503, "unavailable").await;
         desk.gate.add_permits(1);
     };
     tokio::join!(desk.server.drain(Duration::from_secs(30)), meanwhile);
@@ -57,6 +57,20 @@ async fn a_run_that_outlasts_the_drain_is_finished_by_another_replica_unasked() 
     other.gate.add_permits(1);
     other.until("completed").await;
     assert_eq!(other.script.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn openai_clients_are_told_not_to_repeat_a_chat_that_a_drain_cut_off() {
+    let desk = Desk::open().await;
+    let chat =
+        desk.post(APP, "/v1/chat/completions", json!({"messages": [{"role": "user", "content": "wait"}]})).send();
+    let drain = async {
+        while desk.script.requests().len() < 2 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        desk.server.drain(Duration::ZERO).await;
+    };
+    assert_eq!(tokio::join!(chat, drain).0.unwrap().headers()["x-should-retry"], "false");
 }
 
 #[tokio::test]

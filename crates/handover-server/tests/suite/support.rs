@@ -118,7 +118,7 @@ pub async fn listen(router: axum::Router) -> String {
 
 pub trait Expect {
     async fn gives(self, status: u16) -> Value;
-    async fn is_refused(self, status: u16, code: &str);
+    async fn fails_with(self, status: u16, code: &str);
     async fn stream(self) -> Stream;
 }
 
@@ -130,7 +130,7 @@ impl Expect for RequestBuilder {
         serde_json::from_str(&body).unwrap()
     }
 
-    async fn is_refused(self, status: u16, code: &str) {
+    async fn fails_with(self, status: u16, code: &str) {
         assert_eq!(self.gives(status).await["error"]["code"], code);
     }
 

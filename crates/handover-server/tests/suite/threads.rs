@@ -14,7 +14,7 @@ async fn a_message_is_handed_off_and_its_key_makes_a_resend_harmless() {
     assert_eq!((&outcome["output"], &outcome["path"]), (&json!("You said hello"), &json!(["triage", "billing"])));
 
     assert_eq!(desk.send("hello").header("idempotency-key", "k").gives(200).await, outcome);
-    desk.send("another").header("idempotency-key", "k").is_refused(409, "key_reused").await;
+    desk.send("another").header("idempotency-key", "k").fails_with(409, "key_reused").await;
     assert_eq!(desk.script.requests().len(), 2);
     assert_eq!(texts(desk.thread().await["messages"].as_array().unwrap(), "/text"), ["hello", "You said hello"]);
 }
@@ -39,7 +39,7 @@ async fn a_run_goes_on_when_its_client_leaves_and_the_stream_is_taken_up_where_i
 async fn a_busy_thread_rejects_or_queues_in_order_up_to_its_limit() {
     let desk = Desk::open().await;
     let _held = desk.hold_a_run().await;
-    desk.send("now").is_refused(409, "busy").await;
+    desk.send("now").fails_with(409, "busy").await;
 
     let queue = |number: usize| {
         desk.post(APP, "/threads/t/messages", json!({"text": number.to_string(), "when_busy": "queue"}))
@@ -50,7 +50,7 @@ async fn a_busy_thread_rejects_or_queues_in_order_up_to_its_limit() {
         let admitted = format!("handover_active_runs {}\n", number + 2);
         while !desk.get(OPERATOR, "/metrics").send().await.unwrap().text().await.unwrap().contains(&admitted) {}
     }
-    queue(32).is_refused(429, "overloaded").await;
+    queue(32).fails_with(429, "overloaded").await;
     desk.gate.add_permits(1);
     futures_util::future::try_join_all(waiting).await.unwrap();
 
@@ -59,16 +59,31 @@ async fn a_busy_thread_rejects_or_queues_in_order_up_to_its_limit() {
 }
 
 #[tokio::test]
-async fn an_interrupt_cancels_the_run_or_denies_what_is_pending_unless_it_is_refused_itself() {
+async fn an_interrupt_cancels_the_run_or_denies_what_is_pending_unless_it_fails_with_itself() {
     let desk = Desk::open().await;
     let interrupt = |text| desk.post(APP, "/threads/t/messages", json!({"text": text, "when_busy": "interrupt"}));
     let mut held = desk.hold_a_run().await;
-    interrupt(" ").is_refused(400, "invalid_input").await;
+    interrupt(" ").fails_with(400, "invalid_input").await;
     assert_eq!(desk.thread().await["status"], "running");
 
     assert_eq!(interrupt("refund").gives(200).await["status"], "suspended");
     assert_eq!(held.run().await.last().unwrap()["status"], "cancelled");
     assert_eq!(interrupt("never mind").gives(200).await["output"], "You said never mind");
+}
+
+#[tokio::test]
+async fn an_interrupt_goes_ahead_of_the_queue_and_leaves_it_alone() {
+    let desk = Desk::open().await;
+    let _held = desk.hold_a_run().await;
+    let send =
+        |text, policy| desk.post(APP, "/threads/t/messages", json!({"text": text, "when_busy": policy})).gives(200);
+    let queued = [(); 3].map(|()| tokio::spawn(send("wait", "queue")));
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert_eq!(send("first", "interrupt").await["output"], "You said first");
+    desk.gate.add_permits(3);
+    for outcome in queued {
+        assert_eq!(outcome.await.unwrap()["status"], "completed");
+    }
 }
 
 #[tokio::test]
@@ -88,10 +103,10 @@ async fn a_decision_names_its_calls_and_counts_once() {
     let desk = Desk::open().await;
     let id = desk.send("refund").gives(200).await["pending"][0]["id"].take();
     let decide = |calls: Value| desk.post(OPERATOR, "/threads/t/decisions", json!({"approve": true, "calls": calls}));
-    decide(json!([])).is_refused(400, "invalid_input").await;
-    decide(json!([id, "other"])).is_refused(409, "not_pending").await;
+    decide(json!([])).fails_with(400, "invalid_input").await;
+    decide(json!([id, "other"])).fails_with(409, "not_pending").await;
     assert_eq!(decide(json!([id])).gives(200).await["output"], "It is done.");
-    decide(json!([id])).is_refused(409, "not_pending").await;
+    decide(json!([id])).fails_with(409, "not_pending").await;
 }
 
 #[tokio::test]
@@ -101,7 +116,7 @@ async fn a_person_replies_and_hands_back_or_does_neither() {
     assert_eq!(desk.get(OPERATOR, "/threads?status=with_human").gives(200).await["threads"][0]["id"], "t");
 
     let reply = |to| desk.post(OPERATOR, "/threads/t/reply", json!({"text": "Hello.", "to": to}));
-    reply("nobody").is_refused(400, "unknown_agent").await;
+    reply("nobody").fails_with(400, "unknown_agent").await;
     assert_eq!(reply("billing").gives(200).await["agent"], "billing");
     assert_eq!(texts(desk.thread().await["messages"].as_array().unwrap(), "/text"), ["person please", "Hello."]);
 }
@@ -121,7 +136,7 @@ async fn a_step_shows_what_was_sent_and_what_a_filter_hid() {
     assert_eq!(texts(billing["messages"].as_array().unwrap(), "/exposure"), ["hidden", "sent", "sent", "sent"]);
     assert_eq!(billing["instructions"], "Bill.");
     assert_eq!(texts(prompt("clerk").await["messages"].as_array().unwrap(), "/text"), ["secret task"]);
-    desk.get(OPERATOR, "/threads/t/prompts/999").is_refused(400, "invalid_input").await;
+    desk.get(OPERATOR, "/threads/t/prompts/999").fails_with(400, "invalid_input").await;
 }
 
 #[tokio::test]

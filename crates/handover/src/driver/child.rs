@@ -57,13 +57,20 @@ pub(super) struct Parent {
 }
 
 impl Parent {
-    /// Returns once the records are stored. If they never are, the parent is stopping, and takes this task with it.
     pub async fn store(&self, records: Vec<Record>) {
-        if records.is_empty() {
-            return;
+        if !records.is_empty() {
+            self.tell(Input::Delegated(self.call, records)).await;
         }
+    }
+
+    pub async fn stall(&self, error: Error) {
+        self.tell(Input::Stalled(self.call, error)).await;
+    }
+
+    /// Returns once the parent has stored what came of it. If it never does, it is stopping, and takes this task along.
+    async fn tell(&self, input: Input) {
         let (answer, stored) = oneshot::channel();
-        let _ = self.post.send((Input::Delegated(self.call, records), answer));
+        let _ = self.post.send((input, answer));
         if stored.await.is_err() {
             std::future::pending().await
         }

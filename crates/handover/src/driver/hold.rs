@@ -43,13 +43,13 @@ impl Hold {
         if let Command::Send(new) = command {
             // A message that will be refused must not wait, or interrupt anything.
             new.validate()?;
-            if new.when_busy == WhenBusy::Queue {
-                ticket = Some(Ticket::new(place)?);
+            if new.when_busy != WhenBusy::Reject {
+                ticket = Some(Ticket::join(place, new.when_busy == WhenBusy::Interrupt).await?);
             }
         }
         let (mut first_expiry, mut judged) = (None, None);
         let lease = loop {
-            if let Some(ticket) = &ticket {
+            if let Some(ticket) = &mut ticket {
                 cancel.run_until_cancelled(ticket.reach_the_front()).await.ok_or_else(Command::busy)??;
             }
             let (expires, len) = match store.acquire(id).await? {
@@ -70,6 +70,9 @@ impl Hold {
             }
             judged = Some((len, contention));
             cancel.run_until_cancelled(tokio::time::sleep(POLL)).await.ok_or_else(Command::busy)?;
+            if let Some(ticket) = &mut ticket {
+                ticket.renew().await?;
+            }
         };
         let progress =
             Mutex::new(Progress { bytes: 0, has_acknowledged: false, is_releasing: false, is_released: false });

@@ -141,6 +141,12 @@ impl<'a> Driver<'a> {
             self.save(&effect).await?;
             input = match (effect, &cancel) {
                 (Effect::Stop, _) => return Ok(()),
+                (Effect::Stall(error), _) => {
+                    if let Journal::Delegated(parent) = &self.journal {
+                        parent.stall(error.clone()).await;
+                    }
+                    return Err(error);
+                }
                 (effect, None) => self.perform(effect).await,
                 (effect, Some(cancel)) => match cancel.run_until_cancelled(self.perform(effect)).await {
                     Some(input) => input,
@@ -165,12 +171,13 @@ impl<'a> Driver<'a> {
         }
         self.tools.acknowledge();
         for event in self.machine.take_events() {
-            if let EventKind::ModelResponse { text, finish, .. } = &event.kind {
+            if let EventKind::ModelResponse { .. } = event.kind {
                 // Text that was not streamed, or was held for a verdict, follows now.
-                let rest = self.shown.take().filter(|_| finish.is_ok()).and_then(|shown| text.strip_prefix(&shown));
-                if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
-                    self.listeners.tell(Event::delta(event.run.clone(), event.agent.clone(), event.at, rest.into()));
-                }
+                self.shown
+                    .take()
+                    .and_then(|shown| event.rest_of_text(&shown))
+                    .into_iter()
+                    .for_each(|it| self.listeners.tell(it));
             }
             self.listeners.tell(event);
         }
@@ -197,7 +204,7 @@ impl<'a> Driver<'a> {
             Effect::Route(_) => Input::Routed(None),
             Effect::CallModel(call) => self.call_model(call).await,
             Effect::CallTools(calls) => self.tools.run(calls, context).await,
-            Effect::Stop => Input::Cancel,
+            Effect::Stop | Effect::Stall(_) => Input::Cancel,
         }
     }
 

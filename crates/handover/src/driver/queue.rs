@@ -12,25 +12,35 @@ const MAX_QUEUED: usize = 32;
 pub(super) struct Ticket<'a> {
     place: &'a Place,
     id: i64,
+    is_urgent: bool,
+    ahead: usize,
 }
 
 impl<'a> Ticket<'a> {
-    pub fn new(place: &'a Place) -> Result<Self, Error> {
-        check_id(&place.id).map(|()| Self { place, id: crate::random().cast_signed() })
+    /// An urgent ticket keeps those that wait from starting, only to be interrupted in their turn.
+    pub async fn join(place: &'a Place, is_urgent: bool) -> Result<Self, Error> {
+        check_id(&place.id)?;
+        let mut ticket = Self { place, id: crate::random().cast_signed(), is_urgent, ahead: 0 };
+        ticket.renew().await?;
+        if ticket.ahead >= MAX_QUEUED {
+            let message = format!("the limit of {MAX_QUEUED} messages already wait for the thread");
+            return Err(Error::new(Code::Overloaded, message, "send it again when some have been answered"));
+        }
+        Ok(ticket)
     }
 
-    /// Joins the queue or keeps its place, and returns once no one is ahead.
-    pub async fn reach_the_front(&self) -> Result<(), Error> {
-        loop {
-            match self.place.store.backend().queue(&self.place.id, self.id).await? {
-                0 => return Ok(()),
-                ahead @ ..MAX_QUEUED => tokio::time::sleep(POLL / 2 * ahead as u32).await,
-                _ => {
-                    let message = format!("the limit of {MAX_QUEUED} messages already wait for the thread");
-                    return Err(Error::new(Code::Overloaded, message, "send it again when some have been answered"));
-                }
-            }
+    pub async fn renew(&mut self) -> Result<(), Error> {
+        self.ahead = self.place.store.backend().queue(&self.place.id, self.id, self.is_urgent).await?;
+        Ok(())
+    }
+
+    /// Returns once no one is ahead.
+    pub async fn reach_the_front(&mut self) -> Result<(), Error> {
+        while self.ahead > 0 {
+            tokio::time::sleep(POLL / 2 * self.ahead as u32).await;
+            self.renew().await?;
         }
+        Ok(())
     }
 }
 

@@ -3,10 +3,11 @@
 //! Each recognizer first takes its *reach*: the longest run of characters that could belong to a match. Until a stream
 //! has gone past the reach, nothing can be said; after that, more text cannot change the answer.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// A kind of personal data that [`Guardrail::mask`](crate::Guardrail::mask) finds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// A kind of personal data that a mask finds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Personal {
     /// An email address.

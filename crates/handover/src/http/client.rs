@@ -27,6 +27,8 @@ use url::Url;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps routers on the way from forgetting a connection while a model thinks.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// A connection's buffer grows with a burst and stays so, and there may be thousands. Headers must fit in it.
+const MAX_BUFFER: usize = 16 << 10;
 
 pub(crate) type Response = hyper::Response<Incoming>;
 type Client = hyper_util::client::legacy::Client<HttpsConnector<Route>, Full<Bytes>>;
@@ -131,6 +133,7 @@ impl Endpoint {
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(route);
         Ok(hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .http1_max_buf_size(MAX_BUFFER)
             .pool_timer(TokioTimer::new())
             .build(connector))
     }

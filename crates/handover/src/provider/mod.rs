@@ -13,6 +13,7 @@ mod wire;
 use std::time::Duration;
 
 use handover_core::{Code, Error, Name, Usage};
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -23,7 +24,7 @@ use crate::http::Endpoint;
 use crate::{Headers, Model};
 
 /// The language that a model server speaks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     /// OpenAI's Chat Completions, which most servers imitate.
@@ -194,7 +195,7 @@ impl From<ProviderModel> for Model {
 }
 
 /// What a million tokens cost, in any one currency.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     /// Tokens sent.

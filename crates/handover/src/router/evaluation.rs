@@ -126,6 +126,9 @@ impl Evaluation {
             };
         }
         let root = &mut team.agents[0];
+        // Its model is still offered its delegates, as tools that never run.
+        let asks = self.team.0.blueprint.tools(&root.spec.id).skip(root.spec.tools.len());
+        root.spec.tools.extend(asks.zip(root.spec.delegates.drain(..)).map(|(tool, _)| Arc::new(tool.clone())));
         if self.router_only {
             let spec = AgentSpec { id: root.spec.id.clone(), edges: root.spec.edges.clone(), ..AgentSpec::default() };
             let silent = Script::from_fn(|_| Ok(Reply::say("Not routed."))).forgetful();

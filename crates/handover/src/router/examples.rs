@@ -74,7 +74,7 @@ impl Examples {
                     (index > 0 || !thread.imported().is_empty()) && scope::needs_earlier_messages(message);
                 let was_blocked =
                     events.iter().any(|it| matches!(it.kind, EventKind::RunFinish { status: Status::Blocked, .. }));
-                let choice = events.iter().find_map(|event| match &event.kind {
+                let choice = events.iter().filter(|event| event.child.is_none()).find_map(|event| match &event.kind {
                     EventKind::HandoffStart { to, by, .. } => Some((*by == Mover::Model).then_some(to.as_str())),
                     EventKind::HandoffRefused { .. } | EventKind::ApprovalDecided { approve: false, .. } => Some(None),
                     EventKind::RunFinish { status: Status::Completed, .. } => Some(Some(NONE)),

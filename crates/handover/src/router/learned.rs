@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{ModelSource, Settings, hub, progress_bar, scope};
 
 /// Changes whenever the same examples would be learned differently.
-const METHOD: &str = "1";
+const METHOD: &str = "2";
 /// A part of a message is about another agent's topic if so many such guesses are right.
 const SECOND_TOPIC_PRECISION: f32 = 0.85;
 

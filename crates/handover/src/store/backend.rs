@@ -48,8 +48,8 @@ pub trait Backend: Send + Sync + 'static {
     async fn delete(&self, lease: &Lease) -> Result<(), Error>;
 
     /// Puts a ticket at the end of a thread's queue, or keeps its place there for another lease time. It gives the
-    /// number of tickets ahead of it that have not expired.
-    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error>;
+    /// number of tickets ahead of it that have not expired. An urgent ticket is ahead of all that are not.
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error>;
 
     /// Takes a ticket out of its queue. As with `release`, this must take effect even if the future is dropped.
     fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()>;

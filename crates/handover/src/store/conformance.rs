@@ -152,18 +152,20 @@ async fn a_list_is_narrowed_and_paged(backend: &impl Backend) {
 async fn a_queue_keeps_its_order(backend: &impl Backend) {
     for (thread, ticket, ahead) in [("t", 9, 0), ("t", -3, 1), ("other", 4, 0), ("t", 5, 2), ("t", 9, 0), ("t", -3, 1)]
     {
-        assert_eq!(backend.queue(thread, ticket).await, Ok(ahead));
+        assert_eq!(backend.queue(thread, ticket, false).await, Ok(ahead));
     }
     backend.leave_queue(9).await;
     drop(backend.leave_queue(-3));
     tokio::time::sleep(SHORT_LEASE).await;
-    assert_eq!(backend.queue("t", 5).await, Ok(0));
+    assert_eq!(backend.queue("t", 5, false).await, Ok(0));
+    assert_eq!(backend.queue("t", 6, true).await, Ok(0));
+    assert_eq!(backend.queue("t", 5, false).await, Ok(1));
 }
 
 async fn a_ticket_that_is_not_renewed_loses_its_place(backend: &impl Backend) {
-    assert_eq!(backend.queue("t", 1).await, Ok(0));
+    assert_eq!(backend.queue("t", 1, false).await, Ok(0));
     tokio::time::sleep(SHORT_LEASE * 3 / 2).await;
-    assert_eq!(backend.queue("t", 2).await, Ok(0));
+    assert_eq!(backend.queue("t", 2, false).await, Ok(0));
 }
 
 async fn a_notice_is_kept_until_it_is_settled(backend: &impl Backend) {

@@ -3,17 +3,18 @@
 //! Runs of this process tell their followers at once. For those of others, one task asks the backend about all followed
 //! threads together. A follower reads events from the log at its own pace, so a slow one holds nothing up.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use handover_core::{Error, Event, Name, Record, Thread};
+use handover_core::{Entry, Error, Event, EventKind, Name, Thread};
+use tokio::sync::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::{Backend, Head, Inner, Store, check_id, unknown_thread};
 
 const POLL: Duration = Duration::from_millis(100);
-/// A follower that is further behind than this loses text deltas, and nothing else.
+/// A follower that is further behind than this gets the rest of a reply's text in one piece.
 const BACKLOG: usize = 128;
 
 #[derive(Default)]
@@ -26,6 +27,16 @@ struct Watch {
     news: broadcast::Sender<News>,
     /// What its followers were told last.
     head: Option<Head>,
+    /// Of the incarnation with this number.
+    past: (i64, Weak<Mutex<Past>>),
+}
+
+/// A thread as far as any of its followers has read it. They share it, since it is as large as the thread.
+#[derive(Default)]
+struct Past {
+    thread: Thread,
+    /// Each with whether it is a request whose text is for the user.
+    events: Vec<(Event, bool)>,
 }
 
 #[derive(Clone)]
@@ -54,8 +65,8 @@ impl Followers {
 }
 
 impl Store {
-    /// A thread's events whose [`seq`](Event::seq) is above `after`, and then each new one. Text deltas come only from
-    /// runs on this store or its clones; `model.response` always has the whole text.
+    /// A thread's events whose [`seq`](Event::seq) is above `after`, and then each new one. A new reply's text comes
+    /// as deltas too: word by word from a run on this store or its clones, and otherwise in one piece.
     pub async fn follow(&self, thread: &str, after: usize) -> Result<Follower, Error> {
         check_id(thread)?;
         let id = Name::from(thread);
@@ -63,16 +74,30 @@ impl Store {
         let Head { incarnation, len } = head.ok_or_else(|| unknown_thread(thread))?;
 
         let mut watches = self.0.watches.lock();
-        let watch = || Watch { news: broadcast::Sender::new(BACKLOG), head };
+        let watch = || Watch { news: broadcast::Sender::new(BACKLOG), head, past: (incarnation, Weak::new()) };
         let watch = watches.threads.entry(id.clone()).or_insert_with(watch);
         // The others may have been told of more while the backend was asked.
         let told = watch.head.filter(|head| head.incarnation == incarnation).map_or(0, |head| head.len);
         let (news, known) = (watch.news.subscribe(), len.max(told));
+        let past = watch.past.1.upgrade().filter(|_| watch.past.0 == incarnation).unwrap_or_default();
+        watch.past = (incarnation, Arc::downgrade(&past));
         if !std::mem::replace(&mut watches.is_polled, true) {
             tokio::spawn(poll(Arc::downgrade(&self.0)));
         }
-        let (thread, unread) = Default::default();
-        Ok(Follower { store: self.clone(), id, incarnation, after, news, thread, unread, known, gap_at: 0 })
+        let (store, live_from) = (self.clone(), known);
+        Ok(Follower {
+            store,
+            id,
+            incarnation,
+            after,
+            news,
+            past,
+            read: 0,
+            known,
+            live_from,
+            gaps_until: known,
+            reply: None,
+        })
     }
 
     pub(crate) fn announce(&self, thread: &str, head: Head) {
@@ -118,25 +143,47 @@ pub struct Follower {
     incarnation: i64,
     after: usize,
     news: broadcast::Receiver<News>,
-    thread: Thread,
-    unread: VecDeque<Record>,
+    past: Arc<Mutex<Past>>,
+    /// How many of its events are behind this follower.
+    read: usize,
     /// How many records it has been told of. It goes no further, so that text deltas keep their place.
     known: usize,
-    /// The request whose text has a gap, so that no more of it is passed on.
-    gap_at: usize,
+    /// How many there were when it began.
+    live_from: usize,
+    /// It has missed deltas of the requests up to this one, so the rest of their text waits for the whole.
+    gaps_until: usize,
+    reply: Option<Reply>,
+}
+
+/// A reply under way whose text is for the user.
+struct Reply {
+    request: usize,
+    shown: String,
 }
 
 impl Follower {
     /// The next event that is stored already, if any.
     pub async fn next_stored(&mut self) -> Result<Option<Event>, Error> {
-        while self.thread.len() < self.known {
-            if self.unread.is_empty() {
-                self.unread = self.store.records(&self.id, self.thread.len()).await?.0.into();
+        let mut past = self.past.lock().await;
+        if past.thread.len() < self.known {
+            let (records, _) = self.store.records(&self.id, past.thread.len()).await?;
+            for record in records {
+                past.thread.apply(&record)?;
+                let speaks = matches!(record.entry, Entry::ModelRequested { silent: false, .. });
+                let event = Event::of(&record, &past.thread);
+                past.events.extend(event.map(|event| (event, speaks)));
             }
-            let Some(record) = self.unread.pop_front() else { break };
-            self.thread.apply(&record)?;
-            if let Some(event) = (self.thread.len() > self.after).then(|| Event::of(&record, &self.thread)).flatten() {
-                return Ok(Some(event));
+        }
+        while let Some((event, speaks)) = past.events.get(self.read).filter(|(it, _)| it.seq <= Some(self.known)) {
+            let seq = event.seq.unwrap_or_default();
+            let ended = self.reply.take().filter(|reply| seq > self.live_from && reply.request > self.after);
+            if let Some(rest) = ended.and_then(|reply| event.rest_of_text(&reply.shown)) {
+                return Ok(Some(rest));
+            }
+            self.reply = speaks.then(|| Reply { request: seq, shown: String::new() });
+            self.read += 1;
+            if seq > self.after {
+                return Ok(Some(event.clone()));
             }
         }
         Ok(None)
@@ -148,22 +195,26 @@ impl Follower {
             if let Some(event) = self.next_stored().await? {
                 return Ok(Some(event));
             }
-            match self.news.recv().await {
-                Ok(News::Head(Some(head))) if head.incarnation == self.incarnation => {
-                    self.known = self.known.max(head.len);
-                }
-                Ok(News::Head(_)) | Err(RecvError::Closed) => return Ok(None),
-                Ok(News::Delta(request, delta)) if request == self.thread.len() && request > self.gap_at => {
+            let head = match self.news.recv().await {
+                Ok(News::Head(head)) => head,
+                Ok(News::Delta(request, delta)) => {
+                    let reply =
+                        self.reply.as_mut().filter(|reply| reply.request == request && request > self.gaps_until);
+                    let (Some(reply), EventKind::TextDelta { text }) = (reply, &delta.kind) else { continue };
+                    reply.shown.push_str(text);
                     return Ok(Some(Arc::unwrap_or_clone(delta)));
                 }
-                Ok(News::Delta(..)) => {}
                 Err(RecvError::Lagged(_)) => {
+                    // What is left in the channel is of no use with a hole before it.
+                    self.news = self.news.resubscribe();
                     let head = self.store.0.watches.lock().threads.get(&self.id).and_then(|watch| watch.head);
-                    let Some(head) = head.filter(|head| head.incarnation == self.incarnation) else { return Ok(None) };
-                    self.known = self.known.max(head.len);
-                    self.gap_at = self.known;
+                    self.gaps_until = head.map_or(0, |head| head.len);
+                    head
                 }
-            }
+                Err(RecvError::Closed) => None,
+            };
+            let Some(head) = head.filter(|head| head.incarnation == self.incarnation) else { return Ok(None) };
+            self.known = self.known.max(head.len);
         }
     }
 }

@@ -24,6 +24,7 @@ struct Ticket {
     id: i64,
     thread: Name,
     expires: Timestamp,
+    is_urgent: bool,
 }
 
 struct Kept {
@@ -182,13 +183,14 @@ impl Backend for Memory {
         Ok(())
     }
 
-    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
         let (mut queue, now, expires) = (self.queue.lock(), now(), after(self.lease_time));
         queue.retain(|it| it.expires > now || it.id == ticket);
         match queue.iter_mut().find(|it| it.id == ticket) {
             Some(known) => known.expires = expires,
-            None => queue.push(Ticket { id: ticket, thread: thread.into(), expires }),
+            None => queue.push(Ticket { id: ticket, thread: thread.into(), expires, is_urgent }),
         }
+        queue.sort_by_key(|it| !it.is_urgent);
         Ok(queue.iter().take_while(|it| it.id != ticket).filter(|it| it.thread == thread).count())
     }
 

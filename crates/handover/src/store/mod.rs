@@ -99,8 +99,10 @@ impl Store {
 
     /// A part of that list.
     pub async fn page(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
-        let ids = listing.after.iter().map(|(_, id)| id.as_str()).chain([listing.prefix.as_str()]);
-        ids.filter(|id| !id.is_empty()).try_for_each(check_id)?;
+        let mut ids = listing.after.iter().map(|(_, id)| id.as_str()).chain([listing.prefix.as_str()]);
+        if ids.any(|id| id.contains(char::is_control)) {
+            return Ok(Vec::new());
+        }
         self.backend().list(listing).await
     }
 
@@ -236,8 +238,9 @@ impl Store {
 }
 
 pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
-    if thread.is_empty() || thread.len() > MAX_ID_BYTES || thread.contains(char::is_control) {
-        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters");
+    // No URL can name a thread whose id is dots.
+    if matches!(thread, "" | "." | "..") || thread.len() > MAX_ID_BYTES || thread.contains(char::is_control) {
+        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only dots");
         return Err(Error::new(Code::InvalidInput, "the thread's id is not valid", hint));
     }
     Ok(())

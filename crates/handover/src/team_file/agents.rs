@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use handover_core::{Error, Filter, Instructions, first_sentence};
-use toml::Spanned;
 
-use super::format::{self, Word, WordOr};
+use super::format::{self, Spanned, Word, WordOr};
 use super::source::suggest;
 use super::{Loader, Optional, template};
 use crate::{Agent, Code, ContextWindow, Delegate, Examples, Handoff, Router};

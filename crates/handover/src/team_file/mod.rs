@@ -7,6 +7,7 @@ mod parts;
 mod script;
 mod source;
 mod template;
+mod values;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -38,6 +39,11 @@ impl TeamFile {
     /// As [`TeamFile::load`], with every agent on this model, whatever the file says.
     pub fn load_with_model(path: impl AsRef<Path>, model: &str) -> Result<Self, Error> {
         Self::read(path.as_ref(), Some(model))
+    }
+
+    /// The JSON Schema of a team file, for editors.
+    pub fn schema() -> serde_json::Value {
+        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
     }
 
     fn read(path: &Path, model: Option<&str>) -> Result<Self, Error> {
@@ -132,7 +138,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The value, or none with the error noted at this word.
-    fn at<T, W>(&mut self, word: &toml::Spanned<W>, result: Result<T, Error>) -> Option<T> {
+    fn at<T, W>(&mut self, word: &format::Spanned<W>, result: Result<T, Error>) -> Option<T> {
         result.map_err(|error| self.errors.push((Some(word.span()), error))).ok()
     }
 }

@@ -1,9 +1,8 @@
 //! The tools, MCP servers and guardrails of a team file.
 
 use indexmap::IndexMap;
-use toml::Spanned;
 
-use super::format::{self, Word, WordOr};
+use super::format::{self, Spanned, Word, WordOr};
 use super::models::headers;
 use super::{Loader, Optional};
 use crate::{Guardrail, Headers, McpServer, Model, Notify, Program, Tool};

@@ -186,6 +186,66 @@ async fn a_delegate_that_is_gone_after_a_redeploy_runs_nothing() {
 }
 
 #[tokio::test]
+async fn a_task_whose_agent_is_gone_is_refused_by_name_until_an_alias_maps_it() {
+    let it = lending()
+        .agent("technical", |technical| technical.handoff("billing"))
+        .replies("triage", [ask("technical", "Refund."), say("Done.")])
+        .replies("technical", [transfer("billing")])
+        .replies("billing", [call("refund")])
+        .replies("payments", [say("I cannot.")]);
+    it.send(QUESTION).await;
+    let team = |payments| {
+        let team = Team::builder(it.script.clone()).root(Agent::new("triage").delegate("technical"));
+        team.agent(Agent::new("technical")).agent(payments).build().unwrap().thread(&it.store, "t")
+    };
+    let log = it.log().await;
+    assert_eq!(team(Agent::new("payments")).approve().await.unwrap_err().code(), Code::UnknownAgent);
+    assert_eq!(it.log().await, log);
+    assert_eq!(team(Agent::new("payments").alias("billing")).approve().await.unwrap().text(), "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delegate_does_not_repeat_a_call_that_another_has_just_left_in_doubt() {
+    let pay = Tool::new("pay", std::future::pending::<()>).timeout(Duration::from_secs(1));
+    let slow = Tool::new("slow", async || tokio::time::sleep(Duration::from_secs(2)).await);
+    let it = lending()
+        .agent("billing", |it| it.tool(pay.clone()))
+        .agent("technical", |it| it.tool(pay).tool(slow))
+        .replies("triage", [ask_both()])
+        .replies("billing", [call("pay"), say("I do not know.")])
+        .replies("technical", [call("slow"), call("pay")]);
+    assert!(it.send(QUESTION).await.pending[0].reason.contains("may already have taken effect"));
+}
+
+#[tokio::test]
+async fn a_delegates_own_limit_holds_for_those_below_it() {
+    let it = lending()
+        .agent("technical", |it| it.max_turns(3).delegate("billing"))
+        .replies("triage", [ask("technical", "Look."), say("Sorry.")])
+        .replies("technical", [ask("billing", "Look.")])
+        .replies("billing", vec![call("lookup_invoice"); 9]);
+    assert_eq!((it.send(QUESTION).await.text(), it.callers().len()), ("Sorry.", 5));
+}
+
+#[tokio::test]
+async fn middleware_that_refuses_an_approved_task_ends_it() {
+    struct Once(std::sync::atomic::AtomicBool);
+    #[async_trait]
+    impl Middleware for Once {
+        async fn tool_call(&self, call: Call, next: NextTool<'_>) -> Result<ToolOutput, ToolError> {
+            let is_used = self.0.swap(true, std::sync::atomic::Ordering::Relaxed);
+            if is_used { Err(ToolError::Failed("not again".into())) } else { next.run(call).await }
+        }
+    }
+    let it = lending()
+        .agent("triage", |triage| triage.middleware(Once(false.into())))
+        .replies("triage", [ask("billing", "Refund."), say("Sorry.")])
+        .replies("billing", [call("refund")]);
+    it.send(QUESTION).await;
+    assert_eq!((it.thread().approve().await.unwrap().text(), it.ran().len()), ("Sorry.", 0));
+}
+
+#[tokio::test]
 async fn middleware_sees_the_call_and_may_change_the_report() {
     struct Censor;
     #[async_trait]

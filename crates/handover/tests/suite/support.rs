@@ -250,8 +250,8 @@ impl Backend for Disk {
         self.memory.heads(threads).await
     }
 
-    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
-        self.memory.queue(thread, ticket).await
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
+        self.memory.queue(thread, ticket, is_urgent).await
     }
 
     fn leave_queue(&self, ticket: i64) -> futures_util::future::BoxFuture<'static, ()> {

@@ -89,10 +89,13 @@ async fn a_step_whose_input_or_agent_has_changed_is_an_error_even_behind_a_mask(
     let first = it.run(&["a", "b for x@example.com"], 2).await.unwrap();
     assert_eq!(it.run(&["a", "b for x@example.com"], 2).await.unwrap(), first);
     for changed in [["z", "b for x@example.com"], ["a", "z for x@example.com"]] {
-        assert!(it.run(&changed, 2).await.unwrap_err().message().contains("another input"));
+        assert!(it.run(&changed, 2).await.unwrap_err().code() == Code::KeyReused);
     }
     let other = Role::<String, String>::new(Agent::new("join"));
-    assert!(it.flow.step("research/0", &other, &"a".into()).await.unwrap_err().message().contains("another agent"));
+    assert_eq!(it.flow.step("research.0", &other, &"a".into()).await.unwrap_err().code(), Code::KeyReused);
+    let flow = it.flow.clone().context(&serde_json::json!({"plan": "pro"})).unwrap();
+    assert_eq!(flow.step("research.0", &it.research, &"a".into()).await.unwrap_err().code(), Code::KeyReused);
+    assert_eq!(it.questions().len(), 3);
 }
 
 #[tokio::test]

@@ -35,7 +35,11 @@ impl Target {
         let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
         let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
         let rest: Vec<_> = query.split('&').filter(|pair| !is_ours(pair)).collect();
-        let value = |name| url::form_urlencoded::parse(query.as_bytes()).find(|it| it.0 == name).map(|it| it.1);
+        let value = |name: &str| {
+            let given =
+                url::form_urlencoded::parse(query.as_bytes()).find(|it| it.0 == name).map(|it| it.1.into_owned());
+            given.or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok()).filter(|it| !it.is_empty())
+        };
 
         let config = format!("{base}?{}", rest.join("&")).parse::<Config>();
         let mut config = config.map_err(|error| invalid(error.source().unwrap_or(&error)))?;

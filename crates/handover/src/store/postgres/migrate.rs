@@ -33,6 +33,7 @@ const MIGRATIONS: [&str; 1] = [r#"
         place   bigint GENERATED ALWAYS AS IDENTITY,
         ticket  bigint PRIMARY KEY,
         thread  text NOT NULL,
+        urgent  boolean NOT NULL,
         expires bigint NOT NULL
     );
     CREATE INDEX ON handover_queue (thread);

@@ -41,8 +41,8 @@ pub struct Postgres {
 impl Postgres {
     /// Connects to `postgres://user:password@host:port/database`, and makes or migrates the tables `handover_*`.
     ///
-    /// `sslmode`, `sslrootcert` and the variable `PGPASSWORD` mean what they do to `psql`: only `sslmode=verify-full`
-    /// checks who is at the other end.
+    /// `sslmode`, `sslrootcert` and the variables `PGSSLMODE`, `PGSSLROOTCERT` and `PGPASSWORD` mean what they do to
+    /// `psql`: only `sslmode=verify-full` checks who is at the other end.
     pub async fn connect(url: &str) -> Result<Self, Error> {
         let db = Database::new(connect::Target::parse(url)?)?;
         migrate::run(&db).await?;
@@ -124,12 +124,13 @@ const QUEUE: &str = concat!(
     "
              FOR UPDATE SKIP LOCKED)
      ), own AS (
-         INSERT INTO handover_queue (ticket, thread, expires) VALUES ($2, $1, ",
+         INSERT INTO handover_queue (ticket, thread, urgent, expires) VALUES ($2, $1, $4, ",
     now!(),
     " + $3)
          ON CONFLICT (ticket) DO UPDATE SET expires = excluded.expires RETURNING place
      )
-     SELECT count(*) FROM handover_queue AS it, own WHERE thread = $1 AND it.place < own.place AND expires > ",
+     SELECT count(*) FROM handover_queue AS it, own
+     WHERE thread = $1 AND (NOT urgent, it.place) < (NOT $4, own.place) AND expires > ",
     now!()
 );
 
@@ -241,8 +242,8 @@ impl Backend for Postgres {
         signal(&self.db.query(sql, &[&thread.as_str(), incarnation, epoch]).await?, lease).map(drop)
     }
 
-    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
-        let rows = self.db.query(QUEUE, &[&thread, &ticket, &millis(self.lease_time)]).await?;
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
+        let rows = self.db.query(QUEUE, &[&thread, &ticket, &millis(self.lease_time), &is_urgent]).await?;
         Ok(rows.first().map_or(0, |row| count(row, 0)))
     }
 

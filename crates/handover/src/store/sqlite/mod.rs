@@ -237,17 +237,19 @@ impl Backend for Sqlite {
         self.under(lease, Access::Erase, |db, row| row.delete(db).map(|_| Some(()))).await
     }
 
-    async fn queue(&self, thread: &str, ticket: i64) -> Result<usize, Error> {
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
         let (thread, lease_millis) = (Name::from(thread), self.lease_millis());
         let job = move |db: &Connection| {
-            let join = "INSERT INTO queue (ticket, thread, expires) VALUES (?1, ?2, ?3)
+            let join = "INSERT INTO queue (ticket, thread, expires, urgent) VALUES (?1, ?2, ?3, ?4)
                         ON CONFLICT (ticket) DO UPDATE SET expires = ?3 RETURNING place";
             let (thread, now) = (thread.as_str(), clock());
-            let place: i64 =
-                db.prepare_cached(join)?.query_row(params![ticket, thread, now + lease_millis], |it| it.get(0))?;
+            let place: i64 = db
+                .prepare_cached(join)?
+                .query_row(params![ticket, thread, now + lease_millis, is_urgent], |it| it.get(0))?;
             db.prepare_cached("DELETE FROM queue WHERE thread = ? AND expires <= ?")?.execute(params![thread, now])?;
-            let mut count = db.prepare_cached("SELECT count(*) FROM queue WHERE thread = ? AND place < ?")?;
-            count.query_row(params![thread, place], |row| row.get(0).map(|ahead: i64| ahead as usize))
+            let mut count =
+                db.prepare_cached("SELECT count(*) FROM queue WHERE thread = ? AND (NOT urgent, place) < (?, ?)")?;
+            count.query_row(params![thread, !is_urgent, place], |row| row.get(0).map(|ahead: i64| ahead as usize))
         };
         self.worker.submit(Access::Write, job).await
     }

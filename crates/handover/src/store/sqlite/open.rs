@@ -39,6 +39,7 @@ const MIGRATIONS: [&str; 2] = [
         place   INTEGER PRIMARY KEY,
         ticket  INTEGER NOT NULL UNIQUE,
         thread  TEXT NOT NULL,
+        urgent  INTEGER NOT NULL,
         expires INTEGER NOT NULL
     ) STRICT;
     CREATE INDEX queue_by_thread ON queue (thread);

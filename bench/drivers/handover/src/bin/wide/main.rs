@@ -1,7 +1,9 @@
-//! handover against itself: the workload through each adapter, with guardrails, stored, in large teams, on all cores
-//! and from the command line. Prints Markdown tables of medians.
+//! handover against itself: the workload through each adapter, with guardrails, stored, in large teams and on all
+//! cores. Prints Markdown tables of medians.
 
 mod mock;
+mod scale;
+mod served;
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -18,14 +20,33 @@ const ROUNDS: usize = 5;
 
 #[derive(Parser)]
 struct Options {
+    #[command(subcommand)]
+    part: Option<Part>,
     /// Real conversations to use as history: one {"messages": […]} a line
     #[arg(long)]
     transcripts: Option<PathBuf>,
-    /// The `handover` binary, to time it from start to exit
-    #[arg(long)]
-    cli: Option<PathBuf>,
     #[arg(long, hide = true)]
     mock: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Part {
+    /// The server's cost beside the library's, and its memory with many open streams
+    Server {
+        /// The `handover` binary
+        cli: PathBuf,
+        /// An empty database, to measure Postgres too
+        #[arg(long, value_name = "URL")]
+        postgres: Option<String>,
+    },
+    /// Each feature through the library, the command and HTTP, at a usual size and at ten times that
+    Scale {
+        /// The `handover` binary
+        cli: PathBuf,
+        /// A program that is given the page's link, for each size of store
+        #[arg(long, value_name = "PROGRAM")]
+        page: Option<PathBuf>,
+    },
 }
 
 struct Mock(Child, String);
@@ -41,6 +62,16 @@ impl Mock {
         Ok(support_team(
             Provider::new("mock", protocol, &format!("{}/{pace}", self.1))?.api_key("unused").model(&WORK.model),
         ))
+    }
+
+    /// The workload as a team file.
+    fn team_file(&self, pace: &str) -> String {
+        let (url, instructions) = (&self.1, &WORK.instructions["triage"]);
+        format!(
+            "model = 'mock/m'\nproviders.mock.base_url = '{url}/{pace}'\ntools.lookup_invoice.url = '{url}/invoice'\n\
+             agents.triage = {{ instructions = '{instructions}', handoffs = ['billing'] }}\n\
+             agents.billing.tools = ['lookup_invoice']\n"
+        )
     }
 }
 
@@ -154,46 +185,8 @@ async fn features(mock: &Mock) -> Result<()> {
 }
 
 async fn stored(mock: &Mock, path: &Path) -> Result<()> {
-    const RUNS: usize = 10;
     let (team, store) = (mock.team(Protocol::Chat, "fast")?.build()?, Store::sqlite(path)?);
     a_hundred_at_once(&team, Some(&store)).await?.print("100 at once, stored");
-    // Each run after the first is two calls, since billing keeps the thread.
-    let send = async |id: &str, count| {
-        for _ in 0..count {
-            check(team.thread(&store, id).send(&WORK.question), false).await?;
-        }
-        Ok(())
-    };
-    measure(RUNS, async || send(&handover::new_id(), RUNS).await)
-        .await?
-        .print("a stored thread's first 10 user messages");
-    for length in [50, 500] {
-        let id = length.to_string();
-        send(&id, length - RUNS * (ROUNDS / 2 + 2)).await?;
-        measure(RUNS, async || send(&id, RUNS).await).await?.print(&format!("about its {length}th user message"));
-    }
-    Ok(())
-}
-
-async fn command_line(mock: &Mock, binary: &Path, folder: &Path) -> Result<()> {
-    const RUNS: usize = 20;
-    let (binary, url, instructions) = (binary.canonicalize()?, &mock.1, &WORK.instructions["triage"]);
-    let small = format!(
-        "model = 'mock/m'\nproviders.mock.base_url = '{url}/fast'\ntools.lookup_invoice.url = '{url}/invoice'\n\
-         agents.triage = {{ instructions = '{instructions}', handoffs = ['billing'] }}\nagents.billing.tools = ['lookup_invoice']\n"
-    );
-    let others: String = (2..500).map(|number| format!("agents.agent{number}.instructions = 'Help.'\n")).collect();
-    let cases =
-        [("", "", &[][..]), (", a team of 500", &others, &[]), (", on that long thread", "", &["--thread", "500"])];
-    for (what, others, flags) in cases {
-        std::fs::write(folder.join("team.toml"), format!("{small}{others}"))?;
-        let mut command = Command::new(&binary);
-        command.args(["run", "team.toml", &WORK.question, "--store", "threads.db"]).args(flags).current_dir(folder);
-        let mut run = || common::check(str::from_utf8(&command.output()?.stdout)?.trim_end());
-        measure(RUNS, async || (0..RUNS).try_for_each(|_| run()))
-            .await?
-            .print(&format!("`handover run`, start to exit{what}"));
-    }
     Ok(())
 }
 
@@ -203,6 +196,13 @@ fn main() -> Result<()> {
         return one_core.block_on(mock::serve());
     }
     let (mock, folder) = (Mock::start()?, tempfile::tempdir()?);
+    match &options.part {
+        Some(Part::Server { cli, postgres }) => {
+            return one_core.block_on(served::report(&mock, cli, postgres.as_deref()));
+        }
+        Some(Part::Scale { cli, page }) => return one_core.block_on(scale::report(&mock, cli, page.as_deref())),
+        None => {}
+    }
     one_core.block_on(adapters(&mock, options.transcripts.as_deref()))?;
     println!("\n| Chat Completions | CPU ms a run | runs a second |\n| --- | ---: | ---: |");
     one_core.block_on(features(&mock))?;
@@ -212,6 +212,5 @@ fn main() -> Result<()> {
         .build()?
         .block_on(a_hundred_at_once(&team, None))?
         .print("100 at once, all cores");
-    one_core.block_on(stored(&mock, &folder.path().join("threads.db")))?;
-    options.cli.map_or(Ok(()), |binary| one_core.block_on(command_line(&mock, &binary, folder.path())))
+    one_core.block_on(stored(&mock, &folder.path().join("threads.db")))
 }

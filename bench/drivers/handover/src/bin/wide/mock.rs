@@ -1,5 +1,6 @@
 //! The workload's model in all four protocols, with events as wordy as the vendors' own. It runs as a process of its
-//! own, so that its CPU is not counted. Under `/slow` each delta arrives by itself.
+//! own, so that its CPU is not counted. Under `/slow` each delta arrives by itself, and under
+//! `/held` the answer stops for a while after its first words.
 
 use std::convert::Infallible;
 use std::sync::LazyLock;
@@ -18,6 +19,8 @@ const TURNS: [Option<(&str, &str)>; 3] =
     [Some(("transfer_to_billing", "{}")), Some(("lookup_invoice", r#"{"month":"2026-03"}"#)), None];
 const PROTOCOLS: [(&str, Writer); 4] =
     [("/chat/completions", chat), ("/responses", responses), ("/messages", anthropic), ("/models/", gemini)];
+
+pub const HOLD: Duration = Duration::from_secs(30);
 
 /// Gives a whole reply, and the same as events.
 type Writer = fn(Option<(&str, &str)>) -> (Value, Vec<Value>);
@@ -126,7 +129,11 @@ async fn answer(uri: Uri, body: String) -> Response {
         return ([("content-type", "application/json")], reply.whole.clone()).into_response();
     }
     let is_slow = uri.path().starts_with("/slow");
-    let events = stream::iter(&reply.events).then(move |event| async move {
+    let is_held = uri.path().starts_with("/held") && turn == 2;
+    let events = stream::iter(&reply.events).enumerate().then(move |(number, event)| async move {
+        if is_held && number == 20 {
+            tokio::time::sleep(HOLD).await;
+        }
         if is_slow {
             tokio::time::sleep(Duration::from_micros(100)).await;
         }

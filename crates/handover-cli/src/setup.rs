@@ -1,15 +1,18 @@
-//! `handover init`.
+//! The commands that help to get started: `init`, `schema` and `completions`.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use handover::{Code, Error};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use handover::{Code, Error, TeamFile};
 
+use crate::args::Cli;
 use crate::output::{self, Exit};
 
-const FILES: [(&str, &str); 5] = [
-    ("team.toml", include_str!("../starter/team.toml")),
+const TEAM: &str = include_str!("../starter/team.toml");
+const FILES: [(&str, &str); 4] = [
     ("script.toml", include_str!("../starter/script.toml")),
     ("invoices.csv", include_str!("../starter/invoices.csv")),
     ("lookup-invoice.sh", include_str!("../starter/lookup-invoice.sh")),
@@ -17,12 +20,14 @@ const FILES: [(&str, &str); 5] = [
 ];
 
 pub fn init(dir: &Path) -> Result<Exit, Error> {
-    if let Some(taken) = FILES.iter().map(|(name, _)| dir.join(name)).find(|path| path.exists()) {
+    let (team, schema) = (format!("#:schema ./team.schema.json\n{TEAM}"), schema_text());
+    let files = [&[("team.toml", team.as_str()), ("team.schema.json", &schema)][..], &FILES].concat();
+    if let Some(taken) = files.iter().map(|(name, _)| dir.join(name)).find(|path| path.exists()) {
         let message = format!("{} already exists; nothing was written", taken.display());
         return Err(Error::new(Code::WrongState, message, "name a new folder: handover init DIR"));
     }
     let write = |(name, contents): &(&str, &str)| File::create_new(dir.join(name))?.write_all(contents.as_bytes());
-    fs::create_dir_all(dir).and_then(|()| FILES.iter().try_for_each(write)).map_err(|error| {
+    fs::create_dir_all(dir).and_then(|()| files.iter().try_for_each(write)).map_err(|error| {
         Error::new(Code::InvalidInput, format!("{} cannot be written: {error}", dir.display()), "choose another folder")
     })?;
     let team = dir.join("team.toml");
@@ -31,4 +36,20 @@ pub fn init(dir: &Path) -> Result<Exit, Error> {
         team.display()
     ));
     Ok(Exit::Success)
+}
+
+fn schema_text() -> String {
+    format!("{:#}\n", TeamFile::schema())
+}
+
+pub fn schema() -> Exit {
+    output::text(&schema_text());
+    Exit::Success
+}
+
+pub fn completions(shell: Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "handover", &mut script);
+    output::text(&String::from_utf8_lossy(&script));
+    Exit::Success
 }
