@@ -7,7 +7,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 use serde::Deserialize;
 
 use crate::Error;
-use crate::tensors::{Columns, Tensors};
+use crate::tensors::{Columns, Tensors, exp};
 
 /// A short text is bound by reading the weights from memory. In panels of so many outputs they are read once, in order,
 /// and each stays in the cache while all tokens use it.
@@ -205,18 +205,27 @@ impl Norm {
     }
 }
 
+/// With the widest vector instructions that the processor has.
+#[inline(always)]
 fn each_column(matrix: &mut Mat<f32>, mut change: impl FnMut(&mut [f32])) {
-    (0..matrix.ncols()).for_each(|column| change(matrix.col_as_slice_mut(column)));
+    pulp::Arch::new().dispatch(|| {
+        for column in 0..matrix.ncols() {
+            change(matrix.col_as_slice_mut(column));
+        }
+    });
 }
 
+#[inline(always)]
 fn softmax(scores: &mut [f32]) {
     let highest = scores.iter().copied().fold(f32::MIN, f32::max);
-    scores.iter_mut().for_each(|score| *score = (*score - highest).exp());
-    let total: f32 = scores.iter().sum();
-    scores.iter_mut().for_each(|score| *score /= total);
+    // Anything lower counts for nothing.
+    scores.iter_mut().for_each(|score| *score = exp::<32>((*score - highest).max(-20.0)));
+    let scale = scores.iter().sum::<f32>().recip();
+    scores.iter_mut().for_each(|score| *score *= scale);
 }
 
 /// With the error function by Abramowitz and Stegun's formula 7.1.28, which is good to 3e-7 and vectorizes.
+#[inline(always)]
 fn gelu(x: f32) -> f32 {
     const COEFFICIENTS: [f32; 7] = [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
     let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;

@@ -14,7 +14,7 @@ use safetensors::tensor::TensorView;
 
 use crate::Error;
 use crate::calibration::{Calibration, Trial};
-use crate::tensors::{Columns, Tensors};
+use crate::tensors::{Coarse, Columns, Tensors, exp};
 
 /// Learning takes four bytes for each pair of examples.
 pub const MAX_EXAMPLES: usize = 20_000;
@@ -46,7 +46,7 @@ pub struct Guess {
 
 /// What was learned from examples.
 pub struct Classifier {
-    examples: Columns,
+    examples: Coarse,
     /// Each example's class. The last class is "none".
     classes: Vec<usize>,
     /// For each example, its weight in each class's score.
@@ -90,12 +90,12 @@ impl Classifier {
         let calibration = Calibration::new(&held_out.par_iter().zip(&classes).map(trial).collect::<Vec<_>>());
         let weights =
             Columns { values: weights.row_iter().flat_map(|row| row.iter().copied()).collect(), length: agents + 1 };
-        Ok(Self { examples, classes, weights, calibration })
+        Ok(Self { examples: Coarse::new(&examples), classes, weights, calibration })
     }
 
     /// The likeliest agent for an embedding.
     pub fn guess(&self, embedding: &[f32]) -> Guess {
-        let cosines = product(self.examples.matrix().transpose(), embedding);
+        let cosines = self.examples.cosines(embedding);
         let scores = product(self.weights.matrix(), &Vec::from_iter(cosines.iter().copied().map(kernel)));
         let of_agent = |agent| cosines.iter().zip(&self.classes).filter(move |(_, class)| **class == agent);
         guess(&scores, |agent| of_agent(agent).map(|(cosine, _)| *cosine).fold(-1.0, f32::max))
@@ -110,7 +110,7 @@ impl Classifier {
     pub fn save(&self, path: &Path) -> Result<(), Error> {
         let classes = Columns { values: self.classes.iter().map(|class| *class as f32).collect(), length: 1 };
         let parts = [
-            ("examples", &self.examples),
+            ("examples", &self.examples.to_columns()),
             ("classes", &classes),
             ("weights", &self.weights),
             ("calibration", &self.calibration.0),
@@ -133,7 +133,12 @@ impl Classifier {
         if [examples.count(), weights.count()] != [classes.len(); 2] || classes.iter().any(|class| *class > agents) {
             return Err("its parts do not fit together".into());
         }
-        Ok(Self { examples, classes, weights, calibration: Calibration(file.read("calibration", 1)?) })
+        Ok(Self {
+            examples: Coarse::new(&examples),
+            classes,
+            weights,
+            calibration: Calibration(file.read("calibration", 1)?),
+        })
     }
 }
 
@@ -150,11 +155,9 @@ fn product(matrix: MatRef<'_, f32>, vector: &[f32]) -> Vec<f32> {
     result
 }
 
-/// By a power of the exponential's series, which vectorizes and, having no negative term, is a valid kernel too.
+/// The series has no negative term, so this is a valid kernel too.
 fn kernel(cosine: f32) -> f32 {
-    let x = cosine * SHARPNESS / 8.0;
-    let series = 1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0)));
-    series.powi(8) * (-SHARPNESS).exp()
+    exp::<8>(cosine * SHARPNESS) * (-SHARPNESS).exp()
 }
 
 fn guess(scores: &[f32], nearest: impl Fn(usize) -> f32) -> Guess {

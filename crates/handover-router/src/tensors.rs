@@ -64,3 +64,41 @@ impl Tensors {
         Ok(Columns { values, length })
     }
 }
+
+/// Vectors of length 1 in 16 bits a number. Comparing with many takes as long as reading them from memory.
+pub(crate) struct Coarse {
+    values: Vec<i16>,
+    length: usize,
+}
+
+impl Coarse {
+    const SCALE: f32 = i16::MAX as f32;
+
+    pub fn new(columns: &Columns) -> Self {
+        Self { values: Self::round(&columns.values), length: columns.length }
+    }
+
+    fn round(values: &[f32]) -> Vec<i16> {
+        values.iter().map(|x| (x * Self::SCALE + 0.5_f32.copysign(*x)) as i16).collect()
+    }
+
+    pub fn to_columns(&self) -> Columns {
+        Columns { values: self.values.iter().map(|x| f32::from(*x) / Self::SCALE).collect(), length: self.length }
+    }
+
+    /// With another vector of length 1.
+    pub fn cosines(&self, vector: &[f32]) -> Vec<f32> {
+        let vector = Self::round(vector);
+        let dot = |column: &[i16]| {
+            column.iter().zip(&vector).fold(0_i32, |sum, (a, b)| sum.wrapping_add(i32::from(*a) * i32::from(*b)))
+        };
+        self.values.chunks_exact(self.length).map(|column| dot(column) as f32 / Self::SCALE.powi(2)).collect()
+    }
+}
+
+/// As a power of the start of its series, which vectorizes. It is close while `x` is small beside `POWER`.
+#[inline(always)]
+pub(crate) fn exp<const POWER: i32>(x: f32) -> f32 {
+    let x = x / POWER as f32;
+    (1.0 + x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x / 24.0)))).powi(POWER)
+}

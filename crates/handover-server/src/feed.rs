@@ -60,6 +60,7 @@ impl Feed {
                 } else if state.has_ended {
                     return None;
                 }
+                state.unread.shrink_to(4);
             }
             self.0.news.notified().await;
         }

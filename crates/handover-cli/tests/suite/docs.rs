@@ -51,9 +51,15 @@ fn every_transcript_in_the_manual_is_true() {
         let it = Sandbox::new();
         std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"), it.path("examples"))
             .unwrap();
+        let mut servers = Vec::new();
         for step in transcripts.concat().split("$ ").skip(1) {
             let (command, expected) = step.split_once('\n').unwrap();
-            let script = format!("handover() {{ {BINARY} \"$@\"; }}; {command}");
+            let script = format!("PATH={}:$PATH; {command}", Path::new(BINARY).parent().unwrap().display());
+            if let Some(script) = script.strip_suffix(" &") {
+                let script = script.replace("; ", "; exec env ");
+                servers.push(Background(it.program("sh", &["-c", &script]).spawn().unwrap()));
+                continue;
+            }
             let run = finish(it.program("sh", &["-c", &format!("exec 2>&1; {script}")]).spawn().unwrap());
             assert!(
                 expected.contains("error") || !matches!(run.exit, 1 | 2),

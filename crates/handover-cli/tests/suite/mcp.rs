@@ -1,7 +1,7 @@
 //! Tools from the MCP project's own reference server, `@modelcontextprotocol/server-everything`.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
+use std::net::TcpStream;
+use std::process::Stdio;
 
 use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team};
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,23 +14,11 @@ fn command() -> [String; 3] {
     ["sh".into(), "-c".into(), format!("echo $$ > pid; exec {}", provided("HANDOVER_TEST_MCP_SERVER"))]
 }
 
-struct HttpServer(Child);
-
-impl Drop for HttpServer {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
-fn serve_http(it: &Sandbox, port: u16) -> HttpServer {
+fn serve_http(it: &Sandbox, port: u16) -> Background {
     let mut command = it.program(&provided("HANDOVER_TEST_MCP_SERVER"), &["streamableHttp"]);
-    let server = HttpServer(command.env("PORT", port.to_string()).stdout(Stdio::null()).spawn().unwrap());
+    let server = Background(command.env("PORT", port.to_string()).stdout(Stdio::null()).spawn().unwrap());
     wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
     server
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 fn with_a_specialist(server: &str) -> Sandbox {

@@ -21,7 +21,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let (cluster, key) = (
             Self { folder: Sandbox::empty(), port },
             rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),

@@ -12,9 +12,9 @@ use crate::sandbox::*;
 pub const APP: &str = "app-token";
 pub const OPERATOR: &str = "operator-token";
 
-/// A running server. It is killed when this is dropped.
+/// A running server.
 pub struct Served {
-    child: Child,
+    child: Background,
     pub url: String,
     pub link: String,
     start_message: String,
@@ -40,21 +40,15 @@ impl Served {
         }
         std::thread::spawn(move || std::io::copy(&mut stderr, &mut std::io::sink()));
         let after = |words| said.lines().find_map(|line| line.strip_prefix(words)).unwrap().to_owned();
-        Self { child, url: after("listening on "), link: after("open "), start_message: said }
+        Self { child: Background(child), url: after("listening on "), link: after("open "), start_message: said }
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(Pid::from_child(&self.child.0), signal).unwrap();
     }
 
     fn send(&self, text: &str) -> RequestBuilder {
         client().post(format!("{}/threads/t/messages", self.url)).bearer_auth(APP).json(&json!({"text": text}))
-    }
-}
-
-impl Drop for Served {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
     }
 }
 
@@ -97,7 +91,7 @@ async fn sigterm_lets_the_run_at_work_finish() {
     let stream = server.send("slow").header("accept", "text/event-stream").send().await.unwrap();
     server.signal(Signal::TERM);
     assert!(stream.text().await.unwrap().contains(r#""status":"completed""#));
-    assert!(server.child.wait().unwrap().success());
+    assert!(server.child.0.wait().unwrap().success());
 }
 
 #[tokio::test(flavor = "multi_thread")]

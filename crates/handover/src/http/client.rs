@@ -28,7 +28,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps routers on the way from forgetting a connection while a model thinks.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// A connection's buffer grows with a burst and stays so, and there may be thousands. Headers must fit in it.
-const MAX_BUFFER: usize = 16 << 10;
+/// At 16 KiB, a few bytes left over would make it double.
+const MAX_BUFFER: usize = 15 << 10;
 
 pub(crate) type Response = hyper::Response<Incoming>;
 type Client = hyper_util::client::legacy::Client<HttpsConnector<Route>, Full<Bytes>>;
@@ -199,7 +200,7 @@ pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, B
 /// A connection hands over one chunk at a time and waits until it is taken. If a run took them itself, each would
 /// cost a wake-up of the whole run and often a system call; this way it is woken once for all that have arrived.
 pub(crate) fn read_ahead(body: Incoming, limit: usize) -> impl Stream<Item = Result<Bytes, BodyError>> {
-    const AHEAD: usize = 64;
+    const AHEAD: usize = 32;
     let (sender, mut chunks) = tokio::sync::mpsc::channel(AHEAD);
     let reader = AbortOnDropHandle::new(tokio::spawn(async move {
         let mut body = Limited::new(body, limit);
