@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use handover_server::Server;
 
@@ -229,6 +230,11 @@ pub struct ServeArgs {
     pub drain_timeout: Duration,
 }
 
+fn status() -> impl TypedValueParser<Value = handover::Status> {
+    let words = ["running", "completed", "suspended", "with_human", "blocked", "turn_limit", "cancelled", "failed"];
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
+}
+
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it is not a number from 0 to 1, such as 0.95")
 }
@@ -238,7 +244,7 @@ pub enum ThreadsCommand {
     /// List the threads, the latest changed first
     List {
         /// Only those whose latest run has this status, such as suspended or with_human
-        #[arg(long, value_parser = |word: &str| serde_json::from_value::<handover::Status>(word.into()))]
+        #[arg(long, value_parser = status())]
         status: Option<handover::Status>,
     },
     /// Print a thread

@@ -6,7 +6,7 @@ use handover::{
     CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Store, Team, Thread, Tracer,
 };
 
-use crate::args::{ApproveArgs, Conversation, Options, RunArgs, Target};
+use crate::args::{ApproveArgs, Conversation, DEFAULT_STORE, Options, RunArgs, Target};
 use crate::input;
 use crate::output::{self, Exit};
 use crate::signals::Signals;
@@ -146,9 +146,19 @@ impl Screen {
     }
 }
 
+/// As one word for a shell.
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
 fn conclude(outcome: &Outcome, team: &std::path::Path, options: &Options) -> Exit {
-    let store = options.store.as_argument();
-    let target = format!("{} --thread {}{store}", team.display(), outcome.thread.as_deref().unwrap_or_default());
+    let store = Some(options.store.to_string()).filter(|store| store != DEFAULT_STORE);
+    let given =
+        [("thread", outcome.thread.as_deref()), ("store", store.as_deref()), ("model", options.model.as_deref())];
+    let option = |(name, value): (_, Option<&str>)| {
+        value.map(|value| format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value)))
+    };
+    let target = quoted(&team.to_string_lossy()) + &given.into_iter().filter_map(option).collect::<String>();
     match outcome.status {
         _ if options.json => output::json(outcome),
         _ if options.events => {}

@@ -30,7 +30,7 @@ pub async fn serve(args: ServeArgs, options: &Options) -> Result<Exit, Error> {
         Error::new(
             Code::InvalidInput,
             format!("cannot listen on {}: {error}", args.listen),
-            "choose another with --listen",
+            "give --listen a free HOST:PORT",
         )
     })?;
     allow_many_connections();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use handover::{Code, Error, Store};
 
-use crate::args::{DEFAULT_STORE, Options};
+use crate::args::Options;
 
 /// A URL may hold a password, so it is never printed.
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub enum StoreAddress {
 impl From<OsString> for StoreAddress {
     fn from(address: OsString) -> Self {
         match address.to_string_lossy() {
-            url if url.contains("://") => Self::Url(url.into()),
+            url if ["://", "host=", "password="].iter().any(|mark| url.contains(mark)) => Self::Url(url.into()),
             _ => Self::File(address.into()),
         }
     }
@@ -33,14 +33,6 @@ impl fmt::Display for StoreAddress {
     }
 }
 
-impl StoreAddress {
-    /// What to add to a command so that it uses this store.
-    pub fn as_argument(&self) -> String {
-        let is_default = matches!(self, Self::File(path) if *path == *DEFAULT_STORE);
-        if is_default { String::new() } else { format!(" --store {self}") }
-    }
-}
-
 impl Options {
     /// Opens the store, and makes it if need be.
     pub async fn new_or_existing_store(&self) -> Result<Store, Error> {
@@ -51,7 +43,7 @@ impl Options {
             }
             StoreAddress::Url(_) => {
                 let hint = "give the path of a SQLite file, or a URL that begins with postgres://";
-                Err(Error::new(Code::InvalidInput, "the store is given as a URL of an unknown kind", hint))
+                Err(Error::new(Code::InvalidInput, "the store is neither a file nor a Postgres URL", hint))
             }
         }
     }

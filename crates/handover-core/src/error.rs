@@ -141,6 +141,7 @@ impl Error {
 
     /// Attaches the run that it is about.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_outcome(mut self, outcome: Outcome) -> Self {
         self.0.outcome = Some(Box::new(outcome));
         self

@@ -141,11 +141,13 @@ pub enum EventKind {
 
 impl Event {
     /// A piece of text for the user.
+    #[doc(hidden)]
     pub fn delta(run: Name, agent: Name, at: Timestamp, text: String) -> Self {
         Self::new(EventKind::TextDelta { text }, run, agent, at)
     }
 
     /// For a `model.response`, the delta with what is left of its text after the part that was `shown`.
+    #[doc(hidden)]
     pub fn rest_of_text(&self, shown: &str) -> Option<Self> {
         let EventKind::ModelResponse { text, finish, .. } = &self.kind else { return None };
         let rest = text.strip_prefix(shown).filter(|rest| finish.is_ok() && !rest.is_empty())?;
@@ -157,6 +159,7 @@ impl Event {
     }
 
     /// The event of the record that `thread` applied last, if it has one.
+    #[doc(hidden)]
     pub fn of(record: &Record, thread: &Thread) -> Option<Self> {
         Self::of_entry(&record.entry, record.at, thread).map(|event| Self { seq: Some(thread.len()), ..event })
     }

@@ -86,7 +86,8 @@ function showStep({ start: event, end, within, isTransfer }) {
  * @param {{output: unknown, error: boolean}} [result]
  */
 function showCall(call, result) {
-  const [tone, state] = result ? (result.error ? ["failed", "failed"] : ["completed", "done"]) : ["running", "running"];
+  const fault = call.type === "tool.end" ? ["", "not run"] : ["failed", "failed"];
+  const [tone, state] = result ? (result.error ? fault : ["completed", "done"]) : ["running", "under way"];
   const summary = h("summary", "", agentName(call.agent), " called ", h("code", "", call.tool), h("span", `pill ${tone}`, state));
   const parts = [call.arguments, result?.output].filter((it) => it !== undefined);
   return h("details", "call", summary, ...parts.map((it) => h("pre", "", pretty(it))));

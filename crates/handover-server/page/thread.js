@@ -31,6 +31,10 @@ export class OpenThread {
   #isPainting = false;
   #latestLook = 0;
   #commands = 0;
+  /** Following waits for the last command's stream, or text would come twice. */
+  #mustFollowFrom = Infinity;
+  /** @type {Set<HTMLElement>} The messages whose runs have not begun. */
+  #unsent = new Set();
   /** How the thread stood when that was last painted. */
   #painted = "";
   /** @type {Map<Run, {events: number, chat: Node, timeline: Node}>} */
@@ -66,7 +70,13 @@ export class OpenThread {
   }
 
   /** @param {string} text */
-  send = (text) => this.#run("messages", { text, when_busy: "queue" });
+  send(text) {
+    const waiting = asked(text);
+    waiting.append(h("span", "pill", "Waits its turn"));
+    this.#unsent.add(waiting);
+    this.#paint();
+    return this.#run("messages", { text, when_busy: "queue" }, () => this.#unsent.delete(waiting) && this.#paint());
+  }
 
   /** @type {(text: string, to?: string) => Promise<boolean>} */
   reply = (text, to) => this.#post("reply", { text, to, by: operator() });
@@ -126,8 +136,9 @@ export class OpenThread {
    * A command's own stream has its text as it comes, whichever replica follows the thread.
    * @param {string} command
    * @param {object} body
+   * @param {() => unknown} [onceTaken] Called when the run begins, or is refused.
    */
-  async #run(command, body) {
+  async #run(command, body, onceTaken) {
     let hasBegun = false;
     const before = this.#story.lastSeq;
     this.#commands += 1;
@@ -137,10 +148,16 @@ export class OpenThread {
         if (!hasBegun) this.#following.abort();
         hasBegun = true;
         this.#hear(event);
+        onceTaken?.();
       }
     });
+    onceTaken?.();
     this.#commands -= 1;
-    if (hasBegun) void this.#follow(before);
+    this.#mustFollowFrom = Math.min(this.#mustFollowFrom, hasBegun ? before : Infinity);
+    if (!this.#commands && this.#mustFollowFrom < Infinity) {
+      void this.#follow(this.#mustFollowFrom);
+      this.#mustFollowFrom = Infinity;
+    }
     return hasBegun;
   }
 
@@ -167,7 +184,7 @@ export class OpenThread {
     const scroller = part("scroller");
     const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80 || !this.#views.size;
     const { draft } = this.#story;
-    fill(part("draft"), draft && said(draft.agent, draft.text));
+    fill(part("draft"), draft && said(draft.agent, draft.text), ...this.#unsent);
     this.#paintRuns();
     this.#paintStanding();
     if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
@@ -212,7 +229,7 @@ export class OpenThread {
     fill(part("context"), ...(Object.keys(context).length ? [h("h2", "", "Context"), h("pre", "", pretty(context))] : []));
     // A card is kept, with any reason that is being typed into it.
     this.#cards = new Map(pending.map((it) => [it.id, this.#cards.get(it.id) ?? this.#card(it)]));
-    fill(part("pending"), ...this.#cards.values());
+    fill(part("pending"), pending.length > 1 && h("p", "remark", `${pending.length} calls wait`), ...this.#cards.values());
     composer.setPerson(status === "with_human" ? active : undefined);
     sidebar.select(this.id);
   }
@@ -232,6 +249,7 @@ export class OpenThread {
     /** @param {AgentInfo} person */
     const takeOver = ({ id }) =>
       button(people.length > 1 ? `Take over as ${id}` : "Take over", "", async () => {
+        if (status === "suspended" && !confirm("Taking over denies the calls that wait for approval. Go on?")) return;
         if (status === "running") await this.#post("cancel", {});
         if (await this.reassign(id)) composer.focus();
       });

@@ -18,7 +18,17 @@ pub(crate) struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { status: Status::Failed, error }
+        Self { status: Status::Failed, error: for_client(error) }
+    }
+}
+
+/// Where the store is, and what ails it, is for the server's log.
+pub(crate) fn for_client(error: Error) -> Error {
+    match error.code() {
+        Code::Store => {
+            Error::new(Code::Store, "the store is not available", "try again; the server's log has the cause")
+        }
+        _ => error,
     }
 }
 

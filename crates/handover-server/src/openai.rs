@@ -113,8 +113,9 @@ impl Completion {
     }
 
     fn whole(&self, outcome: Outcome) -> Response {
-        if let Some(error) = outcome.error {
-            return (StatusCode::BAD_GATEWAY, Failure::from(error)).into_response();
+        if let Some(error) = &outcome.error {
+            return (StatusCode::BAD_GATEWAY, Json(json!({"error": error, "handover": standing(&outcome)})))
+                .into_response();
         }
         let message = json!({"role": "assistant", "content": self.speech.closing(&outcome).unwrap_or_default()});
         let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(&outcome)});
@@ -156,7 +157,7 @@ impl Completion {
         chunks.push(last);
         if self.includes_usage {
             let mut totals = self.envelope("chat.completion.chunk", json!([]));
-            totals["usage"] = usage(outcome);
+            (totals["usage"], totals["handover"]) = (usage(outcome), standing(outcome));
             chunks.push(totals);
         }
     }

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::App;
 use crate::extract::{self, OnThread, Path, Query};
-use crate::failure::{Failure, invalid};
+use crate::failure::{Failure, for_client, invalid};
 use crate::runs::data;
 use crate::speech::{Line, conversation};
 
@@ -104,7 +104,7 @@ pub(crate) async fn events(on: OnThread, Query(query): Query<Following>) -> Resu
         let (mut follower, next) = state?;
         match next(&mut follower).await {
             Ok(event) => Some((stored_event(&caller.event(event?)), Some((follower, next)))),
-            Err(error) => Some((broke_off(&error), None)),
+            Err(error) => Some((broke_off(&for_client(error)), None)),
         }
     })))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::{from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::any;
 use axum::{Json, Router};
 use handover::{Code, Error, Event, Outcome};
@@ -78,10 +78,12 @@ pub(crate) fn router(app: Arc<App>) -> Router {
     for Route { path, role, handler, .. } in routes() {
         router = router.route(path, role.into_iter().fold(handler, |handler, role| handler.route_layer(guard(role))));
     }
-    let no_such_route = || Failure::from(Error::new(Code::NotFound, "there is no such route", "see /openapi.json"));
+    let refusal = |why| Failure::from(Error::new(Code::NotFound, why, "see /openapi.json"));
     router
-        .method_not_allowed_fallback(async move || (StatusCode::METHOD_NOT_ALLOWED, no_such_route()).into_response())
-        .fallback(any(async move || no_such_route()).layer(guard(Role::Application)))
+        .method_not_allowed_fallback(async move || {
+            (StatusCode::METHOD_NOT_ALLOWED, refusal("the route takes another method"))
+        })
+        .fallback(any(async move || refusal("there is no such route")).layer(guard(Role::Application)))
         .layer(map_response(harden))
         .with_state(app)
 }

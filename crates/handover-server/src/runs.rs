@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
 use crate::App;
-use crate::failure::status_of;
+use crate::failure::{for_client, status_of};
 use crate::feed::{Feed, Feeder, Item};
 use crate::spans::Spans;
 
@@ -109,7 +109,7 @@ impl<'a, Kind> Launch<'a, Kind> {
         Self { run, thread, headers, is_provisional: false, is_limited: true }
     }
 
-    /// For a run with no store: its thread is stored only if it is left waiting for someone.
+    /// For a run with no store: its thread is stored only if someone needs to look at it.
     pub fn provisional(self, is_provisional: bool) -> Self {
         Self { is_provisional, ..self }
     }
@@ -172,9 +172,9 @@ impl App {
     async fn conclude(&self, result: Result<Outcome, Error>, id: &str, is_provisional: bool) -> Result<Outcome, Error> {
         let mut outcome = result.or_else(|error| {
             self.report(id, &error);
-            error.outcome().cloned().ok_or(error)
+            error.outcome().cloned().ok_or_else(|| for_client(error))
         })?;
-        if matches!(outcome.status, Status::Suspended | Status::WithHuman) {
+        if matches!(outcome.status, Status::Suspended | Status::WithHuman | Status::Failed) {
             if is_provisional {
                 self.team.thread(&self.store, id).keep(&outcome.log).await.inspect_err(|it| self.report(id, it))?;
                 outcome.thread = Some(id.into());

@@ -137,3 +137,13 @@ fn control_codes_never_reach_the_terminal_and_json_keeps_them() {
     );
     assert_eq!(outputs[3].json()["output"], hostile);
 }
+
+#[test]
+fn the_command_to_go_on_with_can_be_pasted() {
+    let it = Sandbox::new();
+    let run =
+        it.handover(&["run", "team.toml", "Refund me.", "--thread=-a b;c", "--model", "script:script.toml"]).exits(3);
+    let command = run.stderr.split_once("to go on: handover").unwrap().1.replace("[--deny]", "");
+    assert!(command.contains("--model"));
+    finish(it.program("sh", &["-c", &format!("{BINARY} {command}")]).spawn().unwrap()).exits(0);
+}

@@ -112,6 +112,15 @@ async fn many_may_migrate_at_once_and_a_newer_schema_is_refused() {
     let url = cluster.url("postgres");
     futures_util::future::try_join_all((0..12).map(|_| Store::postgres(&url))).await.unwrap();
 
+    let first = Store::postgres(&url).await.unwrap();
+    first
+        .import("t", &handover::store::parse_import(r#"[{"role": "user", "content": "Hi."}]"#).unwrap())
+        .await
+        .unwrap();
+    cluster.sql("postgres", "CREATE SCHEMA two");
+    let second = Store::postgres(&format!("{url}?options=-csearch_path%3Dtwo,public")).await.unwrap();
+    assert_eq!(second.list(None).await.unwrap(), []);
+
     cluster.sql("postgres", "INSERT INTO handover_schema VALUES (99)");
     assert_eq!(Store::postgres(&url).await.err().unwrap().code(), Code::NewerFormat);
 }

@@ -89,7 +89,8 @@ impl AgentCheck<'_> {
                     self.report(to, format!("`{id}` hands off to itself"), "remove that handoff");
                 }
                 Some(target) if target.spec.human && verb == "delegate" => {
-                    self.report(to, format!("`{id}` delegates to `{to}`, which is a person"), "hand off to it instead");
+                    let message = format!("`{id}` delegates to `{to}`, which is a person");
+                    self.report("delegates", message, "hand off to it instead");
                 }
                 Some(_) => {}
                 None => {

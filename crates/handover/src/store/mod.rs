@@ -239,8 +239,9 @@ impl Store {
 
 pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
     // No URL can name a thread whose id is dots.
-    if matches!(thread, "" | "." | "..") || thread.len() > MAX_ID_BYTES || thread.contains(char::is_control) {
-        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only dots");
+    let is_readable = !thread.contains(char::is_control) && crate::printable(thread) == thread;
+    if matches!(thread.trim(), "" | "." | "..") || thread.len() > MAX_ID_BYTES || !is_readable {
+        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only spaces or dots");
         return Err(Error::new(Code::InvalidInput, "the thread's id is not valid", hint));
     }
     Ok(())

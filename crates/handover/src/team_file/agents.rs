@@ -138,6 +138,7 @@ impl Loader<'_> {
         });
         let settings = [
             ("", Some(id.span())),
+            ("delegates", table.delegates.first().map(Spanned::span)),
             ("router", table.router.as_ref().map(|router| router.examples.span())),
             ("output_schema", table.output_schema.as_ref().map(Spanned::span)),
             ("max_turns", table.max_turns.as_ref().map(Spanned::span)),

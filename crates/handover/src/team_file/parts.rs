@@ -23,7 +23,7 @@ impl Loader<'_> {
         let entry = self.file.notify.as_ref()?;
         let notify = match entry.get_ref() {
             WordOr::Word(url) => Notify::url(url, Headers::new()),
-            WordOr::Table(table) => Notify::url(&table.url, headers(&table.headers)),
+            WordOr::Table(table) => Notify::url(&table.url, self.headers(entry.span(), &table.headers)),
         };
         self.at(entry, notify)
     }
@@ -31,7 +31,10 @@ impl Loader<'_> {
     fn tool(&mut self, name: &Word, table: &format::Tool) -> Option<Tool> {
         let tool = match (&table.command, &table.url) {
             (Some(command), None) => Tool::command(name.get_ref(), self.program(command, &table.env, &table.pass_env)?),
-            (None, Some(url)) => self.at(url, Tool::url(name.get_ref(), url.get_ref(), headers(&table.headers)))?,
+            (None, Some(url)) => {
+                let headers = self.headers(name.span(), &table.headers);
+                self.at(url, Tool::url(name.get_ref(), url.get_ref(), headers))?
+            }
             _ => return self.needs_one_of(name, "`command` and `url`"),
         };
         let tool = tool
@@ -55,7 +58,8 @@ impl Loader<'_> {
                 McpServer::command(name.get_ref(), self.program(command, &table.env, &table.pass_env)?)
             }
             (None, Some(url)) => {
-                self.at(url, McpServer::url(name.get_ref(), url.get_ref(), headers(&table.headers)))?
+                let headers = self.headers(name.span(), &table.headers);
+                self.at(url, McpServer::url(name.get_ref(), url.get_ref(), headers))?
             }
             _ => return self.needs_one_of(name, "`command` and `url`"),
         };
@@ -87,6 +91,16 @@ impl Loader<'_> {
             Ok([guardrail]) => Some(guardrail?.set(table.timeout.as_deref().copied(), Guardrail::timeout)),
             Err(_) => self.needs_one_of(word, "`deny`, `profanity`, `max_chars`, `mask`, `judge` and `command`"),
         }
+    }
+
+    fn headers(&mut self, span: std::ops::Range<usize>, table: &format::Headers) -> Headers {
+        let headers = headers(table);
+        for variable in headers.variables().filter(|name| std::env::var_os(name).is_none()) {
+            // A key that was put in place of a variable's name must not be repeated.
+            let name = if variable.contains(char::is_lowercase) { "a variable" } else { variable };
+            self.warn(Some(span.clone()), format!("a header needs {name}, which is not set"), "set it");
+        }
+        headers
     }
 
     fn needs_one_of<T>(&mut self, name: &Word, keys: &str) -> Option<T> {

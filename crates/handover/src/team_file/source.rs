@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 const MAX_BYTES: usize = 8 << 20;
 /// A line that has one of these words may hold a key, so only its start is shown.
-const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "password", "authorization", "headers", "env", "url"];
+const SECRET_WORDS: [&str; 9] =
+    ["notify", "key", "token", "secret", "password", "authorization", "headers", "env", "url"];
 
 pub(super) struct Source {
     path: PathBuf,
@@ -31,8 +32,21 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| {
             let (message, hint) = explain(error.message());
+            let hint = error.span().and_then(|span| self.typographic_mark(span.start)).unwrap_or(hint);
             self.locate(error.span(), &Error::new(Code::InvalidTeam, message, hint))
         })
+    }
+
+    /// Word processors and web pages put in marks that look like the plain ones.
+    fn typographic_mark(&self, at: usize) -> Option<String> {
+        let (before, after) = self.text.split_at_checked(at)?;
+        let word = after.split([' ', '\n']).next().unwrap_or_default();
+        let name = before.chars().next_back().into_iter().chain(word.chars()).find_map(|c| match c {
+            '\u{a0}' => Some("a no-break space"),
+            '“' | '”' | '‘' | '’' => Some("a curly quote"),
+            _ => None,
+        });
+        name.map(|name| format!("there is {name} here; type a plain one"))
     }
 
     /// Adds the file, the line's number and the line itself to an error.
@@ -71,8 +85,13 @@ fn explain(message: &str) -> (String, String) {
         (Some(_), Some("api_key")) => {
             ("unknown key `api_key`".into(), "keys never stand in the file: name a variable with `api_key_env`".into())
         }
+        (Some((_, "key")), Some(name)) if super::TeamFile::schema()["properties"].get(name).is_some() => (
+            format!("unknown key `{name}`"),
+            "if it is meant for the whole team, move it above the first [table]".into(),
+        ),
         (Some((_, kind)), Some(name)) => (format!("unknown {kind} `{name}`"), suggest(name, names)),
-        _ => (message.trim().into(), "mend that line; docs/team-file.md describes each key".into()),
+        _ if message.contains("duration") => (message.trim().into(), r#"write it like "30s" or "24h""#.into()),
+        _ => (message.trim().into(), "mend that line; `handover schema` describes each key".into()),
     }
 }
 

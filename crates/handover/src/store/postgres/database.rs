@@ -64,6 +64,12 @@ impl Database {
     pub fn describe(&self, error: &PoolError) -> Error {
         match error {
             PoolError::Backend(error) => match error.as_db_error() {
+                Some(refusal)
+                    if [SqlState::INVALID_SCHEMA_NAME, SqlState::INSUFFICIENT_PRIVILEGE].contains(refusal.code()) =>
+                {
+                    let hint = "make the schema with `CREATE SCHEMA`, and `GRANT` the user `USAGE` and `CREATE` on it";
+                    Error::new(Code::Store, self.failure(refusal.message()).message(), hint)
+                }
                 // The detail may quote a row.
                 Some(refusal) => self.failure(refusal.message()),
                 None => self.failure(&error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"))),
@@ -72,7 +78,7 @@ impl Database {
         }
     }
 
-    pub fn failure(&self, why: &str) -> Error {
+    fn failure(&self, why: &str) -> Error {
         let hint = "check that Postgres is running, and the URL's user, password, database and `sslmode`";
         Error::new(Code::Store, format!("the store {} failed: {why}", self.name), hint)
     }

@@ -62,8 +62,12 @@ pub(super) async fn run(db: &Database) -> Result<(), Error> {
     }
     let version =
         || connection.query_one_scalar::<i64, _>("SELECT coalesce(max(version), 0) FROM handover_schema", &[]);
-    // Once the tables are there, a role that may not change them will do.
-    if !version().await.is_ok_and(|version| version >= known) {
+    // Tables further down the search path are another team's.
+    let are_ours =
+        "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema')";
+    let are_there: bool = connection.query_one_scalar(are_ours, &[]).await.map_err(failed)?;
+    // Once they are up to date, a role that may not change them will do.
+    if !are_there || version().await.map_err(failed)? < known {
         connection.batch_execute(&script()).await.map_err(failed)?;
     }
     match version().await.map_err(failed)? {
