@@ -14,7 +14,7 @@ fn blocks(language: &str) -> Vec<(PathBuf, Vec<String>)> {
         let fenced = text.split("```").skip(1).step_by(2);
         (page, fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(String::from).collect())
     };
-    pages.map(in_page).collect()
+    pages.filter(|page| page.extension().is_some_and(|it| it == "md")).map(in_page).collect()
 }
 
 #[test]
