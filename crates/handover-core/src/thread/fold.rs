@@ -52,6 +52,9 @@ impl Thread {
             // Only the latest run can go on or be retracted; the others keep just what their outcome needs.
             (last.checkpoint, last.effects, last.calls) = Default::default();
         }
+        if start.options.alone && self.active().is_none() {
+            self.detached.push(start.agent.clone());
+        }
         let checkpoint = self.transcript.begin_run(&start.agent);
         // Most threads never have a second run, and a run is large.
         self.runs.reserve_exact(usize::from(self.runs.is_empty()));

@@ -46,7 +46,7 @@ impl Study {
         let slow = Slow { is_stuck: Arc::default() };
         let research = Agent::new("research").input_guardrail(Guardrail::mask("pii", [Personal::Email]));
         let (research, join) = (Role::new(research.middleware(slow.clone())), Role::new(Agent::new("join")));
-        let team = Team::builder(script.clone()).agent(research.agent()).agent(join.agent()).build().unwrap();
+        let team = Team::builder(script.clone()).agent(join.agent()).agent(research.agent()).build().unwrap();
         Self { script, slow, research, join, flow: team.workflow(&Store::memory(), "w") }
     }
 
@@ -100,7 +100,9 @@ async fn a_step_whose_input_or_agent_has_changed_is_an_error_even_behind_a_mask(
 
 #[tokio::test]
 async fn a_step_that_waits_for_approval_goes_on_once_it_is_given() {
-    let it = Scenario::new().replies("billing", [call("refund"), say("Refunded.")]);
+    let it = Scenario::new()
+        .agent("triage", |_| Agent::new("triage"))
+        .replies("billing", [call("refund"), say("Refunded.")]);
     let (flow, billing) = (it.team.workflow(&it.store, "w"), Role::<String, String>::new(Agent::new("billing")));
     let task = "Refund it.".to_owned();
     let waiting = flow.step("refund", &billing, &task).await.unwrap_err();
