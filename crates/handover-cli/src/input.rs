@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use handover::{Attachment, Code, Error, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES};
+use handover::{Attachment, Code, Error, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES};
 
 /// A file, or standard input for `-`.
 fn bytes(path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
@@ -50,6 +50,7 @@ pub fn attachment(path: &Path) -> Result<Attachment, Error> {
 
 pub fn context(json: &str) -> Result<serde_json::Value, Error> {
     let hint = r#"pass an object, such as --context '{"plan": "pro"}'"#;
-    serde_json::from_str(json)
+    Json::parse(json)
+        .and_then(|json| json.read())
         .map_err(|error| Error::new(Code::InvalidContext, format!("--context is not JSON: {error}"), hint))
 }

@@ -3,7 +3,7 @@
 use handover::{Code, Error};
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::SpanExporter;
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
@@ -32,10 +32,14 @@ impl Telemetry {
             let hint = "use the protocol http/protobuf or http/json, and a collector's HTTP port, usually 4318";
             Error::new(Code::InvalidInput, format!("traces cannot be exported: {why}"), hint)
         };
-        if otlp("PROTOCOL").is_some_and(|protocol| protocol == "grpc") {
-            return Err(invalid(&"gRPC is not supported"));
-        }
-        let exporter = SpanExporter::builder().with_http().build().map_err(|error| invalid(&error))?;
+        // Left to itself, the exporter would default to JSON, which the specification does not.
+        let protocol = match otlp("PROTOCOL").as_deref() {
+            None | Some("http/protobuf") => Protocol::HttpBinary,
+            Some("http/json") => Protocol::HttpJson,
+            Some(other) => return Err(invalid(&format!("the protocol `{other}` is not supported"))),
+        };
+        let exporter =
+            SpanExporter::builder().with_http().with_protocol(protocol).build().map_err(|error| invalid(&error))?;
         let is_named = variable("OTEL_SERVICE_NAME").is_some()
             || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|it| it.contains("service.name="));
         let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("handover") };

@@ -78,12 +78,12 @@ fn nesting_has_an_end_wherever_it_comes_in() {
     it.write("deep.toml", &format!("[agents.a]\nbody.a = {deep}"));
     let log = format!(r#"{{"v":1,"at":0,"entry":{}"#, r#"{"delegated":{"call":0,"entry":"#.repeat(50_000));
     it.write("deep.jsonl", &format!("{{\"v\":1,\"at\":0,\"entry\":{{\"run_resumed\":{{}}}}}}\n{log}"));
-    for line in [
-        r#"handover run team.toml Hello --context "$(cat deep.json)""#,
-        "handover threads import t deep.json",
-        "handover threads import t deep.jsonl",
-        "handover check deep.toml",
+    for (line, limit) in [
+        (r#"handover run team.toml Hello --context "$(cat deep.json)""#, "100 levels"),
+        ("handover threads import t deep.json", "limit of 128 levels"),
+        ("handover threads import t deep.jsonl", "limit of 128 levels"),
+        ("handover check deep.toml", "limit of 80 levels"),
     ] {
-        is_refused(&it, line, "recurs");
+        is_refused(&it, line, limit);
     }
 }

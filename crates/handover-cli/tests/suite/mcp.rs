@@ -109,3 +109,21 @@ fn an_approval_given_while_the_server_is_down_is_kept() {
     let _server = serve_http(&it, port);
     assert_eq!(it.on_thread("resume", &[]).exits(0).result(), "Echo: hello");
 }
+
+#[test]
+#[ignore = "needs the reference MCP server"]
+fn a_delegates_approved_call_waits_while_its_server_is_down() {
+    let command =
+        ["sh".into(), "-c".into(), format!("test ! -e down && exec {}", provided("HANDOVER_TEST_MCP_SERVER"))];
+    let team =
+        format!("delegates = ['b']\n[agents.b]\nmcp = ['s']\n[mcp.s]\napproval = ['echo']\ncommand = {command:?}");
+    let it = Sandbox::with_tools(&["echo"], &team);
+    let rules = "[[reply]]\nagent = 'a'\ncall = 'ask_b'\narguments.task = 'echo'\n[[reply]]\nafter = 'ask_b'\nsay = '{{ result }}'\n";
+    it.write("script.toml", &format!("{rules}{}", it.read("script.toml")));
+    it.send("Go.").exits(3);
+
+    it.write("down", "");
+    it.on_thread("approve", &[]).exits(1).complains("could not be started");
+    std::fs::remove_file(it.path("down")).unwrap();
+    assert_eq!(it.on_thread("resume", &[]).exits(0).json()["output"], "Echo: hello");
+}

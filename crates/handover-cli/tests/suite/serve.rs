@@ -131,3 +131,14 @@ async fn traces_follow_the_genai_conventions_and_hold_text_only_if_asked_to() {
         assert!(spans[0]["attributes"].to_string().contains("gen_ai.usage.input_tokens"));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn traces_are_protobuf_by_default() {
+    let (collected, mut exports) = tokio::sync::mpsc::unbounded_channel();
+    let collect = async move |headers: axum::http::HeaderMap, _: axum::body::Bytes| collected.send(headers).unwrap();
+    let (it, collector) = (Sandbox::new(), listen(axum::Router::new().fallback(collect)).await);
+    let server = Served::start(it.serve(&[]).env("OTEL_EXPORTER_OTLP_ENDPOINT", collector));
+    server.send("Hello.").send().await.unwrap();
+    server.signal(Signal::TERM);
+    assert_eq!(exports.recv().await.unwrap()["content-type"], "application/x-protobuf");
+}

@@ -208,7 +208,7 @@ impl Follower {
                     // What is left in the channel is of no use with a hole before it.
                     self.news = self.news.resubscribe();
                     let head = self.store.0.watches.lock().threads.get(&self.id).and_then(|watch| watch.head);
-                    self.gaps_until = head.map_or(0, |head| head.len);
+                    self.gaps_until = self.known.max(head.map_or(0, |head| head.len));
                     head
                 }
                 Err(RecvError::Closed) => None,

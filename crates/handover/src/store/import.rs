@@ -14,6 +14,13 @@ pub const MAX_IMPORT_BYTES: usize = 256 << 20;
 /// System and developer messages are left out, since each agent has its own instructions. Calls stay ordinary calls,
 /// whatever their names.
 pub fn parse_import(text: &str) -> Result<Vec<Record>, Error> {
+    parse(text).map_err(|error| match error.message().contains("recursion limit") {
+        true => error.within("it is nested past the limit of 128 levels"),
+        false => error,
+    })
+}
+
+fn parse(text: &str) -> Result<Vec<Record>, Error> {
     if text.len() > MAX_IMPORT_BYTES {
         return Err(Error::too_large("the file", MAX_IMPORT_BYTES));
     }

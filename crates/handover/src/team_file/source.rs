@@ -90,6 +90,7 @@ fn explain(message: &str) -> (String, String) {
             "if it is meant for the whole team, move it above the first [table]".into(),
         ),
         (Some((_, kind)), Some(name)) => (format!("unknown {kind} `{name}`"), suggest(name, names)),
+        _ if message.contains("recurs") => ("it is nested past the limit of 80 levels".into(), "flatten it".into()),
         _ if message.contains("duration") => (message.trim().into(), r#"write it like "30s" or "24h""#.into()),
         _ => (message.trim().into(), "mend that line; `handover schema` describes each key".into()),
     }
