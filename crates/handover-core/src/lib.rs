@@ -28,8 +28,8 @@ pub use log::{
     Timestamp, ToolChoice,
 };
 pub use machine::{
-    Check, Command, Contention, Delegation, Effect, Input, Invocation, MAX_DELEGATION_DEPTH, Machine, ModelCall,
-    NewRun, Route, Subject, ToolEnd, Verdict, WhenBusy,
+    Check, Command, Contention, Delegation, Effect, Input, Invocation, Machine, ModelCall, NewRun, Route, Subject,
+    ToolEnd, Verdict, WhenBusy,
 };
 pub use message::{AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage};
 pub use note::defuse;

@@ -1,7 +1,7 @@
 //! Who is asking, and what they may see.
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use aws_lc_rs::{constant_time, hmac, rand};
 use axum::extract::{Request, State};
@@ -11,8 +11,8 @@ use axum::response::Response;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use handover::{Code, Error, Event, Outcome};
 
-use crate::App;
 use crate::failure::Failure;
+use crate::{App, unix_seconds};
 
 /// The two bearer tokens: one for applications, and one for the people who approve calls and take threads over.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Tokens {
     /// Stands in for the operators' token for a while, on every server that has these tokens, without giving it away.
     /// The page signs in with it at `/#token=<pass>`.
     pub fn operator_pass(&self, valid_for: Duration) -> String {
-        self.pass_until(seconds().saturating_add(valid_for.as_secs()))
+        self.pass_until(unix_seconds().saturating_add(valid_for.as_secs()))
     }
 
     fn pass_until(&self, expiry: u64) -> String {
@@ -58,13 +58,10 @@ impl Tokens {
         if is(&self.application) {
             return Some(Role::Application);
         }
-        let expiry = token.split_once('.').and_then(|(expiry, _)| expiry.parse().ok()).filter(|it| *it > seconds());
+        let expiry =
+            token.split_once('.').and_then(|(expiry, _)| expiry.parse().ok()).filter(|it| *it > unix_seconds());
         (is(&self.operator) || expiry.is_some_and(|expiry| is(&self.pass_until(expiry)))).then_some(Role::Operator)
     }
-}
-
-fn seconds() -> u64 {
-    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }
 
 /// Each may do all that those before it may.

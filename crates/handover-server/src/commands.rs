@@ -105,9 +105,6 @@ pub(crate) async fn decide(on: OnThread, Body(body): Body<Decision>) -> Result<R
     if body.calls.is_empty() {
         return Err(invalid("`calls` is empty", "list the ids of the pending calls that you have seen").into());
     }
-    if body.reason.as_ref().is_some_and(|reason| reason.len() > handover::MAX_MESSAGE_BYTES) {
-        return Err(Error::too_large("the reason", handover::MAX_MESSAGE_BYTES).into());
-    }
     let run = if body.approve { on.thread().approve() } else { on.thread().deny() }.by(name(&body.by)?);
     let run = body.calls.iter().fold(run, |run, id| run.call(id));
     answer(&on, body.reason.into_iter().fold(run, Run::reason)).await

@@ -143,3 +143,7 @@ impl ServerBuilder {
         Server { _chores: AbortOnDropHandle::new(tokio::spawn(chores::run(app.clone()))), app }
     }
 }
+
+fn unix_seconds() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+}

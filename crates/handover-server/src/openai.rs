@@ -3,7 +3,6 @@
 //! A client gives only what users and assistants said. Its system messages, tools, calls and results are left out.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::State;
@@ -17,13 +16,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::App;
 use crate::auth::Caller;
 use crate::extract::{self, Body};
 use crate::failure::{Failure, invalid};
 use crate::feed::Item;
 use crate::runs::{Launch, data};
 use crate::speech::{self, Speech};
+use crate::{App, unix_seconds};
 
 const MODEL: &str = "handover";
 
@@ -72,7 +71,7 @@ pub(crate) async fn complete(
 
     let mut completion = Completion {
         id: format!("chatcmpl-{new_id}"),
-        created: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+        created: unix_seconds(),
         model: request.model.unwrap_or_else(|| MODEL.into()),
         includes_usage: request.stream_options.and_then(|it| it.include_usage).unwrap_or(false),
         caller,

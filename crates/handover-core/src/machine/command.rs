@@ -78,9 +78,9 @@ impl Command {
                 *calls = pending_among(thread, calls)?;
                 Ok(Contention::Wait)
             }
-            Self::Cancel { run } => match thread.runs().iter().rfind(|it| Some(&it.id) == run.as_ref()) {
-                Some(meant) if !meant.is_open() => Ok(Contention::done(meant)),
-                _ => {
+            Self::Cancel { run } => match already_ended(thread, run.as_ref()) {
+                Some(index) => Ok(Contention::done(&thread.runs()[index])),
+                None => {
                     *run = thread.run().filter(|it| it.is_open()).map(|it| it.id.clone());
                     Ok(Contention::Interrupt)
                 }
@@ -96,6 +96,12 @@ impl Command {
         let hint = "try again when it has finished, or cancel it; if its process died, `resume` takes over";
         Error::new(Code::Busy, "another run holds the thread", hint)
     }
+}
+
+/// The index of the run that a cancel was meant for, if that has ended since.
+fn already_ended(thread: &Thread, meant: Option<&Name>) -> Option<usize> {
+    let meant = meant?;
+    thread.runs().iter().rposition(|run| run.id == *meant && !run.is_open())
 }
 
 /// The ids to decide: those asked for, each of which must be pending, or else all that are.
@@ -125,9 +131,9 @@ impl<'t> Machine<'t> {
             Command::Recover if self.thread.status() == Some(Status::Running) => self.resume(),
             Command::Recover => Ok(Some(Effect::Stop)),
             Command::Decide { calls, decision } => self.decide(&calls, &decision),
-            Command::Cancel { run } => match self.thread.runs().iter().rposition(|it| Some(&it.id) == run.as_ref()) {
-                Some(meant) if !self.thread.runs()[meant].is_open() => self.replay(meant),
-                _ => self.cancel(),
+            Command::Cancel { run } => match already_ended(&self.thread, run.as_ref()) {
+                Some(index) => self.replay(index),
+                None => self.cancel(),
             },
             Command::Reply { text, by, then } => {
                 self.reply_as_human(text, by)?;
@@ -191,6 +197,9 @@ impl<'t> Machine<'t> {
     }
 
     fn decide(&mut self, calls: &[Name], decision: &Decision) -> Progress {
+        if decision.reason.as_ref().is_some_and(|reason| reason.len() > MAX_MESSAGE_BYTES) {
+            return Err(Error::too_large("the reason", MAX_MESSAGE_BYTES));
+        }
         let calls = pending_among(&self.thread, calls)?;
         self.active()?;
         self.check_children(self.run())?;

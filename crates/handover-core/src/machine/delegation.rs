@@ -12,7 +12,7 @@ use crate::thread::{Doubts, Run};
 use crate::{Blueprint, Code, DelegateSpec, Entry, Error, Json, Name, Output, Record, RunOptions, Status, Thread};
 
 /// How many levels of delegates there may be. Those on the last are offered none.
-pub const MAX_DELEGATION_DEPTH: usize = 3;
+const MAX_DELEGATION_DEPTH: usize = 3;
 
 /// The work of one call to a delegate, to begin or to take up again.
 #[derive(Debug)]

@@ -16,7 +16,7 @@ mod turn;
 use std::sync::Arc;
 
 pub use self::command::{Command, Contention};
-pub use self::delegation::{Delegation, MAX_DELEGATION_DEPTH};
+pub use self::delegation::Delegation;
 use self::delegation::{Errand, Family};
 pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict};
 pub use self::send::{NewRun, WhenBusy};

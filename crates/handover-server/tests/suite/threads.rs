@@ -104,6 +104,8 @@ async fn a_decision_names_its_calls_and_counts_once() {
     let id = desk.send("refund").gives(200).await["pending"][0]["id"].take();
     let decide = |calls: Value| desk.post(OPERATOR, "/threads/t/decisions", json!({"approve": true, "calls": calls}));
     decide(json!([])).fails_with(400, "invalid_input").await;
+    let wordy = json!({"approve": false, "calls": [id], "reason": "x".repeat(2 << 20)});
+    desk.post(OPERATOR, "/threads/t/decisions", wordy).fails_with(413, "too_large").await;
     decide(json!([id, "other"])).fails_with(409, "not_pending").await;
     assert_eq!(decide(json!([id])).gives(200).await["output"], "It is done.");
     decide(json!([id])).fails_with(409, "not_pending").await;
