@@ -7,7 +7,8 @@ use tempfile::NamedTempFile;
 use tokio::runtime::{Builder, Runtime};
 
 pub fn block_on<T>(work: impl IntoFuture<Output = T>) -> T {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
     RUNTIME.block_on(work.into_future())
 }
 

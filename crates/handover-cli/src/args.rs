@@ -127,8 +127,15 @@ pub struct Who {
 
 impl Who {
     pub fn name(&self) -> String {
-        let login = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|variable| std::env::var(variable).ok());
-        self.by.clone().or_else(login).unwrap_or_else(|| "the command line".into())
+        let login = || {
+            ["USER", "LOGNAME", "USERNAME"]
+                .into_iter()
+                .find_map(|variable| std::env::var(variable).ok())
+        };
+        self.by
+            .clone()
+            .or_else(login)
+            .unwrap_or_else(|| "the command line".into())
     }
 }
 
@@ -231,12 +238,24 @@ pub struct ServeArgs {
 }
 
 fn status() -> impl TypedValueParser<Value = handover::Status> {
-    let words = ["running", "completed", "suspended", "with_human", "blocked", "turn_limit", "cancelled", "failed"];
+    let words = [
+        "running",
+        "completed",
+        "suspended",
+        "with_human",
+        "blocked",
+        "turn_limit",
+        "cancelled",
+        "failed",
+    ];
     PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("it is not a number from 0 to 1, such as 0.95")
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("it is not a number from 0 to 1, such as 0.95")
 }
 
 #[derive(Subcommand)]

@@ -9,10 +9,14 @@ use crate::output::{self, Exit};
 use crate::runs::{self, Speakers, watch};
 use crate::signals::Signals;
 
-const HELP: &str = "/to AGENT gives the thread to an agent, /resume retries a failed run, /quit or Ctrl-D leaves.";
+const HELP: &str =
+    "/to AGENT gives the thread to an agent, /resume retries a failed run, /quit or Ctrl-D leaves.";
 
 pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
-    let (team, store) = (options.team(&args.conversation.team)?.team, options.new_or_existing_store().await?);
+    let (team, store) = (
+        options.team(&args.conversation.team)?.team,
+        options.new_or_existing_store().await?,
+    );
     let thread = team.thread(&store, &args.conversation.thread_id());
     let mut chat = Chat {
         thread,
@@ -33,7 +37,10 @@ pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
                     chat.remember(message);
                 }
             }
-            chat.pending = earlier.outcome().map(|outcome| outcome.pending).unwrap_or_default();
+            chat.pending = earlier
+                .outcome()
+                .map(|outcome| outcome.pending)
+                .unwrap_or_default();
         }
         Err(error) if error.code() == Code::UnknownThread => {}
         Err(error) => return Err(error),
@@ -42,15 +49,20 @@ pub async fn chat(args: ChatArgs, options: &Options) -> Result<Exit, Error> {
     let terminal = rustix::termios::tcgetattr(std::io::stdin());
     let result = chat.converse().await;
     if let Some(call) = chat.pending.first() {
-        output::note(&format!("{} still waits for approval; come back with --thread {}", call.tool, chat.thread.id()));
+        output::note(&format!(
+            "{} still waits for approval; come back with --thread {}",
+            call.tool,
+            chat.thread.id()
+        ));
     }
     runs::wind_up(&team, &store).await;
     if chat.editor.is_none() {
         // A signal came while a line was being read, and that read would keep the runtime from ending, and the
         // terminal raw.
         #[cfg(unix)]
-        let _ = terminal
-            .and_then(|it| rustix::termios::tcsetattr(std::io::stdin(), rustix::termios::OptionalActions::Now, &it));
+        let _ = terminal.and_then(|it| {
+            rustix::termios::tcsetattr(std::io::stdin(), rustix::termios::OptionalActions::Now, &it)
+        });
         std::process::exit(Exit::Stopped as i32);
     }
     result.map(|()| Exit::Success)
@@ -69,8 +81,13 @@ impl Chat<'_> {
     async fn converse(&mut self) -> Result<(), Error> {
         loop {
             if let Some(call) = self.pending.first().cloned() {
-                output::note(&format!("{} {}\n({})", call.tool, call.arguments, call.reason));
-                let Some(answer) = self.read("approve? [y, or n and a reason] ").await? else { return Ok(()) };
+                output::note(&format!(
+                    "{} {}\n({})",
+                    call.tool, call.arguments, call.reason
+                ));
+                let Some(answer) = self.read("approve? [y, or n and a reason] ").await? else {
+                    return Ok(());
+                };
                 let (word, reason) = answer.split_once([' ', ',']).unwrap_or((&answer, ""));
                 let run = match word.to_lowercase().as_str() {
                     // "Yes, but only half" is no approval of the whole.
@@ -80,10 +97,17 @@ impl Chat<'_> {
                     _ => continue,
                 };
                 let run = run.call(&call.id).by(self.args.who.name());
-                self.show(if reason.is_empty() { run } else { run.reason(reason.trim()) }).await;
+                self.show(if reason.is_empty() {
+                    run
+                } else {
+                    run.reason(reason.trim())
+                })
+                .await;
                 continue;
             }
-            let Some(line) = self.read("you> ").await? else { return Ok(()) };
+            let Some(line) = self.read("you> ").await? else {
+                return Ok(());
+            };
             self.remember(&line);
             match line.split_once(' ').unwrap_or((&line, "")) {
                 ("", _) => {}
@@ -93,10 +117,17 @@ impl Chat<'_> {
                     Ok(()) => output::note(&format!("the thread is with {agent}")),
                     Err(error) => output::note(&format!("error: {error}")),
                 },
-                (word, "") if word.strip_prefix('/').is_some_and(|it| it.chars().all(char::is_alphabetic)) => {
+                (word, "")
+                    if word
+                        .strip_prefix('/')
+                        .is_some_and(|it| it.chars().all(char::is_alphabetic)) =>
+                {
                     output::note(HELP)
                 }
-                _ => self.show(self.args.conversation.configure(self.thread.send(&line))?).await,
+                _ => {
+                    self.show(self.args.conversation.configure(self.thread.send(&line))?)
+                        .await
+                }
             }
         }
     }
@@ -131,7 +162,9 @@ impl Chat<'_> {
 
     /// A line, or none when the user leaves. It is read on another thread, so that tool servers stay served.
     async fn read(&mut self, prompt: &'static str) -> Result<Option<String>, Error> {
-        let (Some(mut editor), mut signals) = (self.editor.take(), Signals::listen()) else { return Ok(None) };
+        let (Some(mut editor), mut signals) = (self.editor.take(), Signals::listen()) else {
+            return Ok(None);
+        };
         let reading = tokio::task::spawn_blocking(move || (editor.readline(prompt), editor));
         let (line, editor) = tokio::select! {
             Ok(read) = reading => read,
@@ -151,5 +184,9 @@ impl Chat<'_> {
 }
 
 fn terminal_error(error: ReadlineError) -> Error {
-    Error::new(Code::InvalidInput, format!("the terminal cannot be read: {error}"), "use `handover run` instead")
+    Error::new(
+        Code::InvalidInput,
+        format!("the terminal cannot be read: {error}"),
+        "use `handover run` instead",
+    )
 }

@@ -14,8 +14,13 @@ const NONE: &str = "none";
 const WORST: usize = 10;
 
 pub async fn eval(args: EvalArgs, options: &Options) -> Result<Exit, Error> {
-    let (team, cases) = (options.team(&args.team)?.team, Examples::from_file(&args.cases)?);
-    let mut evaluation = Evaluation::of(&team).concurrency(args.concurrency).context(input::context(&args.context)?);
+    let (team, cases) = (
+        options.team(&args.team)?.team,
+        Examples::from_file(&args.cases)?,
+    );
+    let mut evaluation = Evaluation::of(&team)
+        .concurrency(args.concurrency)
+        .context(input::context(&args.context)?);
     if args.router_only {
         evaluation = evaluation.router_only();
     }
@@ -31,7 +36,9 @@ pub async fn eval(args: EvalArgs, options: &Options) -> Result<Exit, Error> {
     }
     match (args.min_accuracy, report.accuracy) {
         (Some(least), Some(accuracy)) if accuracy < least => {
-            output::note(&format!("error: the accuracy of {accuracy:.4} is below --min-accuracy {least}"));
+            output::note(&format!(
+                "error: the accuracy of {accuracy:.4} is below --min-accuracy {least}"
+            ));
             Ok(Exit::Failure)
         }
         _ => Ok(Exit::Success),
@@ -78,8 +85,10 @@ impl<'a> Report<'a> {
                 .filter(|all| *all > 0)
                 .map(|all| count(&|row| among(row) && test(row)) as f64 / all as f64)
         };
-        let mut names =
-            Vec::from_iter(BTreeSet::from_iter(rows.iter().flat_map(|row| [row.expected.as_str(), got(row)])));
+        let mut names = Vec::from_iter(BTreeSet::from_iter(
+            rows.iter()
+                .flat_map(|row| [row.expected.as_str(), got(row)]),
+        ));
         names.sort_by_key(|name| *name == NONE);
         let agent = |&agent: &&'a str| AgentReport {
             agent,
@@ -88,7 +97,12 @@ impl<'a> Report<'a> {
             recall: share(&|row| row.expected == agent, Judged::is_right),
             confusion: names
                 .iter()
-                .map(|to| (to.to_string(), json!(count(&|row| row.expected == agent && got(row) == *to))))
+                .map(|to| {
+                    (
+                        to.to_string(),
+                        json!(count(&|row| row.expected == agent && got(row) == *to)),
+                    )
+                })
                 .collect(),
         };
         Self {
@@ -103,15 +117,25 @@ impl<'a> Report<'a> {
     }
 
     fn print(&self) {
-        let percent = |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
-        output::line(&format!("accuracy {} on {} cases", percent(self.accuracy), self.rows.len()));
-        let (precision, coverage) = (percent(self.router_precision), percent(self.router_coverage));
+        let percent =
+            |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
+        output::line(&format!(
+            "accuracy {} on {} cases",
+            percent(self.accuracy),
+            self.rows.len()
+        ));
+        let (precision, coverage) = (
+            percent(self.router_precision),
+            percent(self.router_coverage),
+        );
         output::line(&format!(
             "router: {} model calls saved, precision {precision}, coverage {coverage} of cases in scope\n",
             self.model_calls_saved
         ));
 
-        let header = ["agent", "cases", "precision", "recall", "went to"].map(String::from).into_iter();
+        let header = ["agent", "cases", "precision", "recall", "went to"]
+            .map(String::from)
+            .into_iter();
         let line = |(number, it): (usize, &AgentReport<'_>)| {
             let figures = [
                 format!("{number} {}", it.agent),
@@ -120,18 +144,32 @@ impl<'a> Report<'a> {
                 percent(it.recall),
                 String::new(),
             ];
-            figures.into_iter().chain(it.confusion.values().map(ToString::to_string)).collect()
+            figures
+                .into_iter()
+                .chain(it.confusion.values().map(ToString::to_string))
+                .collect()
         };
-        let header = header.chain((1..=self.agents.len()).map(|number| number.to_string())).collect();
-        output::table(&Vec::from_iter([header].into_iter().chain((1..).zip(&self.agents).map(line))));
+        let header = header
+            .chain((1..=self.agents.len()).map(|number| number.to_string()))
+            .collect();
+        output::table(&Vec::from_iter(
+            [header]
+                .into_iter()
+                .chain((1..).zip(&self.agents).map(line)),
+        ));
 
         // A wrong agent is worse than none, and the surer the choice, the worse.
-        let mut wrong: Vec<_> = self.rows.iter().filter(|row| !row.is_right() && row.error.is_none()).collect();
+        let mut wrong: Vec<_> = self
+            .rows
+            .iter()
+            .filter(|row| !row.is_right() && row.error.is_none())
+            .collect();
         wrong.sort_by(|a, b| {
-            b.got
-                .is_some()
-                .cmp(&a.got.is_some())
-                .then(b.confidence.unwrap_or(0.0).total_cmp(&a.confidence.unwrap_or(0.0)))
+            b.got.is_some().cmp(&a.got.is_some()).then(
+                b.confidence
+                    .unwrap_or(0.0)
+                    .total_cmp(&a.confidence.unwrap_or(0.0)),
+            )
         });
         if !wrong.is_empty() {
             output::line("\nworst misroutes:");
@@ -143,10 +181,18 @@ impl<'a> Report<'a> {
                 (None, None) => String::new(),
             };
             let text: String = row.text.chars().take(100).collect();
-            output::line(&format!("  {} went to {}{chooser}: {}", row.expected, got(row), text.replace('\n', " ")));
+            output::line(&format!(
+                "  {} went to {}{chooser}: {}",
+                row.expected,
+                got(row),
+                text.replace('\n', " ")
+            ));
         }
         if let Some(error) = self.rows.iter().find_map(|row| row.error.as_ref()) {
-            output::note(&format!("warning: {} runs failed, and count as wrong. The first: {error}", self.failed));
+            output::note(&format!(
+                "warning: {} runs failed, and count as wrong. The first: {error}",
+                self.failed
+            ));
         }
     }
 }

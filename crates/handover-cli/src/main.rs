@@ -28,10 +28,21 @@ fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     // Only a server has work for more than one thread.
     let is_server = matches!(command, Command::Serve(_));
-    let runtime =
-        if is_server { Builder::new_multi_thread() } else { Builder::new_current_thread() }.enable_all().build();
+    let runtime = if is_server {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    }
+    .enable_all()
+    .build();
     let result = runtime
-        .map_err(|error| Error::new(Code::Unavailable, format!("cannot start: {error}"), "check the process's limits"))
+        .map_err(|error| {
+            Error::new(
+                Code::Unavailable,
+                format!("cannot start: {error}"),
+                "check the process's limits",
+            )
+        })
         .and_then(|runtime| runtime.block_on(dispatch(command, &options)));
     output::exit(result.unwrap_or_else(|error| output::failure(&error, &options)))
 }
@@ -43,7 +54,12 @@ async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error> {
         Command::Approve(args) => runs::approve(args, options).await,
         Command::Resume(target) => runs::go_on(&target, options, handover::Thread::resume).await,
         Command::Cancel(target) => runs::go_on(&target, options, handover::Thread::cancel).await,
-        Command::Reply { target, text, to, who } => threads::reply(&target, &text, to, &who, options).await,
+        Command::Reply {
+            target,
+            text,
+            to,
+            who,
+        } => threads::reply(&target, &text, to, &who, options).await,
         Command::Reassign { target, agent } => threads::reassign(&target, &agent, options).await,
         Command::Threads(command) => threads::manage(command, options).await,
         Command::Check { team, graph } => check::check(&team, graph, options),

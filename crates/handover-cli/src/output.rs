@@ -35,7 +35,10 @@ impl From<Status> for Exit {
 }
 
 pub fn exit(exit: Exit) -> ExitCode {
-    match WRITE_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+    match WRITE_ERROR
+        .get()
+        .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
         Some(error) => {
             note(&format!("error: the output could not be written: {error}"));
             ExitCode::FAILURE
@@ -63,10 +66,19 @@ pub fn line(line: &str) {
 
 /// Rows in aligned columns on standard output.
 pub fn table(rows: &[Vec<String>]) {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count().min(60))
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         format!("{}\n", cells.trim_end())
     };
     text(&rows.iter().map(line).collect::<String>());
@@ -111,6 +123,13 @@ pub fn failure(error: &Error, options: &Options) -> Exit {
         _ => {}
     }
     note(&format!("error: {error}"));
-    let is_usage = matches!(error.code(), Code::InvalidTeam | Code::InvalidInput | Code::InvalidContext);
-    if is_usage && error.outcome().is_none() { Exit::Usage } else { Exit::Failure }
+    let is_usage = matches!(
+        error.code(),
+        Code::InvalidTeam | Code::InvalidInput | Code::InvalidContext
+    );
+    if is_usage && error.outcome().is_none() {
+        Exit::Usage
+    } else {
+        Exit::Failure
+    }
 }

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 
 use handover::{
-    CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Store, Team, Thread, Tracer,
+    CancellationToken, Error, Event, EventKind, Outcome, Run, Sending, Status, Store, Team, Thread,
+    Tracer,
 };
 
 use crate::args::{ApproveArgs, Conversation, DEFAULT_STORE, Options, RunArgs, Target};
@@ -12,10 +13,19 @@ use crate::output::{self, Exit};
 use crate::signals::Signals;
 
 pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Error> {
-    let RunArgs { conversation, message, to, key, attach } = args;
+    let RunArgs {
+        conversation,
+        message,
+        to,
+        key,
+        attach,
+    } = args;
     let team = options.team(&conversation.team)?.team;
     let mut message = handover::UserMessage::new(input::message(&message)?);
-    message.attachments = attach.iter().map(|path| input::attachment(path)).collect::<Result<_, _>>()?;
+    message.attachments = attach
+        .iter()
+        .map(|path| input::attachment(path))
+        .collect::<Result<_, _>>()?;
 
     let store = options.new_or_existing_store().await?;
     let thread = team.thread(&store, &conversation.thread_id());
@@ -36,9 +46,16 @@ pub async fn run(args: RunArgs, options: &Options) -> Result<Exit, Error> {
 
 pub async fn approve(args: ApproveArgs, options: &Options) -> Result<Exit, Error> {
     go_on(&args.target, options, |thread| {
-        let run = if args.deny { thread.deny() } else { thread.approve() }.by(args.who.name());
+        let run = if args.deny {
+            thread.deny()
+        } else {
+            thread.approve()
+        }
+        .by(args.who.name());
         let run = args.call.iter().fold(run, |run, id| run.call(id));
-        args.reason.iter().fold(run, |run, reason| run.reason(reason))
+        args.reason
+            .iter()
+            .fold(run, |run, reason| run.reason(reason))
     })
     .await
 }
@@ -50,7 +67,12 @@ pub async fn go_on<Kind>(
 ) -> Result<Exit, Error> {
     let team = options.team(&target.team)?.team;
     let store = options.store().await?;
-    let result = watch(start(&team.thread(&store, &target.thread)), options, Speakers::Unnamed).await;
+    let result = watch(
+        start(&team.thread(&store, &target.thread)),
+        options,
+        Speakers::Unnamed,
+    )
+    .await;
     wind_up(&team, &store).await;
     Ok(conclude(&result?, &target.team, options))
 }
@@ -64,7 +86,9 @@ pub async fn wind_up(team: &Team, store: &Store) {
 
 impl Conversation {
     pub fn thread_id(&self) -> String {
-        self.thread.clone().unwrap_or_else(|| handover::new_id().into())
+        self.thread
+            .clone()
+            .unwrap_or_else(|| handover::new_id().into())
     }
 
     pub fn configure(&self, mut run: Run<Sending>) -> Result<Run<Sending>, Error> {
@@ -83,15 +107,28 @@ pub enum Speakers {
 }
 
 /// Does a run, showing it as the options ask. Ctrl-C, or a request to terminate, cancels it.
-pub async fn watch<Kind>(run: Run<Kind>, options: &Options, speakers: Speakers) -> Result<Outcome, Error> {
+pub async fn watch<Kind>(
+    run: Run<Kind>,
+    options: &Options,
+    speakers: Speakers,
+) -> Result<Outcome, Error> {
     let (stop, mut signals) = (CancellationToken::new(), Signals::listen());
     let run = match (options.events, options.json) {
         (true, _) => run.on_event(output::json),
         (_, true) => run,
         _ => {
-            let screen =
-                Mutex::new(Screen { tracer: Tracer::stderr(), speakers, is_speaking: false, said: String::new() });
-            run.on_event(move |event| screen.lock().into_iter().for_each(|mut screen| screen.show(event)))
+            let screen = Mutex::new(Screen {
+                tracer: Tracer::stderr(),
+                speakers,
+                is_speaking: false,
+                said: String::new(),
+            });
+            run.on_event(move |event| {
+                screen
+                    .lock()
+                    .into_iter()
+                    .for_each(|mut screen| screen.show(event))
+            })
         }
     };
     let mut run = run.cancel_on(stop.clone()).into_future();
@@ -118,7 +155,10 @@ impl Screen {
             return self.say(&event.agent, text);
         }
         // Output under a schema, or of a run that had finished before, comes with no deltas.
-        if let EventKind::RunFinish { output: Some(output), .. } = &event.kind
+        if let EventKind::RunFinish {
+            output: Some(output),
+            ..
+        } = &event.kind
             && output.as_str() != self.said
         {
             self.end_line();
@@ -153,24 +193,38 @@ fn quoted(word: &str) -> String {
 
 fn conclude(outcome: &Outcome, team: &std::path::Path, options: &Options) -> Exit {
     let store = Some(options.store.to_string()).filter(|store| store != DEFAULT_STORE);
-    let given =
-        [("thread", outcome.thread.as_deref()), ("store", store.as_deref()), ("model", options.model.as_deref())];
+    let given = [
+        ("thread", outcome.thread.as_deref()),
+        ("store", store.as_deref()),
+        ("model", options.model.as_deref()),
+    ];
     let option = |(name, value): (_, Option<&str>)| {
-        value.map(|value| format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value)))
+        value.map(|value| {
+            format!(
+                " --{name}{}{}",
+                if value.starts_with('-') { '=' } else { ' ' },
+                quoted(value)
+            )
+        })
     };
-    let target = quoted(&team.to_string_lossy()) + &given.into_iter().filter_map(option).collect::<String>();
+    let target =
+        quoted(&team.to_string_lossy()) + &given.into_iter().filter_map(option).collect::<String>();
     match outcome.status {
         _ if options.json => output::json(outcome),
         _ if options.events => {}
         Status::Suspended => {
             for call in &outcome.pending {
-                output::note(&format!("pending {}: {} {}", call.id, call.tool, call.arguments));
+                output::note(&format!(
+                    "pending {}: {} {}",
+                    call.id, call.tool, call.arguments
+                ));
             }
             output::note(&format!("to go on: handover approve {target} [--deny]"));
         }
-        Status::WithHuman => {
-            output::note(&format!("to answer as {}: handover reply {target} TEXT [--to AGENT]", outcome.agent))
-        }
+        Status::WithHuman => output::note(&format!(
+            "to answer as {}: handover reply {target} TEXT [--to AGENT]",
+            outcome.agent
+        )),
         _ => {}
     }
     outcome.status.into()

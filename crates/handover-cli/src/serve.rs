@@ -22,10 +22,17 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub async fn serve(args: ServeArgs, options: &Options) -> Result<Exit, Error> {
     let file = options.team(&args.team)?;
-    file.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}\n")));
-    let [application, operator] = ["HANDOVER_TOKEN", "HANDOVER_OPERATOR_TOKEN"].map(Token::from_env);
+    file.warnings
+        .iter()
+        .for_each(|warning| output::note(&format!("warning: {warning}\n")));
+    let [application, operator] =
+        ["HANDOVER_TOKEN", "HANDOVER_OPERATOR_TOKEN"].map(Token::from_env);
     let tokens = Tokens::new(&application.value, &operator.value)?;
-    let (team, store, telemetry) = (file.team, options.new_or_existing_store().await?, Telemetry::from_env()?);
+    let (team, store, telemetry) = (
+        file.team,
+        options.new_or_existing_store().await?,
+        Telemetry::from_env()?,
+    );
     let (listener, address) = listen(&args.listen).await.map_err(|error| {
         Error::new(
             Code::InvalidInput,
@@ -43,16 +50,21 @@ pub async fn serve(args: ServeArgs, options: &Options) -> Result<Exit, Error> {
     if let Some(telemetry) = &telemetry {
         server = server.trace(telemetry.tracer(), telemetry.with_text);
     }
-    let (server, mut signals, drained) = (server.start(), Signals::listen(), CancellationToken::new());
+    let (server, mut signals, drained) =
+        (server.start(), Signals::listen(), CancellationToken::new());
     announce(address, &tokens, &application, &operator);
 
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     // A bare router would be built anew for each connection.
     let routes = server.router().into_make_service();
-    let http = axum::serve(listener, routes).with_graceful_shutdown(drained.clone().cancelled_owned());
+    let http =
+        axum::serve(listener, routes).with_graceful_shutdown(drained.clone().cancelled_owned());
     let http = tokio::spawn(http.into_future());
     signals.next().await;
-    output::note(&format!("finishing the runs at work, for up to {}", humantime::format_duration(args.drain_timeout)));
+    output::note(&format!(
+        "finishing the runs at work, for up to {}",
+        humantime::format_duration(args.drain_timeout)
+    ));
     tokio::select! {
         () = server.drain(args.drain_timeout) => {}
         () = signals.next() => server.drain(Duration::ZERO).await,
@@ -74,13 +86,24 @@ impl Token {
     fn from_env(variable: &'static str) -> Self {
         let given = std::env::var_os(variable).filter(|value| !value.is_empty());
         let is_generated = given.is_none();
-        Self { variable, value: given.map_or_else(Tokens::generate, |it| it.to_string_lossy().into()), is_generated }
+        Self {
+            variable,
+            value: given.map_or_else(Tokens::generate, |it| it.to_string_lossy().into()),
+            is_generated,
+        }
     }
 }
 
 async fn listen(address: &str) -> std::io::Result<(TcpListener, SocketAddr)> {
-    let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let address = tokio::net::lookup_host(address)
+        .await?
+        .next()
+        .ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     let address = socket.local_addr()?;
@@ -93,7 +116,13 @@ fn allow_many_connections() {
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
     }
 }
 
@@ -101,7 +130,9 @@ fn allow_many_connections() {
 /// others can reach.
 fn announce(mut address: SocketAddr, tokens: &Tokens, application: &Token, operator: &Token) {
     let mut lines = vec![format!("listening on http://{address}")];
-    let generated = [application, operator].into_iter().filter(|token| token.is_generated);
+    let generated = [application, operator]
+        .into_iter()
+        .filter(|token| token.is_generated);
     lines.extend(generated.map(|token| format!("{}={}", token.variable, token.value)));
 
     let life = match std::io::stderr().is_terminal() {
@@ -115,6 +146,10 @@ fn announce(mut address: SocketAddr, tokens: &Tokens, application: &Token, opera
         true => Some(operator.value.clone()),
         false => life.map(|life| tokens.operator_pass(life)),
     };
-    lines.push(format!("open http://{address}/{}", pass.map(|pass| format!("#token={pass}")).unwrap_or_default()));
+    lines.push(format!(
+        "open http://{address}/{}",
+        pass.map(|pass| format!("#token={pass}"))
+            .unwrap_or_default()
+    ));
     output::note(&lines.join("\n"));
 }

@@ -8,19 +8,27 @@ impl Signals {
     pub fn listen() -> Self {
         use tokio::signal::unix::{SignalKind, signal};
         Self(
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
-                .into_iter()
-                .flat_map(signal)
-                .collect(),
+            [
+                SignalKind::interrupt(),
+                SignalKind::terminate(),
+                SignalKind::hangup(),
+            ]
+            .into_iter()
+            .flat_map(signal)
+            .collect(),
         )
     }
 
     #[cfg(unix)]
     pub async fn next(&mut self) {
         use std::task::Poll::{Pending, Ready};
-        std::future::poll_fn(
-            |cx| if self.0.iter_mut().any(|it| it.poll_recv(cx).is_ready()) { Ready(()) } else { Pending },
-        )
+        std::future::poll_fn(|cx| {
+            if self.0.iter_mut().any(|it| it.poll_recv(cx).is_ready()) {
+                Ready(())
+            } else {
+                Pending
+            }
+        })
         .await;
     }
 

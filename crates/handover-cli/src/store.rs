@@ -18,7 +18,12 @@ pub enum StoreAddress {
 impl From<OsString> for StoreAddress {
     fn from(address: OsString) -> Self {
         match address.to_string_lossy() {
-            url if ["://", "host=", "password="].iter().any(|mark| url.contains(mark)) => Self::Url(url.into()),
+            url if ["://", "host=", "password="]
+                .iter()
+                .any(|mark| url.contains(mark)) =>
+            {
+                Self::Url(url.into())
+            }
             _ => Self::File(address.into()),
         }
     }
@@ -38,12 +43,18 @@ impl Options {
     pub async fn new_or_existing_store(&self) -> Result<Store, Error> {
         match &self.store {
             StoreAddress::File(path) => Store::sqlite(path),
-            StoreAddress::Url(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+            StoreAddress::Url(url)
+                if url.starts_with("postgres://") || url.starts_with("postgresql://") =>
+            {
                 Store::postgres(url).await
             }
             StoreAddress::Url(_) => {
                 let hint = "give the path of a SQLite file, or a URL that begins with postgres://";
-                Err(Error::new(Code::InvalidInput, "the store is neither a file nor a Postgres URL", hint))
+                Err(Error::new(
+                    Code::InvalidInput,
+                    "the store is neither a file nor a Postgres URL",
+                    hint,
+                ))
             }
         }
     }
@@ -51,7 +62,9 @@ impl Options {
     /// For commands that need a thread to exist: looking for one leaves no empty file behind.
     pub async fn store(&self) -> Result<Store, Error> {
         match &self.store {
-            StoreAddress::File(path) if path.try_exists().is_ok_and(|exists| !exists) => Ok(Store::memory()),
+            StoreAddress::File(path) if path.try_exists().is_ok_and(|exists| !exists) => {
+                Ok(Store::memory())
+            }
             _ => self.new_or_existing_store().await,
         }
     }

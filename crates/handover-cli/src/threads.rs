@@ -12,7 +12,9 @@ use crate::output::{self, Exit};
 
 pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, Error> {
     match command {
-        ThreadsCommand::List { status } => list(&options.store().await?.list(status).await?, options),
+        ThreadsCommand::List { status } => {
+            list(&options.store().await?.list(status).await?, options)
+        }
         ThreadsCommand::Show { id, agent } => {
             let thread = options.store().await?.snapshot(&id).await?;
             match agent {
@@ -25,13 +27,18 @@ pub async fn manage(command: ThreadsCommand, options: &Options) -> Result<Exit, 
             confirm(&id, "deleted", options);
         }
         ThreadsCommand::Export { id } => output::json_lines(options.store().await?.log(&id).await?),
-        ThreadsCommand::Examples { agent } => {
-            examples(&Examples::from_store(&options.store().await?, agent.as_deref()).await?, options)
-        }
+        ThreadsCommand::Examples { agent } => examples(
+            &Examples::from_store(&options.store().await?, agent.as_deref()).await?,
+            options,
+        ),
         ThreadsCommand::Import { id, file } => {
-            let log =
-                parse_import(&input::text(&file, MAX_IMPORT_BYTES)?).map_err(|error| error.within(file.display()))?;
-            options.new_or_existing_store().await?.import(&id, &log).await?;
+            let log = parse_import(&input::text(&file, MAX_IMPORT_BYTES)?)
+                .map_err(|error| error.within(file.display()))?;
+            options
+                .new_or_existing_store()
+                .await?
+                .import(&id, &log)
+                .await?;
             confirm(&id, "imported", options);
         }
     }
@@ -47,7 +54,9 @@ pub async fn reply(
 ) -> Result<Exit, Error> {
     let (team, text) = (options.team(&target.team)?.team, input::message(text)?);
     change(&options.store().await?, target, options, async |store| {
-        team.thread(store, &target.thread).reply_then(text, Some(&who.name()), to.as_deref()).await
+        team.thread(store, &target.thread)
+            .reply_then(text, Some(&who.name()), to.as_deref())
+            .await
     })
     .await
 }
@@ -67,7 +76,11 @@ async fn change(
     options: &Options,
     apply: impl AsyncFnOnce(&Store) -> Result<(), Error>,
 ) -> Result<Exit, Error> {
-    let earlier_events = if options.events { store.snapshot(&target.thread).await?.events().len() } else { 0 };
+    let earlier_events = if options.events {
+        store.snapshot(&target.thread).await?.events().len()
+    } else {
+        0
+    };
     apply(store).await?;
     let thread = store.snapshot(&target.thread).await?;
     if options.events {
@@ -75,7 +88,11 @@ async fn change(
     } else if options.json {
         output::json(&summary(&target.thread, &thread));
     } else {
-        output::line(&format!("thread {} is with {}", target.thread, thread.agent().unwrap_or("the root")));
+        output::line(&format!(
+            "thread {} is with {}",
+            target.thread,
+            thread.agent().unwrap_or("the root")
+        ));
     }
     Ok(Exit::Success)
 }
@@ -97,7 +114,11 @@ fn examples(examples: &Examples, options: &Options) {
         return output::json(&json!({"rows": rows.collect::<Value>()}));
     }
     output::text(&examples.to_csv());
-    output::note(&format!("{} examples from {}", examples.rows().len(), options.store));
+    output::note(&format!(
+        "{} examples from {}",
+        examples.rows().len(),
+        options.store
+    ));
 }
 
 fn list(threads: &[ThreadInfo], options: &Options) {
@@ -115,14 +136,26 @@ fn list(threads: &[ThreadInfo], options: &Options) {
         // The formatter knows no year past 9999.
         let updated = UNIX_EPOCH + Duration::from_millis(thread.updated.min(253_402_300_799_000));
         let agent = thread.summary.agent.as_deref().unwrap_or("-");
-        vec![thread.id.to_string(), status, agent.into(), humantime::format_rfc3339_seconds(updated).to_string()]
+        vec![
+            thread.id.to_string(),
+            status,
+            agent.into(),
+            humantime::format_rfc3339_seconds(updated).to_string(),
+        ]
     };
-    let header = ["THREAD", "STATUS", "AGENT", "UPDATED"].map(String::from).into();
-    output::table(&Vec::from_iter(std::iter::once(header).chain(threads.iter().map(row))));
+    let header = ["THREAD", "STATUS", "AGENT", "UPDATED"]
+        .map(String::from)
+        .into();
+    output::table(&Vec::from_iter(
+        std::iter::once(header).chain(threads.iter().map(row)),
+    ));
 }
 
 fn summary(id: &str, thread: &Snapshot) -> Value {
-    let (status, pending) = (thread.status(), thread.outcome().map(|outcome| outcome.pending));
+    let (status, pending) = (
+        thread.status(),
+        thread.outcome().map(|outcome| outcome.pending),
+    );
     json!({"thread": id, "status": status, "agent": thread.agent(), "pending": pending.unwrap_or_default(), "context": thread.context()})
 }
 
@@ -140,28 +173,47 @@ fn show(id: &str, thread: &Snapshot, options: &Options) {
     let tracer = Tracer::new(std::io::stdout());
     for event in thread.events() {
         match &event.kind {
-            EventKind::RunStart { message, attachments } => {
-                speech("user", message, attachments.iter().map(|name| name.as_str()))
+            EventKind::RunStart {
+                message,
+                attachments,
+            } => speech(
+                "user",
+                message,
+                attachments.iter().map(|name| name.as_str()),
+            ),
+            EventKind::ModelResponse { text, .. } if !text.is_blank() => {
+                speech(&event.agent, text, [])
             }
-            EventKind::ModelResponse { text, .. } if !text.is_blank() => speech(&event.agent, text, []),
-            EventKind::HumanReply { text, by } => {
-                speech(&format!("{} ({})", event.agent, by.as_deref().unwrap_or("a person")), text, [])
-            }
+            EventKind::HumanReply { text, by } => speech(
+                &format!("{} ({})", event.agent, by.as_deref().unwrap_or("a person")),
+                text,
+                [],
+            ),
             _ => {}
         }
         tracer.show(event);
-        if let EventKind::RunFinish { error: Some(error), .. } = &event.kind {
+        if let EventKind::RunFinish {
+            error: Some(error), ..
+        } = &event.kind
+        {
             speech("error", error.message(), []);
         }
     }
-    output::line(&format!("thread {id} is with {}", thread.agent().unwrap_or("the root")));
+    output::line(&format!(
+        "thread {id} is with {}",
+        thread.agent().unwrap_or("the root")
+    ));
 }
 
 fn show_view(id: &str, thread: &Snapshot, agent: &str, options: &Options) -> Result<(), Error> {
     let agents = thread.agents();
     if !agents.is_empty() && !agents.iter().any(|known| known == agent) {
         let hint = format!("those that have: {}", agents.join(", "));
-        return Err(Error::new(Code::UnknownAgent, format!("`{agent}` has never held the thread `{id}`"), hint));
+        return Err(Error::new(
+            Code::UnknownAgent,
+            format!("`{agent}` has never held the thread `{id}`"),
+            hint,
+        ));
     }
     let view = thread.view(agent);
     if options.json {
@@ -176,14 +228,21 @@ fn show_view(id: &str, thread: &Snapshot, agent: &str, options: &Options) -> Res
 
 fn show_message(message: &Message) {
     match message {
-        Message::User(user) => speech("user", &user.text, user.attachments.iter().map(|file| file.name.as_str())),
+        Message::User(user) => speech(
+            "user",
+            &user.text,
+            user.attachments.iter().map(|file| file.name.as_str()),
+        ),
         Message::Note(text) => speech("note", text, []),
         Message::Tool(result) => speech("result", &result.output.to_text(), []),
         Message::Assistant(reply) => {
             if !reply.text.is_blank() {
                 speech("assistant", &reply.text, []);
             }
-            reply.calls.iter().for_each(|call| speech("call", &format!("{} {}", call.name, call.arguments), []));
+            reply
+                .calls
+                .iter()
+                .for_each(|call| speech("call", &format!("{} {}", call.name, call.arguments), []));
         }
     }
 }
@@ -197,12 +256,17 @@ fn speech<'a>(speaker: &str, text: &str, files: impl IntoIterator<Item = &'a str
 fn message_json(message: &Message) -> Value {
     match message {
         Message::User(user) => {
-            let files: Vec<_> =
-                user.attachments.iter().map(|it| json!({"name": it.name, "media_type": it.media_type})).collect();
+            let files: Vec<_> = user
+                .attachments
+                .iter()
+                .map(|it| json!({"name": it.name, "media_type": it.media_type}))
+                .collect();
             json!({"role": "user", "text": user.text, "attachments": files})
         }
         Message::Note(text) => json!({"role": "user", "text": text, "note": true}),
-        Message::Assistant(reply) => json!({"role": "assistant", "text": reply.text, "tool_calls": reply.calls}),
+        Message::Assistant(reply) => {
+            json!({"role": "assistant", "text": reply.text, "tool_calls": reply.calls})
+        }
         Message::Tool(result) => {
             json!({"role": "tool", "id": result.id, "output": result.output, "error": result.error})
         }

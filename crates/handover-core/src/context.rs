@@ -16,8 +16,15 @@ impl Context {
 
     /// Encodes a struct or a map.
     pub fn new(value: &impl Serialize) -> Result<Self, Error> {
-        let invalid = |why| Error::new(Code::InvalidContext, why, r#"pass a JSON object, such as {"plan": "pro"}"#);
-        let json = Json::of(value).map_err(|error| invalid(format!("the context cannot be encoded: {error}")))?;
+        let invalid = |why| {
+            Error::new(
+                Code::InvalidContext,
+                why,
+                r#"pass a JSON object, such as {"plan": "pro"}"#,
+            )
+        };
+        let json = Json::of(value)
+            .map_err(|error| invalid(format!("the context cannot be encoded: {error}")))?;
         if !json.is_object() {
             return Err(invalid("the context is not a JSON object".into()));
         }
@@ -25,7 +32,9 @@ impl Context {
             return Err(Error::too_large("the context", Self::MAX_BYTES));
         }
         // Raw JSON gets here unread.
-        Json::parse(json.as_str()).map(Self).map_err(|error| invalid(format!("the context is not valid: {error}")))
+        Json::parse(json.as_str())
+            .map(Self)
+            .map_err(|error| invalid(format!("the context is not valid: {error}")))
     }
 
     /// Decodes it into a type of yours.

@@ -97,19 +97,36 @@ struct Details {
 impl Error {
     /// An error with its cause and its remedy.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self(Box::new(Details { code, message: message.into(), hint: hint.into(), outcome: None }))
+        Self(Box::new(Details {
+            code,
+            message: message.into(),
+            hint: hint.into(),
+            outcome: None,
+        }))
     }
 
     /// A log that makes no sense.
     pub fn damaged(why: impl fmt::Display) -> Self {
         let hint = "restore it from a backup or an export; nothing was changed";
-        Self::new(Code::Damaged, format!("the thread's log is damaged: {why}"), hint)
+        Self::new(
+            Code::Damaged,
+            format!("the thread's log is damaged: {why}"),
+            hint,
+        )
     }
 
     /// Input past a limit that is a whole number of KiB.
     pub fn too_large(what: impl fmt::Display, limit: usize) -> Self {
-        let limit = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
-        Self::new(Code::TooLarge, format!("{what} is larger than the limit of {limit}"), "shorten it or split it")
+        let limit = if limit >= 1 << 20 {
+            format!("{} MiB", limit >> 20)
+        } else {
+            format!("{} KiB", limit >> 10)
+        };
+        Self::new(
+            Code::TooLarge,
+            format!("{what} is larger than the limit of {limit}"),
+            "shorten it or split it",
+        )
     }
 
     /// The stable name of this kind of failure.

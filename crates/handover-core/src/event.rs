@@ -6,8 +6,8 @@ use serde::Serialize;
 use crate::text::is_default;
 use crate::thread::{Call, Run};
 use crate::{
-    Block, Ending, Entry, Error, Finish, Json, Mover, Name, Output, Pending, Record, Status, Text, Thread, Timestamp,
-    ToolCall, Usage,
+    Block, Ending, Entry, Error, Finish, Json, Mover, Name, Output, Pending, Record, Status, Text,
+    Thread, Timestamp, ToolCall, Usage,
 };
 
 /// Something that happened in a run.
@@ -53,11 +53,17 @@ pub struct Child {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type")]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "an event's fields are described with the event")]
+#[expect(
+    missing_docs,
+    reason = "an event's fields are described with the event"
+)]
 pub enum EventKind {
     /// The user's `message` is stored, with the files that `attachments` names.
     #[serde(rename = "run.start")]
-    RunStart { message: Text, attachments: Vec<Text> },
+    RunStart {
+        message: Text,
+        attachments: Vec<Text>,
+    },
     /// The run goes on after a pause, a failure or a crash.
     #[serde(rename = "run.resume")]
     RunResume,
@@ -80,10 +86,19 @@ pub enum EventKind {
     },
     /// A tool or a transfer starts.
     #[serde(rename = "tool.start")]
-    ToolStart { id: Name, tool: Name, arguments: Json },
+    ToolStart {
+        id: Name,
+        tool: Name,
+        arguments: Json,
+    },
     /// A call has its result. One that never started has this event alone.
     #[serde(rename = "tool.end")]
-    ToolEnd { id: Name, tool: Name, output: Json, error: bool },
+    ToolEnd {
+        id: Name,
+        tool: Name,
+        output: Json,
+        error: bool,
+    },
     /// The conversation passes on, with this many `messages` before the note. If a router chose, `confidence` is the
     /// precision that it can promise for choices as sure as this one.
     #[serde(rename = "handoff.start")]
@@ -98,13 +113,23 @@ pub enum EventKind {
     },
     /// A transfer broke the rule that `code` names.
     #[serde(rename = "handoff.refused")]
-    HandoffRefused { from: Name, to: Name, code: Name, reason: Text },
+    HandoffRefused {
+        from: Name,
+        to: Name,
+        code: Name,
+        reason: Text,
+    },
     /// A delegate has its `task`.
     #[serde(rename = "delegate.start")]
     DelegateStart { task: Text },
     /// A delegate stopped. Its report is the result of the call.
     #[serde(rename = "delegate.finish")]
-    DelegateFinish { status: Status, path: Vec<Name>, turns: usize, usage: Usage },
+    DelegateFinish {
+        status: Status,
+        path: Vec<Name>,
+        turns: usize,
+        usage: Usage,
+    },
     /// The context was too long, and the view is down to this many `messages`.
     #[serde(rename = "context.trimmed")]
     ContextTrimmed { messages: usize },
@@ -113,7 +138,12 @@ pub enum EventKind {
     ApprovalRequired(Pending),
     /// A pending call was decided.
     #[serde(rename = "approval.decided")]
-    ApprovalDecided { id: Name, approve: bool, by: Option<Name>, reason: Option<Text> },
+    ApprovalDecided {
+        id: Name,
+        approve: bool,
+        by: Option<Name>,
+        reason: Option<Text>,
+    },
     /// A guardrail objected. At the `tool` stage the run goes on.
     #[serde(rename = "guardrail.blocked")]
     GuardrailBlocked(Block),
@@ -149,19 +179,38 @@ impl Event {
     /// For a `model.response`, the delta with what is left of its text after the part that was `shown`.
     #[doc(hidden)]
     pub fn rest_of_text(&self, shown: &str) -> Option<Self> {
-        let EventKind::ModelResponse { text, finish, .. } = &self.kind else { return None };
-        let rest = text.strip_prefix(shown).filter(|rest| finish.is_ok() && !rest.is_empty())?;
-        Some(Self::delta(self.run.clone(), self.agent.clone(), self.at, rest.into()))
+        let EventKind::ModelResponse { text, finish, .. } = &self.kind else {
+            return None;
+        };
+        let rest = text
+            .strip_prefix(shown)
+            .filter(|rest| finish.is_ok() && !rest.is_empty())?;
+        Some(Self::delta(
+            self.run.clone(),
+            self.agent.clone(),
+            self.at,
+            rest.into(),
+        ))
     }
 
     pub(crate) fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
-        Self { kind, run, agent, at, seq: None, child: None }
+        Self {
+            kind,
+            run,
+            agent,
+            at,
+            seq: None,
+            child: None,
+        }
     }
 
     /// The event of the record that `thread` applied last, if it has one.
     #[doc(hidden)]
     pub fn of(record: &Record, thread: &Thread) -> Option<Self> {
-        Self::of_entry(&record.entry, record.at, thread).map(|event| Self { seq: Some(thread.len()), ..event })
+        Self::of_entry(&record.entry, record.at, thread).map(|event| Self {
+            seq: Some(thread.len()),
+            ..event
+        })
     }
 
     fn of_entry(entry: &Entry, at: Timestamp, thread: &Thread) -> Option<Self> {
@@ -171,10 +220,17 @@ impl Event {
         let kind = match entry {
             Entry::RunStarted(start) => EventKind::RunStart {
                 message: start.message.text.clone(),
-                attachments: start.message.attachments.iter().map(|file| file.name.clone()).collect(),
+                attachments: start
+                    .message
+                    .attachments
+                    .iter()
+                    .map(|file| file.name.clone())
+                    .collect(),
             },
             Entry::RunResumed {} => EventKind::RunResume,
-            Entry::ModelRequested { model, .. } => EventKind::ModelRequest { model: model.clone() },
+            Entry::ModelRequested { model, .. } => EventKind::ModelRequest {
+                model: model.clone(),
+            },
             Entry::ModelReplied(reply) => EventKind::ModelResponse {
                 model: reply.message.model.clone(),
                 text: reply.message.text.clone(),
@@ -184,16 +240,35 @@ impl Event {
                 scripted: reply.scripted,
             },
             Entry::ToolStarted { call: index, .. } => {
-                let ToolCall { id, name, arguments, .. } = call(index)?.call.clone();
-                EventKind::ToolStart { id, tool: name, arguments }
+                let ToolCall {
+                    id,
+                    name,
+                    arguments,
+                    ..
+                } = call(index)?.call.clone();
+                EventKind::ToolStart {
+                    id,
+                    tool: name,
+                    arguments,
+                }
             }
             Entry::Delegated { call: index, entry } => {
                 let Call { call, child, .. } = call(index)?;
                 return Some(Self::of_entry(entry, at, child.as_ref()?)?.seen_from(run?, call));
             }
-            Entry::ToolEnded { call: index, ending, output, .. } => {
+            Entry::ToolEnded {
+                call: index,
+                ending,
+                output,
+                ..
+            } => {
                 let ToolCall { id, name, .. } = call(index)?.call.clone();
-                EventKind::ToolEnd { id, tool: name, output: output.clone(), error: ending.is_error() }
+                EventKind::ToolEnd {
+                    id,
+                    tool: name,
+                    output: output.clone(),
+                    error: ending.is_error(),
+                }
             }
             Entry::HandoffRefused { to, rule, why, .. } => EventKind::HandoffRefused {
                 from: agent?.clone(),
@@ -203,19 +278,31 @@ impl Event {
             },
             Entry::Moved(moved) => {
                 agent = Some(&moved.from);
-                let (from, to, reason) = (moved.from.clone(), moved.to.clone(), moved.reason.clone());
+                let (from, to, reason) =
+                    (moved.from.clone(), moved.to.clone(), moved.reason.clone());
                 let messages = moved.messages;
                 match moved.by {
                     Mover::Return => return None,
                     Mover::Operator => EventKind::ThreadReassigned { from, to },
                     by => {
                         let confidence = run?.confidence.filter(|_| by == Mover::Router);
-                        EventKind::HandoffStart { from, to, by, reason, messages, confidence }
+                        EventKind::HandoffStart {
+                            from,
+                            to,
+                            by,
+                            reason,
+                            messages,
+                            confidence,
+                        }
                     }
                 }
             }
-            Entry::Trimmed { .. } => EventKind::ContextTrimmed { messages: thread.view(agent?).len() },
-            Entry::ApprovalRequired { call: index, .. } => EventKind::ApprovalRequired(call(index)?.pending()?),
+            Entry::Trimmed { .. } => EventKind::ContextTrimmed {
+                messages: thread.view(agent?).len(),
+            },
+            Entry::ApprovalRequired { call: index, .. } => {
+                EventKind::ApprovalRequired(call(index)?.pending()?)
+            }
             Entry::ApprovalDecided { id, decision } => EventKind::ApprovalDecided {
                 id: id.clone(),
                 approve: decision.approve,
@@ -225,7 +312,10 @@ impl Event {
             Entry::Blocked(block) => EventKind::GuardrailBlocked(block.clone()),
             Entry::HumanReplied { text, by } => {
                 agent = thread.active();
-                EventKind::HumanReply { text: text.clone(), by: by.clone() }
+                EventKind::HumanReply {
+                    text: text.clone(),
+                    by: by.clone(),
+                }
             }
             Entry::RunFinished { .. } => return run.map(|run| run.finish_event()),
             Entry::Imported { .. }
@@ -237,7 +327,12 @@ impl Event {
             | Entry::Spent(_)
             | Entry::Renamed { .. } => return None,
         };
-        Some(Self::new(kind, run.map(|run| run.id.clone()).unwrap_or_default(), agent?.clone(), at))
+        Some(Self::new(
+            kind,
+            run.map(|run| run.id.clone()).unwrap_or_default(),
+            agent?.clone(),
+            at,
+        ))
     }
 
     /// A child's event as one of its parent's run. Only the outermost run starts and finishes, and speaks to the user.
@@ -246,8 +341,13 @@ impl Event {
         match &mut self.child {
             Some(child) => (_, child.depth) = (child.within.get_or_insert(id), child.depth + 1),
             None => {
-                self.child =
-                    Some(Child { id, call: call.id.clone(), parent: parent.agent().clone(), within: None, depth: 1 })
+                self.child = Some(Child {
+                    id,
+                    call: call.id.clone(),
+                    parent: parent.agent().clone(),
+                    within: None,
+                    depth: 1,
+                })
             }
         }
         if let EventKind::ModelResponse { text, .. } = &mut self.kind {
@@ -255,9 +355,18 @@ impl Event {
         }
         self.kind = match self.kind {
             EventKind::RunStart { message, .. } => EventKind::DelegateStart { task: message },
-            EventKind::RunFinish { status, path, turns, usage, .. } => {
-                EventKind::DelegateFinish { status, path, turns, usage }
-            }
+            EventKind::RunFinish {
+                status,
+                path,
+                turns,
+                usage,
+                ..
+            } => EventKind::DelegateFinish {
+                status,
+                path,
+                turns,
+                usage,
+            },
             kind => kind,
         };
         self

@@ -30,7 +30,9 @@ impl Filter {
             Self::All => {}
             Self::Last(count) => drop(messages.drain(..messages.len().saturating_sub(*count))),
             Self::LastUser => {
-                let last = messages.drain(..).rfind(|(_, message)| matches!(**message, Message::User(_)));
+                let last = messages
+                    .drain(..)
+                    .rfind(|(_, message)| matches!(**message, Message::User(_)));
                 messages.extend(last);
             }
             // A call goes with its result.

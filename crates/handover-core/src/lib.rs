@@ -24,20 +24,22 @@ pub use error::{Code, Error};
 pub use event::{Child, Event, EventKind};
 pub use filter::{Filter, History};
 pub use log::{
-    Block, Decision, Ending, Entry, FORMAT_VERSION, Lapse, Move, Mover, Record, Rejection, RunOptions, RunStart, Stage,
-    Timestamp, ToolChoice,
+    Block, Decision, Ending, Entry, FORMAT_VERSION, Lapse, Move, Mover, Record, Rejection,
+    RunOptions, RunStart, Stage, Timestamp, ToolChoice,
 };
 pub use machine::{
-    Check, Command, Contention, Delegation, Effect, Input, Invocation, Machine, ModelCall, NewRun, Route, Subject,
-    ToolEnd, Verdict, WhenBusy,
+    Check, Command, Contention, Delegation, Effect, Input, Invocation, Machine, ModelCall, NewRun,
+    Route, Subject, ToolEnd, Verdict, WhenBusy,
 };
-pub use message::{AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage};
+pub use message::{
+    AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage,
+};
 pub use note::defuse;
 pub use outcome::{Outcome, Output, Pending, Spend, Status, Step};
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
-    AfterAnswer, AgentSpec, Blueprint, DelegateSpec, Edge, Instructions, MixedCalls, OnToolError, Problem, Schema,
-    Settings, ToolGuard, ToolSpec, first_sentence, is_portable_tool_name,
+    AfterAnswer, AgentSpec, Blueprint, DelegateSpec, Edge, Instructions, MixedCalls, OnToolError,
+    Problem, Schema, Settings, ToolGuard, ToolSpec, first_sentence, is_portable_tool_name,
 };
 pub use text::{Json, Name, Text};
 pub use thread::{Exposure, Thread};

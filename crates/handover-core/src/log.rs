@@ -1,5 +1,8 @@
 //! The stored form of a thread. Whatever a release wrote, every later release must read: see `docs/threads.md`.
-#![expect(missing_docs, reason = "an entry's fields are described with the entry")]
+#![expect(
+    missing_docs,
+    reason = "an entry's fields are described with the entry"
+)]
 
 use std::ops::Range;
 
@@ -7,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::is_default;
-use crate::{Code, Context, Error, Json, Message, Name, Reply, Spend, Status, Text, ToolCall, UserMessage};
+use crate::{
+    Code, Context, Error, Json, Message, Name, Reply, Spend, Status, Text, ToolCall, UserMessage,
+};
 
 /// The version of the records that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -28,7 +33,11 @@ pub struct Record {
 impl Record {
     /// A record in the current format.
     pub fn new(at: Timestamp, entry: Entry) -> Self {
-        Self { v: FORMAT_VERSION, at, entry }
+        Self {
+            v: FORMAT_VERSION,
+            at,
+            entry,
+        }
     }
 
     /// One line of JSON.
@@ -49,13 +58,23 @@ impl Record {
     }
 
     pub(crate) fn check_version(&self) -> Result<(), Error> {
-        if self.v > FORMAT_VERSION { Err(newer_format(self.v)) } else { Ok(()) }
+        if self.v > FORMAT_VERSION {
+            Err(newer_format(self.v))
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn newer_format(version: u32) -> Error {
-    let message = format!("the log is in format {version}, and this version reads up to format {FORMAT_VERSION}");
-    Error::new(Code::NewerFormat, message, "upgrade handover; nothing was changed")
+    let message = format!(
+        "the log is in format {version}, and this version reads up to format {FORMAT_VERSION}"
+    );
+    Error::new(
+        Code::NewerFormat,
+        message,
+        "upgrade handover; nothing was changed",
+    )
 }
 
 /// Something that happened to a thread. A `call` is an index into the calls of the latest reply.
@@ -115,7 +134,12 @@ pub enum Entry {
         transfer: Option<(Name, Text)>,
     },
     /// A transfer broke a rule. If a tool's result asked for it, `call` is that tool's, and the agent gets a note.
-    HandoffRefused { call: usize, to: Name, rule: Name, why: Text },
+    HandoffRefused {
+        call: usize,
+        to: Name,
+        rule: Name,
+        why: Text,
+    },
     /// Another agent became the active one.
     Moved(Box<Move>),
     /// The receiver's input guardrails passed the pending message, perhaps rewritten for that agent.

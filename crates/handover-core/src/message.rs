@@ -28,13 +28,17 @@ impl Message {
 
     /// An assistant's text.
     pub fn assistant(text: impl Into<Text>) -> Self {
-        Self::Assistant(AssistantMessage { text: text.into(), ..Default::default() })
+        Self::Assistant(AssistantMessage {
+            text: text.into(),
+            ..Default::default()
+        })
     }
 
     /// Its text; for a tool result, the JSON text of the output.
     pub fn text(&self) -> &str {
         match self {
-            Self::User(UserMessage { text, .. }) | Self::Assistant(AssistantMessage { text, .. }) => text,
+            Self::User(UserMessage { text, .. })
+            | Self::Assistant(AssistantMessage { text, .. }) => text,
             Self::Note(text) => text,
             Self::Tool(result) => result.output.as_str(),
         }
@@ -67,8 +71,14 @@ impl Message {
 
     /// A rough count of its tokens, on the high side: three bytes a token, and 1,500 for an image or a document.
     pub fn estimated_tokens(&self) -> usize {
-        let calls = self.calls().iter().map(|call| call.name.len() + call.arguments.as_str().len() + 24);
-        let files = self.attachments().iter().map(|file| file.as_text().map_or(4500, |text| text.len()));
+        let calls = self
+            .calls()
+            .iter()
+            .map(|call| call.name.len() + call.arguments.as_str().len() + 24);
+        let files = self
+            .attachments()
+            .iter()
+            .map(|file| file.as_text().map_or(4500, |text| text.len()));
         (12 + self.text().len() + calls.chain(files).sum::<usize>()) / 3
     }
 }
@@ -86,7 +96,10 @@ pub struct UserMessage {
 impl UserMessage {
     /// A message of text alone.
     pub fn new(text: impl Into<Text>) -> Self {
-        Self { text: text.into(), attachments: Vec::new() }
+        Self {
+            text: text.into(),
+            attachments: Vec::new(),
+        }
     }
 
     /// Adds an image or a file.
@@ -102,23 +115,33 @@ impl UserMessage {
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
         if self.is_blank() {
-            return Err(Error::new(Code::InvalidInput, "the message is empty", "send some text or attach a file"));
+            return Err(Error::new(
+                Code::InvalidInput,
+                "the message is empty",
+                "send some text or attach a file",
+            ));
         }
         if self.text.len() > MAX_MESSAGE_BYTES {
             return Err(Error::too_large("the message", MAX_MESSAGE_BYTES));
         }
         if self.attachments.iter().map(Attachment::size).sum::<usize>() > MAX_ATTACHMENT_BYTES {
-            return Err(Error::too_large("what is attached to the message", MAX_ATTACHMENT_BYTES));
+            return Err(Error::too_large(
+                "what is attached to the message",
+                MAX_ATTACHMENT_BYTES,
+            ));
         }
         Ok(())
     }
 
     /// Its own text, then its files' names and the contents of its text files: all that a guardrail can read.
     pub(crate) fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
-        let files = self.attachments.iter_mut().flat_map(|Attachment { name, source, .. }| match source {
-            Source::Text(contents) => [Some(name), Some(contents)],
-            _ => [Some(name), None],
-        });
+        let files = self
+            .attachments
+            .iter_mut()
+            .flat_map(|Attachment { name, source, .. }| match source {
+                Source::Text(contents) => [Some(name), Some(contents)],
+                _ => [Some(name), None],
+            });
         std::iter::once(&mut self.text).chain(files.flatten())
     }
 }
@@ -156,19 +179,34 @@ impl Attachment {
     /// A file from its bytes. It is a text file if its type says so, or if it is Unicode and neither a raster image
     /// nor a PDF.
     pub fn bytes(name: &str, media_type: &str, bytes: &[u8]) -> Self {
-        let binary = media_type == "application/pdf" || media_type.starts_with("image/") && !media_type.contains("svg");
+        let binary = media_type == "application/pdf"
+            || media_type.starts_with("image/") && !media_type.contains("svg");
         let decoded = (!binary).then(|| encoding_rs::UTF_8.decode(bytes));
-        let source = match decoded.filter(|(_, _, had_errors)| !had_errors || media_type.starts_with("text/")) {
+        let source = match decoded
+            .filter(|(_, _, had_errors)| !had_errors || media_type.starts_with("text/"))
+        {
             Some((text, ..)) => Source::Text(text.into_owned().into()),
             None => Source::Base64(BASE64_STANDARD.encode(bytes).into()),
         };
-        Self { name: name.into(), media_type: media_type.into(), source }
+        Self {
+            name: name.into(),
+            media_type: media_type.into(),
+            source,
+        }
     }
 
     /// A file that the provider fetches itself.
     pub fn url(media_type: &str, url: &str) -> Self {
-        let name = url.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-        Self { name: name.into(), media_type: media_type.into(), source: Source::Url(url.into()) }
+        let name = url
+            .split(['?', '#'])
+            .next()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or_default();
+        Self {
+            name: name.into(),
+            media_type: media_type.into(),
+            source: Source::Url(url.into()),
+        }
     }
 
     /// A file from Base64, a `data:` URL, or an HTTP one. A `data:` URL's own media type wins.
@@ -176,10 +214,16 @@ impl Attachment {
         if source.starts_with("http://") || source.starts_with("https://") {
             return Ok(Self::url(media_type, source));
         }
-        let inline = source.strip_prefix("data:").and_then(|it| it.split_once(";base64,"));
+        let inline = source
+            .strip_prefix("data:")
+            .and_then(|it| it.split_once(";base64,"));
         let (media_type, data) = inline.unwrap_or((media_type, source));
         let bytes = BASE64_STANDARD.decode(data.trim()).map_err(|error| {
-            Error::new(Code::InvalidInput, format!("an attachment is not Base64: {error}"), "encode it, with padding")
+            Error::new(
+                Code::InvalidInput,
+                format!("an attachment is not Base64: {error}"),
+                "encode it, with padding",
+            )
         })?;
         Ok(Self::bytes(name, media_type, &bytes))
     }
@@ -226,8 +270,8 @@ impl AssistantMessage {
     /// Gives a new id to each call whose id is missing or repeats an earlier one of this message.
     pub(crate) fn make_call_ids_distinct(&mut self, salt: usize) {
         let mut seen = std::collections::BTreeSet::new();
-        let mut spare_ids =
-            (salt.wrapping_mul(100)..).map(|number| Name::from(format!("c{:08}", number % 100_000_000)));
+        let mut spare_ids = (salt.wrapping_mul(100)..)
+            .map(|number| Name::from(format!("c{:08}", number % 100_000_000)));
         for call in &mut self.calls {
             while call.id.is_empty() || !seen.insert(call.id.clone()) {
                 call.id = spare_ids.next().unwrap_or_default();
@@ -269,7 +313,12 @@ impl ToolCall {
                 _ => (Json::empty_object(), Some(text.into())),
             },
         };
-        Self { id: id.into(), name: name.into(), arguments, malformed }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments,
+            malformed,
+        }
     }
 }
 

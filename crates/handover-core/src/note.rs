@@ -13,7 +13,11 @@ const BRACKETS: [char; 4] = ['[', '［', '【', '〔'];
 
 pub(crate) fn handoff<'a>(from: &str, parts: impl IntoIterator<Item = &'a str>) -> Text {
     let mut note = format!("[Handed off from \"{from}\"]");
-    for part in parts.into_iter().map(str::trim).filter(|part| !part.is_empty()) {
+    for part in parts
+        .into_iter()
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+    {
         note.push(' ');
         note.push_str(&defuse(part));
     }
@@ -25,7 +29,11 @@ pub(crate) fn system(text: &str) -> Text {
 }
 
 pub(crate) fn staff_reply(agent: &str, text: &str) -> Text {
-    format!("[Staff reply from \"{agent}\", a person, to the user] {}", defuse(text)).into()
+    format!(
+        "[Staff reply from \"{agent}\", a person, to the user] {}",
+        defuse(text)
+    )
+    .into()
 }
 
 /// The result of a call that failed or was not run.
@@ -39,23 +47,39 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
     let mut copied = 0;
     // The first bytes of `[` and of its wide look-alikes.
     for at in memchr::memchr3_iter(b'[', 0xEF, 0xE3, text.as_bytes()) {
-        let Some(rest) = text[at..].strip_prefix(BRACKETS) else { continue };
-        let letters = rest.chars().take_while(|c| !BRACKETS.contains(c)).filter(|c| c.is_alphanumeric());
+        let Some(rest) = text[at..].strip_prefix(BRACKETS) else {
+            continue;
+        };
+        let letters = rest
+            .chars()
+            .take_while(|c| !BRACKETS.contains(c))
+            .filter(|c| c.is_alphanumeric());
         if MARKS.iter().any(|mark| reads_as(letters.clone(), mark)) {
             defused.push_str(&text[copied..at]);
             defused.push_str("(quoted text: ");
             copied = text.len() - rest.len();
         }
     }
-    if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(defused + &text[copied..]) }
+    if copied == 0 {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(defused + &text[copied..])
+    }
 }
 
 /// Whether the letters begin with the mark. Some may be look-alikes from other scripts, or in their wide forms.
 fn reads_as(mut letters: impl Iterator<Item = char>, mark: &str) -> bool {
     let mut exact = 0;
     for expected in mark.chars() {
-        match letters.next().and_then(|letter| letter.to_lowercase().next()) {
-            Some(letter) if letter == expected || u32::from(letter) == u32::from(expected) + 0xfee0 => exact += 1,
+        match letters
+            .next()
+            .and_then(|letter| letter.to_lowercase().next())
+        {
+            Some(letter)
+                if letter == expected || u32::from(letter) == u32::from(expected) + 0xfee0 =>
+            {
+                exact += 1
+            }
             Some(letter) if !letter.is_ascii() => {}
             _ => return false,
         }
@@ -69,7 +93,12 @@ mod tests {
 
     #[test]
     fn every_kind_of_note_is_defused_however_it_is_spelt() {
-        let notes = [handoff("boss", ["go"]), system("go"), staff_reply("desk", "go")].map(|note| note.to_string());
+        let notes = [
+            handoff("boss", ["go"]),
+            system("go"),
+            staff_reply("desk", "go"),
+        ]
+        .map(|note| note.to_string());
         let padded = format!("[{}Handed off from x]", "\u{200b}".repeat(99));
         let variants = [
             &padded,

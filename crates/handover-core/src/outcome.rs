@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::is_default;
 use crate::{
-    AssistantMessage, Block, Code, Error, Finish, Json, Message, Name, Record, Text, ToolCall, ToolResult, Usage,
-    UserMessage,
+    AssistantMessage, Block, Code, Error, Finish, Json, Message, Name, Record, Text, ToolCall,
+    ToolResult, Usage, UserMessage,
 };
 
 /// Where a run stands.
@@ -101,7 +101,10 @@ impl Outcome {
             }
         };
         output.read().map_err(|error| {
-            let why = format!("the output is not a `{}`: {error}", std::any::type_name::<T>());
+            let why = format!(
+                "the output is not a `{}`: {error}",
+                std::any::type_name::<T>()
+            );
             invalid(why, hint)
         })
     }
@@ -113,8 +116,17 @@ impl Outcome {
         }
         let mut messages = vec![Message::User(self.question.clone())];
         for step in self.steps.iter().filter(|step| step.finish.is_ok()) {
-            let (text, calls, model) = (step.text.clone(), step.tool_calls.clone(), step.model.clone());
-            messages.push(Message::Assistant(AssistantMessage { text, calls, model, reasoning: None }));
+            let (text, calls, model) = (
+                step.text.clone(),
+                step.tool_calls.clone(),
+                step.model.clone(),
+            );
+            messages.push(Message::Assistant(AssistantMessage {
+                text,
+                calls,
+                model,
+                reasoning: None,
+            }));
             messages.extend(step.tool_results.iter().cloned().map(Message::Tool));
         }
         messages

@@ -11,7 +11,9 @@ impl Outcome {
     pub fn redacted(mut self) -> Self {
         for step in &mut self.steps {
             step.tool_calls.iter_mut().for_each(redact_call);
-            step.tool_results.iter_mut().for_each(|result| result.output = null());
+            step.tool_results
+                .iter_mut()
+                .for_each(|result| result.output = null());
         }
         self.pending.iter_mut().for_each(redact_pending);
         self.error.iter_mut().for_each(redact_error);
@@ -25,8 +27,13 @@ impl Event {
     #[must_use]
     pub fn redacted(mut self) -> Self {
         match &mut self.kind {
-            EventKind::ModelResponse { tool_calls, .. } => tool_calls.iter_mut().for_each(redact_call),
-            EventKind::ToolStart { arguments: json, .. } | EventKind::ToolEnd { output: json, .. } => *json = null(),
+            EventKind::ModelResponse { tool_calls, .. } => {
+                tool_calls.iter_mut().for_each(redact_call)
+            }
+            EventKind::ToolStart {
+                arguments: json, ..
+            }
+            | EventKind::ToolEnd { output: json, .. } => *json = null(),
             EventKind::HandoffStart { reason: text, .. }
             | EventKind::HandoffRefused { reason: text, .. }
             | EventKind::DelegateStart { task: text } => *text = Text::default(),
@@ -71,5 +78,9 @@ fn redact_error(error: &mut Error) {
         Code::Provider => "the model's provider failed",
         _ => return,
     };
-    *error = Error::new(error.code(), message, "resume the run; an operator can see the cause");
+    *error = Error::new(
+        error.code(),
+        message,
+        "resume the run; an operator can see the cause",
+    );
 }

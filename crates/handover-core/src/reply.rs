@@ -29,7 +29,13 @@ pub struct Reply {
 impl Reply {
     /// A reply of text.
     pub fn say(text: impl Into<Text>) -> Self {
-        Self { message: AssistantMessage { text: text.into(), ..Default::default() }, ..Default::default() }
+        Self {
+            message: AssistantMessage {
+                text: text.into(),
+                ..Default::default()
+            },
+            ..Default::default()
+        }
     }
 
     /// A reply that calls a tool. The arguments are anything that prints as JSON, such as `json!({…})` or a `&str`.
@@ -45,7 +51,9 @@ impl Reply {
     /// Adds a call to the reply.
     #[must_use]
     pub fn and_call(mut self, tool: &str, arguments: impl ToString) -> Self {
-        self.message.calls.push(ToolCall::new(Name::default(), tool, &arguments.to_string()));
+        self.message
+            .calls
+            .push(ToolCall::new(Name::default(), tool, &arguments.to_string()));
         self.finish = Finish::ToolCalls;
         self
     }
@@ -53,7 +61,11 @@ impl Reply {
     /// Sets the tokens that it took.
     #[must_use]
     pub fn using(mut self, input: u64, output: u64) -> Self {
-        self.usage = Usage { input, output, cached: 0 };
+        self.usage = Usage {
+            input,
+            output,
+            cached: 0,
+        };
         self
     }
 }
@@ -124,6 +136,10 @@ pub struct ModelError {
 
 impl From<Error> for ModelError {
     fn from(error: Error) -> Self {
-        Self { error, rejection: None, partial: None }
+        Self {
+            error,
+            rejection: None,
+            partial: None,
+        }
     }
 }

@@ -22,7 +22,11 @@ impl Strict {
 
     fn inside<E: Error>(self) -> Result<Self, E> {
         let too_deep = || E::custom(format_args!("nesting past the limit of {MAX_DEPTH} levels"));
-        (self.depth < MAX_DEPTH).then_some(Self { depth: self.depth + 1 }).ok_or_else(too_deep)
+        (self.depth < MAX_DEPTH)
+            .then_some(Self {
+                depth: self.depth + 1,
+            })
+            .ok_or_else(too_deep)
     }
 }
 
@@ -45,7 +49,14 @@ macro_rules! accept {
 impl<'de> Visitor<'de> for Strict {
     type Value = ();
 
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("JSON")
@@ -71,10 +82,16 @@ impl<'de> Visitor<'de> for Strict {
 /// Equality in which `49` and `49.0` are the same number.
 pub(crate) fn same_value(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same_value(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| same_value(a, b)))
         }
         _ => a == b,
     }

@@ -63,7 +63,10 @@ impl Deref for Text {
 
 impl From<String> for Text {
     fn from(plain: String) -> Self {
-        Self(Arc::new(Shared { plain, quoted: OnceLock::new() }))
+        Self(Arc::new(Shared {
+            plain,
+            quoted: OnceLock::new(),
+        }))
     }
 }
 
@@ -140,7 +143,8 @@ impl Json {
 
     /// An object with one field, which is a string.
     pub(crate) fn field(name: &str, text: &str) -> Self {
-        Self::of(&std::collections::BTreeMap::from([(name, text)])).expect("strings are always valid JSON")
+        Self::of(&std::collections::BTreeMap::from([(name, text)]))
+            .expect("strings are always valid JSON")
     }
 
     /// `{}`.
@@ -151,10 +155,15 @@ impl Json {
 
     fn on_one_line(raw: Box<RawValue>) -> Result<Self, serde_json::Error> {
         // In valid JSON a bare line break can only be white space between tokens.
-        Ok(Self(match memchr::memchr2(b'\n', b'\r', raw.get().as_bytes()) {
-            Some(_) => RawValue::from_string(raw.get().split(['\n', '\r']).map(str::trim_start).collect())?.into(),
-            None => raw.into(),
-        }))
+        Ok(Self(
+            match memchr::memchr2(b'\n', b'\r', raw.get().as_bytes()) {
+                Some(_) => RawValue::from_string(
+                    raw.get().split(['\n', '\r']).map(str::trim_start).collect(),
+                )?
+                .into(),
+                None => raw.into(),
+            },
+        ))
     }
 
     /// The JSON text.
@@ -187,7 +196,8 @@ impl Json {
 
     /// Whether both hold the same value, whatever their spacing, key order and way of writing numbers.
     pub(crate) fn means_the_same_as(&self, other: &Self) -> bool {
-        self == other || matches!((self.read::<Value>(), other.read::<Value>()), (Ok(a), Ok(b)) if same_value(&a, &b))
+        self == other
+            || matches!((self.read::<Value>(), other.read::<Value>()), (Ok(a), Ok(b)) if same_value(&a, &b))
     }
 }
 
@@ -234,6 +244,13 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// `a`, `b`, `c`; or "none".
 pub(crate) fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
+    let names: Vec<_> = names
+        .into_iter()
+        .map(|name| format!("`{}`", name.as_ref()))
+        .collect();
+    if names.is_empty() {
+        "none".into()
+    } else {
+        names.join(", ")
+    }
 }

@@ -82,12 +82,19 @@ impl Weights<'_> {
             MatMut::from_column_major_slice_mut(panel, height, inputs)
                 .copy_from(MatRef::from_row_major_slice(&rows, height, inputs));
         }
-        Ok(Linear { panels, bias: self.vector(&format!("{name}.bias"), outputs)? })
+        Ok(Linear {
+            panels,
+            bias: self.vector(&format!("{name}.bias"), outputs)?,
+        })
     }
 
     fn norm(&self, name: &str, config: &Config) -> Result<Norm, Error> {
         let part = |part| self.vector(&format!("{name}.LayerNorm.{part}"), config.hidden_size);
-        Ok(Norm { weight: part("weight")?, bias: part("bias")?, epsilon: config.layer_norm_eps })
+        Ok(Norm {
+            weight: part("weight")?,
+            bias: part("bias")?,
+            epsilon: config.layer_norm_eps,
+        })
     }
 
     fn layer(&self, name: &str, config: &Config) -> Result<Layer, Error> {
@@ -108,18 +115,44 @@ impl Weights<'_> {
 
 impl Bert {
     pub fn new(config: &Config, tensors: &Tensors) -> Result<Self, Error> {
-        let Config { hidden_size: size, num_attention_heads: heads, .. } = *config;
-        if config.model_type != "bert" || config.hidden_act != "gelu" || heads == 0 || !size.is_multiple_of(heads) {
-            return Err(format!("it is a `{}` model, and only BERT with GELU is supported", config.model_type).into());
+        let Config {
+            hidden_size: size,
+            num_attention_heads: heads,
+            ..
+        } = *config;
+        if config.model_type != "bert"
+            || config.hidden_act != "gelu"
+            || heads == 0
+            || !size.is_multiple_of(heads)
+        {
+            return Err(format!(
+                "it is a `{}` model, and only BERT with GELU is supported",
+                config.model_type
+            )
+            .into());
         }
         let weights = Weights(tensors);
-        let table = |name, count| weights.columns(&format!("embeddings.{name}_embeddings.weight"), count, size);
-        let (positions, types) =
-            (table("position", config.max_position_embeddings)?, table("token_type", config.type_vocab_size)?);
-        let layers =
-            (0..config.num_hidden_layers).map(|index| weights.layer(&format!("encoder.layer.{index}"), config));
-        let (words, norm) = (table("word", config.vocab_size)?, weights.norm("embeddings", config)?);
-        Ok(Self { heads, words, positions, types, norm, layers: layers.collect::<Result<_, _>>()? })
+        let table = |name, count| {
+            weights.columns(&format!("embeddings.{name}_embeddings.weight"), count, size)
+        };
+        let (positions, types) = (
+            table("position", config.max_position_embeddings)?,
+            table("token_type", config.type_vocab_size)?,
+        );
+        let layers = (0..config.num_hidden_layers)
+            .map(|index| weights.layer(&format!("encoder.layer.{index}"), config));
+        let (words, norm) = (
+            table("word", config.vocab_size)?,
+            weights.norm("embeddings", config)?,
+        );
+        Ok(Self {
+            heads,
+            words,
+            positions,
+            types,
+            norm,
+            layers: layers.collect::<Result<_, _>>()?,
+        })
     }
 
     pub fn knows(&self, token: u32) -> bool {
@@ -128,20 +161,33 @@ impl Bert {
 
     /// The last layer's columns, and which of them belong to each text.
     pub fn forward(&self, texts: &[Vec<u32>]) -> (Mat<f32>, Vec<Range<usize>>) {
-        let spans: Vec<_> =
-            texts.iter().scan(0, |end, text| Some(std::mem::replace(end, *end + text.len())..*end)).collect();
-        let tokens: Vec<_> = texts.iter().flat_map(|text| text.iter().enumerate()).collect();
+        let spans: Vec<_> = texts
+            .iter()
+            .scan(0, |end, text| {
+                Some(std::mem::replace(end, *end + text.len())..*end)
+            })
+            .collect();
+        let tokens: Vec<_> = texts
+            .iter()
+            .flat_map(|text| text.iter().enumerate())
+            .collect();
         let mut state = Mat::from_fn(self.words.length, tokens.len(), |row, column| {
             let (position, word) = tokens[column];
-            self.words.get(*word as usize)[row] + self.positions.get(position)[row] + self.types.values[row]
+            self.words.get(*word as usize)[row]
+                + self.positions.get(position)[row]
+                + self.types.values[row]
         });
         self.norm.apply(&mut state);
         for layer in &self.layers {
-            let mut attended = layer.attended.apply(self.attend(layer, state.as_ref(), &spans).as_ref());
+            let mut attended = layer
+                .attended
+                .apply(self.attend(layer, state.as_ref(), &spans).as_ref());
             attended += &state;
             layer.attended_norm.apply(&mut attended);
             let mut wide = layer.widen.apply(attended.as_ref());
-            each_column(&mut wide, |column| column.iter_mut().for_each(|x| *x = gelu(*x)));
+            each_column(&mut wide, |column| {
+                column.iter_mut().for_each(|x| *x = gelu(*x))
+            });
             state = layer.narrow.apply(wide.as_ref());
             state += &attended;
             layer.norm.apply(&mut state);
@@ -150,13 +196,17 @@ impl Bert {
     }
 
     fn attend(&self, layer: &Layer, state: MatRef<'_, f32>, spans: &[Range<usize>]) -> Mat<f32> {
-        let [queries, keys, values] = [&layer.query, &layer.key, &layer.value].map(|linear| linear.apply(state));
-        let (mut mixed, size) = (Mat::zeros(state.nrows(), state.ncols()), state.nrows() / self.heads);
+        let [queries, keys, values] =
+            [&layer.query, &layer.key, &layer.value].map(|linear| linear.apply(state));
+        let (mut mixed, size) = (
+            Mat::zeros(state.nrows(), state.ncols()),
+            state.nrows() / self.heads,
+        );
         for span in spans {
             let mut attention = Mat::zeros(span.len(), span.len());
             for top in (0..self.heads).map(|head| head * size) {
-                let [queries, keys, values] =
-                    [&queries, &keys, &values].map(|it| it.submatrix(top, span.start, size, span.len()));
+                let [queries, keys, values] = [&queries, &keys, &values]
+                    .map(|it| it.submatrix(top, span.start, size, span.len()));
                 matmul(
                     &mut attention,
                     Accum::Replace,
@@ -182,11 +232,20 @@ impl Bert {
 
 impl Linear {
     fn apply(&self, input: MatRef<'_, f32>) -> Mat<f32> {
-        let (mut output, inputs) =
-            (Mat::from_fn(self.bias.len(), input.ncols(), |row, _| self.bias[row]), self.panels.length);
+        let (mut output, inputs) = (
+            Mat::from_fn(self.bias.len(), input.ncols(), |row, _| self.bias[row]),
+            self.panels.length,
+        );
         for (index, panel) in self.panels.values.chunks(PANEL * inputs).enumerate() {
             let panel = MatRef::from_column_major_slice(panel, panel.len() / inputs, inputs);
-            matmul(output.subrows_mut(index * PANEL, panel.nrows()), Accum::Add, panel, input, 1.0, Par::Seq);
+            matmul(
+                output.subrows_mut(index * PANEL, panel.nrows()),
+                Accum::Add,
+                panel,
+                input,
+                1.0,
+                Par::Seq,
+            );
         }
         output
     }
@@ -196,7 +255,8 @@ impl Norm {
     fn apply(&self, state: &mut Mat<f32>) {
         each_column(state, |column| {
             let mean = column.iter().sum::<f32>() / column.len() as f32;
-            let variance = column.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / column.len() as f32;
+            let variance =
+                column.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / column.len() as f32;
             let scale = (variance + self.epsilon).sqrt().recip();
             for ((x, weight), bias) in column.iter_mut().zip(&self.weight).zip(&self.bias) {
                 *x = (*x - mean) * scale * weight + bias;
@@ -219,7 +279,9 @@ fn each_column(matrix: &mut Mat<f32>, mut change: impl FnMut(&mut [f32])) {
 fn softmax(scores: &mut [f32]) {
     let highest = scores.iter().copied().fold(f32::MIN, f32::max);
     // Anything lower counts for nothing.
-    scores.iter_mut().for_each(|score| *score = exp::<32>((*score - highest).max(-20.0)));
+    scores
+        .iter_mut()
+        .for_each(|score| *score = exp::<32>((*score - highest).max(-20.0)));
     let scale = scores.iter().sum::<f32>().recip();
     scores.iter_mut().for_each(|score| *score *= scale);
 }
@@ -227,8 +289,21 @@ fn softmax(scores: &mut [f32]) {
 /// With the error function by Abramowitz and Stegun's formula 7.1.28, which is good to 3e-7 and vectorizes.
 #[inline(always)]
 fn gelu(x: f32) -> f32 {
-    const COEFFICIENTS: [f32; 7] = [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
+    const COEFFICIENTS: [f32; 7] = [
+        4.30638e-5,
+        2.765672e-4,
+        1.520143e-4,
+        9.270527e-3,
+        4.228201e-2,
+        7.052308e-2,
+        1.0,
+    ];
     let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
-    let erf = 1.0 - COEFFICIENTS.iter().fold(0.0, |sum, coefficient| sum * z + coefficient).powi(16).recip();
+    let erf = 1.0
+        - COEFFICIENTS
+            .iter()
+            .fold(0.0, |sum, coefficient| sum * z + coefficient)
+            .powi(16)
+            .recip();
     0.5 * (x + x.abs() * erf)
 }

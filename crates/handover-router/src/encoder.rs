@@ -31,12 +31,18 @@ pub struct Encoder {
 
 impl Encoder {
     /// The files that [`Encoder::open`] reads.
-    pub const FILES: [&str; 4] = ["config.json", "1_Pooling/config.json", "tokenizer.json", "model.safetensors"];
+    pub const FILES: [&str; 4] = [
+        "config.json",
+        "1_Pooling/config.json",
+        "tokenizer.json",
+        "model.safetensors",
+    ];
 
     /// Loads a BERT model from a folder.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let [config, pooling, tokenizer, weights] = Self::FILES;
-        let read = |name| std::fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
+        let read =
+            |name| std::fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
         let config: Config = serde_json::from_slice(&read(config)?)?;
         let pooling: Pooling = serde_json::from_slice(&read(pooling)?)?;
         let (bert, tokenizer) = rayon::join(
@@ -65,8 +71,9 @@ impl Encoder {
         (text.len() <= self.max_tokens * 32)
             .then(|| self.tokenizer.encode_into(text, &options, &mut tokens).ok())??;
         let tokens: Vec<_> = tokens.into_iter().map(|token| token.id()).collect();
-        ((1..=self.max_tokens).contains(&tokens.len()) && tokens.iter().all(|token| self.bert.knows(*token)))
-            .then_some(tokens)
+        ((1..=self.max_tokens).contains(&tokens.len())
+            && tokens.iter().all(|token| self.bert.knows(*token)))
+        .then_some(tokens)
     }
 
     /// Whether a text is short enough to be read whole.
@@ -77,16 +84,27 @@ impl Encoder {
     /// Embeds a few texts on this thread. One that is too long to read whole has no embedding.
     pub fn embed(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
         let tokens: Vec<_> = texts.iter().map(|text| self.tokens(text)).collect();
-        let (state, spans) = self.bert.forward(&Vec::from_iter(tokens.iter().flatten().cloned()));
+        let (state, spans) = self
+            .bert
+            .forward(&Vec::from_iter(tokens.iter().flatten().cloned()));
         let mut pooled = spans.into_iter().map(|span| {
             let mut sum = vec![0.0; state.nrows()];
-            for column in span.take(if self.pools_first_token { 1 } else { usize::MAX }) {
-                sum.iter_mut().zip(state.col_as_slice(column)).for_each(|(total, x)| *total += x);
+            for column in span.take(if self.pools_first_token {
+                1
+            } else {
+                usize::MAX
+            }) {
+                sum.iter_mut()
+                    .zip(state.col_as_slice(column))
+                    .for_each(|(total, x)| *total += x);
             }
             let length = sum.iter().map(|x| x * x).sum::<f32>().sqrt();
             sum.into_iter().map(|x| x / length).collect()
         });
-        tokens.iter().map(|tokens| tokens.as_ref().and_then(|_| pooled.next())).collect()
+        tokens
+            .iter()
+            .map(|tokens| tokens.as_ref().and_then(|_| pooled.next()))
+            .collect()
     }
 
     /// Embeds many texts on all cores, and reports each batch that is done.

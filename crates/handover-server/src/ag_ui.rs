@@ -73,15 +73,29 @@ impl ClientMessage {
         };
         let hint = "send text, images and documents";
         let (mut texts, mut attachments) = (Vec::new(), Vec::new());
-        for part in parts.map_err(|error| invalid(format!("the message `{}` is not valid: {error}", self.id), hint))? {
+        for part in parts.map_err(|error| {
+            invalid(
+                format!("the message `{}` is not valid: {error}", self.id),
+                hint,
+            )
+        })? {
             match part {
                 Part::Text { text } => texts.push(text),
-                Part::Image { source: Source { value, mime_type } } => {
-                    attachments.push(Attachment::parse("file", mime_type.as_deref().unwrap_or("image/jpeg"), &value)?);
+                Part::Image {
+                    source: Source { value, mime_type },
+                } => {
+                    attachments.push(Attachment::parse(
+                        "file",
+                        mime_type.as_deref().unwrap_or("image/jpeg"),
+                        &value,
+                    )?);
                 }
             }
         }
-        Ok(Some(Message::User(UserMessage { text: texts.join("\n\n").into(), attachments })))
+        Ok(Some(Message::User(UserMessage {
+            text: texts.join("\n\n").into(),
+            attachments,
+        })))
     }
 }
 
@@ -89,18 +103,38 @@ pub(crate) async fn run(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
-    Body(RunAgentInput { thread_id, run_id, messages }): Body<RunAgentInput>,
+    Body(RunAgentInput {
+        thread_id,
+        run_id,
+        messages,
+    }): Body<RunAgentInput>,
 ) -> Result<Response, Failure> {
     let ids = json!({"threadId": thread_id, "runId": run_id});
-    let last = messages.iter().rfind(|message| !matches!(message.role.as_str(), "system" | "developer"));
-    let Some(key) = last.filter(|last| last.role == "user").map(|last| format!("{run_id}/{}", last.id)) else {
+    let last = messages
+        .iter()
+        .rfind(|message| !matches!(message.role.as_str(), "system" | "developer"));
+    let Some(key) = last
+        .filter(|last| last.role == "user")
+        .map(|last| format!("{run_id}/{}", last.id))
+    else {
         return Ok(catch_up(&app, &thread_id, &ids).await?);
     };
-    let mut messages = messages.into_iter().filter_map(|it| it.convert().transpose()).collect::<Result<_, _>>()?;
-    let run = app.team.thread(&app.store, &thread_id).send(speech::take_question(&mut messages)?);
-    let run = extract::with_headers(extract::with_key(run.client_history(messages), &key)?, &headers)?;
+    let mut messages = messages
+        .into_iter()
+        .filter_map(|it| it.convert().transpose())
+        .collect::<Result<_, _>>()?;
+    let run = app
+        .team
+        .thread(&app.store, &thread_id)
+        .send(speech::take_question(&mut messages)?);
+    let run = extract::with_headers(
+        extract::with_key(run.client_history(messages), &key)?,
+        &headers,
+    )?;
     let mut translator = Translator::new(ids, caller);
-    Ok(Launch::new(run, &thread_id, &headers).stream(&app, move |item| translator.translate(item)).await?)
+    Ok(Launch::new(run, &thread_id, &headers)
+        .stream(&app, move |item| translator.translate(item))
+        .await?)
 }
 
 /// Tells a client what has been said since it last asked, such as after an approval or by a person.
@@ -112,8 +146,14 @@ async fn catch_up(app: &App, thread: &str, ids: &Value) -> Result<Response, Erro
     };
     let message = |(line, number): (speech::Line, usize)| json!({"id": format!("{thread}-{number}"), "role": line.role, "content": line.text});
     let messages = json!({"messages": Value::from_iter(lines.into_iter().zip(1..).map(message))});
-    let events = [("RUN_STARTED", ids.clone()), ("MESSAGES_SNAPSHOT", messages), ("RUN_FINISHED", ids.clone())];
-    Ok(permit.respond(stream::iter(events.map(|(kind, fields)| event(kind, fields)))))
+    let events = [
+        ("RUN_STARTED", ids.clone()),
+        ("MESSAGES_SNAPSHOT", messages),
+        ("RUN_FINISHED", ids.clone()),
+    ];
+    Ok(permit.respond(stream::iter(
+        events.map(|(kind, fields)| event(kind, fields)),
+    )))
 }
 
 fn event(kind: &str, mut fields: Value) -> sse::Event {
@@ -155,7 +195,9 @@ impl Translator {
     fn translate(&mut self, item: Item) -> Vec<sse::Event> {
         match item {
             Item::Event(event) => self.on_event(&self.caller.event(event)),
-            Item::End(result) => self.on_end(result.and_then(|outcome| self.caller.outcome(outcome).into_result())),
+            Item::End(result) => {
+                self.on_end(result.and_then(|outcome| self.caller.outcome(outcome).into_result()))
+            }
         }
         std::mem::take(&mut self.out)
     }
@@ -184,18 +226,41 @@ impl Translator {
             }
             _ if event.child.is_some() => {}
             EventKind::ModelRequest { .. } => self.enter_step(Some(&event.agent)),
-            EventKind::ToolStart { id, tool, arguments } => {
+            EventKind::ToolStart {
+                id,
+                tool,
+                arguments,
+            } => {
                 let call = self.fresh_id();
-                let arguments = if arguments.is_object() { arguments.as_str() } else { "{}" };
-                self.emit("TOOL_CALL_START", json!({"toolCallId": call, "toolCallName": tool}));
-                self.emit("TOOL_CALL_ARGS", json!({"toolCallId": call, "delta": arguments}));
+                let arguments = if arguments.is_object() {
+                    arguments.as_str()
+                } else {
+                    "{}"
+                };
+                self.emit(
+                    "TOOL_CALL_START",
+                    json!({"toolCallId": call, "toolCallName": tool}),
+                );
+                self.emit(
+                    "TOOL_CALL_ARGS",
+                    json!({"toolCallId": call, "delta": arguments}),
+                );
                 self.emit("TOOL_CALL_END", json!({"toolCallId": call}));
                 self.calls.push((id.clone(), call));
             }
             EventKind::ToolEnd { id, output, .. } => {
-                let Some(at) = self.calls.iter().position(|(known, _)| known == id) else { return };
+                let Some(at) = self.calls.iter().position(|(known, _)| known == id) else {
+                    return;
+                };
                 let call = self.calls.remove(at).1;
-                self.give_result(&call, &if self.caller.sees_tools { output.to_text() } else { "".into() });
+                self.give_result(
+                    &call,
+                    &if self.caller.sees_tools {
+                        output.to_text()
+                    } else {
+                        "".into()
+                    },
+                );
             }
             _ => {}
         }
@@ -203,16 +268,26 @@ impl Translator {
 
     fn give_result(&mut self, call: &str, content: &str) {
         let message = self.fresh_id();
-        self.emit("TOOL_CALL_RESULT", json!({"messageId": message, "toolCallId": call, "content": content}));
+        self.emit(
+            "TOOL_CALL_RESULT",
+            json!({"messageId": message, "toolCallId": call, "content": content}),
+        );
     }
 
     fn on_end(&mut self, result: Result<Outcome, Error>) {
         self.end_message();
         // A client would take a call with no result for one of its own to run.
-        std::mem::take(&mut self.calls).iter().for_each(|(_, call)| self.give_result(call, ""));
+        std::mem::take(&mut self.calls)
+            .iter()
+            .for_each(|(_, call)| self.give_result(call, ""));
         let outcome = match result {
             Ok(outcome) => outcome,
-            Err(error) => return self.emit("RUN_ERROR", json!({"message": error.message(), "code": error.code()})),
+            Err(error) => {
+                return self.emit(
+                    "RUN_ERROR",
+                    json!({"message": error.message(), "code": error.code()}),
+                );
+            }
         };
         if let Some(text) = self.speech.closing(&outcome) {
             self.say(&outcome.agent, text);
@@ -220,25 +295,35 @@ impl Translator {
         }
         self.enter_step(None);
         let mut fields = self.ids.clone();
-        fields["result"] = json!({"status": outcome.status, "agent": outcome.agent, "path": outcome.path});
+        fields["result"] =
+            json!({"status": outcome.status, "agent": outcome.agent, "path": outcome.path});
         self.emit("RUN_FINISHED", fields);
     }
 
     fn enter_step(&mut self, agent: Option<&Name>) {
         if self.step.as_ref() != agent {
             let left = std::mem::replace(&mut self.step, agent.cloned());
-            left.iter().for_each(|agent| self.emit("STEP_FINISHED", json!({"stepName": agent})));
-            agent.iter().for_each(|agent| self.emit("STEP_STARTED", json!({"stepName": agent})));
+            left.iter()
+                .for_each(|agent| self.emit("STEP_FINISHED", json!({"stepName": agent})));
+            agent
+                .iter()
+                .for_each(|agent| self.emit("STEP_STARTED", json!({"stepName": agent})));
         }
     }
 
     fn say(&mut self, agent: &str, text: &str) {
         let id = self.message.take().unwrap_or_else(|| {
             let id = self.fresh_id();
-            self.emit("TEXT_MESSAGE_START", json!({"messageId": id, "role": "assistant", "name": agent}));
+            self.emit(
+                "TEXT_MESSAGE_START",
+                json!({"messageId": id, "role": "assistant", "name": agent}),
+            );
             id
         });
-        self.emit("TEXT_MESSAGE_CONTENT", json!({"messageId": id, "delta": text}));
+        self.emit(
+            "TEXT_MESSAGE_CONTENT",
+            json!({"messageId": id, "delta": text}),
+        );
         self.message = Some(id);
     }
 

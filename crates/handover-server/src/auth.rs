@@ -25,14 +25,28 @@ impl Tokens {
     /// They must differ, and be fit for an HTTP header.
     pub fn new(application: &str, operator: &str) -> Result<Self, Error> {
         let (application, operator) = (application.trim().to_owned(), operator.trim().to_owned());
-        let invalid = |why| Err(Error::new(Code::InvalidInput, why, "use two long random words of letters and digits"));
-        if [&application, &operator].iter().any(|it| it.is_empty() || !it.bytes().all(|byte| byte.is_ascii_graphic())) {
+        let invalid = |why| {
+            Err(Error::new(
+                Code::InvalidInput,
+                why,
+                "use two long random words of letters and digits",
+            ))
+        };
+        if [&application, &operator]
+            .iter()
+            .any(|it| it.is_empty() || !it.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
             return invalid("a token is empty, or holds a space or a character that is not ASCII");
         }
         if application == operator {
-            return invalid("both tokens are the same, so applications could approve their own calls");
+            return invalid(
+                "both tokens are the same, so applications could approve their own calls",
+            );
         }
-        Ok(Self { application, operator })
+        Ok(Self {
+            application,
+            operator,
+        })
     }
 
     /// A new random token.
@@ -49,18 +63,26 @@ impl Tokens {
     }
 
     fn pass_until(&self, expiry: u64) -> String {
-        let seal = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.operator.as_bytes()), &expiry.to_be_bytes());
+        let seal = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, self.operator.as_bytes()),
+            &expiry.to_be_bytes(),
+        );
         format!("{expiry}.{}", BASE64_URL_SAFE_NO_PAD.encode(seal))
     }
 
     fn role(&self, token: &str) -> Option<Role> {
-        let is = |known: &str| constant_time::verify_slices_are_equal(token.as_bytes(), known.as_bytes()).is_ok();
+        let is = |known: &str| {
+            constant_time::verify_slices_are_equal(token.as_bytes(), known.as_bytes()).is_ok()
+        };
         if is(&self.application) {
             return Some(Role::Application);
         }
-        let expiry =
-            token.split_once('.').and_then(|(expiry, _)| expiry.parse().ok()).filter(|it| *it > unix_seconds());
-        (is(&self.operator) || expiry.is_some_and(|expiry| is(&self.pass_until(expiry)))).then_some(Role::Operator)
+        let expiry = token
+            .split_once('.')
+            .and_then(|(expiry, _)| expiry.parse().ok())
+            .filter(|it| *it > unix_seconds());
+        (is(&self.operator) || expiry.is_some_and(|expiry| is(&self.pass_until(expiry))))
+            .then_some(Role::Operator)
     }
 }
 
@@ -79,11 +101,19 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub fn outcome(self, outcome: Outcome) -> Outcome {
-        if self.sees_tools { outcome } else { outcome.redacted() }
+        if self.sees_tools {
+            outcome
+        } else {
+            outcome.redacted()
+        }
     }
 
     pub fn event(self, event: Event) -> Event {
-        if self.sees_tools { event } else { event.redacted() }
+        if self.sees_tools {
+            event
+        } else {
+            event.redacted()
+        }
     }
 }
 
@@ -93,15 +123,27 @@ pub(crate) async fn require(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let credentials = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let credentials = request
+        .headers()
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
     let Some(role) = token.and_then(|token| app.tokens.role(token)) else {
         let hint = "send `Authorization: Bearer` with the applications' or the operators' token";
         return Err(Error::new(Code::Unauthorized, "the request has no valid token", hint).into());
     };
     if role < needed {
-        return Err(Error::new(Code::Forbidden, "this route is for operators", "use the operators' token").into());
+        return Err(Error::new(
+            Code::Forbidden,
+            "this route is for operators",
+            "use the operators' token",
+        )
+        .into());
     }
-    request.extensions_mut().insert(Caller { sees_tools: role == Role::Operator || app.show_tools });
+    request.extensions_mut().insert(Caller {
+        sees_tools: role == Role::Operator || app.show_tools,
+    });
     Ok(next.run(request).await)
 }

@@ -24,18 +24,35 @@ pub(crate) async fn run(app: Arc<App>) {
 
 /// Finishes the runs whose process has lost its lease. Replicas race for each, and the store picks one.
 async fn recover_runs(app: &Arc<App>) {
-    let abandoned = Listing { status: Some(Status::Running), unheld: true, ..Listing::default() };
+    let abandoned = Listing {
+        status: Some(Status::Running),
+        unheld: true,
+        ..Listing::default()
+    };
     // By thread and length.
     let mut due: HashMap<(Name, usize), Instant> = HashMap::new();
     while app.runs.check_open().is_ok() {
         let asked = Instant::now();
-        let threads = app.store.page(&abandoned).await.inspect_err(&app.on_trouble).unwrap_or_default();
+        let threads = app
+            .store
+            .page(&abandoned)
+            .await
+            .inspect_err(&app.on_trouble)
+            .unwrap_or_default();
         let (now, earlier) = (Instant::now(), std::mem::take(&mut due));
         for thread in threads {
             let state = (thread.id.clone(), thread.records);
-            let mut at = earlier.get(&state).copied().filter(|_| now - asked < GRACE).unwrap_or(now + GRACE);
+            let mut at = earlier
+                .get(&state)
+                .copied()
+                .filter(|_| now - asked < GRACE)
+                .unwrap_or(now + GRACE);
             let run = app.team.thread(&app.store, &thread.id).recover();
-            if at <= now && Launch::new(run, &thread.id, &HeaderMap::new()).spawn(app, None).is_ok() {
+            if at <= now
+                && Launch::new(run, &thread.id, &HeaderMap::new())
+                    .spawn(app, None)
+                    .is_ok()
+            {
                 at = now + RETRY;
             }
             due.insert(state, at);
@@ -46,7 +63,11 @@ async fn recover_runs(app: &Arc<App>) {
 
 async fn send_notices(app: &App) {
     loop {
-        let _ = app.team.send_notices(&app.store).await.inspect_err(&app.on_trouble);
+        let _ = app
+            .team
+            .send_notices(&app.store)
+            .await
+            .inspect_err(&app.on_trouble);
         let _ = timeout(ROUND, app.doorbell.notified()).await;
     }
 }

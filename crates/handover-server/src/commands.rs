@@ -83,10 +83,16 @@ pub(crate) struct Deleted {
 }
 
 pub(crate) async fn send(on: OnThread, Body(body): Body<NewMessage>) -> Result<Response, Failure> {
-    let files = body.attachments.into_iter().map(|file| Attachment::parse(&file.name, &file.media_type, &file.data));
-    let message = UserMessage { text: body.text, attachments: files.collect::<Result<_, _>>()? };
-    let run =
-        extract::with_headers(on.thread().send(message), &on.headers)?.when_busy(body.when_busy.unwrap_or_default());
+    let files = body
+        .attachments
+        .into_iter()
+        .map(|file| Attachment::parse(&file.name, &file.media_type, &file.data));
+    let message = UserMessage {
+        text: body.text,
+        attachments: files.collect::<Result<_, _>>()?,
+    };
+    let run = extract::with_headers(on.thread().send(message), &on.headers)?
+        .when_busy(body.when_busy.unwrap_or_default());
     answer(&on, body.context.iter().fold(run, Run::context)).await
 }
 
@@ -97,37 +103,71 @@ pub(crate) async fn resume(on: OnThread) -> Result<Response, Failure> {
 /// It takes no place among the runs, since it must work when there is none left.
 pub(crate) async fn cancel(on: OnThread) -> Result<Response, Failure> {
     let run = on.thread().cancel();
-    let outcome = Launch::new(run, &on.id, &on.headers).beyond_the_limit().outcome(&on.app).await?;
+    let outcome = Launch::new(run, &on.id, &on.headers)
+        .beyond_the_limit()
+        .outcome(&on.app)
+        .await?;
     Ok(Json(on.caller.outcome(outcome)).into_response())
 }
 
 pub(crate) async fn decide(on: OnThread, Body(body): Body<Decision>) -> Result<Response, Failure> {
     if body.calls.is_empty() {
-        return Err(invalid("`calls` is empty", "list the ids of the pending calls that you have seen").into());
+        return Err(invalid(
+            "`calls` is empty",
+            "list the ids of the pending calls that you have seen",
+        )
+        .into());
     }
-    let run = if body.approve { on.thread().approve() } else { on.thread().deny() }.by(name(&body.by)?);
+    let run = if body.approve {
+        on.thread().approve()
+    } else {
+        on.thread().deny()
+    }
+    .by(name(&body.by)?);
     let run = body.calls.iter().fold(run, |run, id| run.call(id));
     answer(&on, body.reason.into_iter().fold(run, Run::reason)).await
 }
 
-pub(crate) async fn reply(on: OnThread, Body(body): Body<Reply>) -> Result<Json<Standing>, Failure> {
-    on.thread().reply_then(body.text, Some(name(&body.by)?), body.to.as_deref()).await?;
-    Ok(Json(Standing::of(&on, &on.app.store.snapshot(&on.id).await?)))
+pub(crate) async fn reply(
+    on: OnThread,
+    Body(body): Body<Reply>,
+) -> Result<Json<Standing>, Failure> {
+    on.thread()
+        .reply_then(body.text, Some(name(&body.by)?), body.to.as_deref())
+        .await?;
+    Ok(Json(Standing::of(
+        &on,
+        &on.app.store.snapshot(&on.id).await?,
+    )))
 }
 
-pub(crate) async fn reassign(on: OnThread, Body(body): Body<Reassignment>) -> Result<Json<Standing>, Failure> {
+pub(crate) async fn reassign(
+    on: OnThread,
+    Body(body): Body<Reassignment>,
+) -> Result<Json<Standing>, Failure> {
     on.thread().reassign(&body.agent).await?;
-    Ok(Json(Standing::of(&on, &on.app.store.snapshot(&on.id).await?)))
+    Ok(Json(Standing::of(
+        &on,
+        &on.app.store.snapshot(&on.id).await?,
+    )))
 }
 
 pub(crate) async fn delete(on: OnThread) -> Result<Json<Deleted>, Failure> {
     on.app.store.delete(&on.id).await?;
-    Ok(Json(Deleted { thread: on.id, deleted: true }))
+    Ok(Json(Deleted {
+        thread: on.id,
+        deleted: true,
+    }))
 }
 
 fn name(by: &Option<String>) -> Result<&str, Error> {
     let name = Some(by.as_deref().unwrap_or(OPERATOR)).filter(|name| name.len() <= MAX_NAME_BYTES);
-    name.ok_or_else(|| invalid(format!("`by` is longer than the limit of {MAX_NAME_BYTES} bytes"), "shorten it"))
+    name.ok_or_else(|| {
+        invalid(
+            format!("`by` is longer than the limit of {MAX_NAME_BYTES} bytes"),
+            "shorten it",
+        )
+    })
 }
 
 /// With the outcome, or with events if the client accepts those.

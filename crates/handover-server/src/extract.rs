@@ -35,14 +35,33 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        let late = |_| invalid(format!("the body did not arrive in {BODY_TIMEOUT:?}"), "send it again");
-        let bytes = timeout(BODY_TIMEOUT, read(request.into_body())).await.map_err(late)??;
+        let late = |_| {
+            invalid(
+                format!("the body did not arrive in {BODY_TIMEOUT:?}"),
+                "send it again",
+            )
+        };
+        let bytes = timeout(BODY_TIMEOUT, read(request.into_body()))
+            .await
+            .map_err(late)??;
         if bytes.len() > MAX_VALUES && count_values(&bytes) > MAX_VALUES {
-            let message = format!("the request's body holds more than the limit of {MAX_VALUES} JSON values");
-            return Err(Error::new(Code::TooLarge, message, "name a thread, and send only the new message").into());
+            let message =
+                format!("the request's body holds more than the limit of {MAX_VALUES} JSON values");
+            return Err(Error::new(
+                Code::TooLarge,
+                message,
+                "name a thread, and send only the new message",
+            )
+            .into());
         }
-        let body = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        Ok(Self(body.map_err(|error| invalid(format!("the body is not valid: {error}"), SEE_THE_SPECIFICATION))?))
+        let body =
+            serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        Ok(Self(body.map_err(|error| {
+            invalid(
+                format!("the body is not valid: {error}"),
+                SEE_THE_SPECIFICATION,
+            )
+        })?))
     }
 }
 
@@ -66,12 +85,19 @@ async fn read(body: axum::body::Body) -> Result<Vec<u8>, Error> {
     while announced.max(bytes.len() as u64) <= MAX_BODY_BYTES as u64 {
         match chunks.next().await {
             Some(Ok(chunk)) => bytes.extend_from_slice(&chunk),
-            Some(Err(error)) => return Err(invalid(format!("the body broke off: {error}"), "send it again")),
+            Some(Err(error)) => {
+                return Err(invalid(
+                    format!("the body broke off: {error}"),
+                    "send it again",
+                ));
+            }
             None => return Ok(bytes),
         }
     }
     // Most clients read the answer only once they have sent everything, and would see nothing but a broken pipe.
-    tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = chunks.next().await {} }));
+    tokio::spawn(timeout(LINGER, async move {
+        while let Some(Ok(_)) = chunks.next().await {}
+    }));
     Err(Error::too_large("the request's body", MAX_BODY_BYTES))
 }
 
@@ -83,7 +109,10 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        Ok(Self(path.map_err(|rejection| invalid(rejection.body_text(), SEE_THE_SPECIFICATION))?.0))
+        Ok(Self(
+            path.map_err(|rejection| invalid(rejection.body_text(), SEE_THE_SPECIFICATION))?
+                .0,
+        ))
     }
 }
 
@@ -105,8 +134,17 @@ impl FromRequestParts<Arc<App>> for OnThread {
             id: String,
         }
         let Path(Parameters { id }) = Path::from_request_parts(parts, app).await?;
-        let caller = parts.extensions.get().copied().unwrap_or(Caller { sees_tools: false });
-        Ok(Self { app: app.clone(), id, caller, headers: parts.headers.clone() })
+        let caller = parts
+            .extensions
+            .get()
+            .copied()
+            .unwrap_or(Caller { sees_tools: false });
+        Ok(Self {
+            app: app.clone(),
+            id,
+            caller,
+            headers: parts.headers.clone(),
+        })
     }
 }
 
@@ -124,29 +162,48 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        Ok(Self(query.map_err(|rejection| invalid(rejection.body_text(), SEE_THE_SPECIFICATION))?.0))
+        Ok(Self(
+            query
+                .map_err(|rejection| invalid(rejection.body_text(), SEE_THE_SPECIFICATION))?
+                .0,
+        ))
     }
 }
 
 /// None if it is missing or empty.
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, Error> {
-    let value = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
-    let value = value.map_err(|_| invalid(format!("the header `{name}` is not UTF-8"), "use ASCII"))?;
+    let value = headers
+        .get(name)
+        .map(|value| str::from_utf8(value.as_bytes()))
+        .transpose();
+    let value =
+        value.map_err(|_| invalid(format!("the header `{name}` is not UTF-8"), "use ASCII"))?;
     Ok(value.filter(|value| !value.is_empty()))
 }
 
 pub(crate) fn wants_events(headers: &HeaderMap) -> bool {
-    headers.get_all(ACCEPT).iter().any(|value| value.to_str().is_ok_and(|it| it.contains("text/event-stream")))
+    headers.get_all(ACCEPT).iter().any(|value| {
+        value
+            .to_str()
+            .is_ok_and(|it| it.contains("text/event-stream"))
+    })
 }
 
 /// Applies the headers that every way of sending a message takes.
-pub(crate) fn with_headers(mut run: Run<Sending>, headers: &HeaderMap) -> Result<Run<Sending>, Error> {
+pub(crate) fn with_headers(
+    mut run: Run<Sending>,
+    headers: &HeaderMap,
+) -> Result<Run<Sending>, Error> {
     if let Some(key) = header(headers, "idempotency-key")? {
         run = with_key(run, key)?;
     }
     if let Some(context) = header(headers, "handover-context")? {
         let context: &RawValue = serde_json::from_str(context).map_err(|error| {
-            Error::new(Code::InvalidContext, format!("`Handover-Context` is not JSON: {error}"), "send an object")
+            Error::new(
+                Code::InvalidContext,
+                format!("`Handover-Context` is not JSON: {error}"),
+                "send an object",
+            )
         })?;
         run = run.context(&context);
     }
@@ -155,7 +212,10 @@ pub(crate) fn with_headers(mut run: Run<Sending>, headers: &HeaderMap) -> Result
 
 pub(crate) fn with_key(run: Run<Sending>, key: &str) -> Result<Run<Sending>, Error> {
     if key.len() > MAX_KEY_BYTES {
-        return Err(invalid(format!("the key is longer than the limit of {MAX_KEY_BYTES} bytes"), "use a UUID"));
+        return Err(invalid(
+            format!("the key is longer than the limit of {MAX_KEY_BYTES} bytes"),
+            "use a UUID",
+        ));
     }
     Ok(run.key(key))
 }

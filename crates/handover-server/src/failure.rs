@@ -18,16 +18,21 @@ pub(crate) struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { status: Status::Failed, error: for_client(error) }
+        Self {
+            status: Status::Failed,
+            error: for_client(error),
+        }
     }
 }
 
 /// Where the store is, and what ails it, is for the server's log.
 pub(crate) fn for_client(error: Error) -> Error {
     match error.code() {
-        Code::Store => {
-            Error::new(Code::Store, "the store is not available", "try again; the server's log has the cause")
-        }
+        Code::Store => Error::new(
+            Code::Store,
+            "the store is not available",
+            "try again; the server's log has the cause",
+        ),
         _ => error,
     }
 }
@@ -42,9 +47,11 @@ pub(crate) fn status_of(error: &Error) -> StatusCode {
         Code::Unauthorized => StatusCode::UNAUTHORIZED,
         Code::Forbidden => StatusCode::FORBIDDEN,
         Code::UnknownThread | Code::NotFound => StatusCode::NOT_FOUND,
-        Code::Busy | Code::KeyReused | Code::NotPending | Code::ApprovalExpired | Code::WrongState => {
-            StatusCode::CONFLICT
-        }
+        Code::Busy
+        | Code::KeyReused
+        | Code::NotPending
+        | Code::ApprovalExpired
+        | Code::WrongState => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
         Code::Store | Code::LeaseLost | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -57,8 +64,12 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = status_of(&self.error);
         let header = match status {
-            StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, 1.into())]),
+            StatusCode::UNAUTHORIZED => {
+                Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some([(RETRY_AFTER, 1.into())])
+            }
             _ => None,
         };
         (status, header, Json(self)).into_response()

@@ -44,8 +44,15 @@ pub(crate) struct Feeder(Weak<Shared>);
 
 impl Feed {
     pub fn new() -> (Self, Feeder) {
-        let state = Mutex::new(State { unread: VecDeque::new(), active_at: Instant::now(), has_ended: false });
-        let shared = Arc::new(Shared { state, news: Notify::new() });
+        let state = Mutex::new(State {
+            unread: VecDeque::new(),
+            active_at: Instant::now(),
+            has_ended: false,
+        });
+        let shared = Arc::new(Shared {
+            state,
+            news: Notify::new(),
+        });
         let feeder = Feeder(Arc::downgrade(&shared));
         (Self(shared), feeder)
     }
@@ -69,7 +76,9 @@ impl Feed {
 
 impl Feeder {
     pub fn push(&self, item: Item) {
-        let Some(shared) = self.0.upgrade() else { return };
+        let Some(shared) = self.0.upgrade() else {
+            return;
+        };
         let mut state = shared.state.lock();
         state.give_up_if_stalled();
         if state.has_ended {
@@ -79,8 +88,14 @@ impl Feeder {
         let is_behind = state.unread.len() >= BACKLOG;
         match (state.unread.back_mut().filter(|_| is_behind), &item) {
             (
-                Some(Item::Event(Event { kind: EventKind::TextDelta { text }, .. })),
-                Item::Event(Event { kind: EventKind::TextDelta { text: more }, .. }),
+                Some(Item::Event(Event {
+                    kind: EventKind::TextDelta { text },
+                    ..
+                })),
+                Item::Event(Event {
+                    kind: EventKind::TextDelta { text: more },
+                    ..
+                }),
             ) => text.push_str(more),
             _ => state.unread.push_back(item),
         }
@@ -91,7 +106,11 @@ impl Feeder {
     pub fn end(self, result: Result<Outcome, Error>) {
         self.push(Item::End(result));
         tokio::spawn(async move {
-            while self.0.upgrade().is_some_and(|shared| shared.state.lock().give_up_if_stalled()) {
+            while self
+                .0
+                .upgrade()
+                .is_some_and(|shared| shared.state.lock().give_up_if_stalled())
+            {
                 tokio::time::sleep(PATIENCE / 6).await;
             }
         });
@@ -104,9 +123,14 @@ impl State {
         if self.unread.is_empty() {
             self.active_at = Instant::now();
         } else if self.active_at.elapsed() > PATIENCE {
-            let message = format!("the client read nothing for {PATIENCE:?}, so its stream was ended; the run went on");
-            let error =
-                Error::new(Code::Overloaded, message, "read the thread's events from the last one that you got");
+            let message = format!(
+                "the client read nothing for {PATIENCE:?}, so its stream was ended; the run went on"
+            );
+            let error = Error::new(
+                Code::Overloaded,
+                message,
+                "read the thread's events from the last one that you got",
+            );
             (self.unread, self.has_ended) = ([Item::End(Err(error))].into(), true);
             return false;
         }
@@ -128,14 +152,20 @@ mod tests {
         tokio::time::sleep(PATIENCE * 2).await;
         (0..BACKLOG + 2).for_each(|_| feeder.push(delta("a")));
         for text in vec!["a"; BACKLOG - 1].into_iter().chain(["aaa"]) {
-            let Some(Item::Event(event)) = feed.next().await else { panic!("no event") };
+            let Some(Item::Event(event)) = feed.next().await else {
+                panic!("no event")
+            };
             assert_eq!(event.kind, EventKind::TextDelta { text: text.into() });
         }
 
         feeder.push(delta("c"));
         tokio::time::sleep(PATIENCE * 2).await;
-        ["d", "e"].into_iter().for_each(|text| feeder.push(delta(text)));
-        assert!(matches!(feed.next().await, Some(Item::End(Err(error))) if error.code() == Code::Overloaded));
+        ["d", "e"]
+            .into_iter()
+            .for_each(|text| feeder.push(delta(text)));
+        assert!(
+            matches!(feed.next().await, Some(Item::End(Err(error))) if error.code() == Code::Overloaded)
+        );
         assert!(feed.next().await.is_none());
     }
 }

@@ -82,7 +82,11 @@ impl Server {
 
     /// Begins a server for one team's threads.
     pub fn builder(team: Team, store: Store, tokens: Tokens) -> ServerBuilder {
-        let (runs, metrics, doorbell) = (Runs::new(Self::DEFAULT_MAX_RUNS), Metrics::new(), Notify::new());
+        let (runs, metrics, doorbell) = (
+            Runs::new(Self::DEFAULT_MAX_RUNS),
+            Metrics::new(),
+            Notify::new(),
+        );
         let on_trouble = Box::new(|_: &Error| {});
         ServerBuilder(App {
             team,
@@ -106,7 +110,11 @@ impl Server {
     /// than `patience` are left for another server to finish.
     pub async fn drain(&self, patience: Duration) {
         self.app.runs.drain(patience).await;
-        let _ = tokio::time::timeout(Duration::from_secs(2), self.app.team.send_notices(&self.app.store)).await;
+        let _ = tokio::time::timeout(
+            Duration::from_secs(2),
+            self.app.team.send_notices(&self.app.store),
+        )
+        .await;
     }
 }
 
@@ -140,10 +148,15 @@ impl ServerBuilder {
     /// Starts its work in the background, on the current Tokio runtime.
     pub fn start(self) -> Server {
         let app = Arc::new(self.0);
-        Server { _chores: AbortOnDropHandle::new(tokio::spawn(chores::run(app.clone()))), app }
+        Server {
+            _chores: AbortOnDropHandle::new(tokio::spawn(chores::run(app.clone()))),
+            app,
+        }
     }
 }
 
 fn unix_seconds() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_secs())
 }

@@ -45,7 +45,9 @@ struct StreamOptions {
 }
 
 pub(crate) async fn models() -> Json<Value> {
-    Json(json!({"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL}]}))
+    Json(
+        json!({"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL}]}),
+    )
 }
 
 pub(crate) async fn complete(
@@ -73,26 +75,35 @@ pub(crate) async fn complete(
         id: format!("chatcmpl-{new_id}"),
         created: unix_seconds(),
         model: request.model.unwrap_or_else(|| MODEL.into()),
-        includes_usage: request.stream_options.and_then(|it| it.include_usage).unwrap_or(false),
+        includes_usage: request
+            .stream_options
+            .and_then(|it| it.include_usage)
+            .unwrap_or(false),
         caller,
         speech: Speech::default(),
         has_begun: false,
         has_text: false,
     };
     if request.stream == Some(true) {
-        return Ok(launch.stream(&app, move |item| completion.chunks(item)).await?);
+        return Ok(launch
+            .stream(&app, move |item| completion.chunks(item))
+            .await?);
     }
     let response = match launch.admitted(&app)?.await {
         Ok(outcome) => completion.whole(caller.outcome(outcome)),
         Err(error) => Failure::from(error).into_response(),
     };
     // The official clients send a request again after any 5xx, and without a key its tools would run again too.
-    let no_retry = (response.status().is_server_error() && keyed.is_none()).then_some([("x-should-retry", "false")]);
+    let no_retry = (response.status().is_server_error() && keyed.is_none())
+        .then_some([("x-should-retry", "false")]);
     Ok((no_retry, response).into_response())
 }
 
 fn thread_for_key(key: &str) -> String {
-    format!("chatcmpl-{}", BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, key.as_bytes()).as_ref()[..18]))
+    format!(
+        "chatcmpl-{}",
+        BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, key.as_bytes()).as_ref()[..18])
+    )
 }
 
 struct Completion {
@@ -113,23 +124,34 @@ impl Completion {
 
     fn whole(&self, outcome: Outcome) -> Response {
         if let Some(error) = &outcome.error {
-            return (StatusCode::BAD_GATEWAY, Json(json!({"error": error, "handover": standing(&outcome)})))
+            return (
+                StatusCode::BAD_GATEWAY,
+                Json(json!({"error": error, "handover": standing(&outcome)})),
+            )
                 .into_response();
         }
         let message = json!({"role": "assistant", "content": self.speech.closing(&outcome).unwrap_or_default()});
-        let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(&outcome)});
+        let choice =
+            json!({"index": 0, "message": message, "finish_reason": finish_reason(&outcome)});
         let mut body = self.envelope("chat.completion", json!([choice]));
         (body["usage"], body["handover"]) = (usage(&outcome), standing(&outcome));
         Json(body).into_response()
     }
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
-        self.envelope("chat.completion.chunk", json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
+        self.envelope(
+            "chat.completion.chunk",
+            json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]),
+        )
     }
 
     /// The replies of a run make one message, with a blank line between them.
     fn text(&mut self, text: &str, begins_a_reply: bool) -> Value {
-        let gap = if std::mem::replace(&mut self.has_text, true) && begins_a_reply { "\n\n" } else { "" };
+        let gap = if std::mem::replace(&mut self.has_text, true) && begins_a_reply {
+            "\n\n"
+        } else {
+            ""
+        };
         self.chunk(json!({"content": format!("{gap}{text}")}), None)
     }
 
@@ -140,17 +162,31 @@ impl Completion {
         }
         let is_last = matches!(item, Item::End(_));
         match item {
-            Item::Event(event) => chunks.extend(self.speech.hear(&event).map(|it| self.text(it.text, it.are_first))),
-            Item::End(result) => match result.and_then(|outcome| self.caller.outcome(outcome).into_result()) {
-                Ok(outcome) => self.finish(&outcome, &mut chunks),
-                Err(error) => chunks.push(json!({"error": error})),
-            },
+            Item::Event(event) => chunks.extend(
+                self.speech
+                    .hear(&event)
+                    .map(|it| self.text(it.text, it.are_first)),
+            ),
+            Item::End(result) => {
+                match result.and_then(|outcome| self.caller.outcome(outcome).into_result()) {
+                    Ok(outcome) => self.finish(&outcome, &mut chunks),
+                    Err(error) => chunks.push(json!({"error": error})),
+                }
+            }
         }
-        chunks.iter().map(data).chain(is_last.then(|| sse::Event::default().data("[DONE]"))).collect()
+        chunks
+            .iter()
+            .map(data)
+            .chain(is_last.then(|| sse::Event::default().data("[DONE]")))
+            .collect()
     }
 
     fn finish(&mut self, outcome: &Outcome, chunks: &mut Vec<Value>) {
-        chunks.extend(self.speech.closing(outcome).map(|text| self.text(text, true)));
+        chunks.extend(
+            self.speech
+                .closing(outcome)
+                .map(|text| self.text(text, true)),
+        );
         let mut last = self.chunk(json!({}), Some(finish_reason(outcome)));
         last["handover"] = standing(outcome);
         chunks.push(last);
@@ -180,6 +216,14 @@ fn usage(Outcome { usage, .. }: &Outcome) -> Value {
 }
 
 /// What OpenAI's format has no place for.
-fn standing(Outcome { status, agent, path, thread, .. }: &Outcome) -> Value {
+fn standing(
+    Outcome {
+        status,
+        agent,
+        path,
+        thread,
+        ..
+    }: &Outcome,
+) -> Value {
     json!({"status": status, "agent": agent, "path": path, "thread": thread})
 }

@@ -37,13 +37,34 @@ impl Route {
         role: Option<Role>,
         handler: impl Handler<T, Arc<App>>,
     ) -> Self {
-        let handler = on(method.clone().try_into().expect("routes use standard methods"), handler);
+        let handler = on(
+            method
+                .clone()
+                .try_into()
+                .expect("routes use standard methods"),
+            handler,
+        );
         let (name, summary, headers, query, body, responses) = Default::default();
-        Self { path, role, handler, method: method.clone(), name, summary, headers, query, body, responses }
+        Self {
+            path,
+            role,
+            handler,
+            method: method.clone(),
+            name,
+            summary,
+            headers,
+            query,
+            body,
+            responses,
+        }
     }
 
     pub fn about(self, name: &'static str, summary: &'static str) -> Self {
-        Self { name, summary, ..self }
+        Self {
+            name,
+            summary,
+            ..self
+        }
     }
 
     pub fn header(mut self, name_and_meaning: (&'static str, &'static str)) -> Self {
@@ -52,11 +73,17 @@ impl Route {
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {
-        Self { query: Some(T::json_schema), ..self }
+        Self {
+            query: Some(T::json_schema),
+            ..self
+        }
     }
 
     pub fn takes<T: JsonSchema>(self) -> Self {
-        Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+        Self {
+            body: Some(SchemaGenerator::subschema_for::<T>),
+            ..self
+        }
     }
 
     pub fn gives<T: JsonSchema>(self) -> Self {
@@ -73,13 +100,16 @@ impl Route {
     }
 
     fn responds<T: JsonSchema>(mut self, media_type: &'static str) -> Self {
-        self.responses.push((media_type, SchemaGenerator::subschema_for::<T>));
+        self.responses
+            .push((media_type, SchemaGenerator::subschema_for::<T>));
         self
     }
 
     fn operation(&self, inputs: &mut SchemaGenerator, outputs: &mut SchemaGenerator) -> Value {
-        let content =
-            self.responses.iter().map(|(kind, describe)| (kind.to_string(), json!({"schema": describe(outputs)})));
+        let content = self
+            .responses
+            .iter()
+            .map(|(kind, describe)| (kind.to_string(), json!({"schema": describe(outputs)})));
         let success = json!({"description": "Done", "content": Map::from_iter(content)});
         let failure = json!({"description": "Refused", "content": as_json(outputs.subschema_for::<Failure>())});
         let mut operation = json!({
@@ -94,22 +124,31 @@ impl Route {
             },
         });
         if let Some(describe) = self.body {
-            operation["requestBody"] = json!({"required": true, "content": as_json(describe(inputs))});
+            operation["requestBody"] =
+                json!({"required": true, "content": as_json(describe(inputs))});
         }
         operation
     }
 
     fn parameters(&self, inputs: &mut SchemaGenerator) -> Vec<Value> {
-        let in_path = self.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
-            let kind = if name == "seq" { "integer" } else { "string" };
-            json!({"name": name, "in": "path", "required": true, "schema": {"type": kind}})
-        });
+        let in_path = self
+            .path
+            .split('/')
+            .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+            .map(|name| {
+                let kind = if name == "seq" { "integer" } else { "string" };
+                json!({"name": name, "in": "path", "required": true, "schema": {"type": kind}})
+            });
         let in_headers = self.headers.iter().map(
             |(name, meaning)| json!({"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}),
         );
-        let query = self.query.map(|describe| describe(inputs).to_value()).unwrap_or_default();
+        let query = self
+            .query
+            .map(|describe| describe(inputs).to_value())
+            .unwrap_or_default();
         let in_query = query["properties"].as_object().into_iter().flatten();
-        let in_query = in_query.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema}));
+        let in_query =
+            in_query.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema}));
         in_path.chain(in_headers).chain(in_query).collect()
     }
 }
@@ -119,11 +158,16 @@ fn as_json(schema: Schema) -> Value {
 }
 
 pub(crate) fn document(routes: &[Route]) -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut inputs, mut outputs) = (settings.clone().into_generator(), settings.for_serialize().into_generator());
+    let settings = SchemaSettings::draft2020_12()
+        .with(|it| it.definitions_path = "/components/schemas".into());
+    let (mut inputs, mut outputs) = (
+        settings.clone().into_generator(),
+        settings.for_serialize().into_generator(),
+    );
     let mut paths = json!({});
     for route in routes {
-        paths[route.path][route.method.as_str().to_lowercase()] = route.operation(&mut inputs, &mut outputs);
+        paths[route.path][route.method.as_str().to_lowercase()] =
+            route.operation(&mut inputs, &mut outputs);
     }
     let mut schemas = inputs.take_definitions(true);
     schemas.extend(outputs.take_definitions(true));

@@ -19,7 +19,11 @@ macro_rules! files {
     };
 }
 
-const INDEX: File = ("/index.html", "text/html; charset=utf-8", include_str!("../page/index.html"));
+const INDEX: File = (
+    "/index.html",
+    "text/html; charset=utf-8",
+    include_str!("../page/index.html"),
+);
 const ASSETS: &[File] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "style.css";
@@ -29,7 +33,11 @@ const ASSETS: &[File] = files! {
 
 pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let files = ASSETS.iter().chain([&INDEX]);
-    files.fold(Router::new(), |router, file| router.route(file.0, get(async move || serve(file)))).route("/", get(root))
+    files
+        .fold(Router::new(), |router, file| {
+            router.route(file.0, get(async move || serve(file)))
+        })
+        .route("/", get(root))
 }
 
 /// Nested at `/support`, the page's relative addresses would start from `/`.
@@ -41,6 +49,10 @@ async fn root(OriginalUri(uri): OriginalUri) -> Response {
 }
 
 fn serve(&(_, media_type, contents): &File) -> Response {
-    let headers = [(CONTENT_TYPE, media_type), (CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "no-referrer")];
+    let headers = [
+        (CONTENT_TYPE, media_type),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (REFERRER_POLICY, "no-referrer"),
+    ];
     (headers, contents).into_response()
 }

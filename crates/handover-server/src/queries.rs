@@ -7,7 +7,9 @@ use axum::extract::State;
 use axum::response::{Response, sse};
 use futures_util::stream;
 use handover::store::{Follower, Listing, Snapshot, ThreadInfo};
-use handover::{AgentInfo, Error, Event, Exposure, Message, Name, Outcome, Pending, Status, Text, ToolCall};
+use handover::{
+    AgentInfo, Error, Event, Exposure, Message, Name, Outcome, Pending, Status, Text, ToolCall,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -40,8 +42,17 @@ impl Standing {
             outcome.thread = Some(on.id.as_str().into());
             on.caller.outcome(outcome)
         });
-        let pending = outcome.iter().flat_map(|outcome| outcome.pending.clone()).collect();
-        Self { thread: on.id.clone(), status: thread.status(), agent: thread.agent().map(Name::from), pending, outcome }
+        let pending = outcome
+            .iter()
+            .flat_map(|outcome| outcome.pending.clone())
+            .collect();
+        Self {
+            thread: on.id.clone(),
+            status: thread.status(),
+            agent: thread.agent().map(Name::from),
+            pending,
+            outcome,
+        }
     }
 }
 
@@ -66,7 +77,10 @@ pub(crate) struct Tail {
     last: Option<usize>,
 }
 
-pub(crate) async fn thread(on: OnThread, Query(Tail { last }): Query<Tail>) -> Result<Json<Thread>, Failure> {
+pub(crate) async fn thread(
+    on: OnThread,
+    Query(Tail { last }): Query<Tail>,
+) -> Result<Json<Thread>, Failure> {
     let thread = on.app.store.snapshot(&on.id).await?;
     let (mut messages, events) = (conversation(&thread), thread.events());
     let first = |length: usize| last.map_or(0, |last| length.saturating_sub(last));
@@ -74,7 +88,10 @@ pub(crate) async fn thread(on: OnThread, Query(Tail { last }): Query<Tail>) -> R
         standing: Standing::of(&on, &thread),
         messages: messages.split_off(first(messages.len())),
         context: on.caller.sees_tools.then(|| thread.context().clone()),
-        events: events[first(events.len())..].iter().map(|event| on.caller.event(event.clone())).collect(),
+        events: events[first(events.len())..]
+            .iter()
+            .map(|event| on.caller.event(event.clone()))
+            .collect(),
     }))
 }
 
@@ -86,12 +103,30 @@ pub(crate) struct Following {
     follow: Option<bool>,
 }
 
-pub(crate) async fn events(on: OnThread, Query(query): Query<Following>) -> Result<Response, Failure> {
-    let last = extract::header(&on.headers, "last-event-id")?.map(str::parse).transpose();
-    let last = last.map_err(|_| invalid("`Last-Event-ID` is not a number", "send the `id` of an event"))?;
+pub(crate) async fn events(
+    on: OnThread,
+    Query(query): Query<Following>,
+) -> Result<Response, Failure> {
+    let last = extract::header(&on.headers, "last-event-id")?
+        .map(str::parse)
+        .transpose();
+    let last = last.map_err(|_| {
+        invalid(
+            "`Last-Event-ID` is not a number",
+            "send the `id` of an event",
+        )
+    })?;
     let permit = on.app.runs.admit_stream()?;
-    let follower = on.app.store.follow(&on.id, last.or(query.after).unwrap_or(0)).await?;
-    let (caller, follows, stopped) = (on.caller, query.follow.unwrap_or(true), on.app.runs.stopped.child_token());
+    let follower = on
+        .app
+        .store
+        .follow(&on.id, last.or(query.after).unwrap_or(0))
+        .await?;
+    let (caller, follows, stopped) = (
+        on.caller,
+        query.follow.unwrap_or(true),
+        on.app.runs.stopped.child_token(),
+    );
     let next = async move |follower: &mut Follower| {
         tokio::select! {
             biased;
@@ -100,18 +135,24 @@ pub(crate) async fn events(on: OnThread, Query(query): Query<Following>) -> Resu
             else => follower.next_stored().await,
         }
     };
-    Ok(permit.respond(stream::unfold(Some((follower, next)), move |state| async move {
-        let (mut follower, next) = state?;
-        match next(&mut follower).await {
-            Ok(event) => Some((stored_event(&caller.event(event?)), Some((follower, next)))),
-            Err(error) => Some((broke_off(&for_client(error)), None)),
-        }
-    })))
+    Ok(permit.respond(stream::unfold(
+        Some((follower, next)),
+        move |state| async move {
+            let (mut follower, next) = state?;
+            match next(&mut follower).await {
+                Ok(event) => Some((stored_event(&caller.event(event?)), Some((follower, next)))),
+                Err(error) => Some((broke_off(&for_client(error)), None)),
+            }
+        },
+    )))
 }
 
 /// An event, with the id that a client can resume from.
 pub(crate) fn stored_event(event: &Event) -> sse::Event {
-    event.seq.iter().fold(data(event), |frame, seq| frame.id(seq.to_string()))
+    event
+        .seq
+        .iter()
+        .fold(data(event), |frame, seq| frame.id(seq.to_string()))
 }
 
 /// The last event of a stream that cannot go on.
@@ -140,19 +181,52 @@ pub(crate) struct Page {
     next: Option<String>,
 }
 
-pub(crate) async fn list(State(app): State<Arc<App>>, Query(query): Query<Narrowing>) -> Result<Json<Page>, Failure> {
+pub(crate) async fn list(
+    State(app): State<Arc<App>>,
+    Query(query): Query<Narrowing>,
+) -> Result<Json<Page>, Failure> {
     let limit = query.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=LARGEST_PAGE).contains(&limit) {
-        return Err(invalid(format!("`limit` is not from 1 to {LARGEST_PAGE}"), "page on with `cursor`").into());
+        return Err(invalid(
+            format!("`limit` is not from 1 to {LARGEST_PAGE}"),
+            "page on with `cursor`",
+        )
+        .into());
     }
     let after = query.cursor.map(|cursor| {
-        let after = cursor.split_once(':').and_then(|(updated, id)| Some((updated.parse().ok()?, id.into())));
-        after.ok_or_else(|| invalid("`cursor` is not valid", "pass the `next` of the page before"))
+        let after = cursor
+            .split_once(':')
+            .and_then(|(updated, id)| Some((updated.parse().ok()?, id.into())));
+        after.ok_or_else(|| {
+            invalid(
+                "`cursor` is not valid",
+                "pass the `next` of the page before",
+            )
+        })
     });
-    let (status, prefix, after) = (query.status, query.prefix.unwrap_or_default(), after.transpose()?);
-    let mut threads = app.store.page(&Listing { status, prefix, after, limit: Some(limit + 1), unheld: false }).await?;
-    let next = threads.split_off(limit.min(threads.len())).pop().and(threads.last());
-    Ok(Json(Page { next: next.map(|last| format!("{}:{}", last.updated, last.id)), threads }))
+    let (status, prefix, after) = (
+        query.status,
+        query.prefix.unwrap_or_default(),
+        after.transpose()?,
+    );
+    let mut threads = app
+        .store
+        .page(&Listing {
+            status,
+            prefix,
+            after,
+            limit: Some(limit + 1),
+            unheld: false,
+        })
+        .await?;
+    let next = threads
+        .split_off(limit.min(threads.len()))
+        .pop()
+        .and(threads.last());
+    Ok(Json(Page {
+        next: next.map(|last| format!("{}:{}", last.updated, last.id)),
+        threads,
+    }))
 }
 
 /// The team's agents, the root first.
@@ -162,7 +236,9 @@ pub(crate) struct Team {
 }
 
 pub(crate) async fn team(State(app): State<Arc<App>>) -> Json<Team> {
-    Json(Team { agents: app.team.describe() })
+    Json(Team {
+        agents: app.team.describe(),
+    })
 }
 
 /// What an agent's model was sent in one step, before any middleware.
@@ -202,12 +278,26 @@ pub(crate) async fn prompt(on: OnThread, Path(step): Path<Step>) -> Result<Json<
             Message::Note(_) => ("note", message.text().into()),
             Message::Tool(result) => ("tool", result.output.to_text().into()),
         };
-        let attachments = message.attachments().iter().map(|file| file.name.clone()).collect();
-        Shown { exposure: *exposure, role, text, tool_calls: message.calls().to_vec(), attachments }
+        let attachments = message
+            .attachments()
+            .iter()
+            .map(|file| file.name.clone())
+            .collect();
+        Shown {
+            exposure: *exposure,
+            role,
+            text,
+            tool_calls: message.calls().to_vec(),
+            attachments,
+        }
     };
     Ok(Json(Prompt {
         instructions: team.instructions(&prompt.agent, &prompt.context),
-        tools: team.tool_names(&prompt.agent).into_iter().map(String::from).collect(),
+        tools: team
+            .tool_names(&prompt.agent)
+            .into_iter()
+            .map(String::from)
+            .collect(),
         messages: prompt.messages.iter().map(show).collect(),
         agent: prompt.agent,
     }))
@@ -221,5 +311,8 @@ pub(crate) struct Health {
 }
 
 pub(crate) async fn health(State(app): State<Arc<App>>) -> Result<Json<Health>, Failure> {
-    Ok(app.runs.check_open().map(|()| Json(Health { status: "ok" }))?)
+    Ok(app
+        .runs
+        .check_open()
+        .map(|()| Json(Health { status: "ok" }))?)
 }

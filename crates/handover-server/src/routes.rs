@@ -16,7 +16,10 @@ use crate::failure::Failure;
 use crate::openapi::{self, Route};
 use crate::{App, ag_ui, commands, metrics, openai, page, queries};
 
-const KEY: (&str, &str) = ("Idempotency-Key", "Sent again to the thread, the message gives the first run's outcome");
+const KEY: (&str, &str) = (
+    "Idempotency-Key",
+    "Sent again to the thread, the message gives the first run's outcome",
+);
 const CONTEXT: (&str, &str) = ("Handover-Context", "The run's context, as a JSON object");
 
 #[rustfmt::skip]
@@ -75,22 +78,41 @@ fn routes() -> Vec<Route> {
 pub(crate) fn router(app: Arc<App>) -> Router {
     let guard = |role| from_fn_with_state((app.clone(), role), auth::require);
     let mut router = page::router();
-    for Route { path, role, handler, .. } in routes() {
-        router = router.route(path, role.into_iter().fold(handler, |handler, role| handler.route_layer(guard(role))));
+    for Route {
+        path,
+        role,
+        handler,
+        ..
+    } in routes()
+    {
+        router = router.route(
+            path,
+            role.into_iter()
+                .fold(handler, |handler, role| handler.route_layer(guard(role))),
+        );
     }
     let refusal = |why| Failure::from(Error::new(Code::NotFound, why, "see /openapi.json"));
     router
         .method_not_allowed_fallback(async move || {
-            (StatusCode::METHOD_NOT_ALLOWED, refusal("the route takes another method"))
+            (
+                StatusCode::METHOD_NOT_ALLOWED,
+                refusal("the route takes another method"),
+            )
         })
-        .fallback(any(async move || refusal("there is no such route")).layer(guard(Role::Application)))
+        .fallback(
+            any(async move || refusal("there is no such route")).layer(guard(Role::Application)),
+        )
         .layer(map_response(harden))
         .with_state(app)
 }
 
 /// Conversations stay out of caches, and nothing is read as another type than it has.
 async fn harden(mut response: Response) -> Response {
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+        .headers_mut()
+        .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

@@ -46,46 +46,98 @@ struct Lane {
 
 impl Spans {
     pub fn new(tracing: Arc<Tracing>, thread: &str, headers: &HeaderMap) -> Self {
-        let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-        let carrier: HashMap<_, _> = ["traceparent", "tracestate"].into_iter().filter_map(header).collect();
+        let header = |name: &str| {
+            Some((
+                name.to_owned(),
+                headers.get(name)?.to_str().ok()?.to_owned(),
+            ))
+        };
+        let carrier: HashMap<_, _> = ["traceparent", "tracestate"]
+            .into_iter()
+            .filter_map(header)
+            .collect();
         let remote = TraceContextPropagator::new().extract(&carrier);
-        Self { starter: Starter { tracing, thread: thread.into() }, remote, lanes: HashMap::new(), run: None }
+        Self {
+            starter: Starter {
+                tracing,
+                thread: thread.into(),
+            },
+            remote,
+            lanes: HashMap::new(),
+            run: None,
+        }
     }
 
     pub fn record(&mut self, event: &Event) {
         if event.seq.is_none() {
             return;
         }
-        let Self { starter, remote, lanes, run } = self;
+        let Self {
+            starter,
+            remote,
+            lanes,
+            run,
+        } = self;
         let run = run.get_or_insert_with(|| {
-            let mut span = starter.start("invoke_workflow", "gen_ai.workflow.name", "handover", remote);
+            let mut span = starter.start(
+                "invoke_workflow",
+                "gen_ai.workflow.name",
+                "handover",
+                remote,
+            );
             span.set_attribute(KeyValue::new("handover.run.id", event.run.to_string()));
             remote.with_span(span)
         });
         let key = event.child.as_ref().map(|child| child.id.clone());
         if lanes.get(&key).is_none_or(|lane| lane.agent != event.agent) {
-            let parent =
-                event.child.as_ref().and_then(|child| lanes.get(&child.within)).map_or(&*run, |it| &it.stretch);
-            let stretch = parent.with_span(starter.start("invoke_agent", "gen_ai.agent.name", &event.agent, parent));
-            lanes.insert(key.clone(), Lane { chat: None, tools: HashMap::new(), agent: event.agent.clone(), stretch });
+            let parent = event
+                .child
+                .as_ref()
+                .and_then(|child| lanes.get(&child.within))
+                .map_or(&*run, |it| &it.stretch);
+            let stretch = parent.with_span(starter.start(
+                "invoke_agent",
+                "gen_ai.agent.name",
+                &event.agent,
+                parent,
+            ));
+            lanes.insert(
+                key.clone(),
+                Lane {
+                    chat: None,
+                    tools: HashMap::new(),
+                    agent: event.agent.clone(),
+                    stretch,
+                },
+            );
         }
         match &event.kind {
             EventKind::RunStart { message, .. } => {
-                run.span().set_attributes(starter.text("gen_ai.input.messages", || messages("user", message, None)));
+                run.span().set_attributes(
+                    starter.text("gen_ai.input.messages", || messages("user", message, None)),
+                );
             }
             EventKind::DelegateFinish { .. } => drop(lanes.remove(&key)),
             EventKind::RunFinish { status, error, .. } => {
-                run.span().set_attribute(KeyValue::new("handover.run.status", status.to_string()));
+                run.span()
+                    .set_attribute(KeyValue::new("handover.run.status", status.to_string()));
                 if let (Status::Failed, Some(error)) = (status, error) {
                     let code = error.code().to_string();
-                    lanes.values_mut().flat_map(|lane| &mut lane.chat).for_each(|chat| fail(chat, &code));
-                    run.span().set_attribute(KeyValue::new("error.type", code.clone()));
+                    lanes
+                        .values_mut()
+                        .flat_map(|lane| &mut lane.chat)
+                        .for_each(|chat| fail(chat, &code));
+                    run.span()
+                        .set_attribute(KeyValue::new("error.type", code.clone()));
                     run.span().set_status(trace::Status::error(code));
                 }
                 lanes.clear();
                 self.run = None;
             }
-            kind => lanes.get_mut(&key).into_iter().for_each(|lane| lane.record(kind, starter)),
+            kind => lanes
+                .get_mut(&key)
+                .into_iter()
+                .for_each(|lane| lane.record(kind, starter)),
         }
     }
 }
@@ -97,42 +149,74 @@ impl Lane {
             EventKind::ModelRequest { model } => {
                 let (provider, model) = model.split_once('/').unwrap_or((model, model));
                 let mut span = starter.start("chat", "gen_ai.request.model", model, &self.stretch);
-                let provider = KeyValue::new("gen_ai.provider.name", well_known(provider).to_owned());
+                let provider =
+                    KeyValue::new("gen_ai.provider.name", well_known(provider).to_owned());
                 self.stretch.span().set_attribute(provider.clone());
                 span.set_attributes([agent(), provider]);
                 self.chat = Some(span);
             }
-            EventKind::ModelResponse { model, text, finish, usage, .. } => {
-                let Some(mut span) = self.chat.take() else { return };
-                let model = model.split_once('/').map_or(model.as_str(), |(_, model)| model);
+            EventKind::ModelResponse {
+                model,
+                text,
+                finish,
+                usage,
+                ..
+            } => {
+                let Some(mut span) = self.chat.take() else {
+                    return;
+                };
+                let model = model
+                    .split_once('/')
+                    .map_or(model.as_str(), |(_, model)| model);
                 let reasons = Value::Array(Array::String(vec![word(finish).into()]));
                 span.set_attribute(KeyValue::new("gen_ai.response.model", model.to_owned()));
                 span.set_attribute(KeyValue::new("gen_ai.response.finish_reasons", reasons));
                 span.set_attributes(tokens(usage));
-                span.set_attributes(
-                    starter.text("gen_ai.output.messages", || messages("assistant", text, Some(finish))),
-                );
+                span.set_attributes(starter.text("gen_ai.output.messages", || {
+                    messages("assistant", text, Some(finish))
+                }));
                 if !finish.is_ok() {
                     fail(&mut span, &word(finish));
                 }
             }
-            EventKind::ToolStart { id, tool, arguments } => {
-                let mut span = starter.start("execute_tool", "gen_ai.tool.name", tool, &self.stretch);
-                span.set_attributes([agent(), KeyValue::new("gen_ai.tool.call.id", id.to_string())]);
-                span.set_attributes(starter.text("gen_ai.tool.call.arguments", || arguments.to_string()));
+            EventKind::ToolStart {
+                id,
+                tool,
+                arguments,
+            } => {
+                let mut span =
+                    starter.start("execute_tool", "gen_ai.tool.name", tool, &self.stretch);
+                span.set_attributes([
+                    agent(),
+                    KeyValue::new("gen_ai.tool.call.id", id.to_string()),
+                ]);
+                span.set_attributes(
+                    starter.text("gen_ai.tool.call.arguments", || arguments.to_string()),
+                );
                 self.tools.insert(id.clone(), span);
             }
-            EventKind::ToolEnd { id, output, error, .. } => {
-                let Some(mut span) = self.tools.remove(id) else { return };
+            EventKind::ToolEnd {
+                id, output, error, ..
+            } => {
+                let Some(mut span) = self.tools.remove(id) else {
+                    return;
+                };
                 span.set_attributes(starter.text("gen_ai.tool.call.result", || output.to_string()));
                 if *error {
                     fail(&mut span, "tool_error");
                 }
             }
             EventKind::HandoffStart { from, to, by, .. } => {
-                let fields = [("from", from.to_string()), ("to", to.to_string()), ("by", word(by))];
-                let fields = fields.map(|(name, value)| KeyValue::new(format!("handover.handoff.{name}"), value));
-                self.stretch.span().add_event("handover.handoff", fields.into());
+                let fields = [
+                    ("from", from.to_string()),
+                    ("to", to.to_string()),
+                    ("by", word(by)),
+                ];
+                let fields = fields
+                    .map(|(name, value)| KeyValue::new(format!("handover.handoff.{name}"), value));
+                self.stretch
+                    .span()
+                    .add_event("handover.handoff", fields.into());
             }
             _ => {}
         }
@@ -141,15 +225,30 @@ impl Lane {
 
 impl Starter {
     /// A span named for its operation and for its subject, which is also under `key`.
-    fn start(&self, operation: &'static str, key: &'static str, subject: &str, parent: &Context) -> BoxedSpan {
+    fn start(
+        &self,
+        operation: &'static str,
+        key: &'static str,
+        subject: &str,
+        parent: &Context,
+    ) -> BoxedSpan {
         let attributes = [
             KeyValue::new("gen_ai.operation.name", operation),
             KeyValue::new(key, subject.to_owned()),
             KeyValue::new("gen_ai.conversation.id", self.thread.clone()),
         ];
-        let (tracer, kind) =
-            (&self.tracing.tracer, if operation == "chat" { SpanKind::Client } else { SpanKind::Internal });
-        let span = tracer.span_builder(format!("{operation} {subject}")).with_kind(kind).with_attributes(attributes);
+        let (tracer, kind) = (
+            &self.tracing.tracer,
+            if operation == "chat" {
+                SpanKind::Client
+            } else {
+                SpanKind::Internal
+            },
+        );
+        let span = tracer
+            .span_builder(format!("{operation} {subject}"))
+            .with_kind(kind)
+            .with_attributes(attributes);
         span.start_with_context(tracer, parent)
     }
 
@@ -175,7 +274,9 @@ fn tokens(usage: &Usage) -> [KeyValue; 3] {
 
 fn messages(role: &str, text: &str, finish: Option<&Finish>) -> String {
     let mut message = json!({"role": role, "parts": [{"type": "text", "content": text}]});
-    finish.into_iter().for_each(|finish| message["finish_reason"] = json!(finish));
+    finish
+        .into_iter()
+        .for_each(|finish| message["finish_reason"] = json!(finish));
     json!([message]).to_string()
 }
 

@@ -11,7 +11,10 @@ use crate::failure::invalid;
 pub(crate) fn take_question(messages: &mut Vec<Message>) -> Result<UserMessage, Error> {
     match messages.pop() {
         Some(Message::User(question)) => Ok(question),
-        _ => Err(invalid("the last message is not the user's", "end with one; the team runs its tools itself")),
+        _ => Err(invalid(
+            "the last message is not the user's",
+            "end with one; the team runs its tools itself",
+        )),
     }
 }
 
@@ -32,22 +35,31 @@ pub(crate) struct Words<'a> {
 impl Speech {
     pub fn hear<'a>(&mut self, event: &'a Event) -> Option<Words<'a>> {
         let was_speaking = std::mem::take(&mut self.is_speaking);
-        let EventKind::TextDelta { text } = &event.kind else { return None };
+        let EventKind::TextDelta { text } = &event.kind else {
+            return None;
+        };
         if !was_speaking {
             self.said.clear();
         }
         self.said.push_str(text);
         self.is_speaking = true;
-        Some(Words { text, are_first: !was_speaking })
+        Some(Words {
+            text,
+            are_first: !was_speaking,
+        })
     }
 
     /// An answer that came with no deltas, or else a word on why there is none.
     pub fn closing<'a>(&self, outcome: &'a Outcome) -> Option<&'a str> {
         match (outcome.status, outcome.text()) {
-            (Status::Suspended, _) => Some("This needs a person's approval first. It goes on once they have decided."),
+            (Status::Suspended, _) => {
+                Some("This needs a person's approval first. It goes on once they have decided.")
+            }
             (Status::WithHuman, "") => Some("A person will answer you."),
             (Status::Blocked, _) => Some("I cannot help with that."),
-            (Status::TurnLimit, _) => Some("I could not finish that. Write again to have me go on."),
+            (Status::TurnLimit, _) => {
+                Some("I could not finish that. Write again to have me go on.")
+            }
             (_, text) => Some(text).filter(|text| !text.is_empty() && *text != self.said),
         }
     }
@@ -74,20 +86,39 @@ pub(crate) fn conversation(thread: &Snapshot) -> Vec<Line> {
             Message::Assistant(reply) => ("assistant", &reply.text),
             _ => return None,
         };
-        Some(Line { role, agent: None, text: text.clone(), imported: true })
+        Some(Line {
+            role,
+            agent: None,
+            text: text.clone(),
+            imported: true,
+        })
     });
     let (mut lines, mut run_start) = (Vec::from_iter(imported), 0);
     for Event { kind, agent, .. } in thread.events() {
-        let said =
-            |text: &Text| Line { role: "assistant", agent: Some(agent.clone()), text: text.clone(), imported: false };
+        let said = |text: &Text| Line {
+            role: "assistant",
+            agent: Some(agent.clone()),
+            text: text.clone(),
+            imported: false,
+        };
         match kind {
             EventKind::RunStart { message, .. } => {
                 run_start = lines.len();
-                lines.push(Line { role: "user", agent: None, text: message.clone(), imported: false });
+                lines.push(Line {
+                    role: "user",
+                    agent: None,
+                    text: message.clone(),
+                    imported: false,
+                });
             }
-            EventKind::ModelResponse { text, finish, .. } if finish.is_ok() => lines.push(said(text)),
+            EventKind::ModelResponse { text, finish, .. } if finish.is_ok() => {
+                lines.push(said(text))
+            }
             EventKind::HumanReply { text, .. } => lines.push(said(text)),
-            EventKind::RunFinish { status: Status::Blocked, .. } => lines.truncate(run_start),
+            EventKind::RunFinish {
+                status: Status::Blocked,
+                ..
+            } => lines.truncate(run_start),
             _ => {}
         }
     }

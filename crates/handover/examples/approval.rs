@@ -1,6 +1,8 @@
 //! Routing, a narrowed handover, a refused cycle and an approved transfer, in one run.
 
-use handover::{Agent, Error, Filter, Guardrail, Handoff, Message, Personal, Reply, Script, Status, Store, Team};
+use handover::{
+    Agent, Error, Filter, Guardrail, Handoff, Message, Personal, Reply, Script, Status, Store, Team,
+};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
@@ -8,7 +10,10 @@ async fn main() -> Result<(), Error> {
         .agent("triage", [Reply::transfer("billing")])
         .agent(
             "billing",
-            [Reply::transfer("triage"), Reply::call("transfer_to_refunds", r#"{"reason": "paid twice"}"#)],
+            [
+                Reply::transfer("triage"),
+                Reply::call("transfer_to_refunds", r#"{"reason": "paid twice"}"#),
+            ],
         )
         .agent("refunds", [Reply::say("I will refund the second charge.")]);
     let triage = Agent::new("triage")
@@ -16,17 +21,33 @@ async fn main() -> Result<(), Error> {
         .handoff(Handoff::to("billing").view(Filter::LastUser));
     let team = Team::builder(model)
         .root(triage)
-        .agent(Agent::new("billing").handoff("triage").handoff(Handoff::to("refunds").needs_approval()))
+        .agent(
+            Agent::new("billing")
+                .handoff("triage")
+                .handoff(Handoff::to("refunds").needs_approval()),
+        )
         .agent(Agent::new("refunds"))
         .build()?;
 
     let thread = team.thread(&Store::memory(), "t1");
-    let small_talk = [Message::user("Lovely weather."), Message::assistant("It is.")];
-    let paused = thread.send("Card 4111 1111 1111 1111 was charged twice.").history(small_talk).traced().await?;
+    let small_talk = [
+        Message::user("Lovely weather."),
+        Message::assistant("It is."),
+    ];
+    let paused = thread
+        .send("Card 4111 1111 1111 1111 was charged twice.")
+        .history(small_talk)
+        .traced()
+        .await?;
     assert_eq!(paused.status, Status::Suspended);
 
     // This could be hours later, in another process.
-    let outcome = thread.approve().call(&paused.pending[0].id).by("the duty manager").traced().await?;
+    let outcome = thread
+        .approve()
+        .call(&paused.pending[0].id)
+        .by("the duty manager")
+        .traced()
+        .await?;
     assert_eq!(outcome.path, ["triage", "billing", "refunds"]);
     println!("{}", outcome.text());
     Ok(())

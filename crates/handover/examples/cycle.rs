@@ -6,7 +6,13 @@ use handover::{Agent, Error, Reply, Script, Team};
 async fn main() -> Result<(), Error> {
     let model = Script::new()
         .agent("sales", [Reply::transfer("billing")])
-        .agent("billing", [Reply::transfer("sales"), Reply::say("The yearly plan costs 490 USD.")]);
+        .agent(
+            "billing",
+            [
+                Reply::transfer("sales"),
+                Reply::say("The yearly plan costs 490 USD."),
+            ],
+        );
     let team = Team::builder(model)
         .root(Agent::new("sales").handoff("billing"))
         .agent(Agent::new("billing").handoff("sales"))

@@ -23,18 +23,33 @@ struct Answer {
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let model = Script::from_fn(|request| {
-        Ok(match (request.agent.as_str(), request.messages.last().map(|message| &**message)) {
-            ("tutor", _) => Reply::transfer("maths"),
-            (_, Some(handover::Message::Tool(product))) => Reply::say(format!(r#"{{"value": {}}}"#, product.output)),
-            _ => Reply::call("multiply", r#"{"a": 1234, "b": 5678}"#),
-        })
+        Ok(
+            match (
+                request.agent.as_str(),
+                request.messages.last().map(|message| &**message),
+            ) {
+                ("tutor", _) => Reply::transfer("maths"),
+                (_, Some(handover::Message::Tool(product))) => {
+                    Reply::say(format!(r#"{{"value": {}}}"#, product.output))
+                }
+                _ => Reply::call("multiply", r#"{"a": 1234, "b": 5678}"#),
+            },
+        )
     });
     let team = Team::builder(model)
         .root(Agent::new("tutor").handoff("maths").output::<Answer>())
-        .agent(Agent::new("maths").instructions("You do arithmetic. Use your tool.").tool(multiply))
+        .agent(
+            Agent::new("maths")
+                .instructions("You do arithmetic. Use your tool.")
+                .tool(multiply),
+        )
         .build()?;
 
-    let answer: Answer = team.run("What is 1234 times 5678?").traced().await?.parse()?;
+    let answer: Answer = team
+        .run("What is 1234 times 5678?")
+        .traced()
+        .await?
+        .parse()?;
     assert_eq!(answer.value, 7_006_652);
     println!("{answer:?}");
     Ok(())

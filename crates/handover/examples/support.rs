@@ -19,7 +19,10 @@ struct Month {
 
 async fn lookup_invoice(Month { month }: Month, call: Call<Customer>) -> String {
     let times = if month == "March" { "twice" } else { "once" };
-    format!("account {}, {month}: 49.00 USD, paid {times}", call.context.account)
+    format!(
+        "account {}, {month}: 49.00 USD, paid {times}",
+        call.context.account
+    )
 }
 
 fn script() -> Script {
@@ -29,22 +32,37 @@ fn script() -> Script {
         Reply::call("lookup_invoice", r#"{"month": "April"}"#),
         Reply::say("April was paid once."),
     ];
-    Script::new().agent("triage", [Reply::transfer("billing")]).agent("billing", billing)
+    Script::new()
+        .agent("triage", [Reply::transfer("billing")])
+        .agent("billing", billing)
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let model = std::env::args().nth(1).map_or_else(|| Ok(script().into()), |name| Model::named(&name))?;
+    let model = std::env::args()
+        .nth(1)
+        .map_or_else(|| Ok(script().into()), |name| Model::named(&name))?;
     let team = Team::builder(model)
         .root(
-            Agent::new("triage").instructions("Hand the user to a specialist.").handoff("billing").handoff("technical"),
+            Agent::new("triage")
+                .instructions("Hand the user to a specialist.")
+                .handoff("billing")
+                .handoff("technical"),
         )
-        .agent(Agent::new("billing").description("Invoices and refunds").tool(lookup_invoice))
+        .agent(
+            Agent::new("billing")
+                .description("Invoices and refunds")
+                .tool(lookup_invoice),
+        )
         .agent(Agent::new("technical").description("Bugs and outages"))
         .build()?;
 
     let thread = team.thread(&Store::memory(), "t1");
-    let first = thread.send("I was charged twice for March.").context(&Customer { account: 7 }).traced().await?;
+    let first = thread
+        .send("I was charged twice for March.")
+        .context(&Customer { account: 7 })
+        .traced()
+        .await?;
     println!("{}: {}", first.agent, first.text());
     let second = thread.send("And April?").traced().await?;
     println!("{}: {}", second.agent, second.text());

@@ -4,7 +4,10 @@
 
 use std::time::Duration;
 
-use handover::{Agent, Complete, Deltas, Error, Model, ModelError, Reply, Request, Role, Store, Team, async_trait};
+use handover::{
+    Agent, Complete, Deltas, Error, Model, ModelError, Reply, Request, Role, Store, Team,
+    async_trait,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
@@ -19,8 +22,17 @@ struct Reviewers;
 impl Complete for Reviewers {
     async fn complete(&self, request: &Request<'_>, _: &Deltas<'_>) -> Result<Reply, ModelError> {
         println!("asking {}", request.agent);
-        tokio::time::sleep(Duration::from_millis(if request.agent == "legal" { 2000 } else { 100 })).await;
-        Ok(Reply::say(if request.agent == "editor" { "No one objects." } else { r#"{"objects": false}"# }))
+        tokio::time::sleep(Duration::from_millis(if request.agent == "legal" {
+            2000
+        } else {
+            100
+        }))
+        .await;
+        Ok(Reply::say(if request.agent == "editor" {
+            "No one objects."
+        } else {
+            r#"{"objects": false}"#
+        }))
     }
 }
 
@@ -35,14 +47,23 @@ async fn main() -> Result<(), Error> {
         .agent(legal.agent())
         .agent(editor.agent())
         .build()?;
-    let store = std::env::args().nth(1).map_or_else(|| Ok(Store::memory()), Store::sqlite)?;
+    let store = std::env::args()
+        .nth(1)
+        .map_or_else(|| Ok(Store::memory()), Store::sqlite)?;
 
-    let (flow, offer) = (team.workflow(&store, "offer-7"), "Two years for the price of one.".to_owned());
+    let (flow, offer) = (
+        team.workflow(&store, "offer-7"),
+        "Two years for the price of one.".to_owned(),
+    );
     let reviews = tokio::join!(
         flow.step("finance", &finance, &offer),
         flow.step("security", &security, &offer),
         flow.step("legal", &legal, &offer),
     );
-    println!("{}", flow.step("verdict", &editor, &[reviews.0?, reviews.1?, reviews.2?]).await?);
+    println!(
+        "{}",
+        flow.step("verdict", &editor, &[reviews.0?, reviews.1?, reviews.2?])
+            .await?
+    );
     Ok(())
 }

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Delegate, Guardrail, Handoff, IntoTool, Middleware, Model, ModelSettings, Tool, schema};
+use crate::{
+    Delegate, Guardrail, Handoff, IntoTool, Middleware, Model, ModelSettings, Tool, schema,
+};
 
 /// An agent: a prompt, a model, tools, and the handoffs that it may make. Nothing is checked until the team is built.
 #[derive(Clone, Default)]
@@ -30,7 +32,13 @@ pub struct Agent {
 impl Agent {
     /// An agent whose id matches `[a-zA-Z0-9_-]{1,52}`.
     pub fn new(id: &str) -> Self {
-        Self { spec: AgentSpec { id: id.into(), ..AgentSpec::default() }, ..Self::default() }
+        Self {
+            spec: AgentSpec {
+                id: id.into(),
+                ..AgentSpec::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// A person. While one holds a thread, messages are stored and no model answers.
@@ -57,7 +65,8 @@ impl Agent {
         mut self,
         write: impl Fn(C) -> String + Send + Sync + 'static,
     ) -> Self {
-        self.spec.instructions = Instructions::Computed(Arc::new(move |context| context.read().map(&write)));
+        self.spec.instructions =
+            Instructions::Computed(Arc::new(move |context| context.read().map(&write)));
         self
     }
 
@@ -99,8 +108,16 @@ impl Agent {
             self.bad_schema(name, &format!("the arguments of `{name}`"), why);
         }
         if name.contains("{{closure}}") {
-            let message = format!("`{}` has a closure for a tool, and a closure has no name", self.spec.id);
-            self.problems.push(Problem::new(&self.spec.id, name, message, "wrap it in `Tool::new(name, closure)`"));
+            let message = format!(
+                "`{}` has a closure for a tool, and a closure has no name",
+                self.spec.id
+            );
+            self.problems.push(Problem::new(
+                &self.spec.id,
+                name,
+                message,
+                "wrap it in `Tool::new(name, closure)`",
+            ));
             return self;
         }
         self.spec.tools.push(tool.spec.clone());
@@ -120,7 +137,11 @@ impl Agent {
     pub fn handoff(mut self, handoff: impl Into<Handoff>) -> Self {
         let Handoff { edge, problem } = handoff.into();
         if let Some(why) = problem {
-            self.bad_schema(&edge.to, &format!("the input of the handoff to `{}`", edge.to), &why);
+            self.bad_schema(
+                &edge.to,
+                &format!("the input of the handoff to `{}`", edge.to),
+                &why,
+            );
         }
         self.spec.edges.push(edge);
         self
@@ -147,8 +168,17 @@ impl Agent {
     pub(crate) fn problems(&mut self) -> Vec<Problem> {
         #[cfg(feature = "router")]
         if let Some(router) = &mut self.router {
-            let targets: Vec<_> = self.spec.edges.iter().map(|edge| edge.to.as_str()).collect();
-            return [self.problems.clone(), router.fit_to(&self.spec.id, &targets)].concat();
+            let targets: Vec<_> = self
+                .spec
+                .edges
+                .iter()
+                .map(|edge| edge.to.as_str())
+                .collect();
+            return [
+                self.problems.clone(),
+                router.fit_to(&self.spec.id, &targets),
+            ]
+            .concat();
         }
         self.problems.clone()
     }
@@ -172,8 +202,10 @@ impl Agent {
 
     fn bad_schema(&mut self, subject: &str, of_what: &str, why: &str) {
         let message = format!("in `{}`, the schema of {of_what} {why}", self.spec.id);
-        let hint = "use a struct, or a JSON Schema with `type = \"object\"` that refers to no other file";
-        self.problems.push(Problem::new(&self.spec.id, subject, message, hint));
+        let hint =
+            "use a struct, or a JSON Schema with `type = \"object\"` that refers to no other file";
+        self.problems
+            .push(Problem::new(&self.spec.id, subject, message, hint));
     }
 
     /// While it acts, the run's turns are held against this and not against the team's limit.
@@ -232,9 +264,16 @@ impl Agent {
     }
 
     /// Checks the arguments of its calls to these tools.
-    pub fn tool_guardrail_on(mut self, guardrail: Guardrail, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+    pub fn tool_guardrail_on(
+        mut self,
+        guardrail: Guardrail,
+        tools: impl IntoIterator<Item = impl Into<Name>>,
+    ) -> Self {
         let tools = tools.into_iter().map(Into::into).collect();
-        self.spec.tool_guardrails.push(ToolGuard { guardrail: guardrail.name.clone(), tools });
+        self.spec.tool_guardrails.push(ToolGuard {
+            guardrail: guardrail.name.clone(),
+            tools,
+        });
         self.guardrails.push(guardrail);
         self
     }
@@ -247,8 +286,17 @@ impl Agent {
 
     /// The environment variables that hold the keys of its tools and guardrails.
     pub(crate) fn secrets(&self) -> Vec<String> {
-        let mut secrets: Vec<_> = self.tools.iter().flat_map(|tool| &tool.secrets).cloned().collect();
-        secrets.extend(self.guardrails.iter().flat_map(|guardrail| guardrail.secrets.iter().cloned()));
+        let mut secrets: Vec<_> = self
+            .tools
+            .iter()
+            .flat_map(|tool| &tool.secrets)
+            .cloned()
+            .collect();
+        secrets.extend(
+            self.guardrails
+                .iter()
+                .flat_map(|guardrail| guardrail.secrets.iter().cloned()),
+        );
         #[cfg(feature = "mcp")]
         secrets.extend(self.servers.iter().flat_map(crate::McpServer::variables));
         secrets

@@ -45,7 +45,13 @@ impl Team {
 
     /// An agent's instructions under a context; none if there is no such agent, or the context does not fit them.
     pub fn instructions(&self, agent: &str, context: &Context) -> Option<Text> {
-        match &self.0.blueprint.agents().find(|spec| spec.id == agent)?.instructions {
+        match &self
+            .0
+            .blueprint
+            .agents()
+            .find(|spec| spec.id == agent)?
+            .instructions
+        {
             Instructions::Fixed(text) => Some(text.clone()),
             Instructions::Computed(compute) => compute(context).ok().map(Text::from),
         }
@@ -54,16 +60,29 @@ impl Team {
     /// Its graph, as a Mermaid flowchart. Delegates are on dotted lines.
     pub fn mermaid(&self) -> String {
         // Ids such as `end` and `a--b` would be read as syntax, so they are only labels.
-        let (agents, nodes): (_, HashMap<_, _>) = (self.describe(), self.agents().into_iter().zip(0..).collect());
+        let (agents, nodes): (_, HashMap<_, _>) = (
+            self.describe(),
+            self.agents().into_iter().zip(0..).collect(),
+        );
         let mut chart = String::from("flowchart LR\n");
         for (node, agent) in agents.iter().enumerate() {
-            let (open, close) = if agent.human { ("([", "])") } else { ("[", "]") };
+            let (open, close) = if agent.human {
+                ("([", "])")
+            } else {
+                ("[", "]")
+            };
             let _ = writeln!(chart, "    a{node}{open}\"{}\"{close}", agent.id);
         }
         for (node, agent) in agents.iter().enumerate() {
             let handoffs = agent.handoffs.iter().map(|link| ("-->", link));
-            for (arrow, Link { to, marks }) in handoffs.chain(agent.delegates.iter().map(|link| ("-.->", link))) {
-                let label = if marks.is_empty() { String::new() } else { format!("|{}|", marks.join(", ")) };
+            for (arrow, Link { to, marks }) in
+                handoffs.chain(agent.delegates.iter().map(|link| ("-.->", link)))
+            {
+                let label = if marks.is_empty() {
+                    String::new()
+                } else {
+                    format!("|{}|", marks.join(", "))
+                };
                 let _ = writeln!(chart, "    a{node} {arrow}{label} a{}", nodes[to.as_str()]);
             }
         }
@@ -72,7 +91,10 @@ impl Team {
 }
 
 fn describe(agent: &AgentSpec) -> AgentInfo {
-    let delegates = agent.delegates.iter().map(|it| link(&it.to, [(it.approval, "approval")]));
+    let delegates = agent
+        .delegates
+        .iter()
+        .map(|it| link(&it.to, [(it.approval, "approval")]));
     AgentInfo {
         id: agent.id.clone(),
         description: agent.summary(),
@@ -83,11 +105,35 @@ fn describe(agent: &AgentSpec) -> AgentInfo {
     }
 }
 
-fn handoff(Edge { to, approval, condition, hand_back, filter, .. }: &Edge) -> Link {
+fn handoff(
+    Edge {
+        to,
+        approval,
+        condition,
+        hand_back,
+        filter,
+        ..
+    }: &Edge,
+) -> Link {
     let view = (!matches!(filter, Filter::All), &*format!("{filter:?}"));
-    link(to, [(*approval, "approval"), (condition.is_some(), "conditional"), (*hand_back, "hand back"), view])
+    link(
+        to,
+        [
+            (*approval, "approval"),
+            (condition.is_some(), "conditional"),
+            (*hand_back, "hand back"),
+            view,
+        ],
+    )
 }
 
 fn link<const N: usize>(to: &Name, marks: [(bool, &str); N]) -> Link {
-    Link { to: to.clone(), marks: marks.iter().filter(|(is_set, _)| *is_set).map(|(_, it)| it.to_string()).collect() }
+    Link {
+        to: to.clone(),
+        marks: marks
+            .iter()
+            .filter(|(is_set, _)| *is_set)
+            .map(|(_, it)| it.to_string())
+            .collect(),
+    }
 }

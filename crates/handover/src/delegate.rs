@@ -31,7 +31,13 @@ pub struct Delegate {
 impl Delegate {
     /// The agent with this id.
     pub fn to(agent: &str) -> Self {
-        Self { spec: DelegateSpec { to: agent.into(), ..DelegateSpec::default() }, problem: None }
+        Self {
+            spec: DelegateSpec {
+                to: agent.into(),
+                ..DelegateSpec::default()
+            },
+            problem: None,
+        }
     }
 
     /// Names its tool.

@@ -32,7 +32,13 @@ pub struct Handoff {
 impl Handoff {
     /// A handoff to the agent with this id.
     pub fn to(agent: &str) -> Self {
-        Self { edge: Edge { to: agent.into(), ..Edge::default() }, problem: None }
+        Self {
+            edge: Edge {
+                to: agent.into(),
+                ..Edge::default()
+            },
+            problem: None,
+        }
     }
 
     /// Names its tool.
@@ -89,7 +95,10 @@ impl Handoff {
 
     /// Offers it only while a condition on the run's context holds. A context that is not a `C` fails the run.
     #[must_use]
-    pub fn when<C: DeserializeOwned>(mut self, condition: impl Fn(C) -> bool + Send + Sync + 'static) -> Self {
+    pub fn when<C: DeserializeOwned>(
+        mut self,
+        condition: impl Fn(C) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.edge.condition = Some(Arc::new(move |context| context.read().map(&condition)));
         self
     }

@@ -75,10 +75,11 @@ mod workflow;
 /// For implementing [`Complete`], [`Middleware`] and [`store::Backend`].
 pub use async_trait::async_trait;
 pub use handover_core::{
-    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Error, Event, EventKind, Exposure, Filter,
-    Finish, History, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name,
-    OnToolError, Outcome, Output, Pending, Record, Rejection, Reply, Source, Spend, Stage, Status, Step, Text,
-    ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
+    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Error, Event,
+    EventKind, Exposure, Filter, Finish, History, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES,
+    Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome, Output, Pending, Record,
+    Rejection, Reply, Source, Spend, Stage, Status, Step, Text, ToolCall, ToolChoice, ToolResult,
+    ToolSpec, Usage, UserMessage, WhenBusy,
 };
 pub use tokio_util::sync::CancellationToken;
 
@@ -103,13 +104,17 @@ pub use self::team_file::TeamFile;
 pub use self::thread::Thread;
 #[cfg(feature = "mcp")]
 pub use self::tool::McpServer;
-pub use self::tool::{Call, IntoTool, IntoToolOutput, Tool, ToolError, ToolFn, ToolOutput, Transfer};
+pub use self::tool::{
+    Call, IntoTool, IntoToolOutput, Tool, ToolError, ToolFn, ToolOutput, Transfer,
+};
 pub use self::trace::{Tracer, printable};
 pub use self::workflow::{Role, Workflow};
 
 /// Milliseconds since the Unix epoch.
 fn now() -> handover_core::Timestamp {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_millis() as u64)
 }
 
 fn random() -> u64 {

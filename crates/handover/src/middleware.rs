@@ -30,7 +30,11 @@ pub(crate) type Layers = [Arc<dyn Middleware>];
 #[async_trait]
 pub trait Middleware: Send + Sync + 'static {
     /// Around each model call. What it changes in the request is not stored. Its reply passes the output guardrails.
-    async fn model_call(&self, request: Request<'_>, next: NextModel<'_>) -> Result<Reply, ModelError> {
+    async fn model_call(
+        &self,
+        request: Request<'_>,
+        next: NextModel<'_>,
+    ) -> Result<Reply, ModelError> {
         next.run(request).await
     }
 
@@ -59,27 +63,46 @@ impl NextModel<'_> {
     /// Calls the model. Its text streams to the user as it arrives.
     pub async fn run(self, request: Request<'_>) -> Result<Reply, ModelError> {
         if let Some((layer, layers)) = self.layers.split_first() {
-            return layer.model_call(request, NextModel { layers, ..self }).await;
+            return layer
+                .model_call(request, NextModel { layers, ..self })
+                .await;
         }
-        let (first, fallbacks) = self.models.split_first().expect("a team is built only if each agent has a model");
+        let (first, fallbacks) = self
+            .models
+            .split_first()
+            .expect("a team is built only if each agent has a model");
         let mut result = first.complete(&request, self.deltas).await;
         for model in fallbacks {
             // Too long a context is mended by trimming it, and text that was shown cannot be taken back.
-            let may_fall_back =
-                |error: &&ModelError| error.rejection != Some(Rejection::TooLong) && !self.deltas.has_shown_text();
-            let Some(earlier) = result.as_ref().err().filter(may_fall_back).cloned() else { break };
-            result = model.complete(&request, self.deltas).await.map_err(|error| ModelError {
-                error: error.error.within(format_args!("{}; then its fallback failed too", earlier.error.message())),
-                rejection: error.rejection.or(earlier.rejection),
-                partial: error.partial,
-            });
+            let may_fall_back = |error: &&ModelError| {
+                error.rejection != Some(Rejection::TooLong) && !self.deltas.has_shown_text()
+            };
+            let Some(earlier) = result.as_ref().err().filter(may_fall_back).cloned() else {
+                break;
+            };
+            result = model
+                .complete(&request, self.deltas)
+                .await
+                .map_err(|error| ModelError {
+                    error: error.error.within(format_args!(
+                        "{}; then its fallback failed too",
+                        earlier.error.message()
+                    )),
+                    rejection: error.rejection.or(earlier.rejection),
+                    partial: error.partial,
+                });
         }
         result
     }
 
     /// Calls the model without streaming. Use this if you may change or replace its text.
     pub async fn run_withheld(self, request: Request<'_>) -> Result<Reply, ModelError> {
-        NextModel { deltas: &Deltas::none(), ..self }.run(request).await
+        NextModel {
+            deltas: &Deltas::none(),
+            ..self
+        }
+        .run(request)
+        .await
     }
 }
 
@@ -147,13 +170,28 @@ impl ContextWindow {
 
     /// How many messages to drop. Cuts are counted from the thread's start, so they stay put as it grows.
     fn cut(&self, request: &Request<'_>) -> usize {
-        let tools =
-            request.tools.iter().map(|it| it.name.len() + it.description.len() + it.parameters.json().as_str().len());
-        let room = self.budget.saturating_sub((request.instructions.len() + tools.sum::<usize>()) / 3);
-        let total: usize = request.messages.iter().map(|message| message.estimated_tokens()).sum();
-        let to_drop = total.saturating_sub(room).next_multiple_of((room / 2).max(1));
+        let tools = request
+            .tools
+            .iter()
+            .map(|it| it.name.len() + it.description.len() + it.parameters.json().as_str().len());
+        let room = self
+            .budget
+            .saturating_sub((request.instructions.len() + tools.sum::<usize>()) / 3);
+        let total: usize = request
+            .messages
+            .iter()
+            .map(|message| message.estimated_tokens())
+            .sum();
+        let to_drop = total
+            .saturating_sub(room)
+            .next_multiple_of((room / 2).max(1));
         let (mut cut, mut dropped) = (0, 0);
-        for (index, message) in request.messages.iter().enumerate().take_while(|_| to_drop > 0) {
+        for (index, message) in request
+            .messages
+            .iter()
+            .enumerate()
+            .take_while(|_| to_drop > 0)
+        {
             if matches!(**message, Message::User(_)) {
                 cut = index;
                 if dropped >= to_drop {
@@ -168,7 +206,11 @@ impl ContextWindow {
 
 #[async_trait]
 impl Middleware for ContextWindow {
-    async fn model_call(&self, mut request: Request<'_>, next: NextModel<'_>) -> Result<Reply, ModelError> {
+    async fn model_call(
+        &self,
+        mut request: Request<'_>,
+        next: NextModel<'_>,
+    ) -> Result<Reply, ModelError> {
         request.messages.drain(..self.cut(&request));
         next.run(request).await
     }

@@ -44,24 +44,43 @@ impl Notify {
             Err(_) => format!("it did not answer in {TIMEOUT:?}"),
         };
         let message = format!("{} could not be notified: {why}", endpoint.origin());
-        Err(Error::new(Code::Unavailable, message, "check `notify`; the notice is kept, and a server tries it again"))
+        Err(Error::new(
+            Code::Unavailable,
+            message,
+            "check `notify`; the notice is kept, and a server tries it again",
+        ))
     }
 
-    async fn deliver(&self, Notice { id, body, tries }: Notice, store: &Store) -> Result<(), Error> {
+    async fn deliver(
+        &self,
+        Notice { id, body, tries }: Notice,
+        store: &Store,
+    ) -> Result<(), Error> {
         let result = self.post(body).await;
-        let wait = Duration::from_secs(2_u64.saturating_pow(tries.saturating_sub(1))).min(LONGEST_WAIT);
-        store.backend().settle_notice(id, result.is_err().then_some(wait)).await.and(result)
+        let wait =
+            Duration::from_secs(2_u64.saturating_pow(tries.saturating_sub(1))).min(LONGEST_WAIT);
+        store
+            .backend()
+            .settle_notice(id, result.is_err().then_some(wait))
+            .await
+            .and(result)
     }
 }
 
 impl Team {
     /// Delivers the notices that are due, if the team has a [`Notify`]. One that fails is kept for a later call.
     pub async fn send_notices(&self, store: &Store) -> Result<(), Error> {
-        let Some(notify) = &self.0.source.notify else { return Ok(()) };
+        let Some(notify) = &self.0.source.notify else {
+            return Ok(());
+        };
         loop {
-            let due = store.backend().claim_notices(AT_ONCE, TIMEOUT * 3 / 2).await?;
+            let due = store
+                .backend()
+                .claim_notices(AT_ONCE, TIMEOUT * 3 / 2)
+                .await?;
             let are_all = due.len() < AT_ONCE;
-            let results = join_all(due.into_iter().map(|notice| notify.deliver(notice, store))).await;
+            let results =
+                join_all(due.into_iter().map(|notice| notify.deliver(notice, store))).await;
             results.into_iter().collect::<Result<(), _>>()?;
             if are_all {
                 return Ok(());
@@ -72,8 +91,12 @@ impl Team {
     /// The notice to store with the last records of a command, if they leave the thread waiting.
     pub(crate) fn notice(&self, id: &str, thread: &Thread, records: &[Record]) -> Option<String> {
         self.0.source.notify.as_ref()?;
-        let cause = records.iter().rfind(|it| matches!(it.entry, Entry::RunFinished { .. } | Entry::Moved(_)))?;
-        let status = thread.status().filter(|status| matches!(status, Status::Suspended | Status::WithHuman))?;
+        let cause = records
+            .iter()
+            .rfind(|it| matches!(it.entry, Entry::RunFinished { .. } | Entry::Moved(_)))?;
+        let status = thread
+            .status()
+            .filter(|status| matches!(status, Status::Suspended | Status::WithHuman))?;
         let (agent, pending) = (thread.active(), thread.pending());
         let notice = json!({
             "id": crate::new_id(), "thread": id, "status": status, "agent": agent, "pending": pending, "at": cause.at,

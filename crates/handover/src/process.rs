@@ -36,7 +36,12 @@ pub struct Program {
 impl Program {
     /// The program, and then its arguments.
     pub fn new(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self { words: words.into_iter().map(Into::into).collect(), folder: None, env: Vec::new(), passed: Vec::new() }
+        Self {
+            words: words.into_iter().map(Into::into).collect(),
+            folder: None,
+            env: Vec::new(),
+            passed: Vec::new(),
+        }
     }
 
     /// The folder to run it in. A relative path to the program starts there too.
@@ -75,18 +80,31 @@ impl Program {
     pub(crate) fn spawn(&self, secrets: &[String], env: &[(&str, &str)]) -> Result<Child, String> {
         let mut command = Command::new(self.path());
         command.args(self.words.iter().skip(1));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let secrets = secrets.iter().map(String::as_str).chain(crate::provider::key_variables()).chain(OWN_SECRETS);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let secrets = secrets
+            .iter()
+            .map(String::as_str)
+            .chain(crate::provider::key_variables())
+            .chain(OWN_SECRETS);
         for name in secrets.filter(|name| !self.passed.iter().any(|passed| passed == name)) {
             command.env_remove(name);
         }
-        command.envs(self.env.iter().cloned()).envs(env.iter().copied());
+        command
+            .envs(self.env.iter().cloned())
+            .envs(env.iter().copied());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
         #[cfg(unix)]
         command.process_group(0);
-        command.spawn().map(Child).map_err(|error| format!("`{}` could not be started: {error}", self.path().display()))
+        command
+            .spawn()
+            .map(Child)
+            .map_err(|error| format!("`{}` could not be started: {error}", self.path().display()))
     }
 }
 
@@ -111,7 +129,11 @@ impl Child {
 
     /// Writes its input and waits for its end. Output past `limit` is an error.
     pub async fn communicate(mut self, input: &str, limit: usize) -> io::Result<Output> {
-        let (stdin, stdout, stderr) = (self.0.stdin.take(), self.0.stdout.take(), self.0.stderr.take());
+        let (stdin, stdout, stderr) = (
+            self.0.stdin.take(),
+            self.0.stdout.take(),
+            self.0.stderr.take(),
+        );
         let write = async {
             if let Some(mut stdin) = stdin {
                 // A program need not read its input.
@@ -122,13 +144,21 @@ impl Child {
         let (mut output, mut complaint) = (Vec::new(), Vec::new());
         let read = async {
             let Some(stdout) = stdout else { return Ok(()) };
-            match stdout.take(limit as u64 + 1).read_to_end(&mut output).await? {
-                length if length > limit => Err(io::Error::other(Error::too_large("its output", limit).message())),
+            match stdout
+                .take(limit as u64 + 1)
+                .read_to_end(&mut output)
+                .await?
+            {
+                length if length > limit => Err(io::Error::other(
+                    Error::too_large("its output", limit).message(),
+                )),
                 _ => Ok(()),
             }
         };
         let status = {
-            let mut pipes = pin!(async { tokio::try_join!(write, read, last_words(stderr, &mut complaint)).map(drop) });
+            let mut pipes = pin!(async {
+                tokio::try_join!(write, read, last_words(stderr, &mut complaint)).map(drop)
+            });
             tokio::select! {
                 closed = &mut pipes => {
                     closed?;
@@ -138,15 +168,25 @@ impl Child {
                 status = self.0.wait() => tokio::time::timeout(LINGER, pipes).await.unwrap_or(Ok(())).and(status)?,
             }
         };
-        let [stdout, stderr] = [output, complaint].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(Output { status, stdout, stderr })
+        let [stdout, stderr] =
+            [output, complaint].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ok(Output {
+            status,
+            stdout,
+            stderr,
+        })
     }
 }
 
 /// Reads a stream to its end and keeps the last of it, which is where a program says why it failed.
-pub(crate) async fn last_words(stream: Option<impl AsyncRead + Unpin>, tail: &mut Vec<u8>) -> io::Result<()> {
+pub(crate) async fn last_words(
+    stream: Option<impl AsyncRead + Unpin>,
+    tail: &mut Vec<u8>,
+) -> io::Result<()> {
     const KEPT: usize = 2000;
-    let Some(mut stream) = stream else { return Ok(()) };
+    let Some(mut stream) = stream else {
+        return Ok(());
+    };
     tail.reserve(4 * KEPT);
     while stream.read_buf(tail).await? > 0 {
         tail.drain(..tail.len().saturating_sub(KEPT));

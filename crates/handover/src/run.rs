@@ -9,7 +9,8 @@ use std::task::{Context as TaskContext, Poll};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 use handover_core::{
-    Attachment, Command, Context, Error, Event, Message, Name, NewRun, Outcome, Text, ToolChoice, UserMessage, WhenBusy,
+    Attachment, Command, Context, Error, Event, Message, Name, NewRun, Outcome, Text, ToolChoice,
+    UserMessage, WhenBusy,
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -42,8 +43,18 @@ pub enum Deciding {}
 
 impl<Kind> Run<Kind> {
     pub(crate) fn new(team: Team, place: Option<Place>, command: Command) -> Self {
-        let job = Job { team, place, command, listeners: Listeners::default(), cancel: None };
-        Self { job, refusal: None, kind: PhantomData }
+        let job = Job {
+            team,
+            place,
+            command,
+            listeners: Listeners::default(),
+            cancel: None,
+        };
+        Self {
+            job,
+            refusal: None,
+            kind: PhantomData,
+        }
     }
 
     /// Calls a function with each event. It should return quickly, since the run waits for it.
@@ -73,7 +84,12 @@ impl<Kind> Run<Kind> {
     /// Runs it as a stream of events.
     pub fn stream(mut self) -> Events {
         let queue = self.job.listeners.queue.insert(Arc::default()).clone();
-        Events { run: Some(self.into_future()), queue, ready: VecDeque::new(), result: None }
+        Events {
+            run: Some(self.into_future()),
+            queue,
+            ready: VecDeque::new(),
+            result: None,
+        }
     }
 
     /// For commands that may find no run, and so have no outcome.
@@ -96,15 +112,35 @@ impl<Kind> IntoFuture for Run<Kind> {
             Command::Send(new) => Some(new.message.clone()),
             _ => None,
         };
-        let info = RunInfo { thread: job.place.as_ref().map(|place| place.id.clone()), message };
+        let info = RunInfo {
+            thread: job.place.as_ref().map(|place| place.id.clone()),
+            message,
+        };
         let run = job.outcome().boxed();
-        async move { NextRun { layers: &team.0.source.agents[0].middleware, info: &info, run }.run().await }.boxed()
+        async move {
+            NextRun {
+                layers: &team.0.source.agents[0].middleware,
+                info: &info,
+                run,
+            }
+            .run()
+            .await
+        }
+        .boxed()
     }
 }
 
 impl Run<Sending> {
     pub(crate) fn sending(team: Team, place: Option<Place>, message: UserMessage) -> Self {
-        Self::new(team, place, Command::Send(Box::new(NewRun { id: crate::new_id(), message, ..NewRun::default() })))
+        Self::new(
+            team,
+            place,
+            Command::Send(Box::new(NewRun {
+                id: crate::new_id(),
+                message,
+                ..NewRun::default()
+            })),
+        )
     }
 
     pub(crate) fn with(mut self, change: impl FnOnce(&mut NewRun)) -> Self {
@@ -233,7 +269,8 @@ impl Events {
     /// Lets the run finish, and gives its result.
     pub async fn outcome(mut self) -> Result<Outcome, Error> {
         while self.next().await.is_some() {}
-        self.result.expect("the stream ends only once the run has a result")
+        self.result
+            .expect("the stream ends only once the run has a result")
     }
 }
 

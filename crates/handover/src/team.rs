@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover_core::{Blueprint, Code, Error, MixedCalls, Name, OnToolError, Problem, Record, Settings, UserMessage};
+use handover_core::{
+    Blueprint, Code, Error, MixedCalls, Name, OnToolError, Problem, Record, Settings, UserMessage,
+};
 
 use crate::{Agent, Guardrail, Model, Notify, Run, Sending, Store, Thread, Workflow};
 
@@ -27,7 +29,10 @@ pub(crate) struct Inner {
 impl Team {
     /// Begins a team whose agents use this model unless they have their own.
     pub fn builder(model: impl Into<Model>) -> TeamBuilder {
-        TeamBuilder { model: Some(model.into()), ..TeamBuilder::default() }
+        TeamBuilder {
+            model: Some(model.into()),
+            ..TeamBuilder::default()
+        }
     }
 
     /// Begins a new team with all that this one has.
@@ -58,18 +63,30 @@ impl Team {
 
     /// The ids of its agents, the root first.
     pub fn agents(&self) -> Vec<&str> {
-        self.0.blueprint.agents().map(|agent| agent.id.as_str()).collect()
+        self.0
+            .blueprint
+            .agents()
+            .map(|agent| agent.id.as_str())
+            .collect()
     }
 
     /// The names of an agent's tools, delegates and transfers. Those of MCP servers are known only once they run.
     pub fn tool_names(&self, agent: &str) -> Vec<&str> {
-        self.0.blueprint.tools(agent).map(|tool| tool.name.as_str()).collect()
+        self.0
+            .blueprint
+            .tools(agent)
+            .map(|tool| tool.name.as_str())
+            .collect()
     }
 
     /// The agents that an agent can hand off to.
     pub fn handoff_targets(&self, agent: &str) -> Vec<&str> {
         let agent = self.0.blueprint.agents().find(|spec| spec.id == agent);
-        agent.into_iter().flat_map(|agent| &agent.edges).map(|edge| edge.to.as_str()).collect()
+        agent
+            .into_iter()
+            .flat_map(|agent| &agent.edges)
+            .map(|edge| edge.to.as_str())
+            .collect()
     }
 
     /// What is allowed but probably not meant: agents that nothing reaches, dead ends, and handoffs that a router has
@@ -82,7 +99,11 @@ impl Team {
         let found = self.0.blueprint.warnings().into_iter();
         #[cfg(feature = "router")]
         let found = found.chain(
-            self.0.source.agents.iter().flat_map(|agent| agent.router.iter().flat_map(|it| it.warnings(&agent.spec))),
+            self.0
+                .source
+                .agents
+                .iter()
+                .flat_map(|agent| agent.router.iter().flat_map(|it| it.warnings(&agent.spec))),
         );
         found
     }
@@ -98,8 +119,15 @@ impl Team {
     /// Stops its MCP servers, and waits until they are gone. A later run starts them again.
     pub async fn shutdown(&self) {
         #[cfg(feature = "mcp")]
-        futures_util::future::join_all(self.0.source.agents.iter().flat_map(|it| &it.servers).map(|it| it.stop()))
-            .await;
+        futures_util::future::join_all(
+            self.0
+                .source
+                .agents
+                .iter()
+                .flat_map(|it| &it.servers)
+                .map(|it| it.stop()),
+        )
+        .await;
     }
 }
 
@@ -195,7 +223,9 @@ impl TeamBuilder {
 
     /// Checks the team, and reports all that is wrong with it at once.
     pub fn build(self) -> Result<Team, Error> {
-        self.try_build().map_err(|problems| one_error(problems.into_iter().map(|problem| problem.error).collect()))
+        self.try_build().map_err(|problems| {
+            one_error(problems.into_iter().map(|problem| problem.error).collect())
+        })
     }
 
     pub(crate) fn try_build(mut self) -> Result<Team, Vec<Problem>> {
@@ -208,27 +238,57 @@ impl TeamBuilder {
             match first {
                 Some(model) => spec.model = model.name().clone(),
                 None if spec.human => {}
-                None => problems.push(Problem::new(id, "", format!("`{id}` has no model"), "give it or the team one")),
+                None => problems.push(Problem::new(
+                    id,
+                    "",
+                    format!("`{id}` has no model"),
+                    "give it or the team one",
+                )),
             }
             for guardrail in &agent.guardrails {
                 let name = &guardrail.name;
-                if !guardrails.entry(name.clone()).or_insert_with(|| guardrail.clone()).is_clone_of(guardrail) {
+                if !guardrails
+                    .entry(name.clone())
+                    .or_insert_with(|| guardrail.clone())
+                    .is_clone_of(guardrail)
+                {
                     let hint = "to use one guardrail twice, clone it; otherwise rename one";
-                    problems.push(Problem::new(id, name, format!("two guardrails are named `{name}`"), hint));
+                    problems.push(Problem::new(
+                        id,
+                        name,
+                        format!("two guardrails are named `{name}`"),
+                        hint,
+                    ));
                 }
             }
-            let chain: Vec<_> = first.into_iter().chain(&agent.fallback_models).cloned().collect();
-            secrets.extend(chain.iter().flat_map(|model| model.secrets.iter().cloned()).chain(agent.secrets()));
+            let chain: Vec<_> = first
+                .into_iter()
+                .chain(&agent.fallback_models)
+                .cloned()
+                .collect();
+            secrets.extend(
+                chain
+                    .iter()
+                    .flat_map(|model| model.secrets.iter().cloned())
+                    .chain(agent.secrets()),
+            );
             models.push(chain);
             specs.push(spec);
         }
         secrets.sort_unstable();
         secrets.dedup();
         match Blueprint::new(self.settings.clone(), specs) {
-            Ok(blueprint) if problems.is_empty() => {
-                Ok(Team(Arc::new(Inner { blueprint, source: self, models, guardrails, secrets: secrets.into() })))
-            }
-            result => Err(problems.into_iter().chain(result.err().into_iter().flatten()).collect()),
+            Ok(blueprint) if problems.is_empty() => Ok(Team(Arc::new(Inner {
+                blueprint,
+                source: self,
+                models,
+                guardrails,
+                secrets: secrets.into(),
+            }))),
+            result => Err(problems
+                .into_iter()
+                .chain(result.err().into_iter().flatten())
+                .collect()),
         }
     }
 }
@@ -239,5 +299,9 @@ pub(crate) fn one_error(errors: Vec<Error>) -> Error {
         return only.clone();
     }
     let list: String = errors.iter().map(|error| format!("\n\n{error}")).collect();
-    Error::new(Code::InvalidTeam, format!("the team has {} problems{list}\n", errors.len()), "mend each of them")
+    Error::new(
+        Code::InvalidTeam,
+        format!("the team has {} problems{list}\n", errors.len()),
+        "mend each of them",
+    )
 }

@@ -24,12 +24,26 @@ pub(crate) struct Place {
 
 impl Thread {
     pub(crate) fn new(team: Team, store: Store, id: &str) -> Self {
-        Self { team, place: Place { store, id: id.into(), is_carried: false } }
+        Self {
+            team,
+            place: Place {
+                store,
+                id: id.into(),
+                is_carried: false,
+            },
+        }
     }
 
     pub(crate) fn carrying(team: Team, log: &[Record]) -> Result<Self, Error> {
         let id = Name::new_static("carried");
-        Ok(Self { team, place: Place { store: Store::memory_with(&id, log)?, id, is_carried: true } })
+        Ok(Self {
+            team,
+            place: Place {
+                store: Store::memory_with(&id, log)?,
+                id,
+                is_carried: true,
+            },
+        })
     }
 
     /// Its id in the store.
@@ -76,20 +90,31 @@ impl Thread {
     }
 
     /// As [`Thread::reply`], and then gives the thread to `agent`, if there is one. It does both or neither.
-    pub async fn reply_then(&self, text: impl Into<Text>, by: Option<&str>, agent: Option<&str>) -> Result<(), Error> {
+    pub async fn reply_then(
+        &self,
+        text: impl Into<Text>,
+        by: Option<&str>,
+        agent: Option<&str>,
+    ) -> Result<(), Error> {
         let (text, by, then) = (text.into(), by.map(Name::from), agent.map(Name::from));
-        self.command::<()>(Command::Reply { text, by, then }).apply().await
+        self.command::<()>(Command::Reply { text, by, then })
+            .apply()
+            .await
     }
 
     /// Makes an agent the active one: to take a thread over, give it back, or rescue one whose agent is gone. Any
     /// pending calls are denied.
     pub async fn reassign(&self, agent: &str) -> Result<(), Error> {
-        self.command::<()>(Command::Reassign(agent.into())).apply().await
+        self.command::<()>(Command::Reassign(agent.into()))
+            .apply()
+            .await
     }
 
     /// Begins it with the [`log`](crate::Outcome::log) of a run that had no store, such as one that now needs a person.
     pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
-        let notice = self.team.notice(self.id(), &handover_core::Thread::fold(log)?, log);
+        let notice = self
+            .team
+            .notice(self.id(), &handover_core::Thread::fold(log)?, log);
         self.place.store.create(self.id(), log, notice).await
     }
 
@@ -99,7 +124,14 @@ impl Thread {
     }
 
     fn decide(&self, approve: bool) -> Run<Deciding> {
-        self.command(Command::Decide { calls: Vec::new(), decision: Decision { approve, by: None, reason: None } })
+        self.command(Command::Decide {
+            calls: Vec::new(),
+            decision: Decision {
+                approve,
+                by: None,
+                reason: None,
+            },
+        })
     }
 
     fn command<Kind>(&self, command: Command) -> Run<Kind> {

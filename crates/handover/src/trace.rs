@@ -38,31 +38,58 @@ impl Tracer {
     /// Writes to standard error, in colour if that is a terminal and `NO_COLOR` is not set.
     pub fn stderr() -> Self {
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        Self { colour, ..Self::new(std::io::stderr()) }
+        Self {
+            colour,
+            ..Self::new(std::io::stderr())
+        }
     }
 
     /// Writes plain text to anything.
     pub fn new(out: impl Write + Send + 'static) -> Self {
-        Self { out: Mutex::new(Box::new(out)), colour: false }
+        Self {
+            out: Mutex::new(Box::new(out)),
+            colour: false,
+        }
     }
 
     /// Writes an event's line, if it has one.
     pub fn show(&self, event: &Event) {
-        let Some((tone, line)) = describe(event) else { return };
+        let Some((tone, line)) = describe(event) else {
+            return;
+        };
         let indent = "  │ ".repeat(event.child.as_ref().map_or(0, |child| child.depth));
         let line = indent + &printable(&line).replace('\n', " ");
-        let line = if self.colour { format!("\x1b[{}m{line}\x1b[0m\n", tone as u8) } else { line + "\n" };
+        let line = if self.colour {
+            format!("\x1b[{}m{line}\x1b[0m\n", tone as u8)
+        } else {
+            line + "\n"
+        };
         // A closed pipe is no reason to stop a run.
         let _ = self.out.lock().write_all(line.as_bytes());
     }
 }
 
 fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
-    let because = |reason: &str| if reason.is_empty() { String::new() } else { format!(": {}", brief(reason)) };
-    let by = |who: &Option<Name>| who.as_ref().map(|who| format!(" by {who}")).unwrap_or_default();
+    let because = |reason: &str| {
+        if reason.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", brief(reason))
+        }
+    };
+    let by = |who: &Option<Name>| {
+        who.as_ref()
+            .map(|who| format!(" by {who}"))
+            .unwrap_or_default()
+    };
     Some(match kind {
         EventKind::RunResume => (Tone::Quiet, format!("{agent} goes on")),
-        EventKind::ModelResponse { model, usage, scripted, .. } => {
+        EventKind::ModelResponse {
+            model,
+            usage,
+            scripted,
+            ..
+        } => {
             let source = if *scripted {
                 "scripted reply, no real model".into()
             } else {
@@ -70,14 +97,33 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             };
             (Tone::Quiet, format!("{agent} · {source}"))
         }
-        EventKind::ToolStart { tool, arguments, .. } => {
-            (Tone::Quiet, format!("{agent} → {tool} {}", brief(arguments.as_str())))
-        }
-        EventKind::ToolEnd { tool, output, error, .. } => {
-            (if *error { Tone::Bad } else { Tone::Quiet }, format!("{agent} ← {tool} {}", brief(&output.to_text())))
-        }
-        EventKind::HandoffStart { from, to, by, reason, messages, confidence } => {
-            let routed = format!(", by the router, {:.1}% sure", confidence.unwrap_or_default() * 100.0);
+        EventKind::ToolStart {
+            tool, arguments, ..
+        } => (
+            Tone::Quiet,
+            format!("{agent} → {tool} {}", brief(arguments.as_str())),
+        ),
+        EventKind::ToolEnd {
+            tool,
+            output,
+            error,
+            ..
+        } => (
+            if *error { Tone::Bad } else { Tone::Quiet },
+            format!("{agent} ← {tool} {}", brief(&output.to_text())),
+        ),
+        EventKind::HandoffStart {
+            from,
+            to,
+            by,
+            reason,
+            messages,
+            confidence,
+        } => {
+            let routed = format!(
+                ", by the router, {:.1}% sure",
+                confidence.unwrap_or_default() * 100.0
+            );
             let chooser = match by {
                 Mover::Router => &routed,
                 Mover::Tool => ", by a tool",
@@ -87,27 +133,72 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             };
             (
                 Tone::Handoff,
-                format!("handoff {from} ⇒ {to} ({}{chooser}){}", count(*messages, "message"), because(reason)),
+                format!(
+                    "handoff {from} ⇒ {to} ({}{chooser}){}",
+                    count(*messages, "message"),
+                    because(reason)
+                ),
             )
         }
         EventKind::HandoffRefused { from, to, code, .. } => {
             (Tone::Bad, format!("handoff {from} ⇒ {to} refused: {code}"))
         }
-        EventKind::DelegateStart { task } => (Tone::Handoff, format!("{agent} has a task{}", because(task))),
-        EventKind::DelegateFinish { status, path, turns, .. } => {
-            (Tone::of(*status), format!("{status} · {} · {}", count(*turns, "turn"), path.join(" → ")))
-        }
+        EventKind::DelegateStart { task } => (
+            Tone::Handoff,
+            format!("{agent} has a task{}", because(task)),
+        ),
+        EventKind::DelegateFinish {
+            status,
+            path,
+            turns,
+            ..
+        } => (
+            Tone::of(*status),
+            format!(
+                "{status} · {} · {}",
+                count(*turns, "turn"),
+                path.join(" → ")
+            ),
+        ),
         EventKind::ContextTrimmed { messages } => (
             Tone::Waiting,
-            format!("{agent}: the context was too long; trying again with the last {}", count(*messages, "message")),
+            format!(
+                "{agent}: the context was too long; trying again with the last {}",
+                count(*messages, "message")
+            ),
         ),
-        EventKind::ApprovalRequired(Pending { id, tool, arguments, reason, .. }) => (
+        EventKind::ApprovalRequired(Pending {
+            id,
+            tool,
+            arguments,
+            reason,
+            ..
+        }) => (
             Tone::Waiting,
-            format!("{agent} waits for approval: {tool} {} ({reason}; call {id})", brief(arguments.as_str())),
+            format!(
+                "{agent} waits for approval: {tool} {} ({reason}; call {id})",
+                brief(arguments.as_str())
+            ),
         ),
-        EventKind::ApprovalDecided { id, approve, by: who, reason } => {
-            let (tone, word) = if *approve { (Tone::Good, "approved") } else { (Tone::Bad, "denied") };
-            (tone, format!("call {id} {word}{}{}", by(who), because(reason.as_deref().unwrap_or_default())))
+        EventKind::ApprovalDecided {
+            id,
+            approve,
+            by: who,
+            reason,
+        } => {
+            let (tone, word) = if *approve {
+                (Tone::Good, "approved")
+            } else {
+                (Tone::Bad, "denied")
+            };
+            (
+                tone,
+                format!(
+                    "call {id} {word}{}{}",
+                    by(who),
+                    because(reason.as_deref().unwrap_or_default())
+                ),
+            )
         }
         EventKind::GuardrailBlocked(block) => {
             let what = match block.stage {
@@ -115,17 +206,36 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
                 Stage::Output => "the reply",
                 Stage::Tool => "a call",
             };
-            (Tone::Bad, format!("{agent}: the guardrail {} blocked {what}{}", block.guardrail, because(&block.reason)))
+            (
+                Tone::Bad,
+                format!(
+                    "{agent}: the guardrail {} blocked {what}{}",
+                    block.guardrail,
+                    because(&block.reason)
+                ),
+            )
         }
-        EventKind::ThreadReassigned { from, to } => (Tone::Handoff, format!("reassigned {from} ⇒ {to}")),
-        EventKind::RunFinish { status, path, turns, usage, elapsed_ms, cost, .. } => {
+        EventKind::ThreadReassigned { from, to } => {
+            (Tone::Handoff, format!("reassigned {from} ⇒ {to}"))
+        }
+        EventKind::RunFinish {
+            status,
+            path,
+            turns,
+            usage,
+            elapsed_ms,
+            cost,
+            ..
+        } => {
             let tokens = format!(
                 "{} tokens ({} in, {} out)",
                 usage.input.saturating_add(usage.output),
                 usage.input,
                 usage.output
             );
-            let cost = cost.map(|cost| format!(" · cost {cost:.6}")).unwrap_or_default();
+            let cost = cost
+                .map(|cost| format!(" · cost {cost:.6}"))
+                .unwrap_or_default();
             let time = if *elapsed_ms < 1000 {
                 format!("{elapsed_ms} ms")
             } else {
@@ -133,7 +243,11 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             };
             (
                 Tone::of(*status),
-                format!("{status} · {} · {tokens}{cost} · {time} · {}", count(*turns, "turn"), path.join(" → ")),
+                format!(
+                    "{status} · {} · {tokens}{cost} · {time} · {}",
+                    count(*turns, "turn"),
+                    path.join(" → ")
+                ),
             )
         }
         _ => return None,
@@ -155,7 +269,12 @@ fn brief(text: &str) -> String {
 /// control code, or mark that reverses the direction of text, becomes `�`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
-        c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        c.is_control() && c != '\n' && c != '\t'
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if text.contains(is_unsafe) { text.replace('\r', "").replace(is_unsafe, "\u{fffd}").into() } else { text.into() }
+    if text.contains(is_unsafe) {
+        text.replace('\r', "").replace(is_unsafe, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
 }

@@ -45,8 +45,16 @@ pub struct Role<I, O> {
 impl<I: Serialize + 'static, O: JsonSchema + DeserializeOwned + 'static> Role<I, O> {
     /// Gives an agent these types.
     pub fn new(agent: Agent) -> Self {
-        let agent = if TypeId::of::<O>() == TypeId::of::<String>() { agent } else { agent.output::<O>() };
-        Self { agent, takes_text: TypeId::of::<I>() == TypeId::of::<String>(), types: PhantomData }
+        let agent = if TypeId::of::<O>() == TypeId::of::<String>() {
+            agent
+        } else {
+            agent.output::<O>()
+        };
+        Self {
+            agent,
+            takes_text: TypeId::of::<I>() == TypeId::of::<String>(),
+            types: PhantomData,
+        }
     }
 
     /// The agent, to add to the team.
@@ -67,17 +75,26 @@ pub struct Workflow {
 
 impl Workflow {
     pub(crate) fn new(team: Team, store: Store, id: &str) -> Self {
-        Self { team, store, id: id.into(), context: None }
+        Self {
+            team,
+            store,
+            id: id.into(),
+            context: None,
+        }
     }
 
     /// Sets the [`Context`] of its steps. It counts as part of their input.
     pub fn context(self, context: &impl Serialize) -> Result<Self, Error> {
-        Ok(Self { context: Some(Context::new(context)?), ..self })
+        Ok(Self {
+            context: Some(Context::new(context)?),
+            ..self
+        })
     }
 
     /// The thread of a step, `<workflow>/<step>`, such as to approve its calls.
     pub fn thread(&self, step: &str) -> Thread {
-        self.team.thread(&self.store, &format!("{}/{step}", self.id))
+        self.team
+            .thread(&self.store, &format!("{}/{step}", self.id))
     }
 
     /// Has a role's agent answer by itself, or gives the answer that it gave before.
@@ -107,10 +124,18 @@ impl Workflow {
         inputs: &[I],
         limit: usize,
     ) -> Result<Vec<O>, Error> {
-        let step =
-            |index: usize| async move { (index, self.step(&format!("{name}.{index}"), role, &inputs[index]).await) };
-        let mut answers: Vec<_> =
-            stream::iter(0..inputs.len()).map(step).buffer_unordered(limit.max(1)).collect().await;
+        let step = |index: usize| async move {
+            (
+                index,
+                self.step(&format!("{name}.{index}"), role, &inputs[index])
+                    .await,
+            )
+        };
+        let mut answers: Vec<_> = stream::iter(0..inputs.len())
+            .map(step)
+            .buffer_unordered(limit.max(1))
+            .collect()
+            .await;
         answers.sort_unstable_by_key(|(index, _)| *index);
         answers.into_iter().map(|(_, answer)| answer).collect()
     }
@@ -126,12 +151,27 @@ impl Workflow {
             return Err(Error::new(Code::InvalidInput, why, "rename it"));
         }
         let input = encode(input)?;
-        let message = if role.takes_text { input.to_text() } else { input.as_str().into() };
-        let run = self.thread(name).send(&*message).alone(&role.agent.spec.id).key("step");
-        match run.with(|new| (new.is_exact, new.context) = (true, self.context.clone())).await {
+        let message = if role.takes_text {
+            input.to_text()
+        } else {
+            input.as_str().into()
+        };
+        let run = self
+            .thread(name)
+            .send(&*message)
+            .alone(&role.agent.spec.id)
+            .key("step");
+        match run
+            .with(|new| (new.is_exact, new.context) = (true, self.context.clone()))
+            .await
+        {
             Err(error) if error.code() == Code::KeyReused => {
                 let hint = "use a new id for the workflow, or delete the step's thread to have it done again";
-                Err(Error::new(Code::KeyReused, "it has run before with another input, context or agent", hint))
+                Err(Error::new(
+                    Code::KeyReused,
+                    "it has run before with another input, context or agent",
+                    hint,
+                ))
             }
             outcome => read(outcome?),
         }
@@ -140,7 +180,13 @@ impl Workflow {
 
 /// With the keys of every object sorted, since a `HashMap` has another order in each process.
 fn encode(input: &impl Serialize) -> Result<Json, Error> {
-    let invalid = |error| Error::new(Code::InvalidInput, format!("its input is not JSON: {error}"), "use another type");
+    let invalid = |error| {
+        Error::new(
+            Code::InvalidInput,
+            format!("its input is not JSON: {error}"),
+            "use another type",
+        )
+    };
     let mut value = serde_json::to_value(input).map_err(invalid)?;
     value.sort_all_objects();
     Ok(value.into())
@@ -149,10 +195,15 @@ fn encode(input: &impl Serialize) -> Result<Json, Error> {
 fn read<O: DeserializeOwned>(mut outcome: Outcome) -> Result<O, Error> {
     if outcome.status != Status::Completed {
         let hint = match outcome.status {
-            Status::Suspended => "approve or deny its calls on its thread, then run the workflow again",
+            Status::Suspended => {
+                "approve or deny its calls on its thread, then run the workflow again"
+            }
             _ => "mend the cause, delete its thread, and run the workflow again",
         };
-        return Err(Error::new(Code::Unfinished, format!("it is {}", outcome.status), hint).with_outcome(outcome));
+        return Err(
+            Error::new(Code::Unfinished, format!("it is {}", outcome.status), hint)
+                .with_outcome(outcome),
+        );
     }
     if let Some(Output::Text(text)) = &outcome.output {
         outcome.output = Some(Output::Json(Json::string(text)));

@@ -5,8 +5,13 @@ use handover::{Agent, Reply, Script, Store, Team, Tool};
 use handover_fuzz::block_on;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let Ok(log) = handover::store::parse_import(text) else { return };
-    let billing = Agent::new("billing").alias("payments").delegate("clerk").handoff("triage");
+    let Ok(log) = handover::store::parse_import(text) else {
+        return;
+    };
+    let billing = Agent::new("billing")
+        .alias("payments")
+        .delegate("clerk")
+        .handoff("triage");
     let team = Team::builder(Script::from_fn(|_| Ok(Reply::say("Done."))))
         .root(Agent::new("triage").handoff("billing").handoff("desk"))
         .agent(billing.tool(Tool::new("refund", async || "refunded").needs_approval()))
@@ -18,7 +23,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     block_on(async {
         for command in 0..5 {
             let store = Store::memory();
-            let Ok(()) = store.import("t", &log).await else { return };
+            let Ok(()) = store.import("t", &log).await else {
+                return;
+            };
             let thread = team.thread(&store, "t");
             let _ = match command {
                 0 => thread.resume().await.map(drop),
@@ -28,7 +35,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 _ => thread.reassign("desk").await,
             };
             let snapshot = store.snapshot("t").await.unwrap();
-            snapshot.agents().iter().for_each(|agent| drop(snapshot.view(agent)));
+            snapshot
+                .agents()
+                .iter()
+                .for_each(|agent| drop(snapshot.view(agent)));
         }
     });
 });

@@ -9,7 +9,11 @@ struct InPieces(String);
 
 #[async_trait]
 impl Complete for InPieces {
-    async fn complete(&self, request: &Request<'_>, deltas: &Deltas<'_>) -> Result<Reply, ModelError> {
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        deltas: &Deltas<'_>,
+    ) -> Result<Reply, ModelError> {
         assert!(!request.question().contains("[System note]"));
         self.0.split('|').for_each(|piece| deltas.push(piece));
         Ok(Reply::say(self.0.replace('|', "")))
@@ -17,9 +21,18 @@ impl Complete for InPieces {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let masks = [Personal::Email, Personal::Phone, Personal::Card, Personal::Iban, Personal::Ssn];
+    let masks = [
+        Personal::Email,
+        Personal::Phone,
+        Personal::Card,
+        Personal::Iban,
+        Personal::Ssn,
+    ];
     let agent = Agent::new("a").output_guardrail(Guardrail::mask("pii", masks));
-    let team = Team::builder(Model::custom("pieces", InPieces(text.into()))).root(agent).build().unwrap();
+    let team = Team::builder(Model::custom("pieces", InPieces(text.into())))
+        .root(agent)
+        .build()
+        .unwrap();
     block_on(async {
         let (mut events, mut shown) = (team.run(text).stream(), String::new());
         while let Some(event) = events.next().await {

@@ -6,7 +6,10 @@ use handover_fuzz::file;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // These would have it read other files.
-    if ["script:", "router"].iter().any(|word| String::from_utf8_lossy(bytes).contains(word)) {
+    if ["script:", "router"]
+        .iter()
+        .any(|word| String::from_utf8_lossy(bytes).contains(word))
+    {
         return;
     }
     let _ = TeamFile::load(file(bytes)).map(|file| file.team.mermaid());

@@ -19,12 +19,26 @@ async fn refund_invoice(arguments: Month) -> String {
 /// Neither tool is marked idempotent, so a store has each start on disk before the tool runs.
 pub fn support_team(model: impl Into<Model>) -> TeamBuilder {
     let agent = |id: &str| Agent::new(id).instructions(&WORK.instructions[id]);
-    let team = Team::builder(model).root(SPECIALISTS.into_iter().fold(agent("triage"), Agent::handoff));
-    SPECIALISTS.into_iter().map(agent).fold(team, TeamBuilder::agent).update("billing", |billing| {
-        billing
-            .tool(Tool::new("lookup_invoice", lookup_invoice).description(&WORK.tools["lookup_invoice"]))
-            .tool(Tool::new("refund_invoice", refund_invoice).description(&WORK.tools["refund_invoice"]))
-    })
+    let team = Team::builder(model).root(
+        SPECIALISTS
+            .into_iter()
+            .fold(agent("triage"), Agent::handoff),
+    );
+    SPECIALISTS
+        .into_iter()
+        .map(agent)
+        .fold(team, TeamBuilder::agent)
+        .update("billing", |billing| {
+            billing
+                .tool(
+                    Tool::new("lookup_invoice", lookup_invoice)
+                        .description(&WORK.tools["lookup_invoice"]),
+                )
+                .tool(
+                    Tool::new("refund_invoice", refund_invoice)
+                        .description(&WORK.tools["refund_invoice"]),
+                )
+        })
 }
 
 /// Does a run and checks its answer; if streamed, as joined from its deltas.

@@ -43,10 +43,20 @@ fn two_hundred_kills_lose_no_message_repeat_no_payment_and_keep_the_path() {
             form,
         ])
     };
-    let story = |outcome: Value| (outcome["status"].clone(), outcome["path"].clone(), outcome["usage_by"].clone());
+    let story = |outcome: Value| {
+        (
+            outcome["status"].clone(),
+            outcome["path"].clone(),
+            outcome["usage_by"].clone(),
+        )
+    };
     let undisturbed = story(finish(send("calm", "--json")).exits(0).json());
 
-    let (mut rng, mut lifetime, mut killed) = (fastrand::Rng::with_seed(1), Duration::from_millis(100), Vec::new());
+    let (mut rng, mut lifetime, mut killed) = (
+        fastrand::Rng::with_seed(1),
+        Duration::from_millis(100),
+        Vec::new(),
+    );
     for id in (0..).map(|number: u32| number.to_string()) {
         let (start, mut child) = (Instant::now(), send(&id, "--events"));
         std::thread::sleep(lifetime.mul_f64(rng.f64()));
@@ -74,7 +84,10 @@ fn two_hundred_kills_lose_no_message_repeat_no_payment_and_keep_the_path() {
         let outcome = finish(again).exits(0);
         let is_unknown = outcome.stdout.contains("outcome_unknown");
         let payments = it.read("payments").matches(&format!("\"{id}\"")).count();
-        assert!(payments == 1 || payments == 0 && is_unknown, "thread {id} paid {payments} times");
+        assert!(
+            payments == 1 || payments == 0 && is_unknown,
+            "thread {id} paid {payments} times"
+        );
         assert_eq!(story(outcome.json()), undisturbed);
         unknown_outcomes += usize::from(is_unknown);
     }
@@ -86,17 +99,32 @@ fn eight_processes_race_to_approve_one_refund_and_it_is_paid_once() {
     let it = Sandbox::new();
     for round in 1..=3 {
         it.send("Refund it.").exits(3);
-        let racers: Vec<_> = (0..8).map(|_| it.start(&["approve", "team.toml", "--thread", "t", "--json"])).collect();
-        let (winners, losers): (Vec<_>, Vec<_>) = racers.into_iter().map(finish).partition(|racer| racer.exit == 0);
-        assert_eq!((winners.len(), it.read("refunds.log").lines().count()), (1, round));
-        assert!(losers.iter().all(|loser| loser.json()["error"]["code"] == "not_pending"), "{losers:?}");
+        let racers: Vec<_> = (0..8)
+            .map(|_| it.start(&["approve", "team.toml", "--thread", "t", "--json"]))
+            .collect();
+        let (winners, losers): (Vec<_>, Vec<_>) = racers
+            .into_iter()
+            .map(finish)
+            .partition(|racer| racer.exit == 0);
+        assert_eq!(
+            (winners.len(), it.read("refunds.log").lines().count()),
+            (1, round)
+        );
+        assert!(
+            losers
+                .iter()
+                .all(|loser| loser.json()["error"]["code"] == "not_pending"),
+            "{losers:?}"
+        );
     }
 }
 
 #[test]
 fn processes_that_start_together_share_one_new_store() {
     let it = Sandbox::new();
-    let runs: Vec<_> = (0..8).map(|_| it.start(&["run", "team.toml", "My invoice?"])).collect();
+    let runs: Vec<_> = (0..8)
+        .map(|_| it.start(&["run", "team.toml", "My invoice?"]))
+        .collect();
     runs.into_iter().for_each(|run| drop(finish(run).exits(0)));
     assert_eq!(it.handover(&["threads", "list"]).stdout.lines().count(), 9);
 }
@@ -105,7 +133,12 @@ fn processes_that_start_together_share_one_new_store() {
 fn ctrl_c_or_cancel_leaves_a_valid_thread_and_no_child() {
     let stops: [fn(&Sandbox, &Child); 2] = [
         |_, child| kill_process(Pid::from_child(child), Signal::INT).unwrap(),
-        |it, _| assert_eq!(it.on_thread("cancel", &[]).exits(4).json()["status"], "cancelled"),
+        |it, _| {
+            assert_eq!(
+                it.on_thread("cancel", &[]).exits(4).json()["status"],
+                "cancelled"
+            )
+        },
     ];
     for stop in stops {
         let it = Sandbox::with_tools(
@@ -131,7 +164,9 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing_that_was_acknowledged() {
     let cramped = format!(
         "trap '' XFSZ; ulimit -f 128; head -c 900000 /dev/zero | tr '\\0' a | {BINARY} run team.toml - --thread t"
     );
-    finish(it.program("sh", &["-c", &cramped]).spawn().unwrap()).exits(1).complains("the disk may be full");
+    finish(it.program("sh", &["-c", &cramped]).spawn().unwrap())
+        .exits(1)
+        .complains("the disk may be full");
     assert_eq!(it.handover(&["threads", "export", "t"]).stdout, before);
     it.send("And April?").exits(0);
 }

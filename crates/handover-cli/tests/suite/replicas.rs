@@ -41,8 +41,12 @@ struct Heard {
 async fn ask_for_a_refund(client: &reqwest::Client, replicas: &[String], number: usize) -> Heard {
     let mut heard = Heard::default();
     for replica in replicas.iter().cycle().skip(number % replicas.len()) {
-        let request = client.post(format!("{replica}/threads/t{number}/messages")).bearer_auth(APP);
-        let request = request.header("idempotency-key", "k").header("accept", "text/event-stream");
+        let request = client
+            .post(format!("{replica}/threads/t{number}/messages"))
+            .bearer_auth(APP);
+        let request = request
+            .header("idempotency-key", "k")
+            .header("accept", "text/event-stream");
         let request = request.json(&json!({"text": "Refund me.", "context": {"order": number}}));
         let mut text = Vec::new();
         if let Ok(mut response) = request.timeout(Duration::from_secs(4)).send().await {
@@ -62,23 +66,44 @@ async fn ask_for_a_refund(client: &reqwest::Client, replicas: &[String], number:
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres"]
-async fn through_a_kill_a_freeze_and_a_database_crash_nothing_is_lost_and_no_refund_is_paid_twice() {
+async fn through_a_kill_a_freeze_and_a_database_crash_nothing_is_lost_and_no_refund_is_paid_twice()
+{
     let payments = Arc::new(Mutex::new(HashMap::<usize, usize>::new()));
     let ledger = payments.clone();
     let pay = axum::routing::post(async move |headers: HeaderMap| {
-        let context: Value = serde_json::from_slice(headers["handover-context"].as_bytes()).unwrap();
-        *ledger.lock().unwrap().entry(context["order"].as_u64().unwrap() as usize).or_default() += 1;
+        let context: Value =
+            serde_json::from_slice(headers["handover-context"].as_bytes()).unwrap();
+        *ledger
+            .lock()
+            .unwrap()
+            .entry(context["order"].as_u64().unwrap() as usize)
+            .or_default() += 1;
         sleep(Duration::from_millis(50)).await;
         "receipt"
     });
-    let (cluster, it, bank) = (Cluster::start(), Sandbox::empty(), listen(axum::Router::new().route("/", pay)).await);
+    let (cluster, it, bank) = (
+        Cluster::start(),
+        Sandbox::empty(),
+        listen(axum::Router::new().route("/", pay)).await,
+    );
     it.write("script.toml", SCRIPT);
     let agents = "agents.triage.handoffs = ['billing']\nagents.billing.tools = ['refund']";
-    it.write("team.toml", &format!("model = 'script:script.toml'\n{agents}\ntools.refund.url = '{bank}'"));
-    let starting = [(); 3].map(|()| it.serve(&["--store", &cluster.url("postgres")]).spawn().unwrap());
+    it.write(
+        "team.toml",
+        &format!("model = 'script:script.toml'\n{agents}\ntools.refund.url = '{bank}'"),
+    );
+    let starting = [(); 3].map(|()| {
+        it.serve(&["--store", &cluster.url("postgres")])
+            .spawn()
+            .unwrap()
+    });
     let replicas = starting.map(Served::once_ready);
 
-    let (urls, next, client) = (replicas.each_ref().map(|it| it.url.clone()), AtomicUsize::new(0), client());
+    let (urls, next, client) = (
+        replicas.each_ref().map(|it| it.url.clone()),
+        AtomicUsize::new(0),
+        client(),
+    );
     let keep_asking = async |_| {
         let mut heard = Vec::new();
         while let number @ ..RUNS = next.fetch_add(1, Relaxed) {
@@ -101,7 +126,10 @@ async fn through_a_kill_a_freeze_and_a_database_crash_nothing_is_lost_and_no_ref
         replicas[1].signal(Signal::KILL);
         after(RUNS * 3 / 4).await;
         std::thread::scope(|scope| {
-            assert!(next.load(Relaxed) < RUNS, "the load ended before the last fault");
+            assert!(
+                next.load(Relaxed) < RUNS,
+                "the load ended before the last fault"
+            );
             scope.spawn(|| cluster.restart());
         });
     };
@@ -113,13 +141,17 @@ async fn through_a_kill_a_freeze_and_a_database_crash_nothing_is_lost_and_no_ref
             sleep(Duration::from_millis(200)).await;
         }
     };
-    tokio::time::timeout(LEASE_TIME * 6, all_are_finished).await.expect("the servers finish what was cut off");
+    tokio::time::timeout(LEASE_TIME * 6, all_are_finished)
+        .await
+        .expect("the servers finish what was cut off");
 
     let (mut taken_over, mut in_doubt) = (0, 0);
     for (number, heard) in heard {
         assert!(heard.is_acknowledged);
         let thread = store.snapshot(&format!("t{number}")).await.unwrap();
-        let count = |is_it: fn(&EventKind) -> bool| thread.events().iter().filter(|it| is_it(&it.kind)).count();
+        let count = |is_it: fn(&EventKind) -> bool| {
+            thread.events().iter().filter(|it| is_it(&it.kind)).count()
+        };
         let paid = payments.lock().unwrap().get(&number).copied().unwrap_or(0);
         assert_eq!(count(|it| matches!(it, EventKind::RunStart { .. })), 1);
         match thread.status().unwrap() {

@@ -38,8 +38,14 @@ impl Sandbox {
                 "[[reply]]\nwhen = '^{tool}$'\ncall = '{tool}'\narguments = {arguments}\n[[reply]]\nafter = '{tool}'\nsay = '{{{{ result }}}}'\n"
             )
         };
-        sandbox.write("script.toml", &(tools.iter().map(rules).collect::<String>() + "[[reply]]\nsay = 'Hello.'"));
-        sandbox.write("team.toml", &format!("model = 'script:script.toml'\n[agents.a]\n{rest_of_the_team}"));
+        sandbox.write(
+            "script.toml",
+            &(tools.iter().map(rules).collect::<String>() + "[[reply]]\nsay = 'Hello.'"),
+        );
+        sandbox.write(
+            "team.toml",
+            &format!("model = 'script:script.toml'\n[agents.a]\n{rest_of_the_team}"),
+        );
         sandbox
     }
 
@@ -62,8 +68,13 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env_clear()
             .envs(std::env::vars().filter(|(name, _)| name == "PATH"));
-        command.env("HF_HUB_OFFLINE", "1").env("HANDOVER_CACHE", self.path("cache"));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .env("HF_HUB_OFFLINE", "1")
+            .env("HANDOVER_CACHE", self.path("cache"));
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -106,13 +117,22 @@ impl Drop for Background {
 }
 
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn finish(child: Child) -> Finished {
     let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Finished { exit: output.status.code().unwrap_or(-1), stdout, stderr }
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Finished {
+        exit: output.status.code().unwrap_or(-1),
+        stdout,
+        stderr,
+    }
 }
 
 impl Finished {
@@ -124,7 +144,11 @@ impl Finished {
 
     #[track_caller]
     pub fn complains(self, words: &str) -> Self {
-        assert!(self.stderr.contains(words), "no {words:?} in:\n{}", self.stderr);
+        assert!(
+            self.stderr.contains(words),
+            "no {words:?} in:\n{}",
+            self.stderr
+        );
         self
     }
 
@@ -133,7 +157,10 @@ impl Finished {
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The result of the first call.
@@ -146,15 +173,25 @@ impl Finished {
 pub fn wait_until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(30), "it never happened");
+        assert!(
+            start.elapsed() < Duration::from_secs(30),
+            "it never happened"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 /// Whether a process is at work. One that is dead but not yet reaped is not.
 pub fn is_running(pid: &str) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", pid.trim()])
+        .output()
+        .unwrap()
+        .stdout;
+    state
+        .trim_ascii()
+        .first()
+        .is_some_and(|state| *state != b'Z')
 }
 
 /// What `.ci/run` provides for the ignored tests.

@@ -9,17 +9,30 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use crate::sandbox::*;
 
 fn read_head(stream: impl Read) -> Vec<String> {
-    BufReader::with_capacity(1, stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
+    BufReader::with_capacity(1, stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect()
 }
 
 /// Runs a team against a server that presents a certificate for `localhost` and `model.invalid`.
 fn run(trusted: bool, through_proxy: bool) -> Finished {
-    let [ours, other] =
-        [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost", "model.invalid"].map(String::from)).unwrap());
+    let [ours, other] = [(); 2].map(|()| {
+        rcgen::generate_simple_self_signed(["localhost", "model.invalid"].map(String::from))
+            .unwrap()
+    });
     let (it, listener) = (Sandbox::empty(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = listener.local_addr().unwrap();
-    let host = if through_proxy { "model.invalid".into() } else { format!("localhost:{}", address.port()) };
-    it.write("roots.pem", &if trusted { &ours } else { &other }.cert.pem());
+    let host = if through_proxy {
+        "model.invalid".into()
+    } else {
+        format!("localhost:{}", address.port())
+    };
+    it.write(
+        "roots.pem",
+        &if trusted { &ours } else { &other }.cert.pem(),
+    );
     it.write(
         "team.toml",
         &format!("model = 'p/m'\nproviders.p = {{ base_url = 'https://{host}/v1', retries = 0 }}\n[agents.a]"),
@@ -33,18 +46,30 @@ fn run(trusted: bool, through_proxy: bool) -> Finished {
 
     let mut connection = listener.accept().unwrap().0;
     if through_proxy {
-        assert_eq!(read_head(&connection)[0], "CONNECT model.invalid:443 HTTP/1.1");
+        assert_eq!(
+            read_head(&connection)[0],
+            "CONNECT model.invalid:443 HTTP/1.1"
+        );
         connection.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
     }
-    let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![ours.cert.der().clone()], ours.signing_key.into());
-    let mut tls = StreamOwned::new(ServerConnection::new(Arc::new(config.unwrap())).unwrap(), connection);
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![ours.cert.der().clone()], ours.signing_key.into());
+    let mut tls = StreamOwned::new(
+        ServerConnection::new(Arc::new(config.unwrap())).unwrap(),
+        connection,
+    );
     if !read_head(&mut tls).is_empty() {
         let body = r#"{"choices": [{"message": {"content": "Hello."}}]}"#;
-        write!(tls, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(
+            tls,
+            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
     }
     finish(child)
 }

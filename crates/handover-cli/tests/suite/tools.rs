@@ -8,7 +8,10 @@ use serde_json::json;
 use crate::sandbox::*;
 
 fn with_command(script: &str, more: &str) -> Sandbox {
-    Sandbox::with_tools(&["t"], &format!("tools = ['t']\n[tools.t]\ncommand = ['sh', '-c', '''{script}''']\n{more}"))
+    Sandbox::with_tools(
+        &["t"],
+        &format!("tools = ['t']\n[tools.t]\ncommand = ['sh', '-c', '''{script}''']\n{more}"),
+    )
 }
 
 #[test]
@@ -18,8 +21,20 @@ fn a_command_gets_its_arguments_context_and_key_but_no_providers_key() {
         script,
         "pass_env = ['GROQ_API_KEY']\n[providers.mine]\nbase_url = 'http://127.0.0.1:9/v1'\napi_key_env = 'MY_KEY'",
     );
-    let mut command = it.command(&["run", "team.toml", "t", "--json", "--context", r#"{"a": "$(b)"}"#]);
-    command.envs([("OPENAI_API_KEY", "one"), ("MY_KEY", "two"), ("OTHER", "three"), ("GROQ_API_KEY", "four")]);
+    let mut command = it.command(&[
+        "run",
+        "team.toml",
+        "t",
+        "--json",
+        "--context",
+        r#"{"a": "$(b)"}"#,
+    ]);
+    command.envs([
+        ("OPENAI_API_KEY", "one"),
+        ("MY_KEY", "two"),
+        ("OTHER", "three"),
+        ("GROQ_API_KEY", "four"),
+    ]);
     assert_eq!(
         finish(command.spawn().unwrap()).result(),
         json!([{"message": "hello"}, {"a": "$(b)"}, 26, "", "three four"])
@@ -35,7 +50,10 @@ fn a_command_that_fails_dies_or_floods_is_a_result() {
     ];
     for (script, code, words) in cases {
         let result = with_command(script, "").send("t").exits(0).result();
-        assert!(result["code"] == code && result["error"].as_str().unwrap().contains(words), "{result}");
+        assert!(
+            result["code"] == code && result["error"].as_str().unwrap().contains(words),
+            "{result}"
+        );
     }
 }
 
@@ -50,7 +68,10 @@ fn a_timeout_kills_all_that_a_command_started_and_its_next_call_needs_approval()
 #[test]
 fn a_command_transfers_only_if_it_may() {
     for (setting, agent) in [("transfers = true", "b"), ("", "a")] {
-        let it = with_command(r#"echo '{"transfer_to": "b"}' "#, &format!("{setting}\n[agents.b]\nhuman = true"));
+        let it = with_command(
+            r#"echo '{"transfer_to": "b"}' "#,
+            &format!("{setting}\n[agents.b]\nhuman = true"),
+        );
         assert_eq!(it.send("t").json()["agent"], agent);
     }
 }
@@ -61,15 +82,32 @@ fn post(response: &'static str) -> (serde_json::Value, String) {
     let headers = "headers = { authorization = { env = 'TOKEN', prefix = 'Bearer ' } }";
     let it = Sandbox::with_tools(
         &["t"],
-        &format!("tools = ['t']\n[tools.t]\nurl = 'http://{}/t'\n{headers}", listener.local_addr().unwrap()),
+        &format!(
+            "tools = ['t']\n[tools.t]\nurl = 'http://{}/t'\n{headers}",
+            listener.local_addr().unwrap()
+        ),
     );
-    let mut command = it.command(&["run", "team.toml", "t", "--json", "--context", r#"{"city": "Köln"}"#]);
+    let mut command = it.command(&[
+        "run",
+        "team.toml",
+        "t",
+        "--json",
+        "--context",
+        r#"{"city": "Köln"}"#,
+    ]);
     let child = command.env("TOKEN", "tulip-tulip").spawn().unwrap();
 
     let mut connection = BufReader::new(listener.accept().unwrap().0);
-    let head: Vec<_> = (&mut connection).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> = (&mut connection)
+        .lines()
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty())
+        .collect();
     connection.read_until(b'}', &mut Vec::new()).unwrap();
-    connection.into_inner().write_all(response.as_bytes()).unwrap();
+    connection
+        .into_inner()
+        .write_all(response.as_bytes())
+        .unwrap();
     (finish(child).exits(0).result(), head.join("\n"))
 }
 
@@ -78,9 +116,13 @@ fn a_url_tool_gets_its_key_context_and_headers_and_an_echoed_key_is_masked() {
     let (result, head) = post("HTTP/1.1 200 OK\r\n\r\n{\"seen\": \"tulip-tulip\"}");
     assert_eq!(result, json!({"seen": "[key]"}));
     assert!(
-        ["idempotency-key: ", r#"handover-context: {"city":"K\u00f6ln"}"#, "authorization: Bearer tulip-tulip"]
-            .iter()
-            .all(|it| head.contains(it)),
+        [
+            "idempotency-key: ",
+            r#"handover-context: {"city":"K\u00f6ln"}"#,
+            "authorization: Bearer tulip-tulip"
+        ]
+        .iter()
+        .all(|it| head.contains(it)),
         "{head}"
     );
 }
@@ -98,5 +140,10 @@ fn a_lost_connection_or_a_gateways_timeout_is_an_unknown_outcome() {
 
 #[test]
 fn a_command_is_done_when_it_exits_even_if_its_output_stays_open() {
-    assert_eq!(with_command("sleep 5 & echo paid", "timeout = '3s'").send("t").result(), "paid");
+    assert_eq!(
+        with_command("sleep 5 & echo paid", "timeout = '3s'")
+            .send("t")
+            .result(),
+        "paid"
+    );
 }

@@ -4,7 +4,10 @@ use super::{Effect, Machine, NewRun, Progress, WhenBusy};
 use crate::team::Member;
 use crate::text::listed;
 use crate::thread::Run;
-use crate::{Code, Decision, Entry, Error, Event, MAX_MESSAGE_BYTES, Mover, Name, Outcome, Status, Text, Thread};
+use crate::{
+    Code, Decision, Entry, Error, Event, MAX_MESSAGE_BYTES, Mover, Name, Outcome, Status, Text,
+    Thread,
+};
 
 /// What a caller asks of a thread.
 #[derive(Clone, Debug)]
@@ -66,7 +69,9 @@ impl Command {
         let running = thread.status() == Some(Status::Running);
         match self {
             Self::Send(new) => match (new.earlier_run(thread)?, new.when_busy) {
-                (Some((_, run)), _) if run.status == Status::Running || new.is_exact => Ok(Contention::Wait),
+                (Some((_, run)), _) if run.status == Status::Running || new.is_exact => {
+                    Ok(Contention::Wait)
+                }
                 (Some((_, run)), _) => Ok(Contention::done(run)),
                 (None, WhenBusy::Queue) => Ok(Contention::Wait),
                 (None, WhenBusy::Interrupt) => Ok(Contention::Interrupt),
@@ -81,7 +86,10 @@ impl Command {
             Self::Cancel { run } => match already_ended(thread, run.as_ref()) {
                 Some(index) => Ok(Contention::done(&thread.runs()[index])),
                 None => {
-                    *run = thread.run().filter(|it| it.is_open()).map(|it| it.id.clone());
+                    *run = thread
+                        .run()
+                        .filter(|it| it.is_open())
+                        .map(|it| it.id.clone());
                     Ok(Contention::Interrupt)
                 }
             },
@@ -101,7 +109,10 @@ impl Command {
 /// The index of the run that a cancel was meant for, if that has ended since.
 fn already_ended(thread: &Thread, meant: Option<&Name>) -> Option<usize> {
     let meant = meant?;
-    thread.runs().iter().rposition(|run| run.id == *meant && !run.is_open())
+    thread
+        .runs()
+        .iter()
+        .rposition(|run| run.id == *meant && !run.is_open())
 }
 
 /// The ids to decide: those asked for, each of which must be pending, or else all that are.
@@ -115,7 +126,11 @@ fn pending_among(thread: &Thread, asked: &[Name]) -> Result<Vec<Name>, Error> {
             return Ok(pending);
         }
     };
-    Err(Error::new(Code::NotPending, message, format!("look at the thread again; pending now: {}", listed(pending))))
+    Err(Error::new(
+        Code::NotPending,
+        message,
+        format!("look at the thread again; pending now: {}", listed(pending)),
+    ))
 }
 
 fn wrong_state(message: impl Into<String>, hint: &str) -> Error {
@@ -145,8 +160,15 @@ impl<'t> Machine<'t> {
 
     fn follow_aliases(&mut self) -> Result<(), Error> {
         for from in self.thread.agents() {
-            if let Some(member) = self.team.find(&from).filter(|member| member.spec.id != from) {
-                self.record(Entry::Renamed { from, to: member.spec.id.clone() })?;
+            if let Some(member) = self
+                .team
+                .find(&from)
+                .filter(|member| member.spec.id != from)
+            {
+                self.record(Entry::Renamed {
+                    from,
+                    to: member.spec.id.clone(),
+                })?;
             }
         }
         Ok(())
@@ -154,21 +176,36 @@ impl<'t> Machine<'t> {
 
     /// The agent that holds the thread, unless the team has lost it.
     pub(super) fn active(&self) -> Result<&'t Member, Error> {
-        let Some(id) = self.thread.active() else { return Ok(self.root) };
+        let Some(id) = self.thread.active() else {
+            return Ok(self.root);
+        };
         let why = match self.team.find(id) {
-            Some(member) if member.reachable || self.thread.detached.contains(id) || self.errand.is_some() => {
+            Some(member)
+                if member.reachable
+                    || self.thread.detached.contains(id)
+                    || self.errand.is_some() =>
+            {
                 return Ok(member);
             }
             Some(_) => "can no longer be reached from the root",
             None => "is no longer in the team",
         };
-        let hint = format!("add `{id}` to the `aliases` of the agent that took its place, or reassign the thread");
-        Err(Error::new(Code::UnknownAgent, format!("the thread is with the agent `{id}`, which {why}"), hint))
+        let hint = format!(
+            "add `{id}` to the `aliases` of the agent that took its place, or reassign the thread"
+        );
+        Err(Error::new(
+            Code::UnknownAgent,
+            format!("the thread is with the agent `{id}`, which {why}"),
+            hint,
+        ))
     }
 
     pub(super) fn resume(&mut self) -> Progress {
         let Some(run) = self.thread.run() else {
-            return Err(wrong_state("the thread has no run to resume", "send it a message"));
+            return Err(wrong_state(
+                "the thread has no run to resume",
+                "send it a message",
+            ));
         };
         let goes_on = match run.status {
             // A child's failure is its result, and it is taken up again only once all is decided.
@@ -191,13 +228,19 @@ impl<'t> Machine<'t> {
 
     /// Answers with how a run ended before.
     pub(super) fn replay(&mut self, index: usize) -> Progress {
-        self.events.iter_mut().for_each(|events| events.push(self.thread.runs()[index].finish_event()));
+        self.events
+            .iter_mut()
+            .for_each(|events| events.push(self.thread.runs()[index].finish_event()));
         self.replayed = Some(index);
         Ok(Some(Effect::Stop))
     }
 
     fn decide(&mut self, calls: &[Name], decision: &Decision) -> Progress {
-        if decision.reason.as_ref().is_some_and(|reason| reason.len() > MAX_MESSAGE_BYTES) {
+        if decision
+            .reason
+            .as_ref()
+            .is_some_and(|reason| reason.len() > MAX_MESSAGE_BYTES)
+        {
             return Err(Error::too_large("the reason", MAX_MESSAGE_BYTES));
         }
         let calls = pending_among(&self.thread, calls)?;
@@ -205,18 +248,29 @@ impl<'t> Machine<'t> {
         self.check_children(self.run())?;
         if decision.approve && self.approvals_have_expired() {
             let hint = "resume the thread to tell the agent so; it can then ask again";
-            return Err(Error::new(Code::ApprovalExpired, "the call has waited longer than `approval_timeout`", hint));
+            return Err(Error::new(
+                Code::ApprovalExpired,
+                "the call has waited longer than `approval_timeout`",
+                hint,
+            ));
         }
         self.record(Entry::RunResumed {})?;
         for id in calls {
-            self.record(Entry::ApprovalDecided { id, decision: decision.clone() })?;
+            self.record(Entry::ApprovalDecided {
+                id,
+                decision: decision.clone(),
+            })?;
         }
         Ok(None)
     }
 
     pub(super) fn approvals_have_expired(&self) -> bool {
         let timeout = self.team.settings().approval_timeout.as_millis();
-        let calls = self.thread.run().into_iter().flat_map(|run| run.undecided());
+        let calls = self
+            .thread
+            .run()
+            .into_iter()
+            .flat_map(|run| run.undecided());
         let mut undecided = calls.filter_map(|call| call.undecided());
         undecided.any(|approval| u128::from(self.now.saturating_sub(approval.asked_at)) >= timeout)
     }
@@ -225,10 +279,17 @@ impl<'t> Machine<'t> {
         let agent = &self.active()?.spec;
         if !agent.human {
             let message = format!("the thread is with `{}`, which is not a person", agent.id);
-            return Err(wrong_state(message, "reassign it to an agent with `human = true` first"));
+            return Err(wrong_state(
+                message,
+                "reassign it to an agent with `human = true` first",
+            ));
         }
         if text.is_blank() {
-            return Err(Error::new(Code::InvalidInput, "the reply is empty", "write some text"));
+            return Err(Error::new(
+                Code::InvalidInput,
+                "the reply is empty",
+                "write some text",
+            ));
         }
         if text.len() > MAX_MESSAGE_BYTES {
             return Err(Error::too_large("the reply", MAX_MESSAGE_BYTES));
@@ -243,8 +304,12 @@ impl<'t> Machine<'t> {
         if *holder == receiver.spec.id && self.active().is_ok() {
             return Ok(None);
         }
-        let edge = self.team.find(holder).and_then(|sender| sender.edge_to(&receiver.spec.id));
+        let edge = self
+            .team
+            .find(holder)
+            .and_then(|sender| sender.edge_to(&receiver.spec.id));
         let reason = "You are now in charge of this conversation.".into();
-        self.move_to(receiver, Mover::Operator, edge, reason).map(|()| None)
+        self.move_to(receiver, Mover::Operator, edge, reason)
+            .map(|()| None)
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Block, Command, Delegation, Error, Json, ModelError, Name, Record, Reply, Schema, Spend, Stage, Text, ToolCall,
-    ToolChoice, ToolSpec,
+    Block, Command, Delegation, Error, Json, ModelError, Name, Record, Reply, Schema, Spend, Stage,
+    Text, ToolCall, ToolChoice, ToolSpec,
 };
 
 /// What the driver is to do next.

@@ -18,14 +18,16 @@ use std::sync::Arc;
 pub use self::command::{Command, Contention};
 pub use self::delegation::Delegation;
 use self::delegation::{Errand, Family};
-pub use self::interface::{Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict};
+pub use self::interface::{
+    Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict,
+};
 pub use self::send::{NewRun, WhenBusy};
 pub(crate) use self::transfer::ALREADY_TRANSFERRING;
 use crate::team::Member;
 use crate::thread::{Phase, Run};
 use crate::{
-    AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Spend, Status, Text,
-    Thread, Timestamp, ToolSpec,
+    AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Spend,
+    Status, Text, Thread, Timestamp, ToolSpec,
 };
 
 /// Carries out one [`Command`] on a thread. Equal inputs at equal times give equal records and effects.
@@ -108,10 +110,17 @@ impl<'t> Machine<'t> {
     }
 
     fn decide_next(&mut self, input: Input) -> Result<Effect, Error> {
-        let mut progress = match (std::mem::replace(&mut self.awaiting, Awaiting::Nothing), input) {
+        let mut progress = match (
+            std::mem::replace(&mut self.awaiting, Awaiting::Nothing),
+            input,
+        ) {
             (Awaiting::Command, Input::Command(command)) => Ok(self.begin(command)?),
-            (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => Ok(self.on_input_verdict(run, verdict)?),
-            (Awaiting::RepeatVerdict(run), Input::Verdict(verdict)) => Ok(self.on_repeat_verdict(run, verdict)?),
+            (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => {
+                Ok(self.on_input_verdict(run, verdict)?)
+            }
+            (Awaiting::RepeatVerdict(run), Input::Verdict(verdict)) => {
+                Ok(self.on_repeat_verdict(run, verdict)?)
+            }
             (Awaiting::RepeatVerdict(_), Input::Cancel) => return Err(Command::busy()),
             (Awaiting::InputVerdict(run), Input::Cancel) => Ok(self.start_cancelled(*run)?),
             (Awaiting::ArrivalVerdict, Input::Verdict(verdict)) => self.on_arrival_verdict(verdict),
@@ -125,20 +134,34 @@ impl<'t> Machine<'t> {
             (Awaiting::Route, Input::Routed(choice)) => self.on_route(choice),
             (Awaiting::Reply, Input::Reply(Ok(reply))) => self.on_reply(reply),
             (Awaiting::Reply, Input::Reply(Err(error))) => self.on_model_error(error),
-            (Awaiting::OutputVerdict(reply), Input::Verdict(verdict)) => self.on_output_verdict(*reply, verdict),
-            (Awaiting::OutputVerdict(reply), Input::Cancel) => self.withhold(*reply).and_then(|()| self.cancel()),
-            (Awaiting::CallVerdict(call), Input::Verdict(verdict)) => self.on_call_verdict(call, verdict),
-            (Awaiting::Tools(running), Input::ToolEnded(call, end)) => self.on_tool_end(running, call, end),
-            (Awaiting::Tools(running), Input::Delegated(call, records)) => {
-                self.adopt(call, records).and_then(|()| self.wait_for_tools(running))
+            (Awaiting::OutputVerdict(reply), Input::Verdict(verdict)) => {
+                self.on_output_verdict(*reply, verdict)
             }
+            (Awaiting::OutputVerdict(reply), Input::Cancel) => {
+                self.withhold(*reply).and_then(|()| self.cancel())
+            }
+            (Awaiting::CallVerdict(call), Input::Verdict(verdict)) => {
+                self.on_call_verdict(call, verdict)
+            }
+            (Awaiting::Tools(running), Input::ToolEnded(call, end)) => {
+                self.on_tool_end(running, call, end)
+            }
+            (Awaiting::Tools(running), Input::Delegated(call, records)) => self
+                .adopt(call, records)
+                .and_then(|()| self.wait_for_tools(running)),
             (Awaiting::Tools(running), Input::Stalled(call, error)) => {
                 self.family.stalled.push((call, error));
                 self.wait_for_tools(running)
             }
             (Awaiting::Command | Awaiting::Nothing, Input::Cancel) => Ok(Some(Effect::Stop)),
             (_, Input::Cancel) => self.cancel(),
-            _ => return Err(Error::new(Code::WrongState, "the input answers no effect", "report this as a bug")),
+            _ => {
+                return Err(Error::new(
+                    Code::WrongState,
+                    "the input answers no effect",
+                    "report this as a bug",
+                ));
+            }
         };
         loop {
             progress = match progress {
@@ -166,12 +189,19 @@ impl<'t> Machine<'t> {
 
     /// The outcome that answers the command, if the thread has a run, and the thread.
     pub fn finish(self) -> (Option<Outcome>, Thread) {
-        let run = self.replayed.and_then(|index| self.thread.runs().get(index)).or(self.thread.run());
+        let run = self
+            .replayed
+            .and_then(|index| self.thread.runs().get(index))
+            .or(self.thread.run());
         (run.map(Run::outcome), self.thread)
     }
 
     fn advance(&mut self) -> Progress {
-        let Some(run) = self.thread.run().filter(|run| run.status == Status::Running) else {
+        let Some(run) = self
+            .thread
+            .run()
+            .filter(|run| run.status == Status::Running)
+        else {
             return Ok(Some(Effect::Stop));
         };
         let agent = self.acting()?;
@@ -183,9 +213,11 @@ impl<'t> Machine<'t> {
             Phase::Arrived => self.check_arrival(),
             Phase::Answered(_) => self.judge_answer(),
             Phase::Ready if self.may_ask_router(agent) => self.ask_router(agent),
-            _ if agent.spec.has_remote_tools && self.stretch.remote_tools.is_none() => {
-                self.request(Awaiting::RemoteTools, Effect::ListTools { agent: agent.index })
-            }
+            _ if agent.spec.has_remote_tools && self.stretch.remote_tools.is_none() => self
+                .request(
+                    Awaiting::RemoteTools,
+                    Effect::ListTools { agent: agent.index },
+                ),
             Phase::Ready => self.ask_model(),
             Phase::Calling(by) => self.settle_calls(by),
         }
@@ -211,7 +243,9 @@ impl<'t> Machine<'t> {
     }
 
     fn run(&self) -> &Run {
-        self.thread.run().expect("only commands are handled before the first run")
+        self.thread
+            .run()
+            .expect("only commands are handled before the first run")
     }
 
     fn acting(&self) -> Result<&'t Member, Error> {
@@ -219,11 +253,20 @@ impl<'t> Machine<'t> {
     }
 
     fn finish_run(&mut self, status: Status, output: Option<Json>) -> Progress {
-        self.record(Entry::RunFinished { status, error: None, output })?;
+        self.record(Entry::RunFinished {
+            status,
+            error: None,
+            output,
+        })?;
         let (agent, root) = (self.acting()?, self.root);
         let returns = agent.spec.after_answer == AfterAnswer::Return && self.errand.is_none();
         if status == Status::Completed && returns && agent.index != root.index {
-            self.move_to(root, Mover::Return, agent.edge_to(&root.spec.id), Text::default())?;
+            self.move_to(
+                root,
+                Mover::Return,
+                agent.edge_to(&root.spec.id),
+                Text::default(),
+            )?;
         }
         Ok(None)
     }
@@ -233,7 +276,11 @@ impl<'t> Machine<'t> {
             return Err(error);
         }
         self.close_calls("the run failed")?;
-        self.proceed(Entry::RunFinished { status: Status::Failed, error: Some(error), output: None })
+        self.proceed(Entry::RunFinished {
+            status: Status::Failed,
+            error: Some(error),
+            output: None,
+        })
     }
 
     fn cancel(&mut self) -> Progress {
@@ -244,7 +291,11 @@ impl<'t> Machine<'t> {
     fn end_open_run(&mut self, why: &str) -> Result<(), Error> {
         if self.thread.run().is_some_and(Run::is_open) {
             self.close_calls(why)?;
-            self.record(Entry::RunFinished { status: Status::Cancelled, error: None, output: None })?;
+            self.record(Entry::RunFinished {
+                status: Status::Cancelled,
+                error: None,
+                output: None,
+            })?;
         }
         Ok(())
     }

@@ -22,17 +22,31 @@ impl Machine<'_> {
         let has_earlier_messages = self.thread.transcript.sight().positions().nth(1).is_some();
         self.request(
             Awaiting::Route,
-            Effect::Route(Route { agent: agent.index, text: self.question().text, has_earlier_messages }),
+            Effect::Route(Route {
+                agent: agent.index,
+                text: self.question().text,
+                has_earlier_messages,
+            }),
         )
     }
 
     /// A choice whose edge is closed, or needs input that only a model can give, is left to the model.
     pub(super) fn on_route(&mut self, choice: Option<(Name, f64)>) -> Progress {
-        let Some((to, confidence)) = choice else { return Ok(None) };
-        for (edge, tool) in self.acting()?.edges().filter(|(edge, _)| edge.to == to && edge.input.is_none()) {
+        let Some((to, confidence)) = choice else {
+            return Ok(None);
+        };
+        for (edge, tool) in self
+            .acting()?
+            .edges()
+            .filter(|(edge, _)| edge.to == to && edge.input.is_none())
+        {
             if self.is_on_offer(edge)? {
                 let call = ToolCall::new("router000", tool.name.clone(), "");
-                return self.proceed(Entry::Routed { call, by: Mover::Router, confidence: Some(confidence) });
+                return self.proceed(Entry::Routed {
+                    call,
+                    by: Mover::Router,
+                    confidence: Some(confidence),
+                });
             }
         }
         Ok(None)

@@ -11,8 +11,8 @@ use crate::team::Member;
 use crate::text::listed;
 use crate::thread::Run;
 use crate::{
-    Block, Code, Context, Entry, Error, Message, Mover, Name, RunOptions, RunStart, Stage, Status, Text, Thread,
-    ToolChoice, UserMessage,
+    Block, Code, Context, Entry, Error, Message, Mover, Name, RunOptions, RunStart, Stage, Status,
+    Text, Thread, ToolChoice, UserMessage,
 };
 
 /// A user's message, and the caller's choices for its run.
@@ -57,16 +57,31 @@ pub enum WhenBusy {
 impl NewRun {
     /// Refuses a message that no thread would take.
     pub fn validate(&self) -> Result<(), Error> {
-        self.hearsay.iter().filter_map(claimed_text).try_for_each(|earlier| earlier.validate())?;
+        self.hearsay
+            .iter()
+            .filter_map(claimed_text)
+            .try_for_each(|earlier| earlier.validate())?;
         self.message.validate()
     }
 
     /// The run that already has this key.
-    pub(super) fn earlier_run<'a>(&self, thread: &'a Thread) -> Result<Option<(usize, &'a Run)>, Error> {
-        let Some(key) = &self.key else { return Ok(None) };
-        match thread.runs().iter().enumerate().rfind(|(_, run)| run.key.as_ref() == Some(key)) {
+    pub(super) fn earlier_run<'a>(
+        &self,
+        thread: &'a Thread,
+    ) -> Result<Option<(usize, &'a Run)>, Error> {
+        let Some(key) = &self.key else {
+            return Ok(None);
+        };
+        match thread
+            .runs()
+            .iter()
+            .enumerate()
+            .rfind(|(_, run)| run.key.as_ref() == Some(key))
+        {
             // What a guardrail changed is gone for good, so there is nothing to compare.
-            Some((_, run)) if run.question != self.message && !run.question_was_altered => Err(key_reused(key)),
+            Some((_, run)) if run.question != self.message && !run.question_was_altered => {
+                Err(key_reused(key))
+            }
             earlier => Ok(earlier),
         }
     }
@@ -74,13 +89,23 @@ impl NewRun {
     /// Moves the next piece of hearsay into the history, or drops it if it was blocked.
     fn admit_hearsay(&mut self, checked: Option<UserMessage>) {
         let is_users = matches!(self.hearsay.pop_front(), Some(Message::User(_)));
-        self.history.extend(checked.map(|it| if is_users { Message::User(it) } else { Message::assistant(it.text) }));
+        self.history.extend(checked.map(|it| {
+            if is_users {
+                Message::User(it)
+            } else {
+                Message::assistant(it.text)
+            }
+        }));
     }
 }
 
 fn key_reused(key: &str) -> Error {
     let message = format!("the key `{key}` was already used on this thread for another message");
-    Error::new(Code::KeyReused, message, "give each message its own key, and repeat a key only to retry")
+    Error::new(
+        Code::KeyReused,
+        message,
+        "give each message its own key, and repeat a key only to retry",
+    )
 }
 
 /// What a guardrail reads of a message that a client brought along. Calls, results and notes are not a client's to give.
@@ -99,7 +124,8 @@ impl<'t> Machine<'t> {
         if let Some((index, run)) = new.earlier_run(&self.thread)? {
             let context = new.context.clone().unwrap_or_default();
             if new.is_exact
-                && !(new.to.as_ref() == Some(run.agent()) && context.means_the_same_as(&self.thread.context))
+                && !(new.to.as_ref() == Some(run.agent())
+                    && context.means_the_same_as(&self.thread.context))
             {
                 return Err(key_reused(new.key.as_deref().unwrap_or_default()));
             }
@@ -107,16 +133,25 @@ impl<'t> Machine<'t> {
                 let check = self.check_input(&new, new.message.clone())?;
                 return self.request(Awaiting::RepeatVerdict(new), Effect::Check(check));
             }
-            return if index + 1 == self.thread.runs().len() { self.resume() } else { self.replay(index) };
+            return if index + 1 == self.thread.runs().len() {
+                self.resume()
+            } else {
+                self.replay(index)
+            };
         }
         let may_deny = new.when_busy == WhenBusy::Interrupt || self.approvals_have_expired();
         if self.thread.status() == Some(Status::Suspended) && !may_deny {
             let pending = listed(self.thread.pending().into_iter().map(|call| call.tool));
             let hint = "approve, deny or cancel that first";
-            return Err(Error::new(Code::Busy, format!("the thread waits for approval of {pending}"), hint));
+            return Err(Error::new(
+                Code::Busy,
+                format!("the thread waits for approval of {pending}"),
+                hint,
+            ));
         }
         self.validate_tool_choice(&new, self.first_agent(&new)?)?;
-        new.hearsay.retain(|message| self.thread.is_empty() && claimed_text(message).is_some());
+        new.hearsay
+            .retain(|message| self.thread.is_empty() && claimed_text(message).is_some());
         self.screen_input(new)
     }
 
@@ -140,7 +175,8 @@ impl<'t> Machine<'t> {
         let mut check = self.check_message(self.input_guardrails(first), message, first);
         if let Some(Message::Assistant(_)) = new.hearsay.front() {
             // What the team really said has passed these, while a limit on the user's words might well drop it.
-            (check.guardrails, check.subject.stage) = (self.output_guardrails(self.root), Stage::Output);
+            (check.guardrails, check.subject.stage) =
+                (self.output_guardrails(self.root), Stage::Output);
         }
         check.subject.context = new.context.clone().unwrap_or(check.subject.context);
         Ok(check)
@@ -168,12 +204,22 @@ impl<'t> Machine<'t> {
 
     fn first_agent(&self, new: &NewRun) -> Result<&'t Member, Error> {
         let active = self.active()?;
-        new.to.as_ref().map_or(Ok(active), |to| self.team.member(to))
+        new.to
+            .as_ref()
+            .map_or(Ok(active), |to| self.team.member(to))
     }
 
     fn validate_tool_choice(&self, new: &NewRun, agent: &Member) -> Result<(), Error> {
         let transfers = agent.transfers.iter().filter(|_| !new.options.alone);
-        let tools = || agent.spec.tools.iter().chain(&agent.asks).chain(transfers.clone()).map(|tool| &tool.name);
+        let tools = || {
+            agent
+                .spec
+                .tools
+                .iter()
+                .chain(&agent.asks)
+                .chain(transfers.clone())
+                .map(|tool| &tool.name)
+        };
         let possible = match &new.options.tool_choice {
             ToolChoice::Auto | ToolChoice::None => true,
             ToolChoice::Required => tools().next().is_some(),
@@ -182,13 +228,26 @@ impl<'t> Machine<'t> {
         if possible || agent.spec.has_remote_tools {
             return Ok(());
         }
-        let message = format!("`{}` has no tool to meet the tool choice {:?}", agent.spec.id, new.options.tool_choice);
-        Err(Error::new(Code::InvalidInput, message, format!("its tools: {}", listed(tools()))))
+        let message = format!(
+            "`{}` has no tool to meet the tool choice {:?}",
+            agent.spec.id, new.options.tool_choice
+        );
+        Err(Error::new(
+            Code::InvalidInput,
+            message,
+            format!("its tools: {}", listed(tools())),
+        ))
     }
 
-    fn start_run(&mut self, mut new: NewRun, checked: Option<Result<UserMessage, Block>>) -> Progress {
+    fn start_run(
+        &mut self,
+        mut new: NewRun,
+        checked: Option<Result<UserMessage, Block>>,
+    ) -> Progress {
         let first = self.first_agent(&new)?;
-        let altered = checked.as_ref().is_some_and(|checked| checked.as_ref() != Ok(&new.message));
+        let altered = checked
+            .as_ref()
+            .is_some_and(|checked| checked.as_ref() != Ok(&new.message));
         let block = checked.and_then(|checked| checked.map(|message| new.message = message).err());
         if block.is_some() {
             (new.message, new.history) = Default::default();
@@ -198,31 +257,63 @@ impl<'t> Machine<'t> {
             return self.proceed(Entry::Blocked(block));
         }
         if first.spec.id != *self.run().agent() {
-            self.move_to(first, Mover::Caller, self.acting()?.edge_to(&first.spec.id), Text::default())?;
+            self.move_to(
+                first,
+                Mover::Caller,
+                self.acting()?.edge_to(&first.spec.id),
+                Text::default(),
+            )?;
         }
         Ok(None)
     }
 
     /// The message never passed its guardrails, so it is not kept, and neither is its key.
     pub(super) fn start_cancelled(&mut self, new: NewRun) -> Progress {
-        self.open_run(NewRun { id: new.id, ..NewRun::default() }, true)?;
+        self.open_run(
+            NewRun {
+                id: new.id,
+                ..NewRun::default()
+            },
+            true,
+        )?;
         self.cancel()
     }
 
     fn open_run(&mut self, new: NewRun, altered: bool) -> Result<(), Error> {
         // A run on its own has no sender: on a new thread it simply starts with its agent.
         let starts_alone = new.options.alone && self.thread.active().is_none();
-        let agent = if starts_alone { self.first_agent(&new)? } else { self.active()? };
+        let agent = if starts_alone {
+            self.first_agent(&new)?
+        } else {
+            self.active()?
+        };
         if self.approvals_have_expired() {
             self.deny_pending("no decision was made in time")?;
         }
         self.end_open_run("the user sent a new message")?;
-        let NewRun { id: run, message, history, key, context, options, .. } = new;
+        let NewRun {
+            id: run,
+            message,
+            history,
+            key,
+            context,
+            options,
+            ..
+        } = new;
         if !history.is_empty() {
             self.record(Entry::Imported { messages: history })?;
         }
         let (agent, show_transfers) = (agent.spec.id.clone(), self.team.settings().show_transfers);
-        let start = RunStart { run, agent, message, altered, key, context, options, show_transfers };
+        let start = RunStart {
+            run,
+            agent,
+            message,
+            altered,
+            key,
+            context,
+            options,
+            show_transfers,
+        };
         self.record(Entry::RunStarted(start.into()))?;
         let spent = std::mem::take(&mut self.unbooked);
         self.record_spending(spent)

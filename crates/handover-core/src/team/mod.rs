@@ -130,7 +130,10 @@ pub struct Edge {
 
 /// An agent that another may lend a task to.
 #[derive(Clone, Default)]
-#[expect(missing_docs, reason = "described on the builder, `handover::Delegate`")]
+#[expect(
+    missing_docs,
+    reason = "described on the builder, `handover::Delegate`"
+)]
 pub struct DelegateSpec {
     pub to: Name,
     pub tool_name: Option<Name>,
@@ -200,24 +203,53 @@ pub struct Blueprint {
 impl Blueprint {
     /// Checks a team whose root is the first agent, and reports every problem at once.
     pub fn new(settings: Settings, agents: Vec<AgentSpec>) -> Result<Self, Vec<Problem>> {
-        let by_id: HashMap<_, _> = agents.iter().map(|agent| (agent.id.as_str(), agent)).collect();
+        let by_id: HashMap<_, _> = agents
+            .iter()
+            .map(|agent| (agent.id.as_str(), agent))
+            .collect();
         let tools = |agent: &AgentSpec| {
-            let transfer = |edge: &Edge| Arc::new(edge.tool(&settings, by_id.get(edge.to.as_str()).copied()));
-            let ask = |delegate: &DelegateSpec| Arc::new(delegate.tool(by_id.get(delegate.to.as_str()).copied()));
-            (agent.edges.iter().map(transfer).collect(), agent.delegates.iter().map(ask).collect())
+            let transfer =
+                |edge: &Edge| Arc::new(edge.tool(&settings, by_id.get(edge.to.as_str()).copied()));
+            let ask = |delegate: &DelegateSpec| {
+                Arc::new(delegate.tool(by_id.get(delegate.to.as_str()).copied()))
+            };
+            (
+                agent.edges.iter().map(transfer).collect(),
+                agent.delegates.iter().map(ask).collect(),
+            )
         };
         let tools: Vec<_> = agents.iter().map(tools).collect();
-        let member = |(index, (spec, (transfers, asks)))| Member { spec, index, transfers, asks, reachable: false };
-        let members: Vec<_> = agents.into_iter().zip(tools).enumerate().map(member).collect();
-        let names = members.iter().flat_map(|member| member.names().map(|name| (name.clone(), member.index)));
-        let mut team = Self { settings, by_name: names.collect(), members };
+        let member = |(index, (spec, (transfers, asks)))| Member {
+            spec,
+            index,
+            transfers,
+            asks,
+            reachable: false,
+        };
+        let members: Vec<_> = agents
+            .into_iter()
+            .zip(tools)
+            .enumerate()
+            .map(member)
+            .collect();
+        let names = members
+            .iter()
+            .flat_map(|member| member.names().map(|name| (name.clone(), member.index)));
+        let mut team = Self {
+            settings,
+            by_name: names.collect(),
+            members,
+        };
 
         let problems = validate::problems(&team);
         if !problems.is_empty() {
             return Err(problems);
         }
         let reached = team.reach(|agent| agent.edges.iter().map(|edge| &edge.to).collect());
-        team.members.iter_mut().zip(reached).for_each(|(member, reached)| member.reachable = reached);
+        team.members
+            .iter_mut()
+            .zip(reached)
+            .for_each(|(member, reached)| member.reachable = reached);
         Ok(team)
     }
 
@@ -226,7 +258,11 @@ impl Blueprint {
         let (mut reached, mut frontier) = (vec![false; self.members.len()], vec![0]);
         while let Some(index) = frontier.pop() {
             if !std::mem::replace(&mut reached[index], true) {
-                frontier.extend(next(&self.members[index].spec).into_iter().map(|to| self.by_name[to]));
+                frontier.extend(
+                    next(&self.members[index].spec)
+                        .into_iter()
+                        .map(|to| self.by_name[to]),
+                );
             }
         }
         reached
@@ -244,7 +280,10 @@ impl Blueprint {
 
     /// An agent's tools, its delegates' and then its transfers.
     pub fn tools(&self, agent: &str) -> impl Iterator<Item = &ToolSpec> {
-        self.find(agent).into_iter().flat_map(Member::tools).map(Arc::as_ref)
+        self.find(agent)
+            .into_iter()
+            .flat_map(Member::tools)
+            .map(Arc::as_ref)
     }
 
     /// What is allowed but probably not meant: agents that nothing reaches, and dead ends.
@@ -262,8 +301,15 @@ impl Blueprint {
 
     pub(crate) fn member(&self, name: &str) -> Result<&Member, Error> {
         self.find(name).ok_or_else(|| {
-            let hint = format!("use one of {}", listed(self.agents().map(|agent| &agent.id)));
-            Error::new(Code::UnknownAgent, format!("the team has no agent `{name}`"), hint)
+            let hint = format!(
+                "use one of {}",
+                listed(self.agents().map(|agent| &agent.id))
+            );
+            Error::new(
+                Code::UnknownAgent,
+                format!("the team has no agent `{name}`"),
+                hint,
+            )
         })
     }
 }
@@ -274,7 +320,11 @@ impl Member {
     }
 
     pub fn tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        self.spec.tools.iter().chain(&self.asks).chain(&self.transfers)
+        self.spec
+            .tools
+            .iter()
+            .chain(&self.asks)
+            .chain(&self.transfers)
     }
 
     pub fn delegates(&self) -> impl Iterator<Item = (&DelegateSpec, &Arc<ToolSpec>)> {
@@ -294,8 +344,12 @@ impl Edge {
     fn tool(&self, settings: &Settings, target: Option<&AgentSpec>) -> ToolSpec {
         let description = self.description.clone().or_else(|| target?.summary());
         ToolSpec {
-            name: self.tool_name.clone().unwrap_or_else(|| format!("{}{}", settings.transfer_prefix, self.to).into()),
-            description: description.unwrap_or_else(|| format!("Hand the conversation to {}.", self.to).into()),
+            name: self
+                .tool_name
+                .clone()
+                .unwrap_or_else(|| format!("{}{}", settings.transfer_prefix, self.to).into()),
+            description: description
+                .unwrap_or_else(|| format!("Hand the conversation to {}.", self.to).into()),
             parameters: self.input.clone().unwrap_or_else(Schema::optional_reason),
             idempotent: true,
             approval: self.approval,
@@ -303,8 +357,16 @@ impl Edge {
     }
 
     pub(crate) fn is_open(&self, context: &Context) -> Result<bool, Error> {
-        let holds = self.condition.as_ref().map_or(Ok(true), |condition| condition(context));
-        holds.map_err(|error| error.within(format_args!("the condition of the handoff to `{}`", self.to)))
+        let holds = self
+            .condition
+            .as_ref()
+            .map_or(Ok(true), |condition| condition(context));
+        holds.map_err(|error| {
+            error.within(format_args!(
+                "the condition of the handoff to `{}`",
+                self.to
+            ))
+        })
     }
 }
 
@@ -312,10 +374,15 @@ impl DelegateSpec {
     fn tool(&self, target: Option<&AgentSpec>) -> ToolSpec {
         let description = self.description.clone().unwrap_or_else(|| {
             let about = target.and_then(AgentSpec::summary).unwrap_or_default();
-            format!("Give {} a task, and get its report back. {about}", self.to).trim_end().into()
+            format!("Give {} a task, and get its report back. {about}", self.to)
+                .trim_end()
+                .into()
         });
         ToolSpec {
-            name: self.tool_name.clone().unwrap_or_else(|| format!("ask_{}", self.to).into()),
+            name: self
+                .tool_name
+                .clone()
+                .unwrap_or_else(|| format!("ask_{}", self.to).into()),
             description,
             parameters: self.task.clone().unwrap_or_else(Schema::plain_task),
             // The child goes on from its own entries.
@@ -328,10 +395,12 @@ impl DelegateSpec {
 impl AgentSpec {
     /// The description, or else the first sentence of fixed instructions.
     pub fn summary(&self) -> Option<Text> {
-        self.description.clone().or_else(|| match &self.instructions {
-            Instructions::Fixed(text) => Some(first_sentence(text)?.into()),
-            Instructions::Computed(_) => None,
-        })
+        self.description
+            .clone()
+            .or_else(|| match &self.instructions {
+                Instructions::Fixed(text) => Some(first_sentence(text)?.into()),
+                Instructions::Computed(_) => None,
+            })
     }
 }
 
@@ -339,8 +408,15 @@ impl AgentSpec {
 pub fn first_sentence(text: &str) -> Option<&str> {
     let paragraph = text.trim().split("\n\n").next()?;
     let is_end = |(at, mark): &(usize, &str)| {
-        !mark.is_ascii() || paragraph[at + 1..].chars().next().is_none_or(char::is_whitespace)
+        !mark.is_ascii()
+            || paragraph[at + 1..]
+                .chars()
+                .next()
+                .is_none_or(char::is_whitespace)
     };
-    let end = paragraph.match_indices(['.', '!', '?', '。']).find(is_end).map(|(at, mark)| at + mark.len());
+    let end = paragraph
+        .match_indices(['.', '!', '?', '。'])
+        .find(is_end)
+        .map(|(at, mark)| at + mark.len());
     Some(&paragraph[..end.unwrap_or(paragraph.len())]).filter(|sentence| !sentence.is_empty())
 }

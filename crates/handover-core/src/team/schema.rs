@@ -18,8 +18,14 @@ pub struct Schema {
 
 impl Schema {
     /// The validator's error is shown to the model.
-    pub fn new(json: Json, validator: impl Fn(&Json) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self { json, validator: Arc::new(validator) }
+    pub fn new(
+        json: Json,
+        validator: impl Fn(&Json) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            json,
+            validator: Arc::new(validator),
+        }
     }
 
     /// The schema itself.
@@ -35,8 +41,12 @@ impl Schema {
     /// A plain transfer's arguments. Any object will do: an odd reason is no cause to lose a handoff.
     pub(crate) fn optional_reason() -> Self {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-            let reason = json!({"type": "string", "description": "What the next agent should know"});
-            Schema::new(json!({"type": "object", "properties": {"reason": reason}}).into(), |_| Ok(()))
+            let reason =
+                json!({"type": "string", "description": "What the next agent should know"});
+            Schema::new(
+                json!({"type": "object", "properties": {"reason": reason}}).into(),
+                |_| Ok(()),
+            )
         });
         SCHEMA.clone()
     }
@@ -45,8 +55,11 @@ impl Schema {
     pub(crate) fn plain_task() -> Self {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
             let task = json!({"type": "string", "description": "All that it needs: it does not see the conversation"});
-            let schema = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
-            Schema::new(schema.into(), |arguments| read_plain_task(arguments).map(drop))
+            let schema =
+                json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+            Schema::new(schema.into(), |arguments| {
+                read_plain_task(arguments).map(drop)
+            })
         });
         SCHEMA.clone()
     }
@@ -58,7 +71,11 @@ pub(crate) fn read_plain_task(arguments: &Json) -> Result<Text, String> {
         task: Text,
     }
     let Arguments { task } = arguments.read().map_err(|error| error.to_string())?;
-    if task.is_blank() { Err("`task` is empty".into()) } else { Ok(task) }
+    if task.is_blank() {
+        Err("`task` is empty".into())
+    } else {
+        Ok(task)
+    }
 }
 
 impl fmt::Debug for Schema {

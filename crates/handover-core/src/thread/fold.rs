@@ -4,8 +4,8 @@ use super::run::{Approval, Start};
 use super::transcript::{Audience, Holder, Transcript, defused};
 use super::{Call, Phase, Run, Thread};
 use crate::{
-    AssistantMessage, Ending, Entry, Error, Json, Message, Move, Mover, Name, Record, Rejection, Reply, RunStart,
-    Spend, Stage, Status, Step, Timestamp, ToolChoice, note,
+    AssistantMessage, Ending, Entry, Error, Json, Message, Move, Mover, Name, Record, Rejection,
+    Reply, RunStart, Spend, Stage, Status, Step, Timestamp, ToolChoice, note,
 };
 
 impl Thread {
@@ -13,24 +13,41 @@ impl Thread {
     pub fn apply(&mut self, record: &Record) -> Result<(), Error> {
         record.check_version()?;
         let applied = self.apply_entry(&record.entry, record.at);
-        applied.ok_or_else(|| Error::damaged(format!("record {} does not follow from those before it", self.records)))
+        applied.ok_or_else(|| {
+            Error::damaged(format!(
+                "record {} does not follow from those before it",
+                self.records
+            ))
+        })
     }
 
     fn apply_entry(&mut self, entry: &Entry, at: Timestamp) -> Option<()> {
         self.records += 1;
         match entry {
-            Entry::Imported { messages } => self.between_runs().map(|thread| thread.transcript.import(messages)),
-            Entry::RunStarted(start) => self.between_runs().map(|thread| thread.start_run(start, at)),
+            Entry::Imported { messages } => self
+                .between_runs()
+                .map(|thread| thread.transcript.import(messages)),
+            Entry::RunStarted(start) => self
+                .between_runs()
+                .map(|thread| thread.start_run(start, at)),
             Entry::Moved(moved) => self.apply_move(moved),
             Entry::HumanReplied { text, .. } => self.between_runs().and_then(|thread| {
                 let reply = note::staff_reply(thread.active()?, text);
-                thread.transcript.push(Message::Note(reply), Audience::Anyone);
+                thread
+                    .transcript
+                    .push(Message::Note(reply), Audience::Anyone);
                 Some(())
             }),
             Entry::Renamed { from, to } => {
                 self.transcript.rename(from, to);
-                self.runs.last_mut().into_iter().for_each(|run| run.rename(from, to));
-                self.detached.iter_mut().filter(|id| *id == from).for_each(|id| *id = to.clone());
+                self.runs
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|run| run.rename(from, to));
+                self.detached
+                    .iter_mut()
+                    .filter(|id| *id == from)
+                    .for_each(|id| *id = to.clone());
                 Some(())
             }
             entry => self.apply_to_run(entry, at),
@@ -58,33 +75,62 @@ impl Thread {
         let checkpoint = self.transcript.begin_run(&start.agent);
         // Most threads never have a second run, and a run is large.
         self.runs.reserve_exact(usize::from(self.runs.is_empty()));
-        self.runs.push(Run::new(start, at, self.transcript.len(), checkpoint));
-        self.transcript.push(Message::User(start.message.clone()), Audience::Anyone);
+        self.runs
+            .push(Run::new(start, at, self.transcript.len(), checkpoint));
+        self.transcript
+            .push(Message::User(start.message.clone()), Audience::Anyone);
     }
 
     fn apply_move(&mut self, moved: &Move) -> Option<()> {
-        let view = [self.transcript.earlier_ranges(&moved.to).get(..moved.kept)?, &moved.view].concat();
+        let view = [
+            self.transcript
+                .earlier_ranges(&moved.to)
+                .get(..moved.kept)?,
+            &moved.view,
+        ]
+        .concat();
         if view.iter().any(|range| range.end > self.transcript.len()) {
             return None;
         }
         let mut sight = self.transcript.offered_to(&moved.to);
-        sight.rewrites.extend(moved.rewrites.iter().map(|(at, message)| (*at, defused(message.clone()))));
+        sight.rewrites.extend(
+            moved
+                .rewrites
+                .iter()
+                .map(|(at, message)| (*at, defused(message.clone()))),
+        );
         sight.set_ranges(view);
-        self.transcript.activate(&moved.from, Holder { id: moved.to.clone(), is_human: moved.human }, sight);
+        self.transcript.activate(
+            &moved.from,
+            Holder {
+                id: moved.to.clone(),
+                is_human: moved.human,
+            },
+            sight,
+        );
         if let Some(note) = &moved.note {
-            self.transcript.push(Message::Note(note.clone()), Audience::Anyone);
+            self.transcript
+                .push(Message::Note(note.clone()), Audience::Anyone);
         }
         self.detached.retain(|id| *id != moved.to);
-        self.detached.extend(moved.detached.then(|| moved.to.clone()));
+        self.detached
+            .extend(moved.detached.then(|| moved.to.clone()));
 
         if matches!(moved.by, Mover::Return | Mover::Operator) {
             // The conversation has moved on, so a run that failed before cannot be taken up again.
-            if let Some(failed) = self.runs.last_mut().filter(|run| run.status == Status::Failed) {
+            if let Some(failed) = self
+                .runs
+                .last_mut()
+                .filter(|run| run.status == Status::Failed)
+            {
                 (failed.status, failed.error) = (Status::Cancelled, None);
             }
             return self.between_runs().map(drop);
         }
-        let run = self.runs.last_mut().filter(|run| run.status == Status::Running)?;
+        let run = self
+            .runs
+            .last_mut()
+            .filter(|run| run.status == Status::Running)?;
         run.path.push(moved.to.clone());
         run.stretch_start = run.steps.len();
         run.untrimmed = None;
@@ -120,13 +166,24 @@ impl Thread {
                 transcript.push(Message::Note(note.clone()), Audience::Only(agent.clone()));
                 run.lapses.push((*lapse, agent));
             }
-            Entry::Routed { call, by, confidence } => {
+            Entry::Routed {
+                call,
+                by,
+                confidence,
+            } => {
                 run.confidence = *confidence;
-                let message = AssistantMessage { calls: vec![call.clone()], ..Default::default() };
+                let message = AssistantMessage {
+                    calls: vec![call.clone()],
+                    ..Default::default()
+                };
                 transcript.push(Message::Assistant(message), Audience::Anyone);
                 (run.calls, run.phase) = (vec![Call::new(call.clone())], Phase::Calling(*by));
             }
-            Entry::CallChecked { call, arguments, ask } => {
+            Entry::CallChecked {
+                call,
+                arguments,
+                ask,
+            } => {
                 let call = run.open_call(*call)?;
                 (call.checked, call.ask) = (true, ask.clone());
                 if let Some(arguments) = arguments {
@@ -135,35 +192,60 @@ impl Thread {
                 }
             }
             Entry::ApprovalRequired { call, id, reason } => {
-                let approval = Approval { id: id.clone(), reason: reason.clone(), asked_at: at, decision: None };
+                let approval = Approval {
+                    id: id.clone(),
+                    reason: reason.clone(),
+                    asked_at: at,
+                    decision: None,
+                };
                 run.open_call(*call)?.approval = Some(approval);
             }
-            Entry::ApprovalDecided { id, decision } => run.undecided_approval(id)?.decision = Some(decision.clone()),
-            Entry::ToolStarted { call, key, idempotent } => {
+            Entry::ApprovalDecided { id, decision } => {
+                run.undecided_approval(id)?.decision = Some(decision.clone())
+            }
+            Entry::ToolStarted {
+                call,
+                key,
+                idempotent,
+            } => {
                 let call = run.open_call(*call)?;
-                call.start = Some(Start { key: key.clone(), idempotent: *idempotent });
+                call.start = Some(Start {
+                    key: key.clone(),
+                    idempotent: *idempotent,
+                });
                 let tool = (!idempotent).then(|| call.call.name.clone());
                 run.deeds.extend(tool);
             }
             Entry::Delegated { call, entry } => {
                 let call = run.open_call(*call).filter(|call| call.start.is_some())?;
-                let child = call.child.get_or_insert_with(|| Box::new(Self::with_context(self.context.clone())));
+                let child = call
+                    .child
+                    .get_or_insert_with(|| Box::new(Self::with_context(self.context.clone())));
                 // What is in doubt is so for the whole family, or the next delegate would simply pay again.
                 std::mem::swap(&mut self.doubts, &mut child.doubts);
                 let applied = child.apply_entry(entry, at);
                 std::mem::swap(&mut self.doubts, &mut child.doubts);
                 applied?;
             }
-            Entry::ToolEnded { call, ending, output, transfer } => {
+            Entry::ToolEnded {
+                call,
+                ending,
+                output,
+                transfer,
+            } => {
                 let call = run.open_call(*call)?;
                 (call.end, call.transfer) = (Some((*ending, output.clone())), transfer.clone());
                 match (ending, &call.start) {
-                    (Ending::Unknown | Ending::CutOff, Some(Start { key, idempotent: false })) => {
-                        self.doubts.add(call.call.clone(), key.clone())
-                    }
-                    (Ending::Done, Some(start)) if call.approval.is_some() => {
-                        self.doubts.approved_call_succeeded(&call.call.name, &start.key)
-                    }
+                    (
+                        Ending::Unknown | Ending::CutOff,
+                        Some(Start {
+                            key,
+                            idempotent: false,
+                        }),
+                    ) => self.doubts.add(call.call.clone(), key.clone()),
+                    (Ending::Done, Some(start)) if call.approval.is_some() => self
+                        .doubts
+                        .approved_call_succeeded(&call.call.name, &start.key),
                     _ => {}
                 }
                 let child = call.child.take();
@@ -173,7 +255,12 @@ impl Thread {
                 }
                 run.apply_results(transcript);
             }
-            Entry::HandoffRefused { call, to, rule, why } => {
+            Entry::HandoffRefused {
+                call,
+                to,
+                rule,
+                why,
+            } => {
                 let call = run.calls.get_mut(*call)?;
                 call.outvoted = (rule == crate::machine::ALREADY_TRANSFERRING).then(|| to.clone());
                 if call.transfer.take().is_some() {
@@ -189,16 +276,24 @@ impl Thread {
                 run.phase = Phase::Ready;
             }
             Entry::Trimmed { before } => {
-                run.untrimmed.get_or_insert_with(|| transcript.sight().clone());
+                run.untrimmed
+                    .get_or_insert_with(|| transcript.sight().clone());
                 transcript.sight_mut().trim(*before);
             }
             Entry::Rejected { why } => {
                 let view = transcript.view(run.agent());
-                let with_files = view.iter().filter(|(_, message)| !message.attachments().is_empty());
-                self.suspects = with_files.map(|(at, _)| (*at, Rejection::Invalid)).collect();
+                let with_files = view
+                    .iter()
+                    .filter(|(_, message)| !message.attachments().is_empty());
+                self.suspects = with_files
+                    .map(|(at, _)| (*at, Rejection::Invalid))
+                    .collect();
                 if *why == Rejection::TooLong {
-                    let longest = view.iter().max_by_key(|(_, message)| message.estimated_tokens());
-                    self.suspects.extend(longest.map(|(at, _)| (*at, Rejection::TooLong)));
+                    let longest = view
+                        .iter()
+                        .max_by_key(|(_, message)| message.estimated_tokens());
+                    self.suspects
+                        .extend(longest.map(|(at, _)| (*at, Rejection::TooLong)));
                 }
                 // Dropping the older exchanges did not help, so they come back.
                 if let Some(sight) = run.untrimmed.take() {
@@ -208,7 +303,11 @@ impl Thread {
             Entry::Blocked(block) if block.stage == Stage::Tool => {}
             Entry::Blocked(block) => run.block = Some(block.clone()),
             Entry::Spent(spend) => run.spend(spend),
-            Entry::RunFinished { status, error, output } => run.finish(*status, error, output, at, transcript)?,
+            Entry::RunFinished {
+                status,
+                error,
+                output,
+            } => run.finish(*status, error, output, at, transcript)?,
             Entry::Imported { .. }
             | Entry::RunStarted(_)
             | Entry::Moved(_)
@@ -225,10 +324,16 @@ impl Run {
     }
 
     fn undecided_approval(&mut self, id: &str) -> Option<&mut Approval> {
-        self.calls.iter_mut().find_map(|Call { approval, child, .. }| {
-            let own = approval.as_mut().filter(|it| it.id == id && it.decision.is_none());
-            own.or_else(|| child.as_mut()?.runs.last_mut()?.undecided_approval(id))
-        })
+        self.calls.iter_mut().find_map(
+            |Call {
+                 approval, child, ..
+             }| {
+                let own = approval
+                    .as_mut()
+                    .filter(|it| it.id == id && it.decision.is_none());
+                own.or_else(|| child.as_mut()?.runs.last_mut()?.undecided_approval(id))
+            },
+        )
     }
 
     /// Keeps what counts of a child whose call has ended.
@@ -248,20 +353,47 @@ impl Run {
             ToolChoice::Tool(name) => format!("Begin by calling `{name}`."),
         };
         self.told_tool_choice = true;
-        transcript.push(Message::Note(note::system(&order)), Audience::Only(self.agent().clone()));
+        transcript.push(
+            Message::Note(note::system(&order)),
+            Audience::Only(self.agent().clone()),
+        );
     }
 
     fn apply_reply(&mut self, reply: &Reply, transcript: &mut Transcript) {
-        let Reply { message, finish, usage, cost, scripted } = reply.clone();
+        let Reply {
+            message,
+            finish,
+            usage,
+            cost,
+            scripted,
+        } = reply.clone();
         let (agent, model) = (self.agent().clone(), message.model.clone());
-        self.spend(&Spend { agent: agent.clone(), model: model.clone(), calls: 1, usage, cost });
+        self.spend(&Spend {
+            agent: agent.clone(),
+            model: model.clone(),
+            calls: 1,
+            usage,
+            cost,
+        });
         let (text, tool_calls) = (message.text.clone(), message.calls.clone());
-        self.steps.push(Step { agent, model, text, finish, tool_calls, tool_results: Vec::new(), usage, scripted });
+        self.steps.push(Step {
+            agent,
+            model,
+            text,
+            finish,
+            tool_calls,
+            tool_results: Vec::new(),
+            usage,
+            scripted,
+        });
         self.untrimmed = None;
         if finish.is_ok() {
             self.calls = message.calls.iter().cloned().map(Call::new).collect();
-            self.phase =
-                if self.calls.is_empty() { Phase::Answered(transcript.len()) } else { Phase::Calling(Mover::Model) };
+            self.phase = if self.calls.is_empty() {
+                Phase::Answered(transcript.len())
+            } else {
+                Phase::Calling(Mover::Model)
+            };
             transcript.push(Message::Assistant(message), Audience::Anyone);
         }
     }
@@ -276,14 +408,24 @@ impl Run {
         }
         let agent = self.agent().clone();
         for call in self.calls.iter_mut().filter(|call| !call.in_transcript) {
-            let (Some(result), Some((ending, _))) = (call.result(), &call.end) else { continue };
+            let (Some(result), Some((ending, _))) = (call.result(), &call.end) else {
+                continue;
+            };
             let audience = match ending {
                 Ending::Transferred if !self.show_transfers => Audience::NoOne,
                 Ending::Refused | Ending::Void => Audience::Only(agent.clone()),
                 _ => Audience::Anyone,
             };
-            if matches!(ending, Ending::Done | Ending::Failed | Ending::Unknown | Ending::CutOff | Ending::Unreported) {
-                self.effects.push((agent.clone(), call.call.clone(), result.clone()));
+            if matches!(
+                ending,
+                Ending::Done
+                    | Ending::Failed
+                    | Ending::Unknown
+                    | Ending::CutOff
+                    | Ending::Unreported
+            ) {
+                self.effects
+                    .push((agent.clone(), call.call.clone(), result.clone()));
             }
             call.in_transcript = true;
             transcript.push(Message::Tool(result), audience);
@@ -313,14 +455,17 @@ impl Run {
         if status == Status::Running || calls_are_settled == (status == Status::Suspended) {
             return None;
         }
-        (self.status, self.error, self.output, self.stopped_at) = (status, error.clone(), output.clone(), at);
+        (self.status, self.error, self.output, self.stopped_at) =
+            (status, error.clone(), output.clone(), at);
         match status {
             Status::Suspended => {}
             Status::Failed => self.set_answer_aside(transcript, Audience::NoOne),
             Status::Blocked => self.retract(transcript),
             Status::Cancelled if self.phase == Phase::Arrived => {
                 // The receiver's guardrails never passed the message, so it must not get it with the next one.
-                transcript.sight_mut().forget(self.question_at..self.question_at + 1);
+                transcript
+                    .sight_mut()
+                    .forget(self.question_at..self.question_at + 1);
                 transcript.hide_private_messages();
             }
             _ => transcript.hide_private_messages(),
@@ -336,7 +481,10 @@ impl Run {
             let why = "A reply to the user was withheld. These calls of yours did run, so do not repeat them.";
             transcript.pin(agent, Message::Note(note::system(why)));
             for (_, call, result) in effects {
-                let reply = AssistantMessage { calls: vec![call.clone()], ..Default::default() };
+                let reply = AssistantMessage {
+                    calls: vec![call.clone()],
+                    ..Default::default()
+                };
                 transcript.pin(agent, Message::Assistant(reply));
                 transcript.pin(agent, Message::Tool(result.clone()));
             }

@@ -33,18 +33,29 @@ impl Thread {
     /// Folds a whole log.
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Error> {
         let mut thread = Self::default();
-        records.into_iter().try_for_each(|record| thread.apply(record))?;
+        records
+            .into_iter()
+            .try_for_each(|record| thread.apply(record))?;
         Ok(thread)
     }
 
     pub(crate) fn with_context(context: Context) -> Self {
-        Self { context, ..Self::default() }
+        Self {
+            context,
+            ..Self::default()
+        }
     }
 
     /// The thread that an entry which was just applied is about: this one, or a delegate's.
     pub fn subject_of(&self, entry: &Entry) -> Option<&Self> {
         match entry {
-            Entry::Delegated { call, entry } => self.run()?.calls.get(*call)?.child.as_ref()?.subject_of(entry),
+            Entry::Delegated { call, entry } => self
+                .run()?
+                .calls
+                .get(*call)?
+                .child
+                .as_ref()?
+                .subject_of(entry),
             _ => Some(self),
         }
     }
@@ -99,7 +110,11 @@ impl Thread {
 
     /// The messages that an agent is sent; for one that is not active, those it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Cow<'_, Message>> {
-        self.transcript.view(agent).into_iter().map(|(_, message)| message).collect()
+        self.transcript
+            .view(agent)
+            .into_iter()
+            .map(|(_, message)| message)
+            .collect()
     }
 
     /// An agent's view, and in their places the messages that it leaves out or shows changed.

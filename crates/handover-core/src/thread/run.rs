@@ -4,8 +4,9 @@ use super::Thread;
 use super::sight::Sight;
 use super::transcript::Checkpoint;
 use crate::{
-    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Output, Pending, RunOptions,
-    RunStart, Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult, UserMessage,
+    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Output,
+    Pending, RunOptions, RunStart, Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult,
+    UserMessage,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,22 +136,38 @@ impl Call {
     }
 
     pub fn undecided(&self) -> Option<&Approval> {
-        self.approval.as_ref().filter(|approval| approval.decision.is_none() && self.is_open())
+        self.approval
+            .as_ref()
+            .filter(|approval| approval.decision.is_none() && self.is_open())
     }
 
     pub fn pending(&self) -> Option<Pending> {
         let Approval { id, reason, .. } = self.undecided()?.clone();
-        Some(Pending { id, tool: self.call.name.clone(), arguments: self.call.arguments.clone(), reason })
+        Some(Pending {
+            id,
+            tool: self.call.name.clone(),
+            arguments: self.call.arguments.clone(),
+            reason,
+        })
     }
 
     pub fn result(&self) -> Option<ToolResult> {
         let (ending, output) = self.end.clone()?;
-        Some(ToolResult { id: self.call.id.clone(), output, error: ending.is_error() })
+        Some(ToolResult {
+            id: self.call.id.clone(),
+            output,
+            error: ending.is_error(),
+        })
     }
 }
 
 impl Run {
-    pub fn new(start: &RunStart, at: Timestamp, question_at: usize, checkpoint: Checkpoint) -> Self {
+    pub fn new(
+        start: &RunStart,
+        at: Timestamp,
+        question_at: usize,
+        checkpoint: Checkpoint,
+    ) -> Self {
         Self {
             id: start.run.clone(),
             key: start.key.clone(),
@@ -186,7 +203,9 @@ impl Run {
     }
 
     pub fn agent(&self) -> &Name {
-        self.path.last().expect("a path starts with one agent and only grows")
+        self.path
+            .last()
+            .expect("a path starts with one agent and only grows")
     }
 
     /// Whether it was cut short or waits, so that it must end before another begins.
@@ -195,13 +214,17 @@ impl Run {
     }
 
     pub fn pending(&self) -> Vec<Pending> {
-        self.undecided().into_iter().filter_map(Call::pending).collect()
+        self.undecided()
+            .into_iter()
+            .filter_map(Call::pending)
+            .collect()
     }
 
     /// Its calls that wait for a decision, and those of its children.
     pub fn undecided(&self) -> Vec<&Call> {
         let own = self.calls.iter().filter(|call| call.undecided().is_some());
-        own.chain(self.children().flat_map(Self::undecided)).collect()
+        own.chain(self.children().flat_map(Self::undecided))
+            .collect()
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Self> {
@@ -216,14 +239,22 @@ impl Run {
     /// What it and all its children have spent.
     pub fn spending(&self) -> Vec<Spend> {
         let mut spent = self.spent.clone();
-        self.children().flat_map(Self::spending).for_each(|spend| add(&mut spent, &spend));
+        self.children()
+            .flat_map(Self::spending)
+            .for_each(|spend| add(&mut spent, &spend));
         spent
     }
 
     /// The last thing that the acting agent said since it received the conversation.
     pub fn answer(&self) -> Option<&Text> {
-        let stretch = self.steps.iter().skip(self.stretch_start).filter(|step| step.finish.is_ok());
-        stretch.map(|step| &step.text).rfind(|text| !text.is_blank())
+        let stretch = self
+            .steps
+            .iter()
+            .skip(self.stretch_start)
+            .filter(|step| step.finish.is_ok());
+        stretch
+            .map(|step| &step.text)
+            .rfind(|text| !text.is_blank())
     }
 
     pub fn spend(&mut self, spend: &Spend) {
@@ -234,7 +265,11 @@ impl Run {
         let text = match (self.status, &self.output) {
             (_, Some(json)) => return Some(Output::Json(json.clone())),
             (Status::Completed, _) => self.answer(),
-            (Status::WithHuman, _) => self.steps.last().map(|step| &step.text).filter(|text| !text.is_blank()),
+            (Status::WithHuman, _) => self
+                .steps
+                .last()
+                .map(|step| &step.text)
+                .filter(|text| !text.is_blank()),
             _ => None,
         };
         text.cloned().map(Output::Text)
@@ -262,22 +297,49 @@ impl Run {
     }
 
     pub fn finish_event(&self) -> Event {
-        let Outcome { status, output, agent, path, run, usage, cost, error, .. } = self.outcome();
+        let Outcome {
+            status,
+            output,
+            agent,
+            path,
+            run,
+            usage,
+            cost,
+            error,
+            ..
+        } = self.outcome();
         let (turns, elapsed_ms) = (self.turns(), self.stopped_at.saturating_sub(self.since));
-        let kind = EventKind::RunFinish { status, path, output, turns, usage, elapsed_ms, cost, error };
+        let kind = EventKind::RunFinish {
+            status,
+            path,
+            output,
+            turns,
+            usage,
+            elapsed_ms,
+            cost,
+            error,
+        };
         Event::new(kind, run, agent, self.stopped_at)
     }
 
     pub fn rename(&mut self, from: &Name, to: &Name) {
         let lapses = self.lapses.iter_mut().map(|(_, agent)| agent);
         let effects = self.effects.iter_mut().map(|(agent, ..)| agent);
-        self.path.iter_mut().chain(lapses).chain(effects).filter(|id| *id == from).for_each(|id| *id = to.clone());
+        self.path
+            .iter_mut()
+            .chain(lapses)
+            .chain(effects)
+            .filter(|id| *id == from)
+            .for_each(|id| *id = to.clone());
         self.checkpoint.rename(from, to);
     }
 }
 
 fn add(spent: &mut Vec<Spend>, spend: &Spend) {
-    match spent.iter_mut().find(|known| known.agent == spend.agent && known.model == spend.model) {
+    match spent
+        .iter_mut()
+        .find(|known| known.agent == spend.agent && known.model == spend.model)
+    {
         Some(known) => {
             known.calls = known.calls.saturating_add(spend.calls);
             known.usage = known.usage + spend.usage;

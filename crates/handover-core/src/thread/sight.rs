@@ -34,8 +34,12 @@ pub(crate) struct Sight {
 }
 
 impl Sight {
-    pub const BLIND: Self =
-        Self { ranges: Vec::new(), rewrites: BTreeMap::new(), guarded: BTreeSet::new(), trimmed: 0 };
+    pub const BLIND: Self = Self {
+        ranges: Vec::new(),
+        rewrites: BTreeMap::new(),
+        guarded: BTreeSet::new(),
+        trimmed: 0,
+    };
 
     /// Adds a range that starts no earlier than the last one.
     pub fn extend(&mut self, range: Range<usize>) {
@@ -53,7 +57,8 @@ impl Sight {
         self.ranges.clear();
         ranges.into_iter().for_each(|range| self.extend(range));
         let ranges = &self.ranges;
-        self.rewrites.retain(|at, _| contains(ranges, *at) || self.guarded.contains(at));
+        self.rewrites
+            .retain(|at, _| contains(ranges, *at) || self.guarded.contains(at));
     }
 
     /// All that this agent or the receiver sees. Where both have a rewrite, the receiver's stays.
@@ -71,7 +76,12 @@ impl Sight {
     }
 
     pub fn forget(&mut self, gap: Range<usize>) {
-        let around = |it: &Range<usize>| [it.start..it.end.min(gap.start), it.start.max(gap.end)..it.end];
+        let around = |it: &Range<usize>| {
+            [
+                it.start..it.end.min(gap.start),
+                it.start.max(gap.end)..it.end,
+            ]
+        };
         self.set_ranges(self.ranges.iter().flat_map(around).collect());
     }
 
@@ -91,5 +101,7 @@ impl Sight {
 
 fn contains(ranges: &[Range<usize>], position: usize) -> bool {
     let candidate = ranges.partition_point(|range| range.end <= position);
-    ranges.get(candidate).is_some_and(|range| range.contains(&position))
+    ranges
+        .get(candidate)
+        .is_some_and(|range| range.contains(&position))
 }

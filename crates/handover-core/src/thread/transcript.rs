@@ -72,12 +72,18 @@ impl Transcript {
 
     /// The agents that have acted.
     pub fn agents(&self) -> impl Iterator<Item = &Name> {
-        self.active().into_iter().chain(self.parked.keys()).chain(self.pinned.keys())
+        self.active()
+            .into_iter()
+            .chain(self.parked.keys())
+            .chain(self.pinned.keys())
     }
 
     pub fn push(&mut self, message: Message, audience: Audience) {
         self.sight.extend(self.len()..self.len() + 1);
-        self.items.push(Item { message: defused(message), audience });
+        self.items.push(Item {
+            message: defused(message),
+            audience,
+        });
     }
 
     pub fn import(&mut self, messages: &[Message]) {
@@ -91,15 +97,25 @@ impl Transcript {
                     continue;
                 }
             };
-            let results = std::iter::from_fn(|| messages.next_if(|next| matches!(next, Message::Tool(_))));
+            let results =
+                std::iter::from_fn(|| messages.next_if(|next| matches!(next, Message::Tool(_))));
             let mut results: Vec<_> = results.filter_map(as_result).map(Some).collect();
             let mut distinct = reply.clone();
             distinct.make_call_ids_distinct(self.len());
             // Ids repeat in real histories, so each call takes the first result with its id that is still free.
-            let answers = reply.calls.iter().zip(&distinct.calls).filter_map(|(call, renamed)| {
-                let result = results.iter_mut().find_map(|slot| slot.take_if(|result| result.id == call.id))?;
-                Some(Message::Tool(ToolResult { id: renamed.id.clone(), ..result.clone() }))
-            });
+            let answers = reply
+                .calls
+                .iter()
+                .zip(&distinct.calls)
+                .filter_map(|(call, renamed)| {
+                    let result = results
+                        .iter_mut()
+                        .find_map(|slot| slot.take_if(|result| result.id == call.id))?;
+                    Some(Message::Tool(ToolResult {
+                        id: renamed.id.clone(),
+                        ..result.clone()
+                    }))
+                });
             let answers: Vec<_> = answers.collect();
             for message in std::iter::once(Message::Assistant(distinct)).chain(answers) {
                 self.push(message, Audience::Anyone);
@@ -117,26 +133,48 @@ impl Transcript {
     pub fn begin_run(&mut self, agent: &Name) -> Checkpoint {
         self.hide_private_messages();
         self.run_start = self.len();
-        self.active.get_or_insert_with(|| Holder { id: agent.clone(), is_human: false });
-        Checkpoint { active: self.active.clone(), sight: self.sight.clone(), parked: self.parked.clone() }
+        self.active.get_or_insert_with(|| Holder {
+            id: agent.clone(),
+            is_human: false,
+        });
+        Checkpoint {
+            active: self.active.clone(),
+            sight: self.sight.clone(),
+            parked: self.parked.clone(),
+        }
     }
 
     pub fn hide_private_messages(&mut self) {
-        for item in self.items[self.run_start..].iter_mut().filter(|item| matches!(item.audience, Audience::Only(_))) {
+        for item in self.items[self.run_start..]
+            .iter_mut()
+            .filter(|item| matches!(item.audience, Audience::Only(_)))
+        {
             item.audience = Audience::NoOne;
         }
     }
 
     /// Takes the current run out of every view.
     pub fn retract(&mut self, checkpoint: Checkpoint) {
-        Checkpoint { active: self.active, sight: self.sight, parked: self.parked } = checkpoint;
-        self.items[self.run_start..].iter_mut().for_each(|item| item.audience = Audience::NoOne);
+        Checkpoint {
+            active: self.active,
+            sight: self.sight,
+            parked: self.parked,
+        } = checkpoint;
+        self.items[self.run_start..]
+            .iter_mut()
+            .for_each(|item| item.audience = Audience::NoOne);
     }
 
     /// Adds a message that `agent` sees in all later views, and no one else does.
     pub fn pin(&mut self, agent: &Name, message: Message) {
-        self.pinned.entry(agent.clone()).or_default().push(self.items.len());
-        self.items.push(Item { message, audience: Audience::Pinned });
+        self.pinned
+            .entry(agent.clone())
+            .or_default()
+            .push(self.items.len());
+        self.items.push(Item {
+            message,
+            audience: Audience::Pinned,
+        });
     }
 
     pub fn sight(&self) -> &Sight {
@@ -149,7 +187,8 @@ impl Transcript {
 
     /// What the active agent sees, and what `receiver` saw before.
     pub fn offered_to(&self, receiver: &str) -> Sight {
-        self.sight.offered_to(self.parked.get(receiver).unwrap_or(&Sight::BLIND))
+        self.sight
+            .offered_to(self.parked.get(receiver).unwrap_or(&Sight::BLIND))
     }
 
     /// What an agent that is not active saw when it last was.
@@ -172,8 +211,16 @@ impl Transcript {
 
     /// Has the latest reply show a call as it will run.
     pub fn amend_last_reply(&mut self, amended: &ToolCall) {
-        if let Some(Item { message: Message::Assistant(reply), .. }) = self.items.last_mut() {
-            reply.calls.iter_mut().filter(|call| call.id == amended.id).for_each(|call| *call = amended.clone());
+        if let Some(Item {
+            message: Message::Assistant(reply),
+            ..
+        }) = self.items.last_mut()
+        {
+            reply
+                .calls
+                .iter_mut()
+                .filter(|call| call.id == amended.id)
+                .for_each(|call| *call = amended.clone());
             reply.reasoning = None;
         }
     }
@@ -185,21 +232,32 @@ impl Transcript {
             pinned.extend(positions);
             pinned.sort_unstable();
         }
-        for item in self.items.iter_mut().filter(|item| matches!(&item.audience, Audience::Only(who) if who == from)) {
+        for item in self
+            .items
+            .iter_mut()
+            .filter(|item| matches!(&item.audience, Audience::Only(who) if who == from))
+        {
             item.audience = Audience::Only(to.clone());
         }
     }
 
     /// What the active agent sees at a position.
     pub fn seen(&self, position: usize) -> Option<&Message> {
-        self.sight.rewrites.get(&position).or(Some(&self.items.get(position)?.message))
+        self.sight
+            .rewrites
+            .get(&position)
+            .or(Some(&self.items.get(position)?.message))
     }
 
     /// What `agent` is sent, or was when it last acted.
     pub fn view(&self, agent: &str) -> View<'_> {
         static BLIND: Sight = Sight::BLIND;
         let is_active = self.active().is_none_or(|active| active == agent);
-        let sight = if is_active { &self.sight } else { self.parked.get(agent).unwrap_or(&BLIND) };
+        let sight = if is_active {
+            &self.sight
+        } else {
+            self.parked.get(agent).unwrap_or(&BLIND)
+        };
         let mut view = self.visible(agent, sight);
         if let Some(pinned) = self.pinned.get(agent) {
             view.extend(
@@ -214,17 +272,32 @@ impl Transcript {
     }
 
     pub fn exposure(&self, agent: &str) -> Vec<(Exposure, Cow<'_, Message>)> {
-        let everything = Sight { ranges: vec![Range { start: 0, end: self.len() }], ..Sight::BLIND };
-        let whole = self.visible(agent, &everything).into_iter().map(|(at, it)| (at, it.into_owned()));
+        let everything = Sight {
+            ranges: vec![Range {
+                start: 0,
+                end: self.len(),
+            }],
+            ..Sight::BLIND
+        };
+        let whole = self
+            .visible(agent, &everything)
+            .into_iter()
+            .map(|(at, it)| (at, it.into_owned()));
         let (mut whole, mut all): (BTreeMap<_, _>, _) = (whole.collect(), Vec::new());
         for (at, message) in self.view(agent) {
             let original = whole.remove(&at).filter(|original| *original != *message);
             all.extend(original.map(|original| (at, Exposure::Rewritten, Cow::Owned(original))));
             all.push((at, Exposure::Sent, message));
         }
-        all.extend(whole.into_iter().map(|(at, message)| (at, Exposure::Hidden, Cow::Owned(message))));
+        all.extend(
+            whole
+                .into_iter()
+                .map(|(at, message)| (at, Exposure::Hidden, Cow::Owned(message))),
+        );
         all.sort_by_key(|(at, ..)| *at);
-        all.into_iter().map(|(_, exposure, message)| (exposure, message)).collect()
+        all.into_iter()
+            .map(|(_, exposure, message)| (exposure, message))
+            .collect()
     }
 
     /// The messages in `sight` that are meant for `agent`, without empty replies or calls and results that lack
@@ -245,11 +318,26 @@ impl Transcript {
                 Message::Tool(_) => {}
                 Message::Assistant(reply) if !reply.calls.is_empty() => {
                     // A reply's results stand directly after it, so an id need only be distinct among those.
-                    let is_result = |at: &usize| self.items.get(*at).and_then(|it| as_result(&it.message)).is_some();
-                    let results = (at + 1..).take_while(is_result).filter(|at| sight.sees(*at));
-                    push_exchange(&mut view, at, message, reply, results.filter_map(|at| Some((at, show(at)?))));
+                    let is_result = |at: &usize| {
+                        self.items
+                            .get(*at)
+                            .and_then(|it| as_result(&it.message))
+                            .is_some()
+                    };
+                    let results = (at + 1..)
+                        .take_while(is_result)
+                        .filter(|at| sight.sees(*at));
+                    push_exchange(
+                        &mut view,
+                        at,
+                        message,
+                        reply,
+                        results.filter_map(|at| Some((at, show(at)?))),
+                    );
                 }
-                Message::User(user) if !user.attachments.is_empty() => view.push((at, Cow::Borrowed(message))),
+                Message::User(user) if !user.attachments.is_empty() => {
+                    view.push((at, Cow::Borrowed(message)))
+                }
                 _ if is_blank(message.text()) => {}
                 _ => view.push((at, Cow::Borrowed(message))),
             }
@@ -261,15 +349,29 @@ impl Transcript {
     pub fn leave_out(&mut self, position: usize, why: Rejection) {
         let rewrites = std::iter::once(&mut self.sight).chain(self.parked.values_mut());
         let rewrites = rewrites.filter_map(|sight| sight.rewrites.get_mut(&position));
-        for message in self.items.get_mut(position).map(|item| &mut item.message).into_iter().chain(rewrites) {
+        for message in self
+            .items
+            .get_mut(position)
+            .map(|item| &mut item.message)
+            .into_iter()
+            .chain(rewrites)
+        {
             if why == Rejection::TooLong && message.text().len() > KEPT_BYTES {
                 let kept = &message.text()[..message.text().floor_char_boundary(KEPT_BYTES)];
-                message.set_text(format!("{kept}\n{}", note::system("The rest was too long for the model.")));
+                message.set_text(format!(
+                    "{kept}\n{}",
+                    note::system("The rest was too long for the model.")
+                ));
             }
             if let Message::User(UserMessage { text, attachments }) = message {
                 for file in attachments.drain(..) {
-                    let why = format!("The attachment {} was left out: the model did not accept it.", file.name);
-                    *text = format!("{text}\n{}", note::system(&why)).trim_start().into();
+                    let why = format!(
+                        "The attachment {} was left out: the model did not accept it.",
+                        file.name
+                    );
+                    *text = format!("{text}\n{}", note::system(&why))
+                        .trim_start()
+                        .into();
                 }
             }
         }
@@ -285,8 +387,16 @@ impl Checkpoint {
     }
 }
 
-fn rename_agent(active: &mut Option<Holder>, parked: &mut BTreeMap<Name, Sight>, from: &Name, to: &Name) {
-    active.iter_mut().filter(|holder| holder.id == *from).for_each(|holder| holder.id = to.clone());
+fn rename_agent(
+    active: &mut Option<Holder>,
+    parked: &mut BTreeMap<Name, Sight>,
+    from: &Name,
+    to: &Name,
+) {
+    active
+        .iter_mut()
+        .filter(|holder| holder.id == *from)
+        .for_each(|holder| holder.id = to.clone());
     if let Some(sight) = parked.remove(from) {
         parked.entry(to.clone()).or_insert(sight);
     }
@@ -309,7 +419,8 @@ fn push_exchange<'a>(
     let mut unanswered = &reply.calls[..];
     let mut answered: Vec<&ToolCall> = Vec::new();
     for (at, message) in results {
-        let answers = |call: &ToolCall| as_result(message).is_some_and(|result| result.id == call.id);
+        let answers =
+            |call: &ToolCall| as_result(message).is_some_and(|result| result.id == call.id);
         if let Some(index) = unanswered.iter().position(answers) {
             answered.push(&unanswered[index]);
             unanswered = &unanswered[index + 1..];
@@ -319,8 +430,17 @@ fn push_exchange<'a>(
     if answered.is_empty() && reply.text.is_blank() {
         view.truncate(reply_at);
     } else if answered.len() < reply.calls.len() {
-        let (text, model, calls) = (reply.text.clone(), reply.model.clone(), answered.into_iter().cloned().collect());
-        view[reply_at].1 = Cow::Owned(Message::Assistant(AssistantMessage { text, calls, model, reasoning: None }));
+        let (text, model, calls) = (
+            reply.text.clone(),
+            reply.model.clone(),
+            answered.into_iter().cloned().collect(),
+        );
+        view[reply_at].1 = Cow::Owned(Message::Assistant(AssistantMessage {
+            text,
+            calls,
+            model,
+            reasoning: None,
+        }));
     }
 }
 

@@ -8,9 +8,18 @@ use handover_router::Encoder;
 #[test]
 #[ignore = "needs the embedding model and ONNX Runtime"]
 fn embeddings_match_onnx_runtimes() {
-    let provided = |variable| PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is set")));
-    let revisions = provided("HANDOVER_TEST_CACHE").join("models/sentence-transformers/all-MiniLM-L6-v2");
-    let folder = revisions.read_dir().unwrap().next().unwrap().unwrap().path();
+    let provided = |variable| {
+        PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is set")))
+    };
+    let revisions =
+        provided("HANDOVER_TEST_CACHE").join("models/sentence-transformers/all-MiniLM-L6-v2");
+    let folder = revisions
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let long = "I was charged twice for March. ".repeat(17);
     let texts = [
         "Hi",
@@ -31,7 +40,8 @@ fn embeddings_match_onnx_runtimes() {
         .spawn()
         .unwrap();
     serde_json::to_writer(python.stdin.take().unwrap(), &texts).unwrap();
-    let reference: Vec<Vec<f32>> = serde_json::from_slice(&python.wait_with_output().unwrap().stdout).unwrap();
+    let reference: Vec<Vec<f32>> =
+        serde_json::from_slice(&python.wait_with_output().unwrap().stdout).unwrap();
 
     let encoder = Encoder::open(&folder).unwrap();
     assert_eq!(reference.len(), texts.len());

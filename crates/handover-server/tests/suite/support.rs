@@ -16,14 +16,21 @@ pub const OPERATOR: &str = "operator-token";
 /// repeats the message. `wait` returns only once the gate opens. All that only operators may see holds "secret".
 pub fn team(gate: &Arc<Semaphore>) -> (TeamBuilder, Script) {
     let script = Script::from_fn(|request| {
-        let (first_word, last) = (request.question().split(' ').next().unwrap(), request.messages.last().unwrap());
+        let (first_word, last) = (
+            request.question().split(' ').next().unwrap(),
+            request.messages.last().unwrap(),
+        );
         let reply = match (request.agent.as_str(), first_word) {
-            (_, "fail") => return Err(Error::new(Code::Provider, "the secret is out", "none").into()),
+            (_, "fail") => {
+                return Err(Error::new(Code::Provider, "the secret is out", "none").into());
+            }
             ("triage", "person") => Reply::transfer("desk"),
             ("triage", _) => Reply::call("transfer_to_billing", json!({"reason": "secret reason"})),
             ("clerk", _) => Reply::say("secret report"),
             _ if matches!(**last, Message::Tool(_)) => Reply::say("It is done."),
-            (_, "refund" | "wait" | "ask_clerk") => Reply::call(first_word, json!({"task": "secret task"})),
+            (_, "refund" | "wait" | "ask_clerk") => {
+                Reply::call(first_word, json!({"task": "secret task"}))
+            }
             _ => Reply::say(format!("You said {}", request.question())),
         };
         Ok(reply.using(10, 2))
@@ -33,11 +40,20 @@ pub fn team(gate: &Arc<Semaphore>) -> (TeamBuilder, Script) {
         let gate = gate.clone();
         async move { gate.acquire().await.unwrap().forget() }
     });
-    let triage = Agent::new("triage").instructions("Route.").handoff(Handoff::to("billing").view(Filter::Last(2)));
+    let triage = Agent::new("triage")
+        .instructions("Route.")
+        .handoff(Handoff::to("billing").view(Filter::Last(2)));
     let triage = triage.input_guardrail(Guardrail::mask("cards", [Personal::Card]));
-    let billing = Agent::new("billing").instructions("Bill.").delegate("clerk").tool(wait.idempotent());
+    let billing = Agent::new("billing")
+        .instructions("Bill.")
+        .delegate("clerk")
+        .tool(wait.idempotent());
     let team = Team::builder(script.clone())
-        .root(triage.handoff("desk").input_guardrail(Guardrail::deny("no_passwords", "password").unwrap()))
+        .root(
+            triage
+                .handoff("desk")
+                .input_guardrail(Guardrail::deny("no_passwords", "password").unwrap()),
+        )
         .agent(billing.tool(Tool::new("refund", async || "secret receipt").needs_approval()))
         .agent(Agent::new("clerk"))
         .agent(Agent::human("desk"));
@@ -64,15 +80,30 @@ impl Desk {
     ) -> Self {
         let gate = Arc::new(Semaphore::new(0));
         let (team, script) = team(&gate);
-        let (team, tokens) = (change_team(team).build().unwrap(), Tokens::new(APP, OPERATOR).unwrap());
+        let (team, tokens) = (
+            change_team(team).build().unwrap(),
+            Tokens::new(APP, OPERATOR).unwrap(),
+        );
         let server = change_server(Server::builder(team, store.clone(), tokens)).start();
         let url = listen(axum::Router::new().nest("/support", server.router())).await + "/support";
-        Self { url, server, store, script, gate }
+        Self {
+            url,
+            server,
+            store,
+            script,
+            gate,
+        }
     }
 
     pub fn request(&self, token: &str, method: Method, path: &str) -> RequestBuilder {
-        let client = reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap();
-        client.request(method, format!("{}{path}", self.url)).bearer_auth(token)
+        let client = reqwest::Client::builder()
+            .tls_certs_only([])
+            .no_proxy()
+            .build()
+            .unwrap();
+        client
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(token)
     }
 
     pub fn get(&self, token: &str, path: &str) -> RequestBuilder {
@@ -105,7 +136,9 @@ impl Desk {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
-        tokio::time::timeout(Duration::from_secs(30), wait).await.expect("the thread got there");
+        tokio::time::timeout(Duration::from_secs(30), wait)
+            .await
+            .expect("the thread got there");
     }
 }
 
@@ -135,9 +168,22 @@ impl Expect for RequestBuilder {
     }
 
     async fn stream(self) -> Stream {
-        let response = self.header("accept", "text/event-stream").send().await.unwrap();
-        assert_eq!(response.headers()["content-type"], "text/event-stream", "{:?}", response.status());
-        Stream { response, unread: String::new(), last_id: String::new() }
+        let response = self
+            .header("accept", "text/event-stream")
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(
+            response.headers()["content-type"],
+            "text/event-stream",
+            "{:?}",
+            response.status()
+        );
+        Stream {
+            response,
+            unread: String::new(),
+            last_id: String::new(),
+        }
     }
 }
 
@@ -150,7 +196,10 @@ pub struct Stream {
 impl Stream {
     pub async fn next(&mut self) -> Option<Value> {
         while !self.unread.contains("\n\n") {
-            let chunk = tokio::time::timeout(Duration::from_secs(10), self.response.chunk()).await.unwrap().unwrap()?;
+            let chunk = tokio::time::timeout(Duration::from_secs(10), self.response.chunk())
+                .await
+                .unwrap()
+                .unwrap()?;
             self.unread += str::from_utf8(&chunk).unwrap();
         }
         let frame: String = self.unread.drain(..self.unread.find("\n\n")? + 2).collect();
@@ -162,8 +211,13 @@ impl Stream {
     /// Up to and with the end of a run, or of the stream.
     pub async fn run(&mut self) -> Vec<Value> {
         let mut events = Vec::new();
-        while events.last().is_none_or(|last: &Value| last["type"] != "run.finish") {
-            let Some(event) = self.next().await else { break };
+        while events
+            .last()
+            .is_none_or(|last: &Value| last["type"] != "run.finish")
+        {
+            let Some(event) = self.next().await else {
+                break;
+            };
             events.push(event);
         }
         events
@@ -172,9 +226,16 @@ impl Stream {
 
 /// The texts at a JSON pointer, of those values that have one.
 pub fn texts<'a>(values: &'a [Value], pointer: &str) -> Vec<&'a str> {
-    values.iter().filter_map(|value| value.pointer(pointer)?.as_str()).collect()
+    values
+        .iter()
+        .filter_map(|value| value.pointer(pointer)?.as_str())
+        .collect()
 }
 
 pub fn deltas(events: &[Value]) -> String {
-    events.iter().filter(|event| event["type"] == "text.delta").map(|event| event["text"].as_str().unwrap()).collect()
+    events
+        .iter()
+        .filter(|event| event["type"] == "text.delta")
+        .map(|event| event["text"].as_str().unwrap())
+        .collect()
 }

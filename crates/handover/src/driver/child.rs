@@ -20,17 +20,28 @@ pub(super) struct Children {
 impl Default for Children {
     fn default() -> Self {
         let (post, letters) = mpsc::unbounded_channel();
-        Self { post, letters, unanswered: None }
+        Self {
+            post,
+            letters,
+            unanswered: None,
+        }
     }
 }
 
 impl Children {
     pub fn parent(&self, call: usize) -> Parent {
-        Parent { call, post: self.post.clone() }
+        Parent {
+            call,
+            post: self.post.clone(),
+        }
     }
 
     pub async fn next(&mut self) -> Input {
-        let letter = self.letters.recv().await.expect("the channel stays open while this holds a sender");
+        let letter = self
+            .letters
+            .recv()
+            .await
+            .expect("the channel stays open while this holds a sender");
         self.open(letter)
     }
 
@@ -77,14 +88,26 @@ impl Parent {
     }
 }
 
-pub(super) fn work(team: Team, work: Delegation, parent: Parent) -> BoxFuture<'static, Result<ToolOutput, ToolError>> {
-    let refused = |error: Error| ToolError::Failed(format!("The delegate could not work: {}.", error.message()));
+pub(super) fn work(
+    team: Team,
+    work: Delegation,
+    parent: Parent,
+) -> BoxFuture<'static, Result<ToolOutput, ToolError>> {
+    let refused = |error: Error| {
+        ToolError::Failed(format!("The delegate could not work: {}.", error.message()))
+    };
     async move {
-        let ((machine, command), no_one) =
-            (work.into_machine(&team.0.blueprint).map_err(refused)?, Listeners::default());
+        let ((machine, command), no_one) = (
+            work.into_machine(&team.0.blueprint).map_err(refused)?,
+            Listeners::default(),
+        );
         let mut driver = Driver::new(&team, machine, Journal::Delegated(parent), &no_one, None);
         driver.run(command).await.map_err(refused)?;
-        driver.machine.report().map(ToolOutput::from).map_err(ToolError::Failed)
+        driver
+            .machine
+            .report()
+            .map(ToolOutput::from)
+            .map_err(ToolError::Failed)
     }
     .boxed()
 }

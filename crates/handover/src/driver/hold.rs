@@ -37,7 +37,11 @@ pub(super) enum Claim {
 }
 
 impl Hold {
-    pub async fn claim(place: &Place, command: &mut Command, cancel: CancellationToken) -> Result<Claim, Error> {
+    pub async fn claim(
+        place: &Place,
+        command: &mut Command,
+        cancel: CancellationToken,
+    ) -> Result<Claim, Error> {
         let Place { store, id, .. } = place;
         let mut ticket = None;
         if let Command::Send(new) = command {
@@ -50,7 +54,10 @@ impl Hold {
         let (mut first_expiry, mut judged) = (None, None);
         let lease = loop {
             if let Some(ticket) = &mut ticket {
-                cancel.run_until_cancelled(ticket.reach_the_front()).await.ok_or_else(Command::busy)??;
+                cancel
+                    .run_until_cancelled(ticket.reach_the_front())
+                    .await
+                    .ok_or_else(Command::busy)??;
             }
             let (expires, len) = match store.acquire(id).await? {
                 Acquired::Granted(lease) => break lease,
@@ -69,15 +76,27 @@ impl Hold {
                 Contention::Wait | Contention::WaitIfDead => {}
             }
             judged = Some((len, contention));
-            cancel.run_until_cancelled(tokio::time::sleep(POLL)).await.ok_or_else(Command::busy)?;
+            cancel
+                .run_until_cancelled(tokio::time::sleep(POLL))
+                .await
+                .ok_or_else(Command::busy)?;
             if let Some(ticket) = &mut ticket {
                 ticket.renew().await?;
             }
         };
-        let progress =
-            Mutex::new(Progress { bytes: 0, has_acknowledged: false, is_releasing: false, is_released: false });
+        let progress = Mutex::new(Progress {
+            bytes: 0,
+            has_acknowledged: false,
+            is_releasing: false,
+            is_released: false,
+        });
         store.enrol(&lease, cancel.clone());
-        let hold = Self { place: place.clone(), lease, cancel, progress };
+        let hold = Self {
+            place: place.clone(),
+            lease,
+            cancel,
+            progress,
+        };
         let loaded = match (hold.lease.len, command) {
             (1.., _) | (0, Command::Send(_)) => store.load(&hold.lease).await,
             _ => Err(unknown_thread(id)),
@@ -114,11 +133,33 @@ impl Hold {
             // A command's first records are the message or the decision itself.
             !std::mem::replace(&mut progress.has_acknowledged, true)
         };
-        let (at, sync) = (thread.len() - records.len(), is_acknowledgement || needs_sync);
-        let batch = Batch { at, records, summary: Summary::of(thread), sync, notice, release };
-        self.heed(self.place.store.backend().append(&self.lease, batch).await?);
+        let (at, sync) = (
+            thread.len() - records.len(),
+            is_acknowledgement || needs_sync,
+        );
+        let batch = Batch {
+            at,
+            records,
+            summary: Summary::of(thread),
+            sync,
+            notice,
+            release,
+        };
+        self.heed(
+            self.place
+                .store
+                .backend()
+                .append(&self.lease, batch)
+                .await?,
+        );
         self.progress.lock().is_released = release;
-        self.place.store.announce(&self.place.id, Head { incarnation: self.lease.incarnation, len: thread.len() });
+        self.place.store.announce(
+            &self.place.id,
+            Head {
+                incarnation: self.lease.incarnation,
+                len: thread.len(),
+            },
+        );
         Ok(())
     }
 
@@ -130,7 +171,11 @@ impl Hold {
             match backend.renew(&self.lease).await {
                 Ok(signal) => self.heed(signal),
                 // The last append may have released the lease before the run has heard back from it.
-                Err(error) if error.code() == Code::LeaseLost && !self.progress.lock().is_releasing => return error,
+                Err(error)
+                    if error.code() == Code::LeaseLost && !self.progress.lock().is_releasing =>
+                {
+                    return error;
+                }
                 // The next renewal may get through, and every append checks the lease anyway.
                 Err(_) => {}
             }
@@ -145,9 +190,13 @@ impl Hold {
 
     /// Releases the lease, and keeps the folded thread for its next run if all of it was stored.
     pub async fn let_go(self, thread: Option<Thread>) {
-        let Progress { bytes, is_released, .. } = *self.progress.lock();
+        let Progress {
+            bytes, is_released, ..
+        } = *self.progress.lock();
         if let Some(thread) = thread {
-            self.place.store.keep_warm(&self.lease, Warm { thread, bytes });
+            self.place
+                .store
+                .keep_warm(&self.lease, Warm { thread, bytes });
         }
         if !is_released {
             self.place.store.backend().release(&self.lease).await;

@@ -9,7 +9,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use handover_core::{
-    Code, Command, Effect, Error, Event, EventKind, Input, Machine, ModelCall, Outcome, Record, Thread,
+    Code, Command, Effect, Error, Event, EventKind, Input, Machine, ModelCall, Outcome, Record,
+    Thread,
 };
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -59,18 +60,40 @@ impl Job {
     pub async fn outcome(self) -> Result<Outcome, Error> {
         let outcome = self.perform().await?;
         outcome
-            .ok_or_else(|| Error::new(Code::WrongState, "the thread has had no run", "send it a message"))?
+            .ok_or_else(|| {
+                Error::new(
+                    Code::WrongState,
+                    "the thread has had no run",
+                    "send it a message",
+                )
+            })?
             .into_result()
     }
 
     pub async fn perform(self) -> Result<Option<Outcome>, Error> {
-        let Self { team, place, mut command, listeners, cancel } = self;
+        let Self {
+            team,
+            place,
+            mut command,
+            listeners,
+            cancel,
+        } = self;
         let Some(place) = place else {
             let machine = Machine::new(&team.0.blueprint, Thread::default(), listeners.any());
             let mut log = Vec::new();
-            let mut driver = Driver::new(&team, machine, Journal::Unstored(&mut log), &listeners, cancel);
+            let mut driver = Driver::new(
+                &team,
+                machine,
+                Journal::Unstored(&mut log),
+                &listeners,
+                cancel,
+            );
             driver.run(command).await?;
-            return Ok(driver.machine.finish().0.map(|outcome| outcome.with_log(log)));
+            return Ok(driver
+                .machine
+                .finish()
+                .0
+                .map(|outcome| outcome.with_log(log)));
         };
         // Boxed, so that runs with no store do not carry the room for one.
         let stored = Box::pin(async {
@@ -85,7 +108,13 @@ impl Job {
                 }
             };
             let machine = Machine::new(&team.0.blueprint, thread, listeners.any());
-            let mut driver = Driver::new(&team, machine, Journal::Stored(&hold), &listeners, Some(cancel));
+            let mut driver = Driver::new(
+                &team,
+                machine,
+                Journal::Stored(&hold),
+                &listeners,
+                Some(cancel),
+            );
             let result = tokio::select! {
                 biased;
                 result = driver.run(command) => result,
@@ -96,7 +125,9 @@ impl Job {
             hold.let_go(result.is_ok().then_some(thread)).await;
             result.map(|()| outcome)
         });
-        let Some(mut outcome): Option<Outcome> = stored.await? else { return Ok(None) };
+        let Some(mut outcome): Option<Outcome> = stored.await? else {
+            return Ok(None);
+        };
         if place.is_carried {
             return Ok(Some(outcome.with_log(place.store.log(&place.id).await?)));
         }
@@ -131,7 +162,15 @@ impl<'a> Driver<'a> {
         listeners: &'a Listeners,
         cancel: Option<CancellationToken>,
     ) -> Self {
-        Self { team, machine, journal, listeners, cancel, tools: Tools::new(team), shown: None }
+        Self {
+            team,
+            machine,
+            journal,
+            listeners,
+            cancel,
+            tools: Tools::new(team),
+            shown: None,
+        }
     }
 
     async fn run(&mut self, command: Command) -> Result<(), Error> {
@@ -148,11 +187,13 @@ impl<'a> Driver<'a> {
                     return Err(error);
                 }
                 (effect, None) => self.perform(effect).await,
-                (effect, Some(cancel)) => match cancel.run_until_cancelled(self.perform(effect)).await {
-                    Some(input) => input,
-                    // A result that is already there is worth more than an unknown outcome.
-                    None => self.tools.stop().await.unwrap_or(Input::Cancel),
-                },
+                (effect, Some(cancel)) => {
+                    match cancel.run_until_cancelled(self.perform(effect)).await {
+                        Some(input) => input,
+                        // A result that is already there is worth more than an unknown outcome.
+                        None => self.tools.stop().await.unwrap_or(Input::Cancel),
+                    }
+                }
             };
         }
     }
@@ -164,7 +205,9 @@ impl<'a> Driver<'a> {
             Journal::Unstored(log) => log.extend(records),
             Journal::Stored(hold) => {
                 let (thread, is_last) = (self.machine.thread(), matches!(next, Effect::Stop));
-                let notice = is_last.then(|| self.team.notice(&hold.place.id, thread, &records)).flatten();
+                let notice = is_last
+                    .then(|| self.team.notice(&hold.place.id, thread, &records))
+                    .flatten();
                 hold.append(&records, thread, is_last, notice).await?;
             }
             Journal::Delegated(parent) => parent.store(records).await,
@@ -187,17 +230,26 @@ impl<'a> Driver<'a> {
     async fn perform(&mut self, effect: Effect) -> Input {
         let context = self.machine.thread().context();
         match effect {
-            Effect::Check(check) => {
-                Input::Verdict(Box::pin(guardrail::run(check, &self.team.0.guardrails, &self.team.0.secrets)).await)
+            Effect::Check(check) => Input::Verdict(
+                Box::pin(guardrail::run(
+                    check,
+                    &self.team.0.guardrails,
+                    &self.team.0.secrets,
+                ))
+                .await,
+            ),
+            Effect::ListTools { agent } => {
+                Input::RemoteTools(Box::pin(self.tools.list_remote(agent, context)).await)
             }
-            Effect::ListTools { agent } => Input::RemoteTools(Box::pin(self.tools.list_remote(agent, context)).await),
             #[cfg(feature = "router")]
             Effect::Route(route) => {
                 let router = self.team.0.source.agents[route.agent].router.as_ref();
                 Input::Routed(
-                    futures_util::future::OptionFuture::from(router.map(|router| Box::pin(router.choose(route))))
-                        .await
-                        .flatten(),
+                    futures_util::future::OptionFuture::from(
+                        router.map(|router| Box::pin(router.choose(route))),
+                    )
+                    .await
+                    .flatten(),
                 )
             }
             #[cfg(not(feature = "router"))]
@@ -209,7 +261,15 @@ impl<'a> Driver<'a> {
     }
 
     async fn call_model(&mut self, call: ModelCall) -> Input {
-        let ModelCall { agent: index, run, instructions, tools, tool_choice, output, shown_through } = call;
+        let ModelCall {
+            agent: index,
+            run,
+            instructions,
+            tools,
+            tool_choice,
+            output,
+            shown_through,
+        } = call;
         let (team, listeners, thread) = (&self.team.0, self.listeners, self.machine.thread());
         let agent = &team.source.agents[index];
         let (id, at) = (&agent.spec.id, now());
@@ -218,28 +278,55 @@ impl<'a> Driver<'a> {
             Journal::Stored(Hold { place, .. }) => place.store.followers(&place.id),
             _ => None,
         };
-        let shown_through = shown_through.filter(|_| listeners.want_deltas() || followers.is_some());
+        let shown_through =
+            shown_through.filter(|_| listeners.want_deltas() || followers.is_some());
         // Text streams only if every guardrail on its way is a mask.
-        let masks: Option<Vec<_>> =
-            shown_through.as_ref().and_then(|it| it.iter().map(|name| team.guardrails[name].masks).collect());
+        let masks: Option<Vec<_>> = shown_through
+            .as_ref()
+            .and_then(|it| it.iter().map(|name| team.guardrails[name].masks).collect());
         let sink = |text| {
             let delta = Event::delta(run.clone(), id.clone(), at, text);
-            followers.iter().for_each(|followers| followers.tell(thread.len(), &delta));
+            followers
+                .iter()
+                .for_each(|followers| followers.tell(thread.len(), &delta));
             if listeners.want_deltas() {
                 listeners.tell(delta);
             }
         };
         let deltas = masks.map_or_else(Deltas::none, |masks| Deltas::masked(&sink, masks));
 
-        let (messages, settings, context) = (thread.view(id), agent.settings.clone(), thread.context().clone());
-        let request =
-            Request { agent: id.clone(), instructions, messages, tools, tool_choice, output, settings, context };
-        let mut result =
-            NextModel { layers: &agent.middleware, models: &team.models[index], deltas: &deltas }.run(request).await;
-        if let Some(reply) = result.as_mut().ok().filter(|reply| reply.message.model.is_empty()) {
+        let (messages, settings, context) = (
+            thread.view(id),
+            agent.settings.clone(),
+            thread.context().clone(),
+        );
+        let request = Request {
+            agent: id.clone(),
+            instructions,
+            messages,
+            tools,
+            tool_choice,
+            output,
+            settings,
+            context,
+        };
+        let mut result = NextModel {
+            layers: &agent.middleware,
+            models: &team.models[index],
+            deltas: &deltas,
+        }
+        .run(request)
+        .await;
+        if let Some(reply) = result
+            .as_mut()
+            .ok()
+            .filter(|reply| reply.message.model.is_empty())
+        {
             reply.message.model = "middleware".into();
         }
-        self.shown = shown_through.filter(|_| listeners.want_deltas()).map(|_| deltas.into_shown());
+        self.shown = shown_through
+            .filter(|_| listeners.want_deltas())
+            .map(|_| deltas.into_shown());
         Input::Reply(result)
     }
 }

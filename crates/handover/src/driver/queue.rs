@@ -20,17 +20,31 @@ impl<'a> Ticket<'a> {
     /// An urgent ticket keeps those that wait from starting, only to be interrupted in their turn.
     pub async fn join(place: &'a Place, is_urgent: bool) -> Result<Self, Error> {
         check_id(&place.id)?;
-        let mut ticket = Self { place, id: crate::random().cast_signed(), is_urgent, ahead: 0 };
+        let mut ticket = Self {
+            place,
+            id: crate::random().cast_signed(),
+            is_urgent,
+            ahead: 0,
+        };
         ticket.renew().await?;
         if ticket.ahead >= MAX_QUEUED {
             let message = format!("the limit of {MAX_QUEUED} messages already wait for the thread");
-            return Err(Error::new(Code::Overloaded, message, "send it again when some have been answered"));
+            return Err(Error::new(
+                Code::Overloaded,
+                message,
+                "send it again when some have been answered",
+            ));
         }
         Ok(ticket)
     }
 
     pub async fn renew(&mut self) -> Result<(), Error> {
-        self.ahead = self.place.store.backend().queue(&self.place.id, self.id, self.is_urgent).await?;
+        self.ahead = self
+            .place
+            .store
+            .backend()
+            .queue(&self.place.id, self.id, self.is_urgent)
+            .await?;
         Ok(())
     }
 

@@ -16,7 +16,10 @@ impl FromIterator<Personal> for Masks {
 impl Masks {
     pub fn apply(self, text: &str) -> String {
         // Every kind has a digit or an at sign.
-        if !text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'@') {
+        if !text
+            .bytes()
+            .any(|byte| byte.is_ascii_digit() || byte == b'@')
+        {
             return text.to_owned();
         }
         self.scan(' ', text, true).0
@@ -30,8 +33,12 @@ impl Masks {
             let mut length = next.len_utf8();
             // Nothing starts in the middle of a word but a card number.
             if !(before.is_ascii_alphanumeric() && next.is_ascii_alphabetic() || next == ' ') {
-                let kinds = Personal::ALL.into_iter().zip(self.0).filter(|(_, is_on)| *is_on);
-                let mut findings = kinds.map(|(kind, _)| (kind, kind.find(before, &text[at..], is_whole)));
+                let kinds = Personal::ALL
+                    .into_iter()
+                    .zip(self.0)
+                    .filter(|(_, is_on)| *is_on);
+                let mut findings =
+                    kinds.map(|(kind, _)| (kind, kind.find(before, &text[at..], is_whole)));
                 match findings.find(|(_, finding)| *finding != Finding::Nothing) {
                     Some((kind, Finding::Match(matched))) => {
                         masked.extend([&text[copied..at], kind.placeholder()]);
@@ -58,14 +65,22 @@ pub(crate) struct Masker {
 
 impl Masker {
     pub fn new(masks: Masks) -> Self {
-        Self { masks, before: ' ', held: String::new() }
+        Self {
+            masks,
+            before: ' ',
+            held: String::new(),
+        }
     }
 
     /// What can be shown now. The end is never flushed here: it comes with the verdict on the whole text.
     pub fn push(&mut self, text: &str) -> String {
         self.held.push_str(text);
         let (masked, covered) = self.masks.scan(self.before, &self.held, false);
-        self.before = self.held.drain(..covered).next_back().unwrap_or(self.before);
+        self.before = self
+            .held
+            .drain(..covered)
+            .next_back()
+            .unwrap_or(self.before);
         masked
     }
 
@@ -82,7 +97,10 @@ mod tests {
     use super::*;
 
     const FOUND: [(&str, &str); 17] = [
-        ("write to ann.o'neil+x@mail.example.co.uk.", "write to [email]."),
+        (
+            "write to ann.o'neil+x@mail.example.co.uk.",
+            "write to [email].",
+        ),
         ("<josé@example.org>, b@example.org", "<[email]>, [email]"),
         ("请写信给a@example.com谢谢", "请写信给[email]谢谢"),
         ("card 4111 1111 1111 1111 12/28", "card [card] 12/28"),
@@ -93,7 +111,10 @@ mod tests {
         ("gb82west12345698765432", "[iban]"),
         ("FR14 2004 1010 0505 0001 3M02 606.", "[iban]."),
         ("SSN 078-05-1120.", "SSN [ssn]."),
-        ("call (415) 555-0132 or 1-415-555-0132", "call [phone] or [phone]"),
+        (
+            "call (415) 555-0132 or 1-415-555-0132",
+            "call [phone] or [phone]",
+        ),
         ("+44 20 7946 0958. 3 more", "[phone]. 3 more"),
         ("+14155550132", "[phone]"),
         ("020 7946 0958", "[phone]"),

@@ -99,12 +99,16 @@ impl Verdict {
 
     /// [`Verdict::Block`].
     pub fn block(reason: impl Into<String>) -> Self {
-        Self::Block { reason: reason.into() }
+        Self::Block {
+            reason: reason.into(),
+        }
     }
 
     /// [`Verdict::Ask`].
     pub fn ask(reason: impl Into<String>) -> Self {
-        Self::Ask { reason: reason.into() }
+        Self::Ask {
+            reason: reason.into(),
+        }
     }
 }
 
@@ -114,17 +118,32 @@ impl Guardrail {
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
-        Self::fallible(name, move |inspection| check(inspection).map(Ok::<_, String>))
+        Self::fallible(name, move |inspection| {
+            check(inspection).map(Ok::<_, String>)
+        })
     }
 
     /// A guardrail from an async closure that can fail.
-    pub fn fallible<F, E>(name: &str, check: impl Fn(Inspection) -> F + Send + Sync + 'static) -> Self
+    pub fn fallible<F, E>(
+        name: &str,
+        check: impl Fn(Inspection) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Verdict, E>> + Send + 'static,
         E: std::fmt::Display,
     {
-        let checker = Arc::new(move |it| check(it).map(|result| result.map_err(|error| error.to_string())).boxed());
-        Self { name: name.into(), checker, timeout: Duration::from_secs(30), masks: None, secrets: Arc::default() }
+        let checker = Arc::new(move |it| {
+            check(it)
+                .map(|result| result.map_err(|error| error.to_string()))
+                .boxed()
+        });
+        Self {
+            name: name.into(),
+            checker,
+            timeout: Duration::from_secs(30),
+            masks: None,
+            secrets: Arc::default(),
+        }
     }
 
     /// The longest that it may take: 30 s by default.
@@ -154,26 +173,67 @@ pub(crate) async fn run(
     known: &HashMap<Name, Guardrail>,
     secrets: &Arc<[String]>,
 ) -> handover_core::Verdict {
-    let Check { guardrails, mut texts, subject: Subject { stage, agent, tool, is_json, context } } = check;
-    let shared = Arc::new(Shared { secrets: secrets.clone(), spent: Mutex::default() });
-    let blank = Inspection { text: Text::default(), stage, is_json, agent, tool, context, shared };
+    let Check {
+        guardrails,
+        mut texts,
+        subject:
+            Subject {
+                stage,
+                agent,
+                tool,
+                is_json,
+                context,
+            },
+    } = check;
+    let shared = Arc::new(Shared {
+        secrets: secrets.clone(),
+        spent: Mutex::default(),
+    });
+    let blank = Inspection {
+        text: Text::default(),
+        stage,
+        is_json,
+        agent,
+        tool,
+        context,
+        shared,
+    };
     let (mut ask, mut block) = (None, None);
     'checks: for guardrail in guardrails.iter().map(|name| &known[name]) {
         for text in texts.iter_mut().filter(|text| !text.is_empty()) {
-            match guardrail.verdict(Inspection { text: text.clone(), ..blank.clone() }).await {
+            match guardrail
+                .verdict(Inspection {
+                    text: text.clone(),
+                    ..blank.clone()
+                })
+                .await
+            {
                 Verdict::Allow => {}
                 Verdict::Rewrite { text: new } => *text = new.into(),
-                Verdict::Ask { reason } if stage == Stage::Tool => ask = ask.or(Some(reason.into())),
+                Verdict::Ask { reason } if stage == Stage::Tool => {
+                    ask = ask.or(Some(reason.into()))
+                }
                 Verdict::Ask { reason } | Verdict::Block { reason } => {
                     // The reason is stored, and what was blocked must not be.
-                    let quoted = Some(text.trim()).filter(|text| text.len() > 3 && stage != Stage::Tool);
-                    let reason = quoted.map_or(reason.clone(), |text| reason.replace(text, "…")).into();
-                    block = Some(Block { guardrail: guardrail.name.clone(), stage, reason });
+                    let quoted =
+                        Some(text.trim()).filter(|text| text.len() > 3 && stage != Stage::Tool);
+                    let reason = quoted
+                        .map_or(reason.clone(), |text| reason.replace(text, "…"))
+                        .into();
+                    block = Some(Block {
+                        guardrail: guardrail.name.clone(),
+                        stage,
+                        reason,
+                    });
                     break 'checks;
                 }
             }
         }
     }
     let spent = std::mem::take(&mut *blank.shared.spent.lock());
-    handover_core::Verdict { texts: block.map_or(Ok(texts), Err), ask, spent }
+    handover_core::Verdict {
+        texts: block.map_or(Ok(texts), Err),
+        ask,
+        spent,
+    }
 }

@@ -52,8 +52,13 @@ pub(crate) enum SendError {
 impl Endpoint {
     pub fn parse(url: &str) -> Result<Self, Error> {
         let hint = "write it as https://host/path, and put any credentials into a header";
-        let invalid =
-            |why: &dyn std::fmt::Display| Error::new(Code::InvalidTeam, format!("the URL is not valid: {why}"), hint);
+        let invalid = |why: &dyn std::fmt::Display| {
+            Error::new(
+                Code::InvalidTeam,
+                format!("the URL is not valid: {why}"),
+                hint,
+            )
+        };
         let url = Url::parse(url.trim()).map_err(|error| invalid(&error))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid(&"it must begin with http:// or https://"));
@@ -61,7 +66,11 @@ impl Endpoint {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(invalid(&"it holds a user name or a password"));
         }
-        Ok(Self { uri: url.as_str().parse().map_err(|error| invalid(&error))?, url, client: Arc::default() })
+        Ok(Self {
+            uri: url.as_str().parse().map_err(|error| invalid(&error))?,
+            url,
+            client: Arc::default(),
+        })
     }
 
     /// Another address on the same server, which shares the connections. Any query is kept.
@@ -74,7 +83,11 @@ impl Endpoint {
             url.query_pairs_mut().append_pair(name, value);
         }
         // Only an absurd length makes a valid URL an invalid URI, and the server's 404 then says so.
-        Self { uri: url.as_str().parse().unwrap_or_else(|_| self.uri.clone()), url, client: self.client.clone() }
+        Self {
+            uri: url.as_str().parse().unwrap_or_else(|_| self.uri.clone()),
+            url,
+            client: self.client.clone(),
+        }
     }
 
     #[cfg(feature = "mcp")]
@@ -87,9 +100,17 @@ impl Endpoint {
         self.url.origin().ascii_serialization()
     }
 
-    pub fn post(&self, headers: HeaderMap, body: Vec<u8>) -> impl Future<Output = Result<Response, SendError>> + use<> {
+    pub fn post(
+        &self,
+        headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> impl Future<Output = Result<Response, SendError>> + use<> {
         let mut request = Request::new(Full::from(body));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, self.uri.clone(), headers);
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (Method::POST, self.uri.clone(), headers);
         let response = self
             .client
             .get_or_init(|| self.connect())
@@ -97,18 +118,24 @@ impl Endpoint {
             .map(|client| client.request(request))
             .map_err(Clone::clone);
         async {
-            response.map_err(SendError::Unreachable)?.await.map_err(|error| match error.is_connect() {
-                true => SendError::Unreachable(describe(&error)),
-                false => SendError::Lost(describe(&error)),
-            })
+            response
+                .map_err(SendError::Unreachable)?
+                .await
+                .map_err(|error| match error.is_connect() {
+                    true => SendError::Unreachable(describe(&error)),
+                    false => SendError::Lost(describe(&error)),
+                })
         }
     }
 
     /// Plain HTTP and this machine's own servers are never reached through a proxy.
     pub fn may_use_proxy(&self) -> bool {
         let host = self.url.host_str().unwrap_or_default();
-        let is_local =
-            host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = host == "localhost"
+            || host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.is_loopback());
         self.url.scheme() == "https" && !is_local
     }
 
@@ -118,25 +145,44 @@ impl Endpoint {
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(KEEP_ALIVE));
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let route = match self.may_use_proxy().then(|| Matcher::from_env().intercept(&self.uri)).flatten() {
+        let route = match self
+            .may_use_proxy()
+            .then(|| Matcher::from_env().intercept(&self.uri))
+            .flatten()
+        {
             None => Route::Direct(tcp),
             Some(proxy) if proxy.uri().scheme_str() == Some("http") => Route::Proxy(
-                proxy.basic_auth().cloned().into_iter().fold(Tunnel::new(proxy.uri().clone(), tcp), Tunnel::with_auth),
+                proxy
+                    .basic_auth()
+                    .cloned()
+                    .into_iter()
+                    .fold(Tunnel::new(proxy.uri().clone(), tcp), Tunnel::with_auth),
             ),
-            Some(_) => return Err("the proxy in HTTPS_PROXY or ALL_PROXY is not an http:// one".into()),
+            Some(_) => {
+                return Err("the proxy in HTTPS_PROXY or ALL_PROXY is not an http:// one".into());
+            }
         };
-        let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().and_then(|tls| match self.url.scheme() {
-            "https" => tls.with_platform_verifier(),
-            _ => Ok(tls.with_root_certificates(rustls::RootCertStore::empty())),
-        });
+        let tls = rustls::ClientConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        let tls =
+            tls.with_safe_default_protocol_versions()
+                .and_then(|tls| match self.url.scheme() {
+                    "https" => tls.with_platform_verifier(),
+                    _ => Ok(tls.with_root_certificates(rustls::RootCertStore::empty())),
+                });
         let tls = tls.map_err(|error| describe(&error))?.with_no_client_auth();
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(route);
-        Ok(hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .http1_max_buf_size(MAX_BUFFER)
-            .pool_timer(TokioTimer::new())
-            .build(connector))
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(route);
+        Ok(
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+                .http1_max_buf_size(MAX_BUFFER)
+                .pool_timer(TokioTimer::new())
+                .build(connector),
+        )
     }
 }
 
@@ -168,7 +214,10 @@ impl Service<Uri> for Route {
 
 /// The root cause, which says more than "client error (Connect)".
 pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
-    std::iter::successors(Some(error), |cause| (*cause).source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |cause| (*cause).source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,7 +248,10 @@ pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, B
 ///
 /// A connection hands over one chunk at a time and waits until it is taken. If a run took them itself, each would
 /// cost a wake-up of the whole run and often a system call; this way it is woken once for all that have arrived.
-pub(crate) fn read_ahead(body: Incoming, limit: usize) -> impl Stream<Item = Result<Bytes, BodyError>> {
+pub(crate) fn read_ahead(
+    body: Incoming,
+    limit: usize,
+) -> impl Stream<Item = Result<Bytes, BodyError>> {
     const AHEAD: usize = 32;
     let (sender, mut chunks) = tokio::sync::mpsc::channel(AHEAD);
     let reader = AbortOnDropHandle::new(tokio::spawn(async move {

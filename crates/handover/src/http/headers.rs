@@ -28,7 +28,11 @@ pub struct Headers(Vec<HeaderSource>);
 #[derive(Clone)]
 enum HeaderSource {
     Fixed(String, SecretString),
-    Env { name: String, prefix: String, variable: String },
+    Env {
+        name: String,
+        prefix: String,
+        variable: String,
+    },
     Computed(Arc<HeaderFn>),
 }
 
@@ -54,7 +58,11 @@ impl Headers {
     /// Adds a header whose value is a prefix, such as `"Bearer "`, and then an environment variable.
     #[must_use]
     pub fn prefixed_env(mut self, name: &str, prefix: &str, variable: &str) -> Self {
-        self.0.push(HeaderSource::Env { name: name.into(), prefix: prefix.into(), variable: variable.into() });
+        self.0.push(HeaderSource::Env {
+            name: name.into(),
+            prefix: prefix.into(),
+            variable: variable.into(),
+        });
         self
     }
 
@@ -67,7 +75,10 @@ impl Headers {
         N: Into<String>,
     {
         self.0.push(HeaderSource::Computed(Arc::new(move |context| {
-            Ok(compute(context.read()?).into_iter().map(|(name, value)| (name.into(), value)).collect())
+            Ok(compute(context.read()?)
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect())
         })));
         self
     }
@@ -76,13 +87,25 @@ impl Headers {
         let mut headers = HeaderMap::new();
         for source in &self.0 {
             match source {
-                HeaderSource::Fixed(name, value) => insert_secret(&mut headers, name, value.expose_secret())?,
-                HeaderSource::Env { name, prefix, variable } => {
+                HeaderSource::Fixed(name, value) => {
+                    insert_secret(&mut headers, name, value.expose_secret())?
+                }
+                HeaderSource::Env {
+                    name,
+                    prefix,
+                    variable,
+                } => {
                     let value = secret_from_env(variable, format_args!("the header `{name}`"))?;
-                    insert_secret(&mut headers, name, &format!("{prefix}{}", value.expose_secret()))?;
+                    insert_secret(
+                        &mut headers,
+                        name,
+                        &format!("{prefix}{}", value.expose_secret()),
+                    )?;
                 }
                 HeaderSource::Computed(compute) => {
-                    compute(context)?.iter().try_for_each(|(name, value)| insert_secret(&mut headers, name, value))?;
+                    compute(context)?
+                        .iter()
+                        .try_for_each(|(name, value)| insert_secret(&mut headers, name, value))?;
                 }
             }
         }
@@ -98,7 +121,10 @@ impl Headers {
     }
 }
 
-pub(crate) fn secret_from_env(variable: &str, user: impl std::fmt::Display) -> Result<SecretString, Error> {
+pub(crate) fn secret_from_env(
+    variable: &str,
+    user: impl std::fmt::Display,
+) -> Result<SecretString, Error> {
     match std::env::var(variable) {
         Ok(value) if !value.trim().is_empty() => Ok(value.trim().into()),
         _ => Err(Error::new(
@@ -110,9 +136,14 @@ pub(crate) fn secret_from_env(variable: &str, user: impl std::fmt::Display) -> R
 }
 
 pub(crate) fn insert_secret(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Error> {
-    let (Ok(header), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+    let (Ok(header), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+    else {
         let message = format!("the header `{name}` has a name or value that HTTP does not allow");
-        return Err(Error::new(Code::InvalidTeam, message, "look for a line break or a stray character in it"));
+        return Err(Error::new(
+            Code::InvalidTeam,
+            message,
+            "look for a line break or a stray character in it",
+        ));
     };
     value.set_sensitive(true);
     headers.insert(header, value);
@@ -125,27 +156,45 @@ const TELLING: usize = 8;
 
 /// The values of the sensitive headers, without a scheme such as `Bearer`.
 fn secrets(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok()?.rsplit(' ').next())
+    headers
+        .values()
+        .filter(|value| value.is_sensitive())
+        .filter_map(|value| value.to_str().ok()?.rsplit(' ').next())
 }
 
 /// Masks keys that a server echoes in a result. A short header, such as a tenant's name, is taken for data.
 pub(crate) fn mask_whole_secrets(text: &str, headers: &HeaderMap) -> String {
-    secrets(headers).filter(|it| it.len() >= TELLING).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+    secrets(headers)
+        .filter(|it| it.len() >= TELLING)
+        .fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
 }
 
 /// Masks keys in a server's complaint, where they are also quoted in part, with stars for the rest.
 fn mask_secrets(text: &str, headers: &HeaderMap) -> String {
-    let (text, secrets) = (mask_whole_secrets(text, headers), secrets(headers).collect::<Vec<_>>());
+    let (text, secrets) = (
+        mask_whole_secrets(text, headers),
+        secrets(headers).collect::<Vec<_>>(),
+    );
     let shares_a_run = |word: &str, secret: &str| {
-        word.as_bytes().windows(TELLING).any(|run| secret.as_bytes().windows(TELLING).any(|other| other == run))
+        word.as_bytes()
+            .windows(TELLING)
+            .any(|run| secret.as_bytes().windows(TELLING).any(|other| other == run))
     };
     let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"-_*".contains(c);
     let mut masked = String::new();
     for piece in text.split_inclusive(is_separator) {
         let word = piece.trim_end_matches(is_separator);
-        let telling =
-            secrets.iter().any(|secret| word == *secret || word.contains("***") || shares_a_run(word, secret));
-        masked.extend([if telling && !word.is_empty() { MASK } else { word }, &piece[word.len()..]]);
+        let telling = secrets
+            .iter()
+            .any(|secret| word == *secret || word.contains("***") || shares_a_run(word, secret));
+        masked.extend([
+            if telling && !word.is_empty() {
+                MASK
+            } else {
+                word
+            },
+            &piece[word.len()..],
+        ]);
     }
     masked
 }
@@ -154,6 +203,13 @@ fn mask_secrets(text: &str, headers: &HeaderMap) -> String {
 pub(crate) fn quote(text: &str, headers: &HeaderMap) -> String {
     const LONGEST: usize = 1000;
     // Cut generously before masking and tightly after, so that no key is left cut in half.
-    let masked = mask_secrets(text[..text.floor_char_boundary(4 * LONGEST)].trim(), headers);
-    if masked.len() > LONGEST { format!("{}…", &masked[..masked.floor_char_boundary(LONGEST)]) } else { masked }
+    let masked = mask_secrets(
+        text[..text.floor_char_boundary(4 * LONGEST)].trim(),
+        headers,
+    );
+    if masked.len() > LONGEST {
+        format!("{}…", &masked[..masked.floor_char_boundary(LONGEST)])
+    } else {
+        masked
+    }
 }

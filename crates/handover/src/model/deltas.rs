@@ -22,7 +22,10 @@ struct State {
 impl<'a> Deltas<'a> {
     /// No one is listening.
     pub fn none() -> Self {
-        Self { sink: None, state: Mutex::default() }
+        Self {
+            sink: None,
+            state: Mutex::default(),
+        }
     }
 
     /// Passes text to a function.
@@ -32,7 +35,13 @@ impl<'a> Deltas<'a> {
 
     pub(crate) fn masked(sink: &'a Sink<'a>, masks: impl IntoIterator<Item = Masks>) -> Self {
         let maskers = masks.into_iter().map(Masker::new).collect();
-        Self { sink: Some(sink), state: Mutex::new(State { maskers, ..State::default() }) }
+        Self {
+            sink: Some(sink),
+            state: Mutex::new(State {
+                maskers,
+                ..State::default()
+            }),
+        }
     }
 
     /// Whether anyone is waiting for text. If not, there is no point in streaming.
@@ -49,7 +58,10 @@ impl<'a> Deltas<'a> {
     pub fn push(&self, text: &str) {
         let Some(sink) = self.sink else { return };
         let mut state = self.state.lock();
-        let text = state.maskers.iter_mut().fold(text.to_owned(), |text, masker| masker.push(&text));
+        let text = state
+            .maskers
+            .iter_mut()
+            .fold(text.to_owned(), |text, masker| masker.push(&text));
         if !text.is_empty() && !state.muted {
             state.shown.push_str(&text);
             drop(state);

@@ -8,7 +8,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use handover_core::{Context, Error, Message, ModelError, Name, Reply, Schema, Text, ToolChoice, ToolSpec};
+use handover_core::{
+    Context, Error, Message, ModelError, Name, Reply, Schema, Text, ToolChoice, ToolSpec,
+};
 use serde_json::{Map, Value};
 
 pub use self::deltas::Deltas;
@@ -28,7 +30,11 @@ pub struct Model {
 #[async_trait]
 pub trait Complete: Send + Sync + 'static {
     /// Answers one request. Text may be pushed to `deltas` as it arrives; whatever is not is passed on afterwards.
-    async fn complete(&self, request: &Request<'_>, deltas: &Deltas<'_>) -> Result<Reply, ModelError>;
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        deltas: &Deltas<'_>,
+    ) -> Result<Reply, ModelError>;
 }
 
 impl Model {
@@ -41,7 +47,11 @@ impl Model {
 
     /// Your own model, under a name for traces and usage.
     pub fn custom(name: &str, model: impl Complete) -> Self {
-        Self { name: name.into(), inner: Arc::new(model), secrets: Arc::default() }
+        Self {
+            name: name.into(),
+            inner: Arc::new(model),
+            secrets: Arc::default(),
+        }
     }
 
     /// Its name, as `provider/model`.
@@ -50,10 +60,17 @@ impl Model {
     }
 
     /// Sends one request, outside any run.
-    pub async fn complete(&self, request: &Request<'_>, deltas: &Deltas<'_>) -> Result<Reply, ModelError> {
+    pub async fn complete(
+        &self,
+        request: &Request<'_>,
+        deltas: &Deltas<'_>,
+    ) -> Result<Reply, ModelError> {
         deltas.restart();
         let mut result = self.inner.complete(request, deltas).await;
-        if let Some(reply) = result.as_mut().map_or_else(|error| error.partial.as_deref_mut(), Some) {
+        if let Some(reply) = result
+            .as_mut()
+            .map_or_else(|error| error.partial.as_deref_mut(), Some)
+        {
             reply.message.model = self.name.clone();
         }
         result
@@ -92,7 +109,11 @@ impl Request<'_> {
     /// A request with no tools.
     pub fn new(instructions: impl Into<Text>, messages: impl IntoIterator<Item = Message>) -> Self {
         let messages = messages.into_iter().map(Cow::Owned).collect();
-        Self { instructions: instructions.into(), messages, ..Self::default() }
+        Self {
+            instructions: instructions.into(),
+            messages,
+            ..Self::default()
+        }
     }
 
     /// The names of the tools on offer.
@@ -102,15 +123,39 @@ impl Request<'_> {
 
     /// The text of the user's latest message.
     pub fn question(&self) -> &str {
-        let last = self.messages.iter().rfind(|message| matches!(***message, Message::User(_)));
+        let last = self
+            .messages
+            .iter()
+            .rfind(|message| matches!(***message, Message::User(_)));
         last.map_or("", |message| message.text())
     }
 
     /// A copy that borrows nothing.
     pub fn to_owned(&self) -> Request<'static> {
-        let Request { agent, instructions, messages, tools, tool_choice, output, settings, context } = self.clone();
-        let messages = messages.into_iter().map(|message| Cow::Owned(message.into_owned())).collect();
-        Request { agent, instructions, messages, tools, tool_choice, output, settings, context }
+        let Request {
+            agent,
+            instructions,
+            messages,
+            tools,
+            tool_choice,
+            output,
+            settings,
+            context,
+        } = self.clone();
+        let messages = messages
+            .into_iter()
+            .map(|message| Cow::Owned(message.into_owned()))
+            .collect();
+        Request {
+            agent,
+            instructions,
+            messages,
+            tools,
+            tool_choice,
+            output,
+            settings,
+            context,
+        }
     }
 }
 

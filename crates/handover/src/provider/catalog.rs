@@ -52,8 +52,16 @@ const PORTABLE: Quirks = Quirks {
 };
 
 /// The newest Claude models refuse a forced tool choice, and so do older ones while thinking.
-const ANTHROPIC: Quirks = Quirks { cache_control: true, forced_tool_choice: false, repeated_roles: false, ..PORTABLE };
-const GEMINI: Quirks = Quirks { repeated_roles: false, ..PORTABLE };
+const ANTHROPIC: Quirks = Quirks {
+    cache_control: true,
+    forced_tool_choice: false,
+    repeated_roles: false,
+    ..PORTABLE
+};
+const GEMINI: Quirks = Quirks {
+    repeated_roles: false,
+    ..PORTABLE
+};
 
 impl Quirks {
     /// What is assumed of an unknown server.
@@ -81,7 +89,11 @@ const BUILTINS: [Builtin; 8] = [
         protocol: Protocol::Chat,
         base_url: "https://api.openai.com/v1",
         key_variables: &["OPENAI_API_KEY"],
-        quirks: Quirks { max_completion_tokens: true, schema_with_tools: true, ..PORTABLE },
+        quirks: Quirks {
+            max_completion_tokens: true,
+            schema_with_tools: true,
+            ..PORTABLE
+        },
     },
     Builtin {
         name: "anthropic",
@@ -102,14 +114,21 @@ const BUILTINS: [Builtin; 8] = [
         protocol: Protocol::Chat,
         base_url: "http://localhost:11434/v1",
         key_variables: &[],
-        quirks: Quirks { files: false, ..PORTABLE },
+        quirks: Quirks {
+            files: false,
+            ..PORTABLE
+        },
     },
     Builtin {
         name: "openrouter",
         protocol: Protocol::Chat,
         base_url: "https://openrouter.ai/api/v1",
         key_variables: &["OPENROUTER_API_KEY"],
-        quirks: Quirks { cache_control: true, forced_tool_choice: false, ..PORTABLE },
+        quirks: Quirks {
+            cache_control: true,
+            forced_tool_choice: false,
+            ..PORTABLE
+        },
     },
     Builtin {
         name: "groq",
@@ -117,14 +136,22 @@ const BUILTINS: [Builtin; 8] = [
         base_url: "https://api.groq.com/openai/v1",
         key_variables: &["GROQ_API_KEY"],
         // Only some of its models take a schema.
-        quirks: Quirks { output_schema: false, files: false, ..PORTABLE },
+        quirks: Quirks {
+            output_schema: false,
+            files: false,
+            ..PORTABLE
+        },
     },
     Builtin {
         name: "mistral",
         protocol: Protocol::Chat,
         base_url: "https://api.mistral.ai/v1",
         key_variables: &["MISTRAL_API_KEY"],
-        quirks: Quirks { stream_options: false, repeated_roles: false, ..PORTABLE },
+        quirks: Quirks {
+            stream_options: false,
+            repeated_roles: false,
+            ..PORTABLE
+        },
     },
     Builtin {
         name: "deepseek",
@@ -143,19 +170,32 @@ const BUILTINS: [Builtin; 8] = [
 
 impl Builtin {
     pub fn key_variable(&self) -> Option<&'static str> {
-        let set = self.key_variables.iter().find(|variable| std::env::var_os(variable).is_some());
+        let set = self
+            .key_variables
+            .iter()
+            .find(|variable| std::env::var_os(variable).is_some());
         set.or(self.key_variables.first()).copied()
     }
 }
 
 pub(super) fn find(name: &str) -> Result<&'static Builtin, Error> {
-    BUILTINS.iter().find(|builtin| builtin.name == name).ok_or_else(|| {
-        let known = BUILTINS.map(|builtin| builtin.name).join(", ");
-        let hint = format!("use one of {known}, or define it with a `base_url`");
-        Error::new(Code::InvalidTeam, format!("there is no provider `{name}`"), hint)
-    })
+    BUILTINS
+        .iter()
+        .find(|builtin| builtin.name == name)
+        .ok_or_else(|| {
+            let known = BUILTINS.map(|builtin| builtin.name).join(", ");
+            let hint = format!("use one of {known}, or define it with a `base_url`");
+            Error::new(
+                Code::InvalidTeam,
+                format!("there is no provider `{name}`"),
+                hint,
+            )
+        })
 }
 
 pub(crate) fn key_variables<'a>() -> impl Iterator<Item = &'a str> {
-    BUILTINS.iter().flat_map(|builtin| builtin.key_variables).copied()
+    BUILTINS
+        .iter()
+        .flat_map(|builtin| builtin.key_variables)
+        .copied()
 }

@@ -88,13 +88,23 @@ impl Provider {
     /// One of `openai`, `anthropic`, `gemini`, `ollama`, `openrouter`, `groq`, `mistral` and `deepseek`.
     pub fn builtin(name: &str) -> Result<Self, Error> {
         let entry = catalog::find(name)?;
-        let key = entry.key_variable().map_or(Key::None, |variable| Key::Variable(variable.into()));
-        Ok(Self { key, quirks: entry.quirks, ..Self::new(name, entry.protocol, entry.base_url)? })
+        let key = entry
+            .key_variable()
+            .map_or(Key::None, |variable| Key::Variable(variable.into()));
+        Ok(Self {
+            key,
+            quirks: entry.quirks,
+            ..Self::new(name, entry.protocol, entry.base_url)?
+        })
     }
 
     /// Moves it to another address. Its key is dropped, since that was meant for the old one.
     pub fn base_url(self, base_url: &str) -> Result<Self, Error> {
-        Ok(Self { endpoint: Endpoint::parse(base_url)?, key: Key::None, ..self })
+        Ok(Self {
+            endpoint: Endpoint::parse(base_url)?,
+            key: Key::None,
+            ..self
+        })
     }
 
     /// Speaks another protocol to it.
@@ -106,13 +116,19 @@ impl Provider {
     /// Sets the key.
     #[must_use]
     pub fn api_key(self, key: &str) -> Self {
-        Self { key: Key::Given(key.into()), ..self }
+        Self {
+            key: Key::Given(key.into()),
+            ..self
+        }
     }
 
     /// Names the environment variable that holds the key.
     #[must_use]
     pub fn api_key_env(self, variable: &str) -> Self {
-        Self { key: Key::Variable(variable.into()), ..self }
+        Self {
+            key: Key::Variable(variable.into()),
+            ..self
+        }
     }
 
     /// Changes what is assumed about the server.
@@ -138,7 +154,10 @@ impl Provider {
     /// Streams always, or never. By default a reply is streamed when someone is waiting for its text.
     #[must_use]
     pub fn stream(self, stream: bool) -> Self {
-        Self { stream: Some(stream), ..self }
+        Self {
+            stream: Some(stream),
+            ..self
+        }
     }
 
     /// How often a request is tried again after a passing failure: 2 by default.
@@ -155,7 +174,11 @@ impl Provider {
 
     /// One of its models.
     pub fn model(&self, id: &str) -> ProviderModel {
-        ProviderModel { provider: self.clone(), id: id.into(), price: None }
+        ProviderModel {
+            provider: self.clone(),
+            id: id.into(),
+            price: None,
+        }
     }
 
     /// The environment variables that it reads keys from.
@@ -180,7 +203,10 @@ impl ProviderModel {
     /// Has outcomes report its cost.
     #[must_use]
     pub fn price(self, price: Price) -> Self {
-        Self { price: Some(price), ..self }
+        Self {
+            price: Some(price),
+            ..self
+        }
     }
 }
 
@@ -210,21 +236,34 @@ pub struct Price {
 
 impl Price {
     fn of(&self, usage: Usage, cache_written: u64) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(cache_written);
+        let fresh = usage
+            .input
+            .saturating_sub(usage.cached)
+            .saturating_sub(cache_written);
         let items = [
             (fresh, self.input),
             (usage.cached, self.cached.unwrap_or(self.input)),
             (cache_written, self.cache_write.unwrap_or(self.input)),
             (usage.output, self.output),
         ];
-        items.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
+        items
+            .iter()
+            .map(|(tokens, price)| *tokens as f64 * price)
+            .sum::<f64>()
+            / 1e6
     }
 }
 
 /// A model's own name may hold further slashes.
 pub(crate) fn split_model_name(name: &str) -> Result<(&str, &str), Error> {
-    name.split_once('/').filter(|(provider, model)| !provider.is_empty() && !model.is_empty()).ok_or_else(|| {
-        let hint = "write it as provider/model, such as openai/gpt-4o-mini or ollama/qwen3";
-        Error::new(Code::InvalidTeam, format!("`{name}` is not the name of a model"), hint)
-    })
+    name.split_once('/')
+        .filter(|(provider, model)| !provider.is_empty() && !model.is_empty())
+        .ok_or_else(|| {
+            let hint = "write it as provider/model, such as openai/gpt-4o-mini or ollama/qwen3";
+            Error::new(
+                Code::InvalidTeam,
+                format!("`{name}` is not the name of a model"),
+                hint,
+            )
+        })
 }

@@ -52,7 +52,9 @@ impl Outgoing<'_> {
     pub fn tool_choice(&self) -> &ToolChoice {
         match &self.request.tool_choice {
             _ if self.request.tools.is_empty() => &ToolChoice::Auto,
-            ToolChoice::Required | ToolChoice::Tool(_) if !self.quirks.forced_tool_choice => &ToolChoice::Auto,
+            ToolChoice::Required | ToolChoice::Tool(_) if !self.quirks.forced_tool_choice => {
+                &ToolChoice::Auto
+            }
             choice => choice,
         }
     }
@@ -60,8 +62,16 @@ impl Outgoing<'_> {
     /// The output schema, if the server can enforce it without losing the tools. The agent has been told the shape
     /// in words anyway, and its reply is checked.
     pub fn output_schema(&self) -> Option<Value> {
-        let supported = self.quirks.output_schema && (self.quirks.schema_with_tools || self.request.tools.is_empty());
-        let schema: Value = self.request.output.as_ref().filter(|_| supported)?.json().read().ok()?;
+        let supported = self.quirks.output_schema
+            && (self.quirks.schema_with_tools || self.request.tools.is_empty());
+        let schema: Value = self
+            .request
+            .output
+            .as_ref()
+            .filter(|_| supported)?
+            .json()
+            .read()
+            .ok()?;
         (schema["type"] == "object").then_some(schema)
     }
 
@@ -82,7 +92,10 @@ impl Outgoing<'_> {
 
 /// An object of those fields that are set.
 pub(super) fn object<const N: usize>(fields: [(&str, Option<Value>); N]) -> Map<String, Value> {
-    fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect()
 }
 
 /// Lays `extra` over `base`, object by object. A null removes its field.
@@ -99,19 +112,32 @@ fn merge(base: &mut Map<String, Value>, extra: &Map<String, Value>) {
 /// Whether a schema keeps to what all providers can enforce: closed objects, required fields, and no bounds,
 /// references or formats.
 pub(super) fn is_strict(schema: &Value) -> bool {
-    let Some(keywords) = schema.as_object() else { return false };
+    let Some(keywords) = schema.as_object() else {
+        return false;
+    };
     let is_closed = |properties: &Map<String, Value>| {
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
-        schema["additionalProperties"] == false && properties.keys().all(|key| required.iter().any(|it| it == key))
+        schema["additionalProperties"] == false
+            && properties
+                .keys()
+                .all(|key| required.iter().any(|it| it == key))
     };
     (schema["type"] != "object" || keywords.contains_key("properties"))
-        && keywords.iter().all(|(keyword, value)| match keyword.as_str() {
-            "type" | "title" | "description" | "enum" | "required" | "additionalProperties" => true,
-            "items" => is_strict(value),
-            "anyOf" => value.as_array().is_some_and(|schemas| schemas.iter().all(is_strict)),
-            "properties" => value.as_object().is_some_and(|it| is_closed(it) && it.values().all(is_strict)),
-            _ => false,
-        })
+        && keywords
+            .iter()
+            .all(|(keyword, value)| match keyword.as_str() {
+                "type" | "title" | "description" | "enum" | "required" | "additionalProperties" => {
+                    true
+                }
+                "items" => is_strict(value),
+                "anyOf" => value
+                    .as_array()
+                    .is_some_and(|schemas| schemas.iter().all(is_strict)),
+                "properties" => value
+                    .as_object()
+                    .is_some_and(|it| is_closed(it) && it.values().all(is_strict)),
+                _ => false,
+            })
 }
 
 /// Text that is copied into the request as it was escaped the first time.
@@ -134,7 +160,11 @@ pub(super) struct AsString<'a>(pub &'a Json);
 
 impl Serialize for AsString<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.is_string() { self.0.serialize(serializer) } else { serializer.serialize_str(self.0.as_str()) }
+        if self.0.is_string() {
+            self.0.serialize(serializer)
+        } else {
+            serializer.serialize_str(self.0.as_str())
+        }
     }
 }
 
@@ -144,7 +174,9 @@ pub(super) struct AsUrl<'a>(pub &'a Attachment);
 impl Serialize for AsUrl<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0.source {
-            Source::Base64(data) => serializer.collect_str(&format_args!("data:{};base64,{data}", self.0.media_type)),
+            Source::Base64(data) => {
+                serializer.collect_str(&format_args!("data:{};base64,{data}", self.0.media_type))
+            }
             Source::Url(url) | Source::Text(url) => url.serialize(serializer),
         }
     }
@@ -179,9 +211,11 @@ impl From<serde_json::Error> for Fault {
         match error.classify() {
             Category::Eof => Self::Cut,
             // The parser's own words would quote the value, which may be text that no guardrail has seen.
-            Category::Data => {
-                Self::Malformed(format!("an unexpected value at line {} column {}", error.line(), error.column()))
-            }
+            Category::Data => Self::Malformed(format!(
+                "an unexpected value at line {} column {}",
+                error.line(),
+                error.column()
+            )),
             _ => Self::Malformed(error.to_string()),
         }
     }
@@ -212,7 +246,13 @@ pub(super) struct DraftCall {
 const MAX_ITEMS: usize = 1024;
 
 pub(super) fn check_count(items: usize) -> Result<(), Fault> {
-    if items < MAX_ITEMS { Ok(()) } else { Err(Fault::Malformed(format!("it has more than {MAX_ITEMS} parts"))) }
+    if items < MAX_ITEMS {
+        Ok(())
+    } else {
+        Err(Fault::Malformed(format!(
+            "it has more than {MAX_ITEMS} parts"
+        )))
+    }
 }
 
 /// A string that is borrowed from the reply unless it has escapes.
@@ -253,7 +293,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for First<T> {
 
 /// The contents of a JSON string whose syntax has been checked.
 pub(super) fn unquote(json: &str) -> serde_json::Result<Cow<'_, str>> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(plain) if !plain.contains('\\') => Ok(Cow::Borrowed(plain)),
         _ => serde_json::from_str(json),
     }

@@ -50,17 +50,28 @@ impl Judged {
 impl Evaluation {
     /// Of the router, if there is one, and of the model on what that leaves.
     pub fn of(team: &Team) -> Self {
-        Self { team: team.clone(), router_only: false, concurrency: 8, context: serde_json::json!({}) }
+        Self {
+            team: team.clone(),
+            router_only: false,
+            concurrency: 8,
+            context: serde_json::json!({}),
+        }
     }
 
     /// Calls no model, and so runs no guardrail either. What the router leaves is not routed.
     pub fn router_only(self) -> Self {
-        Self { router_only: true, ..self }
+        Self {
+            router_only: true,
+            ..self
+        }
     }
 
     /// How many messages are under way at once: 8 by default.
     pub fn concurrency(self, concurrency: usize) -> Self {
-        Self { concurrency: concurrency.max(1), ..self }
+        Self {
+            concurrency: concurrency.max(1),
+            ..self
+        }
     }
 
     /// The context of every run.
@@ -82,35 +93,64 @@ impl Evaluation {
                 "give it one or mend it, or evaluate its model too",
             ));
         }
-        let (team, bar) = (self.stand_in()?, progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}"));
+        let (team, bar) = (
+            self.stand_in()?,
+            progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}"),
+        );
         let judge = async |(index, case): (usize, &Example)| {
             let judged = self.judge(&team, case).await;
             bar.inc(1);
-            judged.error.clone().filter(|_| index == 0).map_or(Ok(judged), Err)
+            judged
+                .error
+                .clone()
+                .filter(|_| index == 0)
+                .map_or(Ok(judged), Err)
         };
-        stream::iter(cases.rows().iter().enumerate()).map(judge).buffered(self.concurrency).try_collect().await
+        stream::iter(cases.rows().iter().enumerate())
+            .map(judge)
+            .buffered(self.concurrency)
+            .try_collect()
+            .await
     }
 
     async fn judge(&self, team: &Team, case: &Example) -> Judged {
         let expected = case.agent.clone().unwrap_or_else(|| "none".into());
-        let mut judged =
-            Judged { text: case.text.clone(), expected, got: None, by: None, confidence: None, error: None };
+        let mut judged = Judged {
+            text: case.text.clone(),
+            expected,
+            got: None,
+            by: None,
+            confidence: None,
+            error: None,
+        };
         let mut events = team.run(case.text.clone()).context(&self.context).stream();
         loop {
             while let Some(event) = events.next().await {
-                if let EventKind::HandoffStart { to, by, confidence, .. } = event.kind {
-                    let by = if by == Mover::Router { by } else { Mover::Model };
+                if let EventKind::HandoffStart {
+                    to, by, confidence, ..
+                } = event.kind
+                {
+                    let by = if by == Mover::Router {
+                        by
+                    } else {
+                        Mover::Model
+                    };
                     (judged.got, judged.by, judged.confidence) = (Some(to), Some(by), confidence);
                 }
             }
             // Nothing can run, so whatever asks for approval may have it.
-            match events
-                .outcome()
-                .await
-                .and_then(|it| (it.status == Status::Suspended).then(|| team.carry(&it.log)).transpose())
-            {
+            match events.outcome().await.and_then(|it| {
+                (it.status == Status::Suspended)
+                    .then(|| team.carry(&it.log))
+                    .transpose()
+            }) {
                 Ok(Some(thread)) => events = thread.approve().stream(),
-                result => return Judged { error: result.err(), ..judged },
+                result => {
+                    return Judged {
+                        error: result.err(),
+                        ..judged
+                    };
+                }
             }
         }
     }
@@ -119,21 +159,52 @@ impl Evaluation {
     fn stand_in(&self) -> Result<Team, Error> {
         let mut team = self.team.extend();
         for specialist in &mut team.agents[1..] {
-            let AgentSpec { id, description, instructions, .. } = std::mem::take(&mut specialist.spec);
+            let AgentSpec {
+                id,
+                description,
+                instructions,
+                ..
+            } = std::mem::take(&mut specialist.spec);
             *specialist = Agent {
-                spec: AgentSpec { id, description, instructions, human: true, ..AgentSpec::default() },
+                spec: AgentSpec {
+                    id,
+                    description,
+                    instructions,
+                    human: true,
+                    ..AgentSpec::default()
+                },
                 ..Agent::default()
             };
         }
         let root = &mut team.agents[0];
         // Its model is still offered its delegates, as tools that never run.
-        let asks = self.team.0.blueprint.tools(&root.spec.id).skip(root.spec.tools.len());
-        root.spec.tools.extend(asks.zip(root.spec.delegates.drain(..)).map(|(tool, _)| Arc::new(tool.clone())));
+        let asks = self
+            .team
+            .0
+            .blueprint
+            .tools(&root.spec.id)
+            .skip(root.spec.tools.len());
+        root.spec.tools.extend(
+            asks.zip(root.spec.delegates.drain(..))
+                .map(|(tool, _)| Arc::new(tool.clone())),
+        );
         if self.router_only {
-            let spec = AgentSpec { id: root.spec.id.clone(), edges: root.spec.edges.clone(), ..AgentSpec::default() };
+            let spec = AgentSpec {
+                id: root.spec.id.clone(),
+                edges: root.spec.edges.clone(),
+                ..AgentSpec::default()
+            };
             let silent = Script::from_fn(|_| Ok(Reply::say("Not routed."))).forgetful();
             let router = root.router.take();
-            *root = Agent { spec: AgentSpec { has_router: true, ..spec }, router, ..Agent::default() }.model(silent);
+            *root = Agent {
+                spec: AgentSpec {
+                    has_router: true,
+                    ..spec
+                },
+                router,
+                ..Agent::default()
+            }
+            .model(silent);
         }
         root.middleware.insert(0, Arc::new(NoTools));
         team.build()

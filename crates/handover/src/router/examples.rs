@@ -44,7 +44,10 @@ impl Examples {
             agent: label(agent.as_ref()),
             row,
         });
-        Self { rows: rows.collect(), source: "the examples".into() }
+        Self {
+            rows: rows.collect(),
+            source: "the examples".into(),
+        }
     }
 
     /// From a CSV file with the columns `text` and `agent`, as spreadsheets save it: with commas, semicolons or tabs,
@@ -53,7 +56,10 @@ impl Examples {
         let source = path.as_ref().display().to_string();
         let rows = crate::text_file::read(path.as_ref(), MAX_BYTES)
             .and_then(|text| parse(&text).map_err(|error| error.within(&source)))?;
-        Ok(Self { rows: rows.into(), source })
+        Ok(Self {
+            rows: rows.into(),
+            source,
+        })
     }
 
     /// How the models have routed in a store's threads: each message that an agent's model transferred, and, as
@@ -66,21 +72,49 @@ impl Examples {
                 Err(error) if error.code() == Code::UnknownThread => continue,
                 thread => thread?,
             };
-            let Some(first) = thread.events().first() else { continue };
+            let Some(first) = thread.events().first() else {
+                continue;
+            };
             let runs = thread.events().chunk_by(|a, b| a.run == b.run).enumerate();
-            for (index, events) in runs.filter(|(_, events)| events[0].agent == agent.unwrap_or(&first.agent)) {
-                let EventKind::RunStart { message, attachments } = &events[0].kind else { continue };
-                let is_follow_up =
-                    (index > 0 || !thread.imported().is_empty()) && scope::needs_earlier_messages(message);
-                let was_blocked =
-                    events.iter().any(|it| matches!(it.kind, EventKind::RunFinish { status: Status::Blocked, .. }));
-                let choice = events.iter().filter(|event| event.child.is_none()).find_map(|event| match &event.kind {
-                    EventKind::HandoffStart { to, by, .. } => Some((*by == Mover::Model).then_some(to.as_str())),
-                    EventKind::HandoffRefused { .. } | EventKind::ApprovalDecided { approve: false, .. } => Some(None),
-                    EventKind::RunFinish { status: Status::Completed, .. } => Some(Some(NONE)),
-                    _ => None,
+            for (index, events) in
+                runs.filter(|(_, events)| events[0].agent == agent.unwrap_or(&first.agent))
+            {
+                let EventKind::RunStart {
+                    message,
+                    attachments,
+                } = &events[0].kind
+                else {
+                    continue;
+                };
+                let is_follow_up = (index > 0 || !thread.imported().is_empty())
+                    && scope::needs_earlier_messages(message);
+                let was_blocked = events.iter().any(|it| {
+                    matches!(
+                        it.kind,
+                        EventKind::RunFinish {
+                            status: Status::Blocked,
+                            ..
+                        }
+                    )
                 });
-                let choice = choice.flatten().filter(|_| attachments.is_empty() && !is_follow_up && !was_blocked);
+                let choice = events
+                    .iter()
+                    .filter(|event| event.child.is_none())
+                    .find_map(|event| match &event.kind {
+                        EventKind::HandoffStart { to, by, .. } => {
+                            Some((*by == Mover::Model).then_some(to.as_str()))
+                        }
+                        EventKind::HandoffRefused { .. }
+                        | EventKind::ApprovalDecided { approve: false, .. } => Some(None),
+                        EventKind::RunFinish {
+                            status: Status::Completed,
+                            ..
+                        } => Some(Some(NONE)),
+                        _ => None,
+                    });
+                let choice = choice
+                    .flatten()
+                    .filter(|_| attachments.is_empty() && !is_follow_up && !was_blocked);
                 pairs.extend(
                     choice
                         .map(|agent| (message.to_string(), agent.to_owned()))
@@ -100,21 +134,43 @@ impl Examples {
     pub fn to_csv(&self) -> String {
         let cell = |text: &str| {
             let text = crate::printable(text.trim());
-            if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.into_owned() }
+            if text.starts_with(FORMULA_STARTS) {
+                format!("'{text}")
+            } else {
+                text.into_owned()
+            }
         };
-        let rows = self.rows.iter().map(|row| [cell(&row.text), cell(row.agent.as_deref().unwrap_or(NONE))]);
+        let rows = self
+            .rows
+            .iter()
+            .map(|row| [cell(&row.text), cell(row.agent.as_deref().unwrap_or(NONE))]);
         // Quoted, a cell stays one cell even for a spreadsheet that splits at semicolons.
-        let mut writer =
-            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(b"text,agent\n".to_vec());
-        rows.for_each(|row| writer.write_record(row).expect("writing to memory does not fail"));
-        String::from_utf8(writer.into_inner().expect("writing to memory does not fail")).expect("text stays UTF-8")
+        let mut writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::Always)
+            .from_writer(b"text,agent\n".to_vec());
+        rows.for_each(|row| {
+            writer
+                .write_record(row)
+                .expect("writing to memory does not fail")
+        });
+        String::from_utf8(
+            writer
+                .into_inner()
+                .expect("writing to memory does not fail"),
+        )
+        .expect("text stays UTF-8")
     }
 
     /// The same with each agent spelt as among `agents`; or an error with the row of one that is not among them.
     pub(crate) fn spelt_as(&self, agents: &[&str]) -> Result<Self, Error> {
         let respell = |row: &Example| {
-            let Some(agent) = &row.agent else { return Ok(row.clone()) };
-            let Some(known) = agents.iter().find(|known| known.eq_ignore_ascii_case(agent)) else {
+            let Some(agent) = &row.agent else {
+                return Ok(row.clone());
+            };
+            let Some(known) = agents
+                .iter()
+                .find(|known| known.eq_ignore_ascii_case(agent))
+            else {
                 let message = format!(
                     "{}, row {}: `{agent}` is no agent that can be handed off to from here",
                     self.source, row.row
@@ -125,14 +181,22 @@ impl Examples {
                     format!("use `{NONE}` or one of: {}", agents.join(", ")),
                 ));
             };
-            Ok(Example { agent: Some((*known).into()), ..row.clone() })
+            Ok(Example {
+                agent: Some((*known).into()),
+                ..row.clone()
+            })
         };
-        Ok(Self { rows: self.rows.iter().map(respell).collect::<Result<_, _>>()?, source: self.source.clone() })
+        Ok(Self {
+            rows: self.rows.iter().map(respell).collect::<Result<_, _>>()?,
+            source: self.source.clone(),
+        })
     }
 }
 
 fn label(agent: &str) -> Option<Name> {
-    Some(agent.trim()).filter(|agent| !agent.eq_ignore_ascii_case(NONE)).map(Name::from)
+    Some(agent.trim())
+        .filter(|agent| !agent.eq_ignore_ascii_case(NONE))
+        .map(Name::from)
 }
 
 fn parse(text: &str) -> Result<Vec<Example>, Error> {
@@ -148,12 +212,18 @@ fn parse(text: &str) -> Result<Vec<Example>, Error> {
             .from_reader(text.as_bytes());
         let mut records = reader.into_records().map_while(Result::ok);
         let columns = records.by_ref().take(MAX_TITLE_ROWS).find_map(|header| {
-            let column = |name| header.iter().position(|cell| cell.eq_ignore_ascii_case(name));
+            let column = |name| {
+                header
+                    .iter()
+                    .position(|cell| cell.eq_ignore_ascii_case(name))
+            };
             Some((column("text")?, column("agent")?, header.len()))
         })?;
         Some((columns, records, delimiter))
     };
-    let Some(((text_at, agent_at, width), records, delimiter)) = b",;\t|".iter().copied().find_map(read_with) else {
+    let Some(((text_at, agent_at, width), records, delimiter)) =
+        b",;\t|".iter().copied().find_map(read_with)
+    else {
         return Err(invalid(
             "it has no header with the columns `text` and `agent`".into(),
             "begin it with the line: text,agent",
@@ -163,13 +233,18 @@ fn parse(text: &str) -> Result<Vec<Example>, Error> {
     let separator = format!(r"\x{delimiter:02x}");
     let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"\n{separator}][^\n{separator}]*)?)"#);
     let well_quoted = std::cell::LazyCell::new(|| {
-        Regex::new(&format!(r"\A\n*{cell}(?:{separator}{cell})*(?:\n|\z)")).expect("the pattern is valid")
+        Regex::new(&format!(r"\A\n*{cell}(?:{separator}{cell})*(?:\n|\z)"))
+            .expect("the pattern is valid")
     });
     let mut examples = Vec::new();
     for record in records.filter(|record| record.iter().any(|cell| !cell.is_empty())) {
         // A record's position is where the last one ended, before any empty lines.
-        let (line, rest) =
-            record.position().map_or((0, ""), |at| (at.line(), text.get(at.byte() as usize..).unwrap_or_default()));
+        let (line, rest) = record.position().map_or((0, ""), |at| {
+            (
+                at.line(),
+                text.get(at.byte() as usize..).unwrap_or_default(),
+            )
+        });
         let row = line + rest.bytes().take_while(|byte| *byte == b'\n').count() as u64;
         if record.as_slice().contains('\n') && !well_quoted.is_match(rest) {
             return Err(invalid(
@@ -177,7 +252,8 @@ fn parse(text: &str) -> Result<Vec<Example>, Error> {
                 "close it, and double any quote within a text",
             ));
         }
-        let [message, agent] = [text_at, agent_at].map(|column| record.get(column).unwrap_or_default());
+        let [message, agent] =
+            [text_at, agent_at].map(|column| record.get(column).unwrap_or_default());
         if record.iter().skip(width).any(|cell| !cell.is_empty()) {
             return Err(invalid(
                 format!("row {row} has more cells than the header"),
@@ -190,8 +266,22 @@ fn parse(text: &str) -> Result<Vec<Example>, Error> {
                 "fill both in, with `none` where no agent should get it",
             ));
         }
-        let message = message.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(message);
-        examples.push(Example { text: message.into(), agent: label(agent), row });
+        let message = message
+            .strip_prefix('\'')
+            .filter(|rest| rest.starts_with(FORMULA_STARTS))
+            .unwrap_or(message);
+        examples.push(Example {
+            text: message.into(),
+            agent: label(agent),
+            row,
+        });
     }
-    if examples.is_empty() { Err(invalid("it has no rows".into(), "add some below the header")) } else { Ok(examples) }
+    if examples.is_empty() {
+        Err(invalid(
+            "it has no rows".into(),
+            "add some below the header",
+        ))
+    } else {
+        Ok(examples)
+    }
 }

@@ -30,12 +30,17 @@ pub(super) fn cache_folder() -> Result<PathBuf, Error> {
 }
 
 /// Has `write` fill a file beside `path` and then moves that into place, so that no reader ever sees half of it.
-pub(super) fn write_whole(path: &Path, write: impl FnOnce(&Path) -> Result<(), Error>) -> Result<(), Error> {
+pub(super) fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&Path) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut folder = DirBuilder::new();
     // Embeddings give away much of the examples, which may be users' messages.
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    folder
+        .recursive(true)
+        .create(path.parent().unwrap_or(path))?;
     let part = path.with_extension(crate::new_id().as_str());
     let result = write(&part).and_then(|()| Ok(fs::rename(&part, path)?));
     result.inspect_err(|_| drop(fs::remove_file(&part)))
@@ -44,38 +49,62 @@ pub(super) fn write_whole(path: &Path, write: impl FnOnce(&Path) -> Result<(), E
 /// The folder that holds a model. It blocks while it downloads.
 pub(super) fn fetch(name: &str) -> Result<PathBuf, Error> {
     let is_default = name == DEFAULT_MODEL;
-    let (name, revision) = name.split_once('@').unwrap_or((name, if is_default { DEFAULT_REVISION } else { "main" }));
+    let (name, revision) = name
+        .split_once('@')
+        .unwrap_or((name, if is_default { DEFAULT_REVISION } else { "main" }));
     let is_plain = |part: &str| {
         !part.is_empty()
             && !part.starts_with('.')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     if name.split('/').count() != 2 || !name.split('/').chain([revision]).all(is_plain) {
-        return Err(format!("`{name}` is neither a folder nor a name such as {DEFAULT_MODEL}").into());
+        return Err(
+            format!("`{name}` is neither a folder nor a name such as {DEFAULT_MODEL}").into(),
+        );
     }
     let folder = cache_folder()?.join("models").join(name).join(revision);
-    for (file, checksum) in
-        Encoder::FILES.into_iter().zip(DEFAULT_CHECKSUMS).filter(|(file, _)| !folder.join(file).exists())
+    for (file, checksum) in Encoder::FILES
+        .into_iter()
+        .zip(DEFAULT_CHECKSUMS)
+        .filter(|(file, _)| !folder.join(file).exists())
     {
         if std::env::var("HF_HUB_OFFLINE").is_ok_and(|value| !matches!(&*value, "" | "0")) {
             return Err("it is not cached, and HF_HUB_OFFLINE is set".into());
         }
         let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-        let url = format!("{}/{name}/resolve/{revision}/{file}", hub.trim_end_matches('/'));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        write_whole(&folder.join(file), |part| runtime.block_on(download(&url, part, is_default.then_some(checksum))))
-            .map_err(|error| format!("{name}/{file}: {}", describe(&*error)))?;
+        let url = format!(
+            "{}/{name}/resolve/{revision}/{file}",
+            hub.trim_end_matches('/')
+        );
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        write_whole(&folder.join(file), |part| {
+            runtime.block_on(download(&url, part, is_default.then_some(checksum)))
+        })
+        .map_err(|error| format!("{name}/{file}: {}", describe(&*error)))?;
     }
     Ok(folder)
 }
 
 async fn download(url: &str, path: &Path, checksum: Option<&str>) -> Result<(), Error> {
-    let client =
-        reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).read_timeout(Duration::from_secs(30));
-    let mut response =
-        client.build()?.get(url).send().await?.error_for_status().map_err(reqwest::Error::without_url)?;
-    let bar =
-        progress_bar(response.content_length().unwrap_or(0), "downloading the router's model", "{bytes}/{total_bytes}");
+    let client = reqwest::Client::builder()
+        .connect_timeout(Duration::from_secs(5))
+        .read_timeout(Duration::from_secs(30));
+    let mut response = client
+        .build()?
+        .get(url)
+        .send()
+        .await?
+        .error_for_status()
+        .map_err(reqwest::Error::without_url)?;
+    let bar = progress_bar(
+        response.content_length().unwrap_or(0),
+        "downloading the router's model",
+        "{bytes}/{total_bytes}",
+    );
     let (mut file, mut digest) = (File::create(path)?, Sha256::new());
     while let Some(chunk) = response.chunk().await? {
         file.write_all(&chunk)?;
@@ -85,7 +114,11 @@ async fn download(url: &str, path: &Path, checksum: Option<&str>) -> Result<(), 
             return Err("it is larger than the limit of 2 GiB".into());
         }
     }
-    let actual: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+    let actual: String = digest
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     if checksum.is_some_and(|expected| expected != actual) {
         return Err("its checksum is wrong".into());
     }

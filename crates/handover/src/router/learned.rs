@@ -26,40 +26,67 @@ impl Learned {
             let message = format!(
                 "the router is off, and its agent's model routes instead: the embedding model cannot be had: {why}"
             );
-            Error::new(Code::Provider, message, "check the network, or give the router a local folder as its `model`")
+            Error::new(
+                Code::Provider,
+                message,
+                "check the network, or give the router a local folder as its `model`",
+            )
         };
         let folder = match &settings.model {
             ModelSource::Hub(name) => hub::fetch(name).map_err(unavailable)?,
             ModelSource::Folder(folder) => folder.clone(),
         };
-        let encoder =
-            Encoder::open(&folder).map_err(|why| unavailable(format!("{}: {why}", folder.display()).into()))?;
-        let mut agents: Vec<_> = settings.examples.rows().iter().filter_map(|row| row.agent.clone()).collect();
+        let encoder = Encoder::open(&folder)
+            .map_err(|why| unavailable(format!("{}: {why}", folder.display()).into()))?;
+        let mut agents: Vec<_> = settings
+            .examples
+            .rows()
+            .iter()
+            .filter_map(|row| row.agent.clone())
+            .collect();
         agents.sort_unstable();
         agents.dedup();
 
-        let cache = hub::cache_folder().map(|cache| cache.join("routers").join(cache_key(settings, &folder)));
-        let classifier = match cache.as_ref().map(|path| Classifier::load(path, encoder.length(), agents.len())) {
+        let cache = hub::cache_folder()
+            .map(|cache| cache.join("routers").join(cache_key(settings, &folder)));
+        let classifier = match cache
+            .as_ref()
+            .map(|path| Classifier::load(path, encoder.length(), agents.len()))
+        {
             Ok(Ok(classifier)) => classifier,
             _ => {
-                let classifier =
-                    learn(settings, &encoder, &agents).map_err(|why| too_few(settings, &why.to_string()))?;
+                let classifier = learn(settings, &encoder, &agents)
+                    .map_err(|why| too_few(settings, &why.to_string()))?;
                 // Without a cache it only starts more slowly.
-                let _ = cache.and_then(|path| hub::write_whole(&path, |part| classifier.save(part)));
+                let _ =
+                    cache.and_then(|path| hub::write_whole(&path, |part| classifier.save(part)));
                 classifier
             }
         };
         let Some(threshold) = classifier.calibration().threshold(settings.precision) else {
             let best = (classifier.calibration().precision_at(f32::MAX) * 100.0).floor() / 100.0;
-            return Err(too_few(settings, &format!("they can promise at most {best:.2}")));
+            return Err(too_few(
+                settings,
+                &format!("they can promise at most {best:.2}"),
+            ));
         };
-        Ok(Self { encoder, classifier, agents, threshold })
+        Ok(Self {
+            encoder,
+            classifier,
+            agents,
+            threshold,
+        })
     }
 
     pub fn choose(&self, text: &str) -> Option<(Name, f64)> {
         // Most of the time goes into reading the weights, so the text and its parts share one pass.
         let texts = [vec![text], scope::parts(text).unwrap_or_default()].concat();
-        let mut embeddings = self.encoder.reads(text).then(|| self.encoder.embed(&texts))?.into_iter().flatten();
+        let mut embeddings = self
+            .encoder
+            .reads(text)
+            .then(|| self.encoder.embed(&texts))?
+            .into_iter()
+            .flatten();
         let guess = self.classifier.guess(&embeddings.next()?);
         if guess.score < self.threshold || !guess.is_in_scope || !scope::is_in_words(text) {
             return None;
@@ -77,15 +104,32 @@ impl Learned {
     }
 }
 
-fn learn(settings: &Settings, encoder: &Encoder, agents: &[Name]) -> Result<Classifier, handover_router::Error> {
+fn learn(
+    settings: &Settings,
+    encoder: &Encoder,
+    agents: &[Name],
+) -> Result<Classifier, handover_router::Error> {
     let rows = settings.examples.rows();
-    let bar = progress_bar(rows.len() as u64, "reading the router's examples", "{pos}/{len}");
-    let embeddings =
-        encoder.embed_all(&Vec::from_iter(rows.iter().map(|row| row.text.as_str())), |done| bar.inc(done as u64));
+    let bar = progress_bar(
+        rows.len() as u64,
+        "reading the router's examples",
+        "{pos}/{len}",
+    );
+    let embeddings = encoder.embed_all(
+        &Vec::from_iter(rows.iter().map(|row| row.text.as_str())),
+        |done| bar.inc(done as u64),
+    );
     bar.set_message("learning from them");
-    let indices = rows.iter().map(|row| row.agent.as_ref().and_then(|agent| agents.binary_search(agent).ok()));
-    let examples: Vec<_> =
-        embeddings.into_iter().zip(indices).filter_map(|(embedding, agent)| Some((embedding?, agent))).collect();
+    let indices = rows.iter().map(|row| {
+        row.agent
+            .as_ref()
+            .and_then(|agent| agents.binary_search(agent).ok())
+    });
+    let examples: Vec<_> = embeddings
+        .into_iter()
+        .zip(indices)
+        .filter_map(|(embedding, agent)| Some((embedding?, agent)))
+        .collect();
     if agents.is_empty() {
         Err("none of them names an agent".into())
     } else {
@@ -112,8 +156,11 @@ fn too_few(settings: &Settings, why: &str) -> Error {
 
 /// The model is known by its files' sizes and times, since reading them whole would take as long as loading it.
 fn cache_key(settings: &Settings, model: &Path) -> String {
-    let files = Encoder::FILES
-        .map(|name| std::fs::metadata(model.join(name)).map(|file| (file.len(), file.modified().ok())).ok());
+    let files = Encoder::FILES.map(|name| {
+        std::fs::metadata(model.join(name))
+            .map(|file| (file.len(), file.modified().ok()))
+            .ok()
+    });
     let mut digest = Xxh3::new();
     digest.update(format!("{METHOD} {files:?}").as_bytes());
     for row in settings.examples.rows() {

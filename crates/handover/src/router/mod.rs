@@ -51,38 +51,61 @@ enum ModelSource {
 impl Router {
     /// A router that learns from these examples when it is first needed.
     pub fn new(examples: Examples) -> Self {
-        let notify = Arc::new(|notice: &Error| eprintln!("warning: {}", crate::printable(&notice.to_string())));
-        Self::with(Settings { examples, precision: 0.98, model: ModelSource::Hub(hub::DEFAULT_MODEL.into()), notify })
+        let notify = Arc::new(|notice: &Error| {
+            eprintln!("warning: {}", crate::printable(&notice.to_string()))
+        });
+        Self::with(Settings {
+            examples,
+            precision: 0.98,
+            model: ModelSource::Hub(hub::DEFAULT_MODEL.into()),
+            notify,
+        })
     }
 
     fn with(settings: Settings) -> Self {
-        Self { settings, learned: Arc::default(), gate: Arc::default() }
+        Self {
+            settings,
+            learned: Arc::default(),
+            gate: Arc::default(),
+        }
     }
 
     /// The share of its choices that must be right: 0.98 by default. If the examples cannot promise that, it routes
     /// nothing.
     #[must_use]
     pub fn precision(self, precision: f32) -> Self {
-        Self::with(Settings { precision, ..self.settings })
+        Self::with(Settings {
+            precision,
+            ..self.settings
+        })
     }
 
     /// Embeds with this BERT model from Hugging Face, in place of `sentence-transformers/all-MiniLM-L6-v2`.
     /// `name@revision` pins it.
     #[must_use]
     pub fn model(self, name: &str) -> Self {
-        Self::with(Settings { model: ModelSource::Hub(name.into()), ..self.settings })
+        Self::with(Settings {
+            model: ModelSource::Hub(name.into()),
+            ..self.settings
+        })
     }
 
     /// Embeds with the model in this folder, and downloads nothing.
     #[must_use]
     pub fn model_folder(self, folder: impl AsRef<Path>) -> Self {
-        Self::with(Settings { model: ModelSource::Folder(folder.as_ref().into()), ..self.settings })
+        Self::with(Settings {
+            model: ModelSource::Folder(folder.as_ref().into()),
+            ..self.settings
+        })
     }
 
     /// Is told, once, if the router cannot route. By default that goes to standard error.
     #[must_use]
     pub fn on_notice(self, notify: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        Self::with(Settings { notify: Arc::new(notify), ..self.settings })
+        Self::with(Settings {
+            notify: Arc::new(notify),
+            ..self.settings
+        })
     }
 
     /// Loads the model and learns, unless that has been done. Returns whether it can route.
@@ -93,7 +116,9 @@ impl Router {
             let learn = move || {
                 let _gate = gate;
                 router.learned.get_or_init(|| {
-                    Learned::new(&router.settings).map_err(|notice| (router.settings.notify)(&notice)).ok()
+                    Learned::new(&router.settings)
+                        .map_err(|notice| (router.settings.notify)(&notice))
+                        .ok()
                 });
             };
             if self.learned.get().is_none() && std::thread::Builder::new().spawn(learn).is_ok() {
@@ -105,18 +130,25 @@ impl Router {
 
     /// The target and how surely, if the case is clear.
     pub(crate) async fn choose(&self, route: Route) -> Option<(Name, f64)> {
-        if route.has_earlier_messages && scope::needs_earlier_messages(&route.text) || !self.prepare().await {
+        if route.has_earlier_messages && scope::needs_earlier_messages(&route.text)
+            || !self.prepare().await
+        {
             return None;
         }
         let learned = self.learned.clone();
-        tokio::task::spawn_blocking(move || learned.get()?.as_ref()?.choose(&route.text)).await.ok()?
+        tokio::task::spawn_blocking(move || learned.get()?.as_ref()?.choose(&route.text))
+            .await
+            .ok()?
     }
 
     /// A router cannot tell a message for an agent that it has never heard of from one for the nearest that it has.
     pub(crate) fn warnings(&self, agent: &AgentSpec) -> Vec<Problem> {
         let rows = self.settings.examples.rows();
-        let unknown =
-            agent.edges.iter().map(|edge| &edge.to).filter(|to| rows.iter().all(|row| row.agent.as_ref() != Some(to)));
+        let unknown = agent
+            .edges
+            .iter()
+            .map(|edge| &edge.to)
+            .filter(|to| rows.iter().all(|row| row.agent.as_ref() != Some(to)));
         let warn = |to| {
             let message = format!(
                 "the router of `{}` has no examples for `{to}`, so it may send those messages elsewhere",
@@ -132,7 +164,12 @@ impl Router {
         let mut errors = Vec::new();
         match self.settings.examples.spelt_as(targets) {
             Ok(examples) if examples == self.settings.examples => {}
-            Ok(examples) => *self = Self::with(Settings { examples, ..self.settings.clone() }),
+            Ok(examples) => {
+                *self = Self::with(Settings {
+                    examples,
+                    ..self.settings.clone()
+                })
+            }
             Err(error) => errors.push(Error::new(Code::InvalidTeam, error.message(), error.hint())),
         }
         if !(0.5..1.0).contains(&self.settings.precision) {
@@ -143,16 +180,32 @@ impl Router {
             ));
         }
         if self.settings.examples.rows().len() > handover_router::MAX_EXAMPLES {
-            let message = format!("the router has more than the limit of {} examples", handover_router::MAX_EXAMPLES);
-            errors.push(Error::new(Code::InvalidTeam, message, "keep a random sample of them"));
+            let message = format!(
+                "the router has more than the limit of {} examples",
+                handover_router::MAX_EXAMPLES
+            );
+            errors.push(Error::new(
+                Code::InvalidTeam,
+                message,
+                "keep a random sample of them",
+            ));
         }
-        errors.into_iter().map(|error| Problem { agent: agent.into(), subject: "router".into(), error }).collect()
+        errors
+            .into_iter()
+            .map(|error| Problem {
+                agent: agent.into(),
+                subject: "router".into(),
+                error,
+            })
+            .collect()
     }
 }
 
 /// A bar on standard error, if that is a terminal.
 fn progress_bar(length: u64, what: &'static str, counter: &str) -> indicatif::ProgressBar {
     let style = indicatif::ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counter}"));
-    let bar = indicatif::ProgressBar::new(length).with_message(what).with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = indicatif::ProgressBar::new(length)
+        .with_message(what)
+        .with_finish(indicatif::ProgressFinish::AndClear);
     bar.with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
 }

@@ -126,8 +126,15 @@ pub struct Lease {
 impl Lease {
     /// The error for using a lease that is no longer good.
     pub fn lost(&self) -> Error {
-        let message = format!("another process took over the thread `{}` while this one stalled", self.thread);
-        Error::new(Code::LeaseLost, message, "look at the thread: that process finishes the run")
+        let message = format!(
+            "another process took over the thread `{}` while this one stalled",
+            self.thread
+        );
+        Error::new(
+            Code::LeaseLost,
+            message,
+            "look at the thread: that process finishes the run",
+        )
     }
 }
 
@@ -160,13 +167,19 @@ pub struct Summary {
 
 impl Summary {
     pub(crate) fn of(thread: &Thread) -> Self {
-        Self { status: thread.status(), agent: thread.active().cloned() }
+        Self {
+            status: thread.status(),
+            agent: thread.active().cloned(),
+        }
     }
 
     /// From the columns of a database.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(super) fn from_columns(status: Option<&str>, agent: Option<&str>) -> Self {
-        Self { status: status.and_then(|it| serde_json::from_value(it.into()).ok()), agent: agent.map(Name::from) }
+        Self {
+            status: status.and_then(|it| serde_json::from_value(it.into()).ok()),
+            agent: agent.map(Name::from),
+        }
     }
 }
 

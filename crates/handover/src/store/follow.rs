@@ -70,16 +70,33 @@ impl Store {
     pub async fn follow(&self, thread: &str, after: usize) -> Result<Follower, Error> {
         check_id(thread)?;
         let id = Name::from(thread);
-        let head = self.backend().heads(std::slice::from_ref(&id)).await?.pop().flatten();
+        let head = self
+            .backend()
+            .heads(std::slice::from_ref(&id))
+            .await?
+            .pop()
+            .flatten();
         let Head { incarnation, len } = head.ok_or_else(|| unknown_thread(thread))?;
 
         let mut watches = self.0.watches.lock();
-        let watch = || Watch { news: broadcast::Sender::new(BACKLOG), head, past: (incarnation, Weak::new()) };
+        let watch = || Watch {
+            news: broadcast::Sender::new(BACKLOG),
+            head,
+            past: (incarnation, Weak::new()),
+        };
         let watch = watches.threads.entry(id.clone()).or_insert_with(watch);
         // The others may have been told of more while the backend was asked.
-        let told = watch.head.filter(|head| head.incarnation == incarnation).map_or(0, |head| head.len);
+        let told = watch
+            .head
+            .filter(|head| head.incarnation == incarnation)
+            .map_or(0, |head| head.len);
         let (news, known) = (watch.news.subscribe(), len.max(told));
-        let past = watch.past.1.upgrade().filter(|_| watch.past.0 == incarnation).unwrap_or_default();
+        let past = watch
+            .past
+            .1
+            .upgrade()
+            .filter(|_| watch.past.0 == incarnation)
+            .unwrap_or_default();
         watch.past = (incarnation, Arc::downgrade(&past));
         if !std::mem::replace(&mut watches.is_polled, true) {
             tokio::spawn(poll(Arc::downgrade(&self.0)));
@@ -101,11 +118,22 @@ impl Store {
     }
 
     pub(crate) fn announce(&self, thread: &str, head: Head) {
-        self.0.watches.lock().threads.get_mut(thread).into_iter().for_each(|watch| watch.tell(Some(head)));
+        self.0
+            .watches
+            .lock()
+            .threads
+            .get_mut(thread)
+            .into_iter()
+            .for_each(|watch| watch.tell(Some(head)));
     }
 
     pub(crate) fn followers(&self, thread: &str) -> Option<Followers> {
-        self.0.watches.lock().threads.get(thread).map(|watch| Followers(watch.news.clone()))
+        self.0
+            .watches
+            .lock()
+            .threads
+            .get(thread)
+            .map(|watch| Followers(watch.news.clone()))
     }
 }
 
@@ -117,7 +145,9 @@ async fn poll(store: Weak<Inner<dyn Backend>>) {
         let Some(store) = store.upgrade() else { return };
         let ids: Vec<_> = {
             let mut watches = store.watches.lock();
-            watches.threads.retain(|_, watch| watch.news.receiver_count() > 0);
+            watches
+                .threads
+                .retain(|_, watch| watch.news.receiver_count() > 0);
             watches.is_polled = !watches.threads.is_empty();
             watches.threads.keys().cloned().collect()
         };
@@ -131,7 +161,11 @@ async fn poll(store: Weak<Inner<dyn Backend>>) {
         pause = (start.elapsed() * 10).clamp(POLL, POLL * 20);
         let mut watches = store.watches.lock();
         for (id, head) in ids.iter().zip(heads) {
-            watches.threads.get_mut(id).into_iter().for_each(|watch| watch.tell(head));
+            watches
+                .threads
+                .get_mut(id)
+                .into_iter()
+                .for_each(|watch| watch.tell(head));
         }
     }
 }
@@ -174,13 +208,23 @@ impl Follower {
                 past.events.extend(event.map(|event| (event, speaks)));
             }
         }
-        while let Some((event, speaks)) = past.events.get(self.read).filter(|(it, _)| it.seq <= Some(self.known)) {
+        while let Some((event, speaks)) = past
+            .events
+            .get(self.read)
+            .filter(|(it, _)| it.seq <= Some(self.known))
+        {
             let seq = event.seq.unwrap_or_default();
-            let ended = self.reply.take().filter(|reply| seq > self.live_from && reply.request > self.after);
+            let ended = self
+                .reply
+                .take()
+                .filter(|reply| seq > self.live_from && reply.request > self.after);
             if let Some(rest) = ended.and_then(|reply| event.rest_of_text(&reply.shown)) {
                 return Ok(Some(rest));
             }
-            self.reply = speaks.then(|| Reply { request: seq, shown: String::new() });
+            self.reply = speaks.then(|| Reply {
+                request: seq,
+                shown: String::new(),
+            });
             self.read += 1;
             if seq > self.after {
                 return Ok(Some(event.clone()));
@@ -198,22 +242,35 @@ impl Follower {
             let head = match self.news.recv().await {
                 Ok(News::Head(head)) => head,
                 Ok(News::Delta(request, delta)) => {
-                    let reply =
-                        self.reply.as_mut().filter(|reply| reply.request == request && request > self.gaps_until);
-                    let (Some(reply), EventKind::TextDelta { text }) = (reply, &delta.kind) else { continue };
+                    let reply = self
+                        .reply
+                        .as_mut()
+                        .filter(|reply| reply.request == request && request > self.gaps_until);
+                    let (Some(reply), EventKind::TextDelta { text }) = (reply, &delta.kind) else {
+                        continue;
+                    };
                     reply.shown.push_str(text);
                     return Ok(Some(Arc::unwrap_or_clone(delta)));
                 }
                 Err(RecvError::Lagged(_)) => {
                     // What is left in the channel is of no use with a hole before it.
                     self.news = self.news.resubscribe();
-                    let head = self.store.0.watches.lock().threads.get(&self.id).and_then(|watch| watch.head);
+                    let head = self
+                        .store
+                        .0
+                        .watches
+                        .lock()
+                        .threads
+                        .get(&self.id)
+                        .and_then(|watch| watch.head);
                     self.gaps_until = self.known.max(head.map_or(0, |head| head.len));
                     head
                 }
                 Err(RecvError::Closed) => None,
             };
-            let Some(head) = head.filter(|head| head.incarnation == self.incarnation) else { return Ok(None) };
+            let Some(head) = head.filter(|head| head.incarnation == self.incarnation) else {
+                return Ok(None);
+            };
             self.known = self.known.max(head.len);
         }
     }

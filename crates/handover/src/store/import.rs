@@ -1,7 +1,8 @@
 //! Reads a conversation from a file: an exported log, or messages in OpenAI's chat format.
 
 use handover_core::{
-    AssistantMessage, Attachment, Code, Entry, Error, Json, Message, Record, ToolCall, ToolResult, UserMessage,
+    AssistantMessage, Attachment, Code, Entry, Error, Json, Message, Record, ToolCall, ToolResult,
+    UserMessage,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,36 +27,62 @@ fn parse(text: &str) -> Result<Vec<Record>, Error> {
     }
     let text = text.trim_start_matches('\u{feff}');
     let mut documents = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let first = documents.next().ok_or_else(|| invalid("it is empty"))?.map_err(invalid)?;
+    let first = documents
+        .next()
+        .ok_or_else(|| invalid("it is empty"))?
+        .map_err(invalid)?;
     if first.get("v").is_some() {
-        let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+        let lines = (1..)
+            .zip(text.lines())
+            .filter(|(_, line)| !line.trim().is_empty());
         // A record keeps a tool's JSON unread, so that is checked here.
         let decode = |line| {
-            Record::decode(line).and_then(|it| serde_json::from_str::<Value>(line).map(|_| it).map_err(Error::damaged))
+            Record::decode(line).and_then(|it| {
+                serde_json::from_str::<Value>(line)
+                    .map(|_| it)
+                    .map_err(Error::damaged)
+            })
         };
         return lines
-            .map(|(number, line)| decode(line).map_err(|it| it.within(format_args!("line {number}"))))
+            .map(|(number, line)| {
+                decode(line).map_err(|it| it.within(format_args!("line {number}")))
+            })
             .collect();
     }
     if documents.next().is_some() {
-        return Err(invalid("it holds more than one conversation, and a thread is one"));
+        return Err(invalid(
+            "it holds more than one conversation, and a thread is one",
+        ));
     }
-    let list =
-        first.get("messages").unwrap_or(&first).as_array().ok_or_else(|| invalid("it has no list of `messages`"))?;
+    let list = first
+        .get("messages")
+        .unwrap_or(&first)
+        .as_array()
+        .ok_or_else(|| invalid("it has no list of `messages`"))?;
     let messages = parse_chat(list).map_err(|error| invalid(error.message()))?;
     if messages.is_empty() {
         return Err(invalid("it has no messages but system ones"));
     }
-    Ok(vec![Record::new(crate::now(), Entry::Imported { messages })])
+    Ok(vec![Record::new(
+        crate::now(),
+        Entry::Imported { messages },
+    )])
 }
 
 /// Reads messages in OpenAI's chat format, without the system and developer ones.
 pub fn parse_chat(list: &[Value]) -> Result<Vec<Message>, Error> {
     let mut messages = Vec::with_capacity(list.len());
     for (number, json) in (1..).zip(list) {
-        let message = ChatMessage::deserialize(json).map_err(|error| error.to_string()).and_then(ChatMessage::convert);
-        let invalid =
-            |why| Error::new(Code::InvalidInput, format!("message {number}: {why}"), "use OpenAI's chat format");
+        let message = ChatMessage::deserialize(json)
+            .map_err(|error| error.to_string())
+            .and_then(ChatMessage::convert);
+        let invalid = |why| {
+            Error::new(
+                Code::InvalidInput,
+                format!("message {number}: {why}"),
+                "use OpenAI's chat format",
+            )
+        };
         messages.extend(message.map_err(invalid)?);
     }
     Ok(messages)
@@ -63,7 +90,11 @@ pub fn parse_chat(list: &[Value]) -> Result<Vec<Message>, Error> {
 
 fn invalid(why: impl std::fmt::Display) -> Error {
     let hint = r#"give an exported log, or one {"messages": […]} in OpenAI's chat format"#;
-    Error::new(Code::InvalidInput, format!("the file cannot be imported: {why}"), hint)
+    Error::new(
+        Code::InvalidInput,
+        format!("the file cannot be imported: {why}"),
+        hint,
+    )
 }
 
 #[derive(Deserialize)]
@@ -141,21 +172,39 @@ impl ChatMessage {
         let text = texts.join("\n\n");
         Ok(Some(match role.as_str() {
             "system" | "developer" => return Ok(None),
-            "user" => Message::User(UserMessage { text: text.into(), attachments }),
+            "user" => Message::User(UserMessage {
+                text: text.into(),
+                attachments,
+            }),
             "assistant" => {
-                let calls = self.tool_calls.into_iter().flatten().map(|Call { id, function }| {
-                    let arguments =
-                        function.arguments.as_str().map_or_else(|| function.arguments.to_string(), String::from);
-                    ToolCall::new(id.unwrap_or_default(), function.name, &arguments)
-                });
-                Message::Assistant(AssistantMessage { text: text.into(), calls: calls.collect(), ..Default::default() })
+                let calls = self
+                    .tool_calls
+                    .into_iter()
+                    .flatten()
+                    .map(|Call { id, function }| {
+                        let arguments = function
+                            .arguments
+                            .as_str()
+                            .map_or_else(|| function.arguments.to_string(), String::from);
+                        ToolCall::new(id.unwrap_or_default(), function.name, &arguments)
+                    });
+                Message::Assistant(AssistantMessage {
+                    text: text.into(),
+                    calls: calls.collect(),
+                    ..Default::default()
+                })
             }
             "tool" => Message::Tool(ToolResult {
                 id: self.tool_call_id.unwrap_or_default().into(),
                 output: Json::string(&text),
                 error: false,
             }),
-            _ => return Err(format!("the role `{}` is none of system, user, assistant and tool", self.role)),
+            _ => {
+                return Err(format!(
+                    "the role `{}` is none of system, user, assistant and tool",
+                    self.role
+                ));
+            }
         }))
     }
 }

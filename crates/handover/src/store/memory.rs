@@ -9,7 +9,9 @@ use futures_util::future::BoxFuture;
 use handover_core::{Error, Name, Timestamp};
 use parking_lot::Mutex;
 
-use super::{Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo};
+use super::{
+    Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
+};
 use crate::now;
 
 /// The backend of [`Store::memory`](super::Store::memory).
@@ -47,7 +49,12 @@ struct Slot {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { threads: Mutex::default(), queue: Mutex::default(), notices: Mutex::default(), lease_time: LEASE_TIME }
+        Self {
+            threads: Mutex::default(),
+            queue: Mutex::default(),
+            notices: Mutex::default(),
+            lease_time: LEASE_TIME,
+        }
     }
 }
 
@@ -59,8 +66,15 @@ impl Memory {
     }
 
     pub(super) fn holding(id: &Name, records: Vec<String>, summary: Summary) -> Self {
-        let slot = Slot { records, summary, ..Slot::default() };
-        Self { threads: Mutex::new([(id.clone(), slot)].into()), ..Self::default() }
+        let slot = Slot {
+            records,
+            summary,
+            ..Slot::default()
+        };
+        Self {
+            threads: Mutex::new([(id.clone(), slot)].into()),
+            ..Self::default()
+        }
     }
 
     fn expiry(&self) -> Option<Timestamp> {
@@ -73,14 +87,22 @@ fn after(time: Duration) -> Timestamp {
 }
 
 fn leased<'a>(threads: &'a mut HashMap<Name, Slot>, lease: &Lease) -> Result<&'a mut Slot, Error> {
-    let is_good =
-        |slot: &&mut Slot| (slot.incarnation, slot.epoch) == (lease.incarnation, lease.epoch) && slot.expires.is_some();
-    threads.get_mut(&lease.thread).filter(is_good).ok_or_else(|| lease.lost())
+    let is_good = |slot: &&mut Slot| {
+        (slot.incarnation, slot.epoch) == (lease.incarnation, lease.epoch) && slot.expires.is_some()
+    };
+    threads
+        .get_mut(&lease.thread)
+        .filter(is_good)
+        .ok_or_else(|| lease.lost())
 }
 
 impl Slot {
     fn signal(&self) -> Signal {
-        if self.cancel { Signal::Cancel } else { Signal::Continue }
+        if self.cancel {
+            Signal::Cancel
+        } else {
+            Signal::Continue
+        }
     }
 
     fn held_until(&self) -> Option<Timestamp> {
@@ -96,15 +118,21 @@ impl Backend for Memory {
 
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
         let mut threads = self.threads.lock();
-        let slot = threads
-            .entry(thread.into())
-            .or_insert_with(|| Slot { incarnation: crate::random().cast_signed(), ..Slot::default() });
+        let slot = threads.entry(thread.into()).or_insert_with(|| Slot {
+            incarnation: crate::random().cast_signed(),
+            ..Slot::default()
+        });
         let len = slot.records.len();
         if let Some(expires) = slot.held_until() {
             return Ok(Acquired::Held { expires, len });
         }
         (slot.epoch, slot.expires, slot.cancel) = (slot.epoch + 1, self.expiry(), false);
-        Ok(Acquired::Granted(Lease { thread: thread.into(), incarnation: slot.incarnation, epoch: slot.epoch, len }))
+        Ok(Acquired::Granted(Lease {
+            thread: thread.into(),
+            incarnation: slot.incarnation,
+            epoch: slot.epoch,
+            len,
+        }))
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
@@ -122,10 +150,22 @@ impl Backend for Memory {
         }
         slot.records.extend(batch.records);
         if let Some(body) = batch.notice {
-            let notice = Notice { id: crate::random().cast_signed(), body, tries: 0 };
-            self.notices.lock().push(Kept { notice, thread: lease.thread.clone(), due: now() });
+            let notice = Notice {
+                id: crate::random().cast_signed(),
+                body,
+                tries: 0,
+            };
+            self.notices.lock().push(Kept {
+                notice,
+                thread: lease.thread.clone(),
+                due: now(),
+            });
         }
-        (slot.summary, slot.updated, slot.expires) = (batch.summary, now(), self.expiry().filter(|_| !batch.release));
+        (slot.summary, slot.updated, slot.expires) = (
+            batch.summary,
+            now(),
+            self.expiry().filter(|_| !batch.release),
+        );
         Ok(slot.signal())
     }
 
@@ -140,11 +180,21 @@ impl Backend for Memory {
     }
 
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
-        Ok(self.threads.lock().get(thread).and_then(|slot| slot.records.get(from..)).unwrap_or_default().to_vec())
+        Ok(self
+            .threads
+            .lock()
+            .get(thread)
+            .and_then(|slot| slot.records.get(from..))
+            .unwrap_or_default()
+            .to_vec())
     }
 
     async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
-        self.threads.lock().get_mut(thread).into_iter().for_each(|slot| slot.cancel = true);
+        self.threads
+            .lock()
+            .get_mut(thread)
+            .into_iter()
+            .for_each(|slot| slot.cancel = true);
         Ok(())
     }
 
@@ -159,10 +209,15 @@ impl Backend for Memory {
         });
         let mut list = Vec::from_iter(all.filter(|it| {
             it.records > 0
-                && listing.status.is_none_or(|status| it.summary.status == Some(status))
+                && listing
+                    .status
+                    .is_none_or(|status| it.summary.status == Some(status))
                 && !(listing.unheld && it.held)
                 && it.id.starts_with(&listing.prefix)
-                && listing.after.as_ref().is_none_or(|cursor| it.cursor() < *cursor)
+                && listing
+                    .after
+                    .as_ref()
+                    .is_none_or(|cursor| it.cursor() < *cursor)
         }));
         list.sort_unstable_by_key(|info| std::cmp::Reverse(info.cursor()));
         list.truncate(listing.limit.unwrap_or(usize::MAX));
@@ -171,15 +226,25 @@ impl Backend for Memory {
 
     async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {
         let threads = self.threads.lock();
-        let head = |id| threads.get(id).map(|slot| Head { incarnation: slot.incarnation, len: slot.records.len() });
-        Ok(ids.iter().map(|id| head(id).filter(|head| head.len > 0)).collect())
+        let head = |id| {
+            threads.get(id).map(|slot| Head {
+                incarnation: slot.incarnation,
+                len: slot.records.len(),
+            })
+        };
+        Ok(ids
+            .iter()
+            .map(|id| head(id).filter(|head| head.len > 0))
+            .collect())
     }
 
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         let mut threads = self.threads.lock();
         leased(&mut threads, lease)?;
         threads.remove(&lease.thread);
-        self.notices.lock().retain(|kept| kept.thread != lease.thread);
+        self.notices
+            .lock()
+            .retain(|kept| kept.thread != lease.thread);
         Ok(())
     }
 
@@ -188,10 +253,19 @@ impl Backend for Memory {
         queue.retain(|it| it.expires > now || it.id == ticket);
         match queue.iter_mut().find(|it| it.id == ticket) {
             Some(known) => known.expires = expires,
-            None => queue.push(Ticket { id: ticket, thread: thread.into(), expires, is_urgent }),
+            None => queue.push(Ticket {
+                id: ticket,
+                thread: thread.into(),
+                expires,
+                is_urgent,
+            }),
         }
         queue.sort_by_key(|it| !it.is_urgent);
-        Ok(queue.iter().take_while(|it| it.id != ticket).filter(|it| it.thread == thread).count())
+        Ok(queue
+            .iter()
+            .take_while(|it| it.id != ticket)
+            .filter(|it| it.thread == thread)
+            .count())
     }
 
     fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
@@ -202,16 +276,22 @@ impl Backend for Memory {
     async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
         let (mut notices, now) = (self.notices.lock(), now());
         notices.sort_by_key(|kept| kept.due);
-        let claimed = notices.iter_mut().take_while(|kept| kept.due <= now).take(limit).map(|kept| {
-            (kept.due, kept.notice.tries) = (after(claim), kept.notice.tries + 1);
-            kept.notice.clone()
-        });
+        let claimed = notices
+            .iter_mut()
+            .take_while(|kept| kept.due <= now)
+            .take(limit)
+            .map(|kept| {
+                (kept.due, kept.notice.tries) = (after(claim), kept.notice.tries + 1);
+                kept.notice.clone()
+            });
         Ok(claimed.collect())
     }
 
     async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
         let mut notices = self.notices.lock();
-        notices.retain_mut(|kept| kept.notice.id != id || retry_in.map(|wait| kept.due = after(wait)).is_some());
+        notices.retain_mut(|kept| {
+            kept.notice.id != id || retry_in.map(|wait| kept.due = after(wait)).is_some()
+        });
         Ok(())
     }
 }

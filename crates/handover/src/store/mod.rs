@@ -83,23 +83,43 @@ impl Store {
 
     /// Threads in a database of your own.
     pub fn new(backend: impl Backend) -> Self {
-        let cache = Mutex::new(Cache { threads: LruCache::unbounded(), bytes: 0 });
-        Self(Arc::new(Inner { cache, holders: Mutex::default(), watches: Mutex::default(), backend }))
+        let cache = Mutex::new(Cache {
+            threads: LruCache::unbounded(),
+            bytes: 0,
+        });
+        Self(Arc::new(Inner {
+            cache,
+            holders: Mutex::default(),
+            watches: Mutex::default(),
+            backend,
+        }))
     }
 
     pub(crate) fn memory_with(id: &Name, log: &[Record]) -> Result<Self, Error> {
         let summary = Summary::of(&Thread::fold(log)?);
-        Ok(Self::new(Memory::holding(id, log.iter().map(Record::encode).collect(), summary)))
+        Ok(Self::new(Memory::holding(
+            id,
+            log.iter().map(Record::encode).collect(),
+            summary,
+        )))
     }
 
     /// The threads with this status, or all; the latest changed first.
     pub async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
-        self.page(&Listing { status, ..Listing::default() }).await
+        self.page(&Listing {
+            status,
+            ..Listing::default()
+        })
+        .await
     }
 
     /// A part of that list.
     pub async fn page(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
-        let mut ids = listing.after.iter().map(|(_, id)| id.as_str()).chain([listing.prefix.as_str()]);
+        let mut ids = listing
+            .after
+            .iter()
+            .map(|(_, id)| id.as_str())
+            .chain([listing.prefix.as_str()]);
         if ids.any(|id| id.contains(char::is_control)) {
             return Ok(Vec::new());
         }
@@ -109,7 +129,11 @@ impl Store {
     /// A thread's whole log.
     pub async fn log(&self, thread: &str) -> Result<Vec<Record>, Error> {
         let (records, _) = self.records(thread, 0).await?;
-        if records.is_empty() { Err(unknown_thread(thread)) } else { Ok(records) }
+        if records.is_empty() {
+            Err(unknown_thread(thread))
+        } else {
+            Ok(records)
+        }
     }
 
     /// A thread as it stands now.
@@ -127,7 +151,12 @@ impl Store {
         self.create(thread, log, None).await
     }
 
-    pub(crate) async fn create(&self, thread: &str, log: &[Record], notice: Option<String>) -> Result<(), Error> {
+    pub(crate) async fn create(
+        &self,
+        thread: &str,
+        log: &[Record],
+        notice: Option<String>,
+    ) -> Result<(), Error> {
         let summary = Summary::of(&Thread::fold(log)?);
         let lease = self.lease(thread).await?;
         let batch = Batch {
@@ -155,7 +184,11 @@ impl Store {
         let lease = self.lease(thread).await?;
         self.take_warm(&lease);
         self.backend().delete(&lease).await?;
-        if lease.len == 0 { Err(unknown_thread(thread)) } else { Ok(()) }
+        if lease.len == 0 {
+            Err(unknown_thread(thread))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
@@ -169,12 +202,18 @@ impl Store {
 
     /// Notes how to stop the run that holds a lease, until [`Store::dismiss`].
     pub(crate) fn enrol(&self, lease: &Lease, cancel: CancellationToken) {
-        self.0.holders.lock().insert(lease.thread.clone(), (lease.epoch, cancel));
+        self.0
+            .holders
+            .lock()
+            .insert(lease.thread.clone(), (lease.epoch, cancel));
     }
 
     pub(crate) fn dismiss(&self, lease: &Lease) {
         let mut holders = self.0.holders.lock();
-        if holders.get(&lease.thread).is_some_and(|(epoch, _)| *epoch == lease.epoch) {
+        if holders
+            .get(&lease.thread)
+            .is_some_and(|(epoch, _)| *epoch == lease.epoch)
+        {
             holders.remove(&lease.thread);
         }
     }
@@ -196,39 +235,63 @@ impl Store {
     }
 
     /// The records from an index on, and their size.
-    pub(crate) async fn records(&self, thread: &str, from: usize) -> Result<(Vec<Record>, usize), Error> {
+    pub(crate) async fn records(
+        &self,
+        thread: &str,
+        from: usize,
+    ) -> Result<(Vec<Record>, usize), Error> {
         check_id(thread)?;
         let lines = self.backend().read(thread, from).await?;
         let records: Result<_, _> = lines.iter().map(|line| Record::decode(line)).collect();
-        Ok((records.map_err(|error| error.within(format_args!("`{thread}`")))?, lines.iter().map(String::len).sum()))
+        Ok((
+            records.map_err(|error| error.within(format_args!("`{thread}`")))?,
+            lines.iter().map(String::len).sum(),
+        ))
     }
 
     /// Folds a leased thread, reading only what was added since this process last held it.
     pub(crate) async fn load(&self, lease: &Lease) -> Result<Warm, Error> {
-        let mut warm = self.take_warm(lease).filter(|warm| warm.thread.len() <= lease.len).unwrap_or_default();
+        let mut warm = self
+            .take_warm(lease)
+            .filter(|warm| warm.thread.len() <= lease.len)
+            .unwrap_or_default();
         if warm.thread.len() < lease.len {
             let (records, bytes) = self.records(&lease.thread, warm.thread.len()).await?;
-            records.iter().try_for_each(|record| warm.thread.apply(record))?;
+            records
+                .iter()
+                .try_for_each(|record| warm.thread.apply(record))?;
             warm.bytes += bytes;
         }
         match warm.thread.len() {
             len if len == lease.len => Ok(warm),
-            len => Err(Error::damaged(format!("it has {len} of its {} records", lease.len))),
+            len => Err(Error::damaged(format!(
+                "it has {len} of its {} records",
+                lease.len
+            ))),
         }
     }
 
     fn take_warm(&self, lease: &Lease) -> Option<Warm> {
         let mut cache = self.0.cache.lock();
-        cache.threads.pop(&(lease.thread.clone(), lease.incarnation)).inspect(|warm| cache.bytes -= warm.bytes)
+        cache
+            .threads
+            .pop(&(lease.thread.clone(), lease.incarnation))
+            .inspect(|warm| cache.bytes -= warm.bytes)
     }
 
     pub(crate) fn keep_warm(&self, lease: &Lease, warm: Warm) {
         let mut cache = self.0.cache.lock();
         cache.bytes += warm.bytes;
-        let mut evicted = Vec::from_iter(cache.threads.put((lease.thread.clone(), lease.incarnation), warm));
+        let mut evicted = Vec::from_iter(
+            cache
+                .threads
+                .put((lease.thread.clone(), lease.incarnation), warm),
+        );
         cache.bytes -= evicted.first().map_or(0, |replaced| replaced.bytes);
         while cache.threads.len() > WARM_THREADS || cache.bytes > WARM_BYTES {
-            let Some((_, oldest)) = cache.threads.pop_lru() else { break };
+            let Some((_, oldest)) = cache.threads.pop_lru() else {
+                break;
+            };
             cache.bytes -= oldest.bytes;
             evicted.push(oldest);
         }
@@ -241,8 +304,14 @@ pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
     // No URL can name a thread whose id is dots.
     let is_readable = !thread.contains(char::is_control) && crate::printable(thread) == thread;
     if matches!(thread.trim(), "" | "." | "..") || thread.len() > MAX_ID_BYTES || !is_readable {
-        let hint = format!("use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only spaces or dots");
-        return Err(Error::new(Code::InvalidInput, "the thread's id is not valid", hint));
+        let hint = format!(
+            "use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only spaces or dots"
+        );
+        return Err(Error::new(
+            Code::InvalidInput,
+            "the thread's id is not valid",
+            hint,
+        ));
     }
     Ok(())
 }

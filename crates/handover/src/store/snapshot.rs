@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use handover_core::{
-    Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record, Status, Thread,
+    Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record,
+    Status, Thread,
 };
 
 /// A thread as it stood when it was read.
@@ -24,7 +25,11 @@ impl Snapshot {
                 imported.extend(messages);
             }
         }
-        Ok(Self { thread, imported, events })
+        Ok(Self {
+            thread,
+            imported,
+            events,
+        })
     }
 
     /// The agent that gets the next message. None until the first run, which starts with the root.
@@ -64,7 +69,11 @@ impl Snapshot {
 
     /// The messages that an agent is sent; for one that is not active, those it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Message> {
-        self.thread.view(agent).into_iter().map(Cow::into_owned).collect()
+        self.thread
+            .view(agent)
+            .into_iter()
+            .map(Cow::into_owned)
+            .collect()
     }
 }
 
@@ -84,12 +93,33 @@ impl Prompt {
     /// From a log that ends with the request.
     pub(super) fn of(log: &[Record]) -> Result<Self, Error> {
         let thread = Thread::fold(log)?;
-        let request = log.last().and_then(|last| Some((Event::of(last, &thread)?, thread.subject_of(&last.entry)?)));
-        let Some((Event { kind: EventKind::ModelRequest { .. }, agent, .. }, subject)) = request else {
+        let request = log
+            .last()
+            .and_then(|last| Some((Event::of(last, &thread)?, thread.subject_of(&last.entry)?)));
+        let Some((
+            Event {
+                kind: EventKind::ModelRequest { .. },
+                agent,
+                ..
+            },
+            subject,
+        )) = request
+        else {
             let hint = "give the `seq` of a `model.request` event";
-            return Err(Error::new(Code::InvalidInput, "that record is no request to a model", hint));
+            return Err(Error::new(
+                Code::InvalidInput,
+                "that record is no request to a model",
+                hint,
+            ));
         };
-        let messages = subject.exposure(&agent).into_iter().map(|(exposure, it)| (exposure, it.into_owned()));
-        Ok(Self { messages: messages.collect(), context: subject.context().clone(), agent })
+        let messages = subject
+            .exposure(&agent)
+            .into_iter()
+            .map(|(exposure, it)| (exposure, it.into_owned()));
+        Ok(Self {
+            messages: messages.collect(),
+            context: subject.context().clone(),
+            agent,
+        })
     }
 }

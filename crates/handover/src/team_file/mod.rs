@@ -43,7 +43,10 @@ impl TeamFile {
 
     /// The JSON Schema of a team file, for editors.
     pub fn schema() -> serde_json::Value {
-        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
+        schemars::generate::SchemaSettings::draft07()
+            .into_generator()
+            .into_root_schema_for::<File>()
+            .to_value()
     }
 
     fn read(path: &Path, model: Option<&str>) -> Result<Self, Error> {
@@ -51,19 +54,37 @@ impl TeamFile {
         let file: File = source.parse()?;
         let mut loader = Loader::new(&source, &file);
         let built = loader.builder(model).try_build();
-        let Loader { mut errors, mut warnings, places, .. } = loader;
-        let place = |Problem { agent, subject, error }: Problem| {
-            let span = places.get(&(agent.clone(), subject)).or_else(|| places.get(&(agent, Name::default())));
+        let Loader {
+            mut errors,
+            mut warnings,
+            places,
+            ..
+        } = loader;
+        let place = |Problem {
+                         agent,
+                         subject,
+                         error,
+                     }: Problem| {
+            let span = places
+                .get(&(agent.clone(), subject))
+                .or_else(|| places.get(&(agent, Name::default())));
             (span.cloned(), error)
         };
         let locate = |mut found: Vec<Finding>| {
             found.sort_by_key(|(span, _)| span.as_ref().map(|span| span.start));
-            found.into_iter().take(MAX_FINDINGS).map(|(span, error)| source.locate(span, &error)).collect()
+            found
+                .into_iter()
+                .take(MAX_FINDINGS)
+                .map(|(span, error)| source.locate(span, &error))
+                .collect()
         };
         match built {
             Ok(team) if errors.is_empty() => {
                 warnings.extend(team.doubtful().map(place));
-                Ok(Self { team, warnings: locate(warnings) })
+                Ok(Self {
+                    team,
+                    warnings: locate(warnings),
+                })
             }
             built => {
                 errors.extend(built.err().into_iter().flatten().map(place));
@@ -95,51 +116,103 @@ struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     fn new(source: &'a Source, file: &'a File) -> Self {
-        let (errors, warnings, places, providers, models, tools, servers, guardrails) = Default::default();
-        Self { source, file, errors, warnings, places, providers, models, tools, servers, guardrails }
+        let (errors, warnings, places, providers, models, tools, servers, guardrails) =
+            Default::default();
+        Self {
+            source,
+            file,
+            errors,
+            warnings,
+            places,
+            providers,
+            models,
+            tools,
+            servers,
+            guardrails,
+        }
     }
 
     fn builder(&mut self, forced_model: Option<&str>) -> TeamBuilder {
         let file = self.file;
         self.load_providers();
         let forced = forced_model.map(|name| self.model(name, None));
-        let model = forced.clone().or_else(|| file.model.as_ref().map(|name| self.model_at(name)));
+        let model = forced
+            .clone()
+            .or_else(|| file.model.as_ref().map(|name| self.model_at(name)));
         self.load_parts(forced.as_ref(), model.as_ref());
 
-        let secrets = self.providers.values().flatten().flat_map(Provider::variables).map(String::from).collect();
-        let mut team = TeamBuilder { model, secrets, ..TeamBuilder::default() }
-            .mixed_calls(file.mixed_calls)
-            .show_transfers(file.show_transfers)
-            .on_tool_error(file.on_tool_error)
-            .set(file.max_turns.as_ref().map(|turns| *turns.get_ref()), TeamBuilder::max_turns)
-            .set(self.notify(), TeamBuilder::notify)
-            .set(file.max_handoffs, TeamBuilder::max_handoffs)
-            .set(file.transfer_prefix.as_deref(), TeamBuilder::transfer_prefix)
-            .set(file.approval_timeout.as_deref().copied(), TeamBuilder::approval_timeout);
-        self.places.extend(file.max_turns.as_ref().map(|turns| ((Name::default(), "max_turns".into()), turns.span())));
+        let secrets = self
+            .providers
+            .values()
+            .flatten()
+            .flat_map(Provider::variables)
+            .map(String::from)
+            .collect();
+        let mut team = TeamBuilder {
+            model,
+            secrets,
+            ..TeamBuilder::default()
+        }
+        .mixed_calls(file.mixed_calls)
+        .show_transfers(file.show_transfers)
+        .on_tool_error(file.on_tool_error)
+        .set(
+            file.max_turns.as_ref().map(|turns| *turns.get_ref()),
+            TeamBuilder::max_turns,
+        )
+        .set(self.notify(), TeamBuilder::notify)
+        .set(file.max_handoffs, TeamBuilder::max_handoffs)
+        .set(
+            file.transfer_prefix.as_deref(),
+            TeamBuilder::transfer_prefix,
+        )
+        .set(
+            file.approval_timeout.as_deref().copied(),
+            TeamBuilder::approval_timeout,
+        );
+        self.places.extend(
+            file.max_turns
+                .as_ref()
+                .map(|turns| ((Name::default(), "max_turns".into()), turns.span())),
+        );
 
         for (id, table) in &file.agents {
             let agent = self.agent(id, table, forced.is_some());
-            team = if file.root.as_ref() == Some(id) { team.root(agent) } else { team.agent(agent) };
+            team = if file.root.as_ref() == Some(id) {
+                team.root(agent)
+            } else {
+                team.agent(agent)
+            };
         }
-        if let Some(root) = file.root.as_ref().filter(|root| !file.agents.contains_key(*root)) {
-            let hint = suggest(root.get_ref(), file.agents.keys().map(|id| id.get_ref().as_str()));
+        if let Some(root) = file
+            .root
+            .as_ref()
+            .filter(|root| !file.agents.contains_key(*root))
+        {
+            let hint = suggest(
+                root.get_ref(),
+                file.agents.keys().map(|id| id.get_ref().as_str()),
+            );
             self.reject(root.span(), format!("the root `{root}` is no agent"), hint);
         }
         team
     }
 
     fn reject(&mut self, span: Range<usize>, message: impl Into<String>, hint: impl Into<String>) {
-        self.errors.push((Some(span), Error::new(Code::InvalidTeam, message, hint)));
+        self.errors
+            .push((Some(span), Error::new(Code::InvalidTeam, message, hint)));
     }
 
     fn warn(&mut self, span: Option<Range<usize>>, message: String, hint: &str) {
-        self.warnings.push((span, Error::new(Code::InvalidTeam, message, hint)));
+        self.warnings
+            .push((span, Error::new(Code::InvalidTeam, message, hint)));
     }
 
     /// The value, or none with the error noted at this word.
     fn at<T, W>(&mut self, word: &format::Spanned<W>, result: Result<T, Error>) -> Option<T> {
-        result.map_err(|error| self.errors.push((Some(word.span()), error))).ok()
+        result
+            .map_err(|error| self.errors.push((Some(word.span()), error)))
+            .ok()
     }
 }
 

@@ -24,17 +24,31 @@ impl Loader<'_> {
         let mut provider = match (Provider::builtin(name.get_ref()), &table.base_url) {
             (Ok(builtin), None) => builtin,
             (Ok(builtin), Some(url)) => self.at(url, builtin.base_url(url.get_ref()))?,
-            (Err(_), Some(url)) => {
-                self.at(url, Provider::new(name.get_ref(), table.protocol.unwrap_or_default(), url.get_ref()))?
-            }
+            (Err(_), Some(url)) => self.at(
+                url,
+                Provider::new(
+                    name.get_ref(),
+                    table.protocol.unwrap_or_default(),
+                    url.get_ref(),
+                ),
+            )?,
             (unknown, None) => self.at(name, unknown)?,
         };
         if let Some(variable) = &table.api_key_env {
-            let is_name =
-                |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let is_name = |text: &str| {
+                !text.is_empty()
+                    && text
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            };
             if !is_name(variable.get_ref()) {
-                let hint = "put the key in an environment variable, and give that variable's name here";
-                self.reject(variable.span(), "`api_key_env` is not the name of a variable", hint);
+                let hint =
+                    "put the key in an environment variable, and give that variable's name here";
+                self.reject(
+                    variable.span(),
+                    "`api_key_env` is not the name of a variable",
+                    hint,
+                );
             }
             provider = provider.api_key_env(variable.get_ref());
         }
@@ -45,11 +59,20 @@ impl Loader<'_> {
             .set(table.timeout.as_deref().copied(), Provider::timeout)
             .headers(headers(&table.headers))
             .quirks(|quirks| *quirks = self.quirks(*quirks, &table.quirks));
-        Some(table.body.iter().fold(provider, |provider, (field, value)| provider.body(field, value.clone())))
+        Some(
+            table
+                .body
+                .iter()
+                .fold(provider, |provider, (field, value)| {
+                    provider.body(field, value.clone())
+                }),
+        )
     }
 
     fn quirks(&mut self, defaults: Quirks, changes: &format::Tables<bool>) -> Quirks {
-        let Ok(Value::Object(mut quirks)) = serde_json::to_value(defaults) else { return defaults };
+        let Ok(Value::Object(mut quirks)) = serde_json::to_value(defaults) else {
+            return defaults;
+        };
         for (name, value) in changes {
             match quirks.get_mut(name.get_ref()) {
                 Some(quirk) => *quirk = (*value).into(),
@@ -73,10 +96,20 @@ impl Loader<'_> {
             return known.clone();
         }
         // A name from the command line has no place in the file, and its path starts at the working directory.
-        let folder = if span.is_some() { self.source.folder() } else { PathBuf::new() };
-        let model = self.find_model(name, folder).map_err(|error| self.errors.push((span.clone(), error)));
+        let folder = if span.is_some() {
+            self.source.folder()
+        } else {
+            PathBuf::new()
+        };
+        let model = self
+            .find_model(name, folder)
+            .map_err(|error| self.errors.push((span.clone(), error)));
         let model = model.ok().flatten().unwrap_or_else(|| Script::new().into());
-        for variable in model.secrets.iter().filter(|variable| std::env::var_os(variable).is_none()) {
+        for variable in model
+            .secrets
+            .iter()
+            .filter(|variable| std::env::var_os(variable).is_none())
+        {
             self.warn(
                 span.clone(),
                 format!("`{name}` needs the environment variable {variable}, which is not set"),
@@ -88,20 +121,33 @@ impl Loader<'_> {
 
     fn find_model(&mut self, name: &str, folder: PathBuf) -> Result<Option<Model>, Error> {
         if let Some(file) = name.strip_prefix("script:") {
-            return Ok(Some(Model::custom(name, Script::from_file(folder.join(file))?)));
+            return Ok(Some(Model::custom(
+                name,
+                Script::from_file(folder.join(file))?,
+            )));
         }
         let (provider, id) = split_model_name(name)?;
         if !self.providers.contains_key(provider) {
-            self.providers.insert(provider.into(), Some(Provider::builtin(provider)?));
+            self.providers
+                .insert(provider.into(), Some(Provider::builtin(provider)?));
         }
-        let price = self.file.prices.iter().find(|(model, _)| model.get_ref() == name).map(|(_, price)| *price);
-        Ok(self.providers[provider].as_ref().map(|provider| provider.model(id).set(price, ProviderModel::price).into()))
+        let price = self
+            .file
+            .prices
+            .iter()
+            .find(|(model, _)| model.get_ref() == name)
+            .map(|(_, price)| *price);
+        Ok(self.providers[provider]
+            .as_ref()
+            .map(|provider| provider.model(id).set(price, ProviderModel::price).into()))
     }
 }
 
 pub(super) fn headers(table: &format::Headers) -> Headers {
-    table.iter().fold(Headers::new(), |headers, (name, value)| match value {
-        WordOr::Word(value) => headers.set(name, value),
-        WordOr::Table(from) => headers.prefixed_env(name, &from.prefix, &from.env),
-    })
+    table
+        .iter()
+        .fold(Headers::new(), |headers, (name, value)| match value {
+            WordOr::Word(value) => headers.set(name, value),
+            WordOr::Table(from) => headers.prefixed_env(name, &from.prefix, &from.env),
+        })
 }

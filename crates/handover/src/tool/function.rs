@@ -20,7 +20,8 @@ impl Tool {
             let function = function.clone();
             async move { function.call(call).await }
         });
-        tool.with_schema(schema::require_object(parameters)).description(description.unwrap_or_default())
+        tool.with_schema(schema::require_object(parameters))
+            .description(description.unwrap_or_default())
     }
 }
 
@@ -64,7 +65,9 @@ where
     }
 
     async fn call(&self, call: Call) -> Result<ToolOutput, ToolError> {
-        self(call.arguments.read().map_err(failed)?).await.into_tool_output()
+        self(call.arguments.read().map_err(failed)?)
+            .await
+            .into_tool_output()
     }
 }
 
@@ -79,9 +82,29 @@ where
         schema::of_type::<A>()
     }
 
-    async fn call(&self, Call { agent, tool, arguments, key, context }: Call) -> Result<ToolOutput, ToolError> {
+    async fn call(
+        &self,
+        Call {
+            agent,
+            tool,
+            arguments,
+            key,
+            context,
+        }: Call,
+    ) -> Result<ToolOutput, ToolError> {
         let (typed, context) = (arguments.read().map_err(failed)?, context.read()?);
-        self(typed, Call { agent, tool, arguments, key, context }).await.into_tool_output()
+        self(
+            typed,
+            Call {
+                agent,
+                tool,
+                arguments,
+                key,
+                context,
+            },
+        )
+        .await
+        .into_tool_output()
     }
 }
 
@@ -103,7 +126,10 @@ impl IntoTool<Tool> for Tool {
 
 impl<Shape, F: ToolFn<Shape>> IntoTool<(Shape,)> for F {
     fn into_tool(self) -> Tool {
-        let path = std::any::type_name::<F>().split('<').next().unwrap_or_default();
+        let path = std::any::type_name::<F>()
+            .split('<')
+            .next()
+            .unwrap_or_default();
         Tool::new(path.rsplit("::").next().unwrap_or_default(), self)
     }
 }
@@ -149,10 +175,14 @@ impl<T: Serialize, E: Into<Box<dyn StdError + Send + Sync>>> IntoToolOutput for 
 }
 
 fn encode(value: &impl Serialize) -> Result<ToolOutput, ToolError> {
-    let unreadable = |error| ToolError::Unknown(format!("its result could not be encoded: {error}"));
+    let unreadable =
+        |error| ToolError::Unknown(format!("its result could not be encoded: {error}"));
     Json::of(value).map(ToolOutput::from).map_err(unreadable)
 }
 
 fn failed(error: impl Into<Box<dyn StdError + Send + Sync>>) -> ToolError {
-    error.into().downcast().map_or_else(|other| ToolError::Failed(other.to_string()), |own| *own)
+    error
+        .into()
+        .downcast()
+        .map_or_else(|other| ToolError::Failed(other.to_string()), |own| *own)
 }

@@ -24,7 +24,8 @@ pub(crate) const MAX_OUTPUT_BYTES: usize = 1 << 20;
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Takes a call, and the names of the environment variables that a child process must not see.
-type Handler = dyn Fn(Call, Arc<[String]>) -> BoxFuture<'static, Result<ToolOutput, ToolError>> + Send + Sync;
+type Handler =
+    dyn Fn(Call, Arc<[String]>) -> BoxFuture<'static, Result<ToolOutput, ToolError>> + Send + Sync;
 
 /// A tool with its settings. For the defaults, pass a plain async function to [`Agent::tool`](crate::Agent::tool).
 ///
@@ -56,7 +57,10 @@ pub struct Tool {
 }
 
 impl Tool {
-    fn with_handler<F>(name: &str, handler: impl Fn(Call, Arc<[String]>) -> F + Send + Sync + 'static) -> Self
+    fn with_handler<F>(
+        name: &str,
+        handler: impl Fn(Call, Arc<[String]>) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<ToolOutput, ToolError>> + Send + 'static,
     {
@@ -77,7 +81,9 @@ impl Tool {
     }
 
     fn with_schema(mut self, schema: Result<Schema, String>) -> Self {
-        self.problem = schema.map(|schema| Arc::make_mut(&mut self.spec).parameters = schema).err();
+        self.problem = schema
+            .map(|schema| Arc::make_mut(&mut self.spec).parameters = schema)
+            .err();
         self
     }
 
@@ -116,11 +122,17 @@ impl Tool {
         let read_transfer = |output: ToolOutput| {
             let result: Value = output.value.read().unwrap_or_default();
             match result["transfer_to"].as_str() {
-                Some(to) => output.and(Transfer::to(to).reason(result["reason"].as_str().unwrap_or_default())),
+                Some(to) => output
+                    .and(Transfer::to(to).reason(result["reason"].as_str().unwrap_or_default())),
                 None => output,
             }
         };
-        Self { handler: Arc::new(move |call, secrets| Box::pin(handler(call, secrets).map_ok(read_transfer))), ..self }
+        Self {
+            handler: Arc::new(move |call, secrets| {
+                Box::pin(handler(call, secrets).map_ok(read_transfer))
+            }),
+            ..self
+        }
     }
 
     /// The longest that a call may take: 30 s by default.
@@ -159,7 +171,10 @@ pub struct ToolOutput {
 
 impl From<Json> for ToolOutput {
     fn from(value: Json) -> Self {
-        Self { value, transfer: None }
+        Self {
+            value,
+            transfer: None,
+        }
     }
 }
 
@@ -167,14 +182,21 @@ impl ToolOutput {
     /// What a program or a server wrote: JSON if it is an object or an array, and otherwise text.
     fn from_text(text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}').trim_end();
-        let json = text.trim_start().starts_with(['{', '[']).then(|| Json::parse(text).ok()).flatten();
+        let json = text
+            .trim_start()
+            .starts_with(['{', '['])
+            .then(|| Json::parse(text).ok())
+            .flatten();
         json.unwrap_or_else(|| Json::string(text)).into()
     }
 
     /// Also transfers the conversation.
     #[must_use]
     pub fn and(self, transfer: Transfer) -> Self {
-        Self { transfer: Some(transfer), ..self }
+        Self {
+            transfer: Some(transfer),
+            ..self
+        }
     }
 }
 
@@ -189,13 +211,19 @@ pub struct Transfer {
 impl Transfer {
     /// A transfer to this agent.
     pub fn to(agent: &str) -> Self {
-        Self { to: agent.into(), reason: Text::default() }
+        Self {
+            to: agent.into(),
+            reason: Text::default(),
+        }
     }
 
     /// What the receiver is told.
     #[must_use]
     pub fn reason(self, reason: impl Into<Text>) -> Self {
-        Self { reason: reason.into(), ..self }
+        Self {
+            reason: reason.into(),
+            ..self
+        }
     }
 }
 
@@ -213,7 +241,11 @@ pub enum ToolError {
 
 impl ToolError {
     pub(crate) fn too_large() -> Self {
-        Self::Unknown(handover_core::Error::too_large("its output", MAX_OUTPUT_BYTES).message().into())
+        Self::Unknown(
+            handover_core::Error::too_large("its output", MAX_OUTPUT_BYTES)
+                .message()
+                .into(),
+        )
     }
 }
 

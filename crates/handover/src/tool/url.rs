@@ -17,7 +17,10 @@ impl Tool {
     pub fn url(name: &str, url: &str, headers: Headers) -> Result<Self, Error> {
         let secrets = headers.variables().map(String::from).collect();
         let target = Arc::new((Endpoint::parse(url)?, headers));
-        Ok(Self { secrets, ..Self::with_handler(name, move |call, _| post(target.clone(), call)) })
+        Ok(Self {
+            secrets,
+            ..Self::with_handler(name, move |call, _| post(target.clone(), call))
+        })
     }
 }
 
@@ -33,21 +36,32 @@ async fn post(target: Arc<(Endpoint, Headers)>, call: Call) -> Result<ToolOutput
         .filter_map(|(name, value)| Some((HeaderName::from_static(name), value.parse().ok()?)))
         .collect();
     all.extend(headers.clone());
-    let response = endpoint.post(all, call.arguments.as_str().into()).await.map_err(|error| match error {
-        SendError::Unreachable(why) => ToolError::Failed(format!("{} could not be reached: {why}", endpoint.origin())),
-        SendError::Lost(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
-    })?;
+    let response = endpoint
+        .post(all, call.arguments.as_str().into())
+        .await
+        .map_err(|error| match error {
+            SendError::Unreachable(why) => {
+                ToolError::Failed(format!("{} could not be reached: {why}", endpoint.origin()))
+            }
+            SendError::Lost(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
+        })?;
     let status = response.status();
-    let body = http::read_body(response.into_body(), MAX_OUTPUT_BYTES).await.map_err(|error| match error {
-        BodyError::TooLarge => ToolError::too_large(),
-        BodyError::Broken(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
-    })?;
+    let body = http::read_body(response.into_body(), MAX_OUTPUT_BYTES)
+        .await
+        .map_err(|error| match error {
+            BodyError::TooLarge => ToolError::too_large(),
+            BodyError::Broken(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
+        })?;
     let body = String::from_utf8_lossy(&body);
     let complaint = || format!("it answered {status}: {}", http::quote(&body, &headers));
     match status {
-        _ if status.is_success() => Ok(ToolOutput::from_text(&http::mask_whole_secrets(&body, &headers))),
+        _ if status.is_success() => Ok(ToolOutput::from_text(&http::mask_whole_secrets(
+            &body, &headers,
+        ))),
         // A gateway says that it lost the server behind it, which may have done the work.
-        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Err(ToolError::Unknown(complaint())),
+        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => {
+            Err(ToolError::Unknown(complaint()))
+        }
         _ => Err(ToolError::Failed(complaint())),
     }
 }

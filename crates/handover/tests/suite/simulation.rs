@@ -47,16 +47,36 @@ struct Mortal(u64, Arc<World>);
 impl Complete for Mortal {
     async fn complete(&self, request: &Request<'_>, _: &Deltas<'_>) -> Result<Reply, ModelError> {
         self.1.boundary().await;
-        let mut reply = random::reply(self.0, request, &format!("r{}", self.1.replies.fetch_add(1, Relaxed)));
-        for (index, call) in reply.message.calls.iter_mut().enumerate().filter(|(_, it)| it.name.starts_with("ask_")) {
+        let mut reply = random::reply(
+            self.0,
+            request,
+            &format!("r{}", self.1.replies.fetch_add(1, Relaxed)),
+        );
+        for (index, call) in reply
+            .message
+            .calls
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, it)| it.name.starts_with("ask_"))
+        {
             let task = format!("{}.{}.{index}", request.question(), request.messages.len());
-            *call = ToolCall::new("", call.name.clone(), &serde_json::json!({"task": task}).to_string());
+            *call = ToolCall::new(
+                "",
+                call.name.clone(),
+                &serde_json::json!({"task": task}).to_string(),
+            );
         }
         Ok(reply)
     }
 }
 
-fn team(Setup { seed, with_delegates }: Setup, world: &Arc<World>) -> Team {
+fn team(
+    Setup {
+        seed,
+        with_delegates,
+    }: Setup,
+    world: &Arc<World>,
+) -> Team {
     let tool = |name, pays: bool| {
         let world = world.clone();
         Tool::new(name, move |_: Anything, call: Call| {
@@ -80,21 +100,38 @@ fn team(Setup { seed, with_delegates }: Setup, world: &Arc<World>) -> Team {
             let world = world.clone();
             async move {
                 world.boundary().await;
-                if it.stage == Stage::Output && seed.is_multiple_of(7) { Verdict::block("no") } else { Verdict::Allow }
+                if it.stage == Stage::Output && seed.is_multiple_of(7) {
+                    Verdict::block("no")
+                } else {
+                    Verdict::Allow
+                }
             }
         })
     };
-    let mut team = random::team(seed, Model::custom("mortal", Mortal(seed, world.clone())), &tools).team.extend();
+    let mut team = random::team(
+        seed,
+        Model::custom("mortal", Mortal(seed, world.clone())),
+        &tools,
+    )
+    .team
+    .extend();
     if with_delegates {
         // Which of two delegates gets the last turn is a matter of timing, so there are enough.
-        team =
-            team.max_turns(1000).update("a0", |it| it.delegate("a1").delegate(Delegate::to("a1").tool_name("ask_too")));
+        team = team.max_turns(1000).update("a0", |it| {
+            it.delegate("a1")
+                .delegate(Delegate::to("a1").tool_name("ask_too"))
+        });
         team = team.update("a1", |it| it.delegate("a0"));
     }
     let guarded = |agent: Agent| {
-        agent.input_guardrail(guard.clone()).output_guardrail(guard.clone()).tool_guardrail(guard.clone())
+        agent
+            .input_guardrail(guard.clone())
+            .output_guardrail(guard.clone())
+            .tool_guardrail(guard.clone())
     };
-    team.update(if seed.is_multiple_of(2) { "a0" } else { "a1" }, guarded).build().unwrap()
+    team.update(if seed.is_multiple_of(2) { "a0" } else { "a1" }, guarded)
+        .build()
+        .unwrap()
 }
 
 /// Sends each message under a key, and approves all that asks.
@@ -108,17 +145,28 @@ async fn converse(thread: &Thread, world: &Arc<World>) -> Vec<Outcome> {
             }
         });
         let mut result = run.await;
-        while result.as_ref().is_ok_and(|outcome| outcome.status == Status::Suspended) {
+        while result
+            .as_ref()
+            .is_ok_and(|outcome| outcome.status == Status::Suspended)
+        {
             result = thread.approve().await;
         }
-        outcomes.push(result.unwrap_or_else(|error| error.outcome().expect("it was not refused").clone()));
+        outcomes.push(
+            result.unwrap_or_else(|error| error.outcome().expect("it was not refused").clone()),
+        );
     }
     outcomes
 }
 
 /// Lives through so many boundaries, dies, and starts again. Returns none if it was done before it died.
-async fn crash_and_go_on(setup @ Setup { seed, .. }: Setup, boundaries: isize) -> Option<(Vec<Outcome>, usize)> {
-    let world = Arc::new(World { fuse: boundaries.into(), ..World::default() });
+async fn crash_and_go_on(
+    setup @ Setup { seed, .. }: Setup,
+    boundaries: isize,
+) -> Option<(Vec<Outcome>, usize)> {
+    let world = Arc::new(World {
+        fuse: boundaries.into(),
+        ..World::default()
+    });
     let (team, hooked) = (team(setup, &world), world.clone());
     let hook = Arc::new(move |_: &Batch| {
         let world = hooked.clone();
@@ -128,9 +176,18 @@ async fn crash_and_go_on(setup @ Setup { seed, .. }: Setup, boundaries: isize) -
         }
         .boxed()
     });
-    let disk = Disk { before: Some(hook.clone()), after: Some(hook), ..Disk::default() };
+    let disk = Disk {
+        before: Some(hook.clone()),
+        after: Some(hook),
+        ..Disk::default()
+    };
     let first_life = team.thread(&Store::new(disk.clone()), "t");
-    if world.died.run_until_cancelled(converse(&first_life, &world)).await.is_some() {
+    if world
+        .died
+        .run_until_cancelled(converse(&first_life, &world))
+        .await
+        .is_some()
+    {
         return None;
     }
     // Lets the dead process's tasks be dropped.
@@ -154,20 +211,38 @@ async fn crash_and_go_on(setup @ Setup { seed, .. }: Setup, boundaries: isize) -
     }
     let outcomes = converse(&thread, &world).await;
 
-    assert!(world.payments.lock().values().all(|times| *times <= 1), "seed {seed} at {boundaries}: paid twice");
+    assert!(
+        world.payments.lock().values().all(|times| *times <= 1),
+        "seed {seed} at {boundaries}: paid twice"
+    );
     let events = stored(store.snapshot("t").await);
-    let count = |is_it: fn(&EventKind) -> bool| events.iter().filter(|event| is_it(&event.kind)).count();
-    assert_eq!(count(|it| matches!(it, EventKind::RunStart { .. })), MESSAGES.len());
+    let count =
+        |is_it: fn(&EventKind) -> bool| events.iter().filter(|event| is_it(&event.kind)).count();
+    assert_eq!(
+        count(|it| matches!(it, EventKind::RunStart { .. })),
+        MESSAGES.len()
+    );
     let counted: u64 = outcomes.iter().map(|outcome| outcome.usage.input).sum();
-    assert_eq!(counted as usize, count(|it| matches!(it, EventKind::ModelResponse { .. })));
-    let so_far = |is_it: fn(&EventKind) -> bool| survivors.iter().filter(|event| is_it(&event.kind)).count();
+    assert_eq!(
+        counted as usize,
+        count(|it| matches!(it, EventKind::ModelResponse { .. }))
+    );
+    let so_far =
+        |is_it: fn(&EventKind) -> bool| survivors.iter().filter(|event| is_it(&event.kind)).count();
     let at_work = 1 + so_far(|it| matches!(it, EventKind::DelegateStart { .. }))
-        - so_far(|it| matches!(it, EventKind::DelegateFinish { status, .. } if *status != Status::Suspended));
+        - so_far(
+            |it| matches!(it, EventKind::DelegateFinish { status, .. } if *status != Status::Suspended),
+        );
     let lost = world.replies.load(Relaxed) - counted as usize;
-    assert!(lost <= at_work, "seed {seed}: at most one reply was lost of each agent at work");
+    assert!(
+        lost <= at_work,
+        "seed {seed}: at most one reply was lost of each agent at work"
+    );
     Some((
         outcomes,
-        count(|it| matches!(it, EventKind::ToolEnd { output, .. } if output.as_str().contains("outcome_unknown"))),
+        count(
+            |it| matches!(it, EventKind::ToolEnd { output, .. } if output.as_str().contains("outcome_unknown")),
+        ),
     ))
 }
 
@@ -183,30 +258,53 @@ async fn the_same_holds_with_delegates_at_work() {
 
 async fn simulate(crashed_runs: usize, with_delegates: bool) {
     let story = |outcomes: &[Outcome]| {
-        Vec::from_iter(outcomes.iter().map(|it| (it.status, it.path.clone(), it.steps.len(), it.usage)))
+        Vec::from_iter(
+            outcomes
+                .iter()
+                .map(|it| (it.status, it.path.clone(), it.steps.len(), it.usage)),
+        )
     };
     let (mut crashes, mut unknown_outcomes) = (0, 0);
     for seed in 0.. {
-        let setup = Setup { seed, with_delegates };
-        let world = Arc::new(World { fuse: isize::MAX.into(), ..World::default() });
-        let undisturbed = converse(&team(setup, &world).thread(&Store::memory(), "t"), &world).await;
+        let setup = Setup {
+            seed,
+            with_delegates,
+        };
+        let world = Arc::new(World {
+            fuse: isize::MAX.into(),
+            ..World::default()
+        });
+        let undisturbed =
+            converse(&team(setup, &world).thread(&Store::memory(), "t"), &world).await;
         let turns = world.replies.load(Relaxed);
         let has_delegated = turns > undisturbed.iter().map(|outcome| outcome.steps.len()).sum();
         if with_delegates && !(has_delegated && turns < 20) {
             continue;
         }
         // Sending a failed run's key again gives it another try, which the undisturbed run did not have.
-        if undisturbed.iter().any(|outcome| outcome.status == Status::Failed) {
+        if undisturbed
+            .iter()
+            .any(|outcome| outcome.status == Status::Failed)
+        {
             continue;
         }
         for boundaries in 0.. {
-            let Some((outcomes, unknown)) = crash_and_go_on(setup, boundaries).await else { break };
-            assert_eq!(story(&outcomes), story(&undisturbed), "seed {seed}, crashed at boundary {boundaries}");
+            let Some((outcomes, unknown)) = crash_and_go_on(setup, boundaries).await else {
+                break;
+            };
+            assert_eq!(
+                story(&outcomes),
+                story(&undisturbed),
+                "seed {seed}, crashed at boundary {boundaries}"
+            );
             (crashes, unknown_outcomes) = (crashes + 1, unknown_outcomes + unknown);
         }
         if crashes >= crashed_runs {
             break;
         }
     }
-    assert!(unknown_outcomes > 100, "payments were often cut off: {unknown_outcomes}");
+    assert!(
+        unknown_outcomes > 100,
+        "payments were often cut off: {unknown_outcomes}"
+    );
 }

@@ -22,14 +22,19 @@ async fn a_thread_that_another_process_changed_or_replaced_is_read_anew() {
     other.delete("t").await.unwrap();
     it.team.thread(&other, "t").send("Anew.").await.unwrap();
     it.send("Again.").await;
-    assert_eq!(it.sent_to("triage"), ["user: Anew.", "said: Yes.", "user: Again."]);
+    assert_eq!(
+        it.sent_to("triage"),
+        ["user: Anew.", "said: Yes.", "user: Again."]
+    );
 }
 
 #[test]
 fn a_log_of_a_later_version_is_refused_as_such() {
     for entry in [r#"{"teleported": {}}"#, r#"{"imported": {"messages": []}}"#] {
         let log = parse_import(&format!(r#"{{"v": 2, "at": 0, "entry": {entry}}}"#));
-        let error = log.and_then(|log| Scenario::new().team.carry(&log).map(drop)).unwrap_err();
+        let error = log
+            .and_then(|log| Scenario::new().team.carry(&log).map(drop))
+            .unwrap_err();
         assert_eq!(error.code(), Code::NewerFormat);
     }
 }
@@ -46,19 +51,42 @@ async fn chat_messages_import_as_people_save_them() {
         {"role": "tool", "tool_call_id": "x", "content": "1"},
         {"role": "tool", "tool_call_id": "stray", "content": "?"},
         {"role": "tool", "tool_call_id": "x", "content": ""}]}"#;
-    for saved in [json.into(), format!("\u{feff}\r\n{}\r\n\r\n", json.replace('\n', "\r\n"))] {
+    for saved in [
+        json.into(),
+        format!("\u{feff}\r\n{}\r\n\r\n", json.replace('\n', "\r\n")),
+    ] {
         let it = Scenario::new().replies("triage", [say("Yes.")]);
-        it.store.import("t", &parse_import(&saved).unwrap()).await.unwrap();
+        it.store
+            .import("t", &parse_import(&saved).unwrap())
+            .await
+            .unwrap();
         it.send("Now?").await;
         assert_eq!(
             it.sent_to("triage"),
-            ["user: Look. +file", "call: first", "call: second", "result: 1", "result: ", "user: Now?"]
+            [
+                "user: Look. +file",
+                "call: first",
+                "call: second",
+                "result: 1",
+                "result: ",
+                "user: Now?"
+            ]
         );
-        assert_eq!(it.store.import("t", &parse_import(json).unwrap()).await.unwrap_err().code(), Code::WrongState);
+        assert_eq!(
+            it.store
+                .import("t", &parse_import(json).unwrap())
+                .await
+                .unwrap_err()
+                .code(),
+            Code::WrongState
+        );
     }
-    for (bad, cause) in
-        [("", "empty"), ("{}", "no list"), (&json.repeat(2), "more than one"), (r#"[{"role": "bot"}]"#, "message 1")]
-    {
+    for (bad, cause) in [
+        ("", "empty"),
+        ("{}", "no list"),
+        (&json.repeat(2), "more than one"),
+        (r#"[{"role": "bot"}]"#, "message 1"),
+    ] {
         assert!(parse_import(bad).unwrap_err().message().contains(cause));
     }
 }
@@ -80,12 +108,17 @@ mod sqlite {
     #[tokio::test]
     async fn only_the_owner_can_read_the_files_and_a_deleted_thread_leaves_no_trace() {
         use std::os::unix::fs::PermissionsExt;
-        let (mut it, folder) = (Scenario::new().billing([say("Hi.")]), tempfile::tempdir().unwrap());
+        let (mut it, folder) = (
+            Scenario::new().billing([say("Hi.")]),
+            tempfile::tempdir().unwrap(),
+        );
         it.store = Store::sqlite(folder.path().join("new/threads.db")).unwrap();
         it.send(QUESTION).await;
         it.store.delete("t").await.unwrap();
-        let files: Vec<_> =
-            std::fs::read_dir(folder.path().join("new")).unwrap().map(|file| file.unwrap().path()).collect();
+        let files: Vec<_> = std::fs::read_dir(folder.path().join("new"))
+            .unwrap()
+            .map(|file| file.unwrap().path())
+            .collect();
         assert_eq!(files.len(), 3);
         for file in files {
             assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
@@ -99,21 +132,51 @@ mod sqlite {
         let changes = [
             ("PRAGMA user_version = 99", Code::NewerFormat),
             ("PRAGMA application_id = 7", Code::Store),
-            ("DELETE FROM records WHERE position = (SELECT max(position) FROM records)", Code::Damaged),
+            (
+                "DELETE FROM records WHERE position = (SELECT max(position) FROM records)",
+                Code::Damaged,
+            ),
             ("UPDATE records SET body = '{'", Code::Damaged),
         ];
         for (number, (sql, code)) in changes.into_iter().enumerate() {
-            let (it, path) = (Scenario::new().billing([say("Hi.")]), folder.path().join(number.to_string()));
-            it.team.thread(&Store::sqlite(&path).unwrap(), "t").send(QUESTION).await.unwrap();
+            let (it, path) = (
+                Scenario::new().billing([say("Hi.")]),
+                folder.path().join(number.to_string()),
+            );
+            it.team
+                .thread(&Store::sqlite(&path).unwrap(), "t")
+                .send(QUESTION)
+                .await
+                .unwrap();
             let db = rusqlite::Connection::open(&path).unwrap();
             db.execute_batch(sql).unwrap();
-            let records =
-                || db.query_row("SELECT group_concat(body) FROM records", [], |row| row.get::<_, String>(0)).unwrap();
+            let records = || {
+                db.query_row("SELECT group_concat(body) FROM records", [], |row| {
+                    row.get::<_, String>(0)
+                })
+                .unwrap()
+            };
             let before = records();
-            let result = async { it.team.thread(&Store::sqlite(&path)?, "t").send("More.").await }.await;
+            let result = async {
+                it.team
+                    .thread(&Store::sqlite(&path)?, "t")
+                    .send("More.")
+                    .await
+            }
+            .await;
             assert_eq!((result.unwrap_err().code(), records()), (code, before));
         }
-        std::fs::write(folder.path().join("text"), "This is no database. ".repeat(100)).unwrap();
-        assert_eq!(Store::sqlite(folder.path().join("text")).err().unwrap().code(), Code::Damaged);
+        std::fs::write(
+            folder.path().join("text"),
+            "This is no database. ".repeat(100),
+        )
+        .unwrap();
+        assert_eq!(
+            Store::sqlite(folder.path().join("text"))
+                .err()
+                .unwrap()
+                .code(),
+            Code::Damaged
+        );
     }
 }

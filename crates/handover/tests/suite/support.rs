@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use handover::store::{Acquired, Backend, Batch, Head, Lease, Listing, Memory, Notice, Signal, ThreadInfo};
+use handover::store::{
+    Acquired, Backend, Batch, Head, Lease, Listing, Memory, Notice, Signal, ThreadInfo,
+};
 use handover::{
-    Agent, Call, Error, Event, Message, Outcome, Reply, Request, Run, Script, Store, Team, TeamBuilder, Thread, Tool,
-    async_trait,
+    Agent, Call, Error, Event, Message, Outcome, Reply, Request, Run, Script, Store, Team,
+    TeamBuilder, Thread, Tool, async_trait,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -28,11 +30,16 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn new() -> Self {
-        let (script, disk, ran) = (Script::new(), Disk::default(), Arc::<Mutex<Vec<_>>>::default());
+        let (script, disk, ran) = (
+            Script::new(),
+            Disk::default(),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
         let tool = |name, result: &'static str| {
             let ran = ran.clone();
             Tool::new(name, move |_: Anything, call: Call| {
-                ran.lock().push((call.tool.to_string(), call.key.to_string()));
+                ran.lock()
+                    .push((call.tool.to_string(), call.key.to_string()));
                 async move {
                     if call.arguments.as_str().contains("hang") && call.context.as_str() == "{}" {
                         std::future::pending().await
@@ -43,7 +50,12 @@ impl Scenario {
         };
         let billing = Agent::new("billing").instructions("Handle billing. Quote amounts.");
         let team = Team::builder(script.clone())
-            .root(Agent::new("triage").instructions("Route.").handoff("billing").handoff("technical"))
+            .root(
+                Agent::new("triage")
+                    .instructions("Route.")
+                    .handoff("billing")
+                    .handoff("technical"),
+            )
             .agent(
                 billing
                     .tool(tool("lookup_invoice", "49 USD").idempotent())
@@ -52,11 +64,21 @@ impl Scenario {
             .agent(Agent::new("technical").description("Bugs"))
             .build()
             .unwrap();
-        Self { script, store: Store::new(disk.clone()), team, disk, ran, events: Arc::default() }
+        Self {
+            script,
+            store: Store::new(disk.clone()),
+            team,
+            disk,
+            ran,
+            events: Arc::default(),
+        }
     }
 
     pub fn team(self, change: impl FnOnce(TeamBuilder) -> TeamBuilder) -> Self {
-        Self { team: change(self.team.extend()).build().unwrap(), ..self }
+        Self {
+            team: change(self.team.extend()).build().unwrap(),
+            ..self
+        }
     }
 
     pub fn agent(self, id: &str, change: impl FnOnce(Agent) -> Agent) -> Self {
@@ -65,21 +87,32 @@ impl Scenario {
 
     /// Replaces triage by one that has only this handoff and one to technical.
     pub fn edge(self, to_billing: handover::Handoff) -> Self {
-        self.agent("triage", |_| Agent::new("triage").handoff(to_billing).handoff("technical"))
+        self.agent("triage", |_| {
+            Agent::new("triage")
+                .handoff(to_billing)
+                .handoff("technical")
+        })
     }
 
     pub fn replies(self, agent: &str, replies: impl IntoIterator<Item = Reply>) -> Self {
-        Self { script: self.script.agent(agent, replies), ..self }
+        Self {
+            script: self.script.agent(agent, replies),
+            ..self
+        }
     }
 
     /// Triage transfers to billing, which gives these replies.
     pub fn billing(self, replies: impl IntoIterator<Item = Reply>) -> Self {
-        self.replies("triage", [Reply::transfer("billing")]).replies("billing", replies)
+        self.replies("triage", [Reply::transfer("billing")])
+            .replies("billing", replies)
     }
 
     /// Forgets all but what is stored, as a new process would.
     pub fn restart(self) -> Self {
-        Self { store: Store::new(self.disk.clone()), ..self }
+        Self {
+            store: Store::new(self.disk.clone()),
+            ..self
+        }
     }
 
     pub fn thread(&self) -> Thread {
@@ -109,7 +142,11 @@ impl Scenario {
     }
 
     pub fn ran(&self) -> Vec<String> {
-        self.ran.lock().iter().map(|(tool, _)| tool.clone()).collect()
+        self.ran
+            .lock()
+            .iter()
+            .map(|(tool, _)| tool.clone())
+            .collect()
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -118,11 +155,19 @@ impl Scenario {
 
     /// The agents whose models were called, in order.
     pub fn callers(&self) -> Vec<String> {
-        self.script.requests().iter().map(|request| request.agent.to_string()).collect()
+        self.script
+            .requests()
+            .iter()
+            .map(|request| request.agent.to_string())
+            .collect()
     }
 
     pub fn last_request(&self, agent: &str) -> Request<'static> {
-        self.script.requests().into_iter().rfind(|request| request.agent == agent).unwrap()
+        self.script
+            .requests()
+            .into_iter()
+            .rfind(|request| request.agent == agent)
+            .unwrap()
     }
 
     /// The messages of an agent's latest request.
@@ -131,15 +176,25 @@ impl Scenario {
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.events.lock().iter().map(|event| serde_json::to_value(event).unwrap()).collect()
+        self.events
+            .lock()
+            .iter()
+            .map(|event| serde_json::to_value(event).unwrap())
+            .collect()
     }
 
     pub fn events_of(&self, kind: &str) -> Vec<Value> {
-        self.events().into_iter().filter(|event| event["type"] == kind).collect()
+        self.events()
+            .into_iter()
+            .filter(|event| event["type"] == kind)
+            .collect()
     }
 
     pub fn streamed(&self) -> String {
-        self.events_of("text.delta").iter().map(|event| event["text"].as_str().unwrap()).collect()
+        self.events_of("text.delta")
+            .iter()
+            .map(|event| event["text"].as_str().unwrap())
+            .collect()
     }
 
     pub async fn log(&self) -> String {
@@ -152,13 +207,20 @@ pub fn lines(request: &Request<'_>) -> Vec<String> {
     let mut lines = Vec::new();
     for message in &request.messages {
         match &**message {
-            Message::User(user) => {
-                lines.push(format!("user: {}{}", user.text, " +file".repeat(user.attachments.len())))
-            }
+            Message::User(user) => lines.push(format!(
+                "user: {}{}",
+                user.text,
+                " +file".repeat(user.attachments.len())
+            )),
             Message::Note(text) => lines.push(text.to_string()),
             Message::Assistant(reply) => {
                 lines.extend((!reply.text.is_empty()).then(|| format!("said: {}", reply.text)));
-                lines.extend(reply.calls.iter().map(|call| format!("call: {}", call.name)));
+                lines.extend(
+                    reply
+                        .calls
+                        .iter()
+                        .map(|call| format!("call: {}", call.name)),
+                );
             }
             Message::Tool(result) => lines.push(format!("result: {}", gist(result))),
         }
@@ -192,10 +254,12 @@ pub fn transfer(to: &str) -> Reply {
 
 /// A file in the folder of outside data, which only the ignored tests read.
 pub fn shared(path: &str) -> std::path::PathBuf {
-    std::path::Path::new(&std::env::var("HANDOVER_TEST_DATA").expect("HANDOVER_TEST_DATA is set")).join(path)
+    std::path::Path::new(&std::env::var("HANDOVER_TEST_DATA").expect("HANDOVER_TEST_DATA is set"))
+        .join(path)
 }
 
-type Hook = dyn Fn(&Batch) -> futures_util::future::BoxFuture<'static, Result<(), Error>> + Send + Sync;
+type Hook =
+    dyn Fn(&Batch) -> futures_util::future::BoxFuture<'static, Result<(), Error>> + Send + Sync;
 
 /// Storage that outlives a [`Store`], with hooks before and after each append.
 #[derive(Clone, Default)]
@@ -258,11 +322,19 @@ impl Backend for Disk {
         self.memory.leave_queue(ticket)
     }
 
-    async fn claim_notices(&self, limit: usize, claim: std::time::Duration) -> Result<Vec<Notice>, Error> {
+    async fn claim_notices(
+        &self,
+        limit: usize,
+        claim: std::time::Duration,
+    ) -> Result<Vec<Notice>, Error> {
         self.memory.claim_notices(limit, claim).await
     }
 
-    async fn settle_notice(&self, id: i64, retry_in: Option<std::time::Duration>) -> Result<(), Error> {
+    async fn settle_notice(
+        &self,
+        id: i64,
+        retry_in: Option<std::time::Duration>,
+    ) -> Result<(), Error> {
         self.memory.settle_notice(id, retry_in).await
     }
 

@@ -103,31 +103,59 @@ pub(in crate::provider) struct Reader {
 impl Reader {
     pub fn new(quirks: Quirks) -> Self {
         let (native, calls, thinking) = Default::default();
-        Self { keeps_reasoning_content: quirks.reasoning_content, native, calls, refused: false, thinking }
+        Self {
+            keeps_reasoning_content: quirks.reasoning_content,
+            native,
+            calls,
+            refused: false,
+            thinking,
+        }
     }
 
     fn read(&mut self, chunk: Chunk<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Fault> {
         if let Some(tokens) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
-            let (input, details) =
-                (tokens.prompt_tokens.unwrap_or(0), tokens.prompt_tokens_details.unwrap_or_default());
+            let (input, details) = (
+                tokens.prompt_tokens.unwrap_or(0),
+                tokens.prompt_tokens_details.unwrap_or_default(),
+            );
             // Some servers count reasoning only in the total.
-            let output =
-                tokens.completion_tokens.unwrap_or(0).max(tokens.total_tokens.unwrap_or(0).saturating_sub(input));
-            let cached =
-                details.cached_tokens.or(tokens.prompt_cache_hit_tokens).or(tokens.num_cached_tokens).unwrap_or(0);
-            (draft.usage, draft.cache_written) =
-                (Usage { input, output, cached }, details.cache_write_tokens.unwrap_or(0));
+            let output = tokens
+                .completion_tokens
+                .unwrap_or(0)
+                .max(tokens.total_tokens.unwrap_or(0).saturating_sub(input));
+            let cached = details
+                .cached_tokens
+                .or(tokens.prompt_cache_hit_tokens)
+                .or(tokens.num_cached_tokens)
+                .unwrap_or(0);
+            (draft.usage, draft.cache_written) = (
+                Usage {
+                    input,
+                    output,
+                    cached,
+                },
+                details.cache_write_tokens.unwrap_or(0),
+            );
         }
         if chunk.error.is_some() {
             return Err(Fault::Reported);
         }
-        let Some(choice) = chunk.choices.and_then(|first| first.0) else { return Ok(()) };
+        let Some(choice) = chunk.choices.and_then(|first| first.0) else {
+            return Ok(());
+        };
         // Some servers fill in both.
         let message = choice.message.map(|whole| *whole);
-        if let Some(delta) = if is_whole { message } else { choice.delta.or(message) } {
+        if let Some(delta) = if is_whole {
+            message
+        } else {
+            choice.delta.or(message)
+        } {
             self.read_delta(delta, is_whole, draft)?;
         }
-        draft.finish = match (or_empty(&choice.finish_reason), or_empty(&choice.native_finish_reason)) {
+        draft.finish = match (
+            or_empty(&choice.finish_reason),
+            or_empty(&choice.native_finish_reason),
+        ) {
             ("error" | "insufficient_system_resource", _) => return Err(Fault::Reported),
             ("content_filter", _) => Some(Finish::Refusal),
             ("length" | "model_length", _) | (_, "length" | "max_tokens") => Some(Finish::Length),
@@ -137,7 +165,12 @@ impl Reader {
         Ok(())
     }
 
-    fn read_delta(&mut self, delta: Delta<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_delta(
+        &mut self,
+        delta: Delta<'_>,
+        is_whole: bool,
+        draft: &mut Draft,
+    ) -> Result<(), Fault> {
         match delta.content.map(RawValue::get) {
             Some(parts) if parts.starts_with('[') => {
                 for part in serde_json::from_str::<Vec<ContentPart<'_>>>(parts)? {
@@ -149,32 +182,45 @@ impl Reader {
         }
         self.refused |= !or_empty(&delta.refusal).is_empty();
         if self.keeps_reasoning_content {
-            self.native.reasoning_content.push_str(or_empty(&delta.reasoning_content));
+            self.native
+                .reasoning_content
+                .push_str(or_empty(&delta.reasoning_content));
         }
         delta
             .reasoning_details
             .into_iter()
             .flatten()
             .try_for_each(|detail| self.read_reasoning_detail(detail, is_whole))?;
-        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.read_call(call, is_whole, draft))
+        delta
+            .tool_calls
+            .into_iter()
+            .flatten()
+            .try_for_each(|call| self.read_call(call, is_whole, draft))
     }
 
-    fn read_call(&mut self, call: Call<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Fault> {
+    fn read_call(
+        &mut self,
+        call: Call<'_>,
+        is_whole: bool,
+        draft: &mut Draft,
+    ) -> Result<(), Fault> {
         let (id, function) = (or_empty(&call.id), call.function.unwrap_or_default());
         let name = or_empty(&function.name);
-        let continued = match call.index {
-            _ if is_whole => None,
-            Some(index) => self.calls.get(&index).copied(),
-            None => draft
-                .calls
-                .len()
-                .checked_sub(1)
-                .filter(|last| name.is_empty() || !id.is_empty() && draft.calls[*last].id == id),
-        };
+        let continued =
+            match call.index {
+                _ if is_whole => None,
+                Some(index) => self.calls.get(&index).copied(),
+                None => draft.calls.len().checked_sub(1).filter(|last| {
+                    name.is_empty() || !id.is_empty() && draft.calls[*last].id == id
+                }),
+            };
         // Some servers give every call the index 0, so a new name under a new id starts another call.
-        let starts_another =
-            |known: &DraftCall| !name.is_empty() && !id.is_empty() && !known.id.is_empty() && known.id != id;
-        let place = continued.filter(|place| !starts_another(&draft.calls[*place])).unwrap_or(draft.calls.len());
+        let starts_another = |known: &DraftCall| {
+            !name.is_empty() && !id.is_empty() && !known.id.is_empty() && known.id != id
+        };
+        let place = continued
+            .filter(|place| !starts_another(&draft.calls[*place]))
+            .unwrap_or(draft.calls.len());
         if place == draft.calls.len() {
             check_count(place)?;
             draft.calls.push(DraftCall::default());
@@ -197,7 +243,10 @@ impl Reader {
     fn read_reasoning_detail(&mut self, piece: Value, is_whole: bool) -> Result<(), Fault> {
         let details = &mut self.native.reasoning_details;
         let continues = |last: &&mut Value| {
-            !is_whole && last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null()
+            !is_whole
+                && last["type"] == piece["type"]
+                && last["index"] == piece["index"]
+                && piece["data"].is_null()
         };
         match (details.last_mut().filter(continues), piece) {
             (Some(Value::Object(block)), Value::Object(piece)) => {
@@ -221,7 +270,13 @@ impl Reader {
 impl wire::Reader for Reader {
     fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
         let chunk: Chunk<'_> = serde_json::from_str(body)?;
-        let has_message = matches!(chunk.choices, Some(First(Some(Choice { message: Some(_), .. }))));
+        let has_message = matches!(
+            chunk.choices,
+            Some(First(Some(Choice {
+                message: Some(_),
+                ..
+            })))
+        );
         self.read(chunk, true, draft)?;
         if has_message {
             draft.finish.get_or_insert(Finish::Stop);
@@ -233,7 +288,8 @@ impl wire::Reader for Reader {
         if data.trim_end() == "[DONE]" {
             return Ok(Flow::Done);
         }
-        self.read(serde_json::from_str(data)?, false, draft).map(|()| Flow::More)
+        self.read(serde_json::from_str(data)?, false, draft)
+            .map(|()| Flow::More)
     }
 
     fn finish(&mut self, draft: &mut Draft) {

@@ -93,18 +93,27 @@ struct Called<'a> {
 
 pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
     let mut messages = Vec::with_capacity(outgoing.request.messages.len() + 3);
-    messages.extend(outgoing.instructions().map(|content| Message::System { content }));
+    messages.extend(
+        outgoing
+            .instructions()
+            .map(|content| Message::System { content }),
+    );
     for turn in outgoing.history.turns() {
         match turn.role {
             Role::User if turn.has_files() => {
-                messages.push(Message::User { content: Content::Parts(turn.parts.iter().filter_map(part).collect()) });
+                messages.push(Message::User {
+                    content: Content::Parts(turn.parts.iter().filter_map(part).collect()),
+                });
             }
-            Role::User => messages.push(Message::User { content: Content::Text(turn.joined_text().map(Quoted)) }),
+            Role::User => messages.push(Message::User {
+                content: Content::Text(turn.joined_text().map(Quoted)),
+            }),
             Role::Assistant => messages.push(assistant(&turn, outgoing.quirks.reasoning_content)),
             Role::Tool => messages.extend(turn.parts.iter().filter_map(|part| match part {
-                Part::Result { id, result, .. } => {
-                    Some(Message::Tool { tool_call_id: id, content: AsString(&result.output) })
-                }
+                Part::Result { id, result, .. } => Some(Message::Tool {
+                    tool_call_id: id,
+                    content: AsString(&result.output),
+                }),
                 _ => None,
             })),
         }
@@ -116,35 +125,76 @@ pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
             parameters: tool.parameters.json(),
         },
     });
-    outgoing.write(&Body { settings: settings(outgoing), tools: tools.collect(), messages })
+    outgoing.write(&Body {
+        settings: settings(outgoing),
+        tools: tools.collect(),
+        messages,
+    })
 }
 
 fn part<'a>(part: &'a Part<'_>) -> Option<ContentPart<'a>> {
     Some(match part {
-        Part::Text(text) => ContentPart::Text { text: Quoted::of(text) },
-        Part::File(file) if file.is_image() => ContentPart::ImageUrl { image_url: Image { url: AsUrl(file) } },
-        Part::File(file) => ContentPart::File { file: File { filename: &file.name, file_data: AsUrl(file) } },
+        Part::Text(text) => ContentPart::Text {
+            text: Quoted::of(text),
+        },
+        Part::File(file) if file.is_image() => ContentPart::ImageUrl {
+            image_url: Image { url: AsUrl(file) },
+        },
+        Part::File(file) => ContentPart::File {
+            file: File {
+                filename: &file.name,
+                file_data: AsUrl(file),
+            },
+        },
         _ => return None,
     })
 }
 
 fn assistant<'a>(turn: &Turn<'a, '_>, wants_reasoning: bool) -> Message<'a> {
     let calls = turn.parts.iter().filter_map(|part| match part {
-        Part::Call { id, name, arguments } => {
-            Some(Call { id, function: Called { name, arguments: arguments.as_str() } })
-        }
+        Part::Call {
+            id,
+            name,
+            arguments,
+        } => Some(Call {
+            id,
+            function: Called {
+                name,
+                arguments: arguments.as_str(),
+            },
+        }),
         _ => None,
     });
     let tool_calls: Vec<_> = calls.collect();
-    let Native { reasoning_content, reasoning_details } = turn.native.and_then(|it| it.read().ok()).unwrap_or_default();
+    let Native {
+        reasoning_content,
+        reasoning_details,
+    } = turn
+        .native
+        .and_then(|it| it.read().ok())
+        .unwrap_or_default();
     let has_reasoning = wants_reasoning && !(tool_calls.is_empty() && reasoning_content.is_empty());
     let reasoning_content = has_reasoning.then_some(reasoning_content);
-    Message::Assistant { content: turn.joined_text().map(Quoted), tool_calls, reasoning_content, reasoning_details }
+    Message::Assistant {
+        content: turn.joined_text().map(Quoted),
+        tool_calls,
+        reasoning_content,
+        reasoning_details,
+    }
 }
 
 fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let Outgoing { model, quirks, stream, .. } = *outgoing;
-    let limit = if quirks.max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
+    let Outgoing {
+        model,
+        quirks,
+        stream,
+        ..
+    } = *outgoing;
+    let limit = if quirks.max_completion_tokens {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
     let tool_choice = match outgoing.tool_choice() {
         ToolChoice::Auto => None,
         ToolChoice::None => Some(json!("none")),
@@ -158,11 +208,20 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     outgoing.settings([
         ("model", Some(model.into())),
         ("stream", stream.then(|| true.into())),
-        ("stream_options", (stream && quirks.stream_options).then(|| json!({"include_usage": true}))),
-        ("temperature", outgoing.request.settings.temperature.map(Value::from)),
+        (
+            "stream_options",
+            (stream && quirks.stream_options).then(|| json!({"include_usage": true})),
+        ),
+        (
+            "temperature",
+            outgoing.request.settings.temperature.map(Value::from),
+        ),
         (limit, outgoing.request.settings.max_tokens.map(Value::from)),
         ("tool_choice", tool_choice),
         ("response_format", format),
-        ("cache_control", is_cached_on_request.then(|| json!({"type": "ephemeral"}))),
+        (
+            "cache_control",
+            is_cached_on_request.then(|| json!({"type": "ephemeral"})),
+        ),
     ])
 }

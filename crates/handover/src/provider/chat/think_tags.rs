@@ -30,7 +30,11 @@ impl ThinkTags {
             }
             Self::Before(held) => {
                 held.push_str(piece);
-                if let Some(rest) = held.trim_start().strip_prefix(Self::OPEN).map(str::to_owned) {
+                if let Some(rest) = held
+                    .trim_start()
+                    .strip_prefix(Self::OPEN)
+                    .map(str::to_owned)
+                {
                     *self = Self::Inside(String::new());
                     self.pass(&rest, text);
                 } else if held.len() > 64 || !Self::OPEN.starts_with(held.trim_start()) {
@@ -39,11 +43,16 @@ impl ThinkTags {
             }
             Self::Inside(held) => {
                 held.push_str(piece);
-                if let Some(rest) = held.split_once(Self::CLOSE).map(|(_, rest)| rest.to_owned()) {
+                if let Some(rest) = held
+                    .split_once(Self::CLOSE)
+                    .map(|(_, rest)| rest.to_owned())
+                {
                     *self = Self::Closed;
                     self.pass(&rest, text);
                 } else {
-                    held.drain(..held.floor_char_boundary(held.len().saturating_sub(Self::CLOSE.len())));
+                    held.drain(
+                        ..held.floor_char_boundary(held.len().saturating_sub(Self::CLOSE.len())),
+                    );
                 }
             }
         }

@@ -4,7 +4,9 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Signatures;
-use crate::provider::wire::{self, Draft, DraftCall, Fault, First, Flow, Str, check_count, or_empty};
+use crate::provider::wire::{
+    self, Draft, DraftCall, Fault, First, Flow, Str, check_count, or_empty,
+};
 
 /// A whole reply, or one event of a stream with the parts that are new.
 #[derive(Deserialize)]
@@ -77,17 +79,33 @@ impl wire::Reader for Reader {
     fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
         let response: Response<'_> = serde_json::from_str(body)?;
         if let Some(tokens) = response.usage_metadata {
-            let output = tokens.candidates_token_count.saturating_add(tokens.thoughts_token_count);
-            draft.usage = Usage { input: tokens.prompt_token_count, output, cached: tokens.cached_content_token_count };
+            let output = tokens
+                .candidates_token_count
+                .saturating_add(tokens.thoughts_token_count);
+            draft.usage = Usage {
+                input: tokens.prompt_token_count,
+                output,
+                cached: tokens.cached_content_token_count,
+            };
         }
         if response.error.is_some() {
             return Err(Fault::Reported);
         }
-        if response.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
+        if response
+            .prompt_feedback
+            .is_some_and(|feedback| feedback.block_reason.is_some())
+        {
             draft.finish = Some(Finish::Refusal);
         }
-        let Some(candidate) = response.candidates.and_then(|first| first.0) else { return Ok(()) };
-        for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+        let Some(candidate) = response.candidates.and_then(|first| first.0) else {
+            return Ok(());
+        };
+        for part in candidate
+            .content
+            .and_then(|content| content.parts)
+            .into_iter()
+            .flatten()
+        {
             if let Some(call) = part.function_call {
                 check_count(draft.calls.len())?;
                 let arguments = call.args.map_or("", RawValue::get).to_owned();
@@ -108,9 +126,8 @@ impl wire::Reader for Reader {
             "" | "FINISH_REASON_UNSPECIFIED" => draft.finish,
             "STOP" => Some(Finish::Stop),
             "MAX_TOKENS" => Some(Finish::Length),
-            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "IMAGE_SAFETY" => {
-                Some(Finish::Refusal)
-            }
+            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
+            | "IMAGE_SAFETY" => Some(Finish::Refusal),
             _ => return Err(Fault::Reported),
         };
         Ok(())
@@ -121,7 +138,13 @@ impl wire::Reader for Reader {
     }
 
     fn finish(&mut self, draft: &mut Draft) {
-        if self.signatures.calls.iter().chain([&self.signatures.text]).any(Option::is_some) {
+        if self
+            .signatures
+            .calls
+            .iter()
+            .chain([&self.signatures.text])
+            .any(Option::is_some)
+        {
             draft.native = Json::of(&self.signatures).ok();
         }
     }

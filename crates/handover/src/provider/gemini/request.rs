@@ -94,42 +94,113 @@ enum Response<'a> {
 }
 
 pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
-    let role = |turn: &Turn<'_, '_>| if turn.role == Role::Assistant { "model" } else { "user" };
-    let contents = outgoing.history.turns().map(|turn| Content { role: role(&turn), parts: turn }).collect();
+    let role = |turn: &Turn<'_, '_>| {
+        if turn.role == Role::Assistant {
+            "model"
+        } else {
+            "user"
+        }
+    };
+    let contents = outgoing
+        .history
+        .turns()
+        .map(|turn| Content {
+            role: role(&turn),
+            parts: turn,
+        })
+        .collect();
     let declarations = outgoing.request.tools.iter().map(|tool| Declaration {
         name: &tool.name,
         description: Quoted::of(&tool.description),
         parameters_json_schema: tool.parameters.json(),
     });
-    let tools = (declarations.len() > 0).then(|| [Tools { function_declarations: declarations.collect() }]);
-    let system_instruction = outgoing.instructions().map(|text| System { parts: [Data::Text(text)] });
-    outgoing.write(&Body { settings: settings(outgoing), system_instruction, tools, contents })
+    let tools = (declarations.len() > 0).then(|| {
+        [Tools {
+            function_declarations: declarations.collect(),
+        }]
+    });
+    let system_instruction = outgoing.instructions().map(|text| System {
+        parts: [Data::Text(text)],
+    });
+    outgoing.write(&Body {
+        settings: settings(outgoing),
+        system_instruction,
+        tools,
+        contents,
+    })
 }
 
 fn parts<S: serde::Serializer>(turn: &Turn<'_, '_>, serializer: S) -> Result<S::Ok, S::Error> {
-    let Signatures { text: mut on_text, calls } = turn.native.and_then(|it| it.read().ok()).unwrap_or_default();
+    let Signatures {
+        text: mut on_text,
+        calls,
+    } = turn
+        .native
+        .and_then(|it| it.read().ok())
+        .unwrap_or_default();
     let mut on_calls = calls.into_iter();
     let mut stand_in = Some(Cow::Borrowed(NO_SIGNATURE));
     serializer.collect_seq(turn.parts.iter().map(|part| {
         let (data, thought_signature) = match part {
-            history::Part::Text(text) => (Data::Text(Quoted::of(text)), on_text.take().map(Cow::Owned)),
+            history::Part::Text(text) => {
+                (Data::Text(Quoted::of(text)), on_text.take().map(Cow::Owned))
+            }
             history::Part::File(file) => match (&file.source, file.media_type.as_str()) {
-                (Source::Url(file_uri), mime_type) => (Data::File { mime_type, file_uri }, None),
-                (Source::Base64(data) | Source::Text(data), mime_type) => {
-                    (Data::Inline { mime_type, data: Quoted::of(data) }, None)
-                }
+                (Source::Url(file_uri), mime_type) => (
+                    Data::File {
+                        mime_type,
+                        file_uri,
+                    },
+                    None,
+                ),
+                (Source::Base64(data) | Source::Text(data), mime_type) => (
+                    Data::Inline {
+                        mime_type,
+                        data: Quoted::of(data),
+                    },
+                    None,
+                ),
             },
-            history::Part::Call { id, name, arguments } => {
+            history::Part::Call {
+                id,
+                name,
+                arguments,
+            } => {
                 // Only a turn's first call needs one.
-                let signature = on_calls.next().flatten().map(Cow::Owned).or(stand_in.take());
-                (Data::FunctionCall { id, name, args: arguments }, signature)
+                let signature = on_calls
+                    .next()
+                    .flatten()
+                    .map(Cow::Owned)
+                    .or(stand_in.take());
+                (
+                    Data::FunctionCall {
+                        id,
+                        name,
+                        args: arguments,
+                    },
+                    signature,
+                )
             }
             history::Part::Result { id, name, result } => {
-                let wrap = if result.output.is_object() { Response::Object } else { Response::Output };
-                (Data::FunctionResponse { id, name, response: wrap(&result.output) }, None)
+                let wrap = if result.output.is_object() {
+                    Response::Object
+                } else {
+                    Response::Output
+                };
+                (
+                    Data::FunctionResponse {
+                        id,
+                        name,
+                        response: wrap(&result.output),
+                    },
+                    None,
+                )
             }
         };
-        Part { data, thought_signature }
+        Part {
+            data,
+            thought_signature,
+        }
     }))
 }
 
@@ -142,13 +213,28 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     };
     let schema = outgoing.output_schema();
     let generation = object([
-        ("temperature", outgoing.request.settings.temperature.map(Value::from)),
-        ("maxOutputTokens", outgoing.request.settings.max_tokens.map(Value::from)),
-        ("responseMimeType", schema.is_some().then(|| "application/json".into())),
+        (
+            "temperature",
+            outgoing.request.settings.temperature.map(Value::from),
+        ),
+        (
+            "maxOutputTokens",
+            outgoing.request.settings.max_tokens.map(Value::from),
+        ),
+        (
+            "responseMimeType",
+            schema.is_some().then(|| "application/json".into()),
+        ),
         ("responseJsonSchema", schema.filter(is_strict)),
     ]);
     outgoing.settings([
-        ("generationConfig", (!generation.is_empty()).then(|| generation.into())),
-        ("toolConfig", calling.map(|calling| json!({"functionCallingConfig": calling}))),
+        (
+            "generationConfig",
+            (!generation.is_empty()).then(|| generation.into()),
+        ),
+        (
+            "toolConfig",
+            calling.map(|calling| json!({"functionCallingConfig": calling})),
+        ),
     ])
 }

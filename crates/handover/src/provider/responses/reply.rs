@@ -105,32 +105,58 @@ impl Reader {
         check_count(self.items.len())?;
         let id = or_empty(&item.id).to_owned();
         let parts = item.content.as_deref().unwrap_or_default();
-        let texts =
-            |kind: &'static str| parts.iter().filter(move |part| *part.kind == *kind).map(|part| or_empty(&part.text));
+        let texts = |kind: &'static str| {
+            parts
+                .iter()
+                .filter(move |part| *part.kind == *kind)
+                .map(|part| or_empty(&part.text))
+        };
         self.items.push(match &*item.kind {
             "message" => {
                 let start = self.text.len();
                 self.text.extend(texts("output_text"));
                 self.refused |= texts("refusal").next().is_some();
-                draft.text.push_str(self.text.strip_prefix(&draft.text).unwrap_or_default());
-                Kept::Message { id, phase: item.phase.as_deref().map(String::from), text: start..self.text.len() }
+                draft
+                    .text
+                    .push_str(self.text.strip_prefix(&draft.text).unwrap_or_default());
+                Kept::Message {
+                    id,
+                    phase: item.phase.as_deref().map(String::from),
+                    text: start..self.text.len(),
+                }
             }
             "function_call" => {
                 let arguments = unquote(item.arguments.map_or(r#""""#, RawValue::get))?;
                 let (call_id, name) = (or_empty(&item.call_id).into(), or_empty(&item.name).into());
-                draft.calls.push(DraftCall { id: call_id, name, arguments: arguments.into_owned() });
-                Kept::Call { id, call: draft.calls.len() - 1 }
+                draft.calls.push(DraftCall {
+                    id: call_id,
+                    name,
+                    arguments: arguments.into_owned(),
+                });
+                Kept::Call {
+                    id,
+                    call: draft.calls.len() - 1,
+                }
             }
-            "reasoning" if parts.is_empty() && or_empty(&item.encrypted_content).is_empty() => Kept::LostReasoning,
+            "reasoning" if parts.is_empty() && or_empty(&item.encrypted_content).is_empty() => {
+                Kept::LostReasoning
+            }
             "reasoning" => {
-                let content: Vec<_> =
-                    texts("reasoning_text").map(|text| json!({"type": "reasoning_text", "text": text})).collect();
+                let content: Vec<_> = texts("reasoning_text")
+                    .map(|text| json!({"type": "reasoning_text", "text": text}))
+                    .collect();
                 Kept::Reasoning(Value::Object(object([
                     ("type", Some("reasoning".into())),
                     ("id", Some(id.into())),
-                    ("summary", Some(item.summary.clone().unwrap_or_else(|| json!([])))),
+                    (
+                        "summary",
+                        Some(item.summary.clone().unwrap_or_else(|| json!([]))),
+                    ),
                     ("content", (!content.is_empty()).then(|| content.into())),
-                    ("encrypted_content", item.encrypted_content.as_deref().map(Value::from)),
+                    (
+                        "encrypted_content",
+                        item.encrypted_content.as_deref().map(Value::from),
+                    ),
                 ])))
             }
             _ => return Ok(()),
@@ -141,19 +167,37 @@ impl Reader {
     fn read_response(&mut self, response: &Response<'_>, draft: &mut Draft) -> Result<(), Fault> {
         if let Some(tokens) = &response.usage {
             let details = tokens.input_tokens_details.unwrap_or_default();
-            let [input, output, cached, written] =
-                [tokens.input_tokens, tokens.output_tokens, details.cached_tokens, details.cache_write_tokens]
-                    .map(Option::unwrap_or_default);
-            (draft.usage, draft.cache_written) = (Usage { input, output, cached }, written);
+            let [input, output, cached, written] = [
+                tokens.input_tokens,
+                tokens.output_tokens,
+                details.cached_tokens,
+                details.cache_write_tokens,
+            ]
+            .map(Option::unwrap_or_default);
+            (draft.usage, draft.cache_written) = (
+                Usage {
+                    input,
+                    output,
+                    cached,
+                },
+                written,
+            );
         }
         if response.error.is_some() || or_empty(&response.status) == "failed" {
             return Err(Fault::Reported);
         }
         // A stream has delivered its items already, and may leave them out here.
         if self.items.is_empty() {
-            response.output.iter().flatten().try_for_each(|item| self.read_item(item, draft))?;
+            response
+                .output
+                .iter()
+                .flatten()
+                .try_for_each(|item| self.read_item(item, draft))?;
         }
-        let reason = response.incomplete_details.as_ref().map_or("", |details| or_empty(&details.reason));
+        let reason = response
+            .incomplete_details
+            .as_ref()
+            .map_or("", |details| or_empty(&details.reason));
         draft.finish = match (or_empty(&response.status), reason) {
             (_, "content_filter") => Some(Finish::Refusal),
             ("incomplete", _) => Some(Finish::Length),
@@ -166,9 +210,16 @@ impl Reader {
 
     /// The items to send back, if there is a reason to and the server would accept them.
     fn native(&self, draft: &Draft) -> Option<Vec<Value>> {
-        let is_worth_it =
-            self.items.iter().any(|it| matches!(it, Kept::Reasoning(_) | Kept::Message { phase: Some(_), .. }));
-        let mut from_first_call = self.items.iter().skip_while(|it| !matches!(it, Kept::Call { .. }));
+        let is_worth_it = self.items.iter().any(|it| {
+            matches!(
+                it,
+                Kept::Reasoning(_) | Kept::Message { phase: Some(_), .. }
+            )
+        });
+        let mut from_first_call = self
+            .items
+            .iter()
+            .skip_while(|it| !matches!(it, Kept::Call { .. }));
         let is_in_order = !from_first_call.any(|it| matches!(it, Kept::Message { .. }));
         if !is_worth_it || !is_in_order || matches!(self.items.last(), Some(Kept::Reasoning(_))) {
             return None;
@@ -177,18 +228,25 @@ impl Reader {
             Kept::Reasoning(item) => Some(item.clone()),
             Kept::LostReasoning => None,
             Kept::Message { id, phase, text } => {
-                let part =
-                    json!({"type": "output_text", "text": self.text[text.clone()], "annotations": [], "logprobs": []});
-                let mut item =
-                    json!({"type": "message", "id": id, "role": "assistant", "status": "completed", "content": [part]});
-                phase.iter().for_each(|phase| item["phase"] = phase.as_str().into());
+                let part = json!({"type": "output_text", "text": self.text[text.clone()], "annotations": [], "logprobs": []});
+                let mut item = json!({"type": "message", "id": id, "role": "assistant", "status": "completed", "content": [part]});
+                phase
+                    .iter()
+                    .for_each(|phase| item["phase"] = phase.as_str().into());
                 Some(item)
             }
             Kept::Call { id, call } => {
-                let DraftCall { id: call_id, name, arguments } = &draft.calls[*call];
-                let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
-                let mut item =
-                    json!({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments});
+                let DraftCall {
+                    id: call_id,
+                    name,
+                    arguments,
+                } = &draft.calls[*call];
+                let arguments = if arguments.trim().is_empty() {
+                    "{}"
+                } else {
+                    arguments
+                };
+                let mut item = json!({"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments});
                 if !id.is_empty() {
                     item["id"] = id.as_str().into();
                 }
@@ -213,7 +271,9 @@ impl wire::Reader for Reader {
             serde_json::from_str(field.map_or("null", RawValue::get))
         }
         match or_empty(&event.kind) {
-            "response.output_text.delta" => draft.text.push_str(&unquote(event.delta.map_or("null", RawValue::get))?),
+            "response.output_text.delta" => draft
+                .text
+                .push_str(&unquote(event.delta.map_or("null", RawValue::get))?),
             "response.output_item.done" => self.read_item(&field(event.item)?, draft)?,
             "response.completed" | "response.incomplete" | "response.failed" => {
                 self.read_response(&field(event.response)?, draft)?;

@@ -63,9 +63,15 @@ enum ContentPart<'a> {
     #[serde(rename = "input_text")]
     Text { text: Quoted<'a> },
     #[serde(rename = "input_image")]
-    Image { image_url: AsUrl<'a>, detail: &'static str },
+    Image {
+        image_url: AsUrl<'a>,
+        detail: &'static str,
+    },
     #[serde(rename = "input_file")]
-    File { filename: &'a str, file_data: AsUrl<'a> },
+    File {
+        filename: &'a str,
+        file_data: AsUrl<'a>,
+    },
     #[serde(rename = "input_file")]
     Link { file_url: AsUrl<'a> },
 }
@@ -74,7 +80,10 @@ pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
     let mut input = Vec::with_capacity(outgoing.request.messages.len() + 2);
     for turn in outgoing.history.turns() {
         // A reply's items go back all together with their ids, or rebuilt with neither reasoning nor ids.
-        if let Some(Ok(items)) = turn.native.map(|native| serde_json::from_str::<Vec<_>>(native.as_str())) {
+        if let Some(Ok(items)) = turn
+            .native
+            .map(|native| serde_json::from_str::<Vec<_>>(native.as_str()))
+        {
             input.extend(items.into_iter().map(Item::Native));
             continue;
         }
@@ -82,15 +91,26 @@ pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
             true => Some(Content::Parts(turn.parts.iter().filter_map(part).collect())),
             false => turn.joined_text().map(|text| Content::Text(Quoted(text))),
         };
-        let role = if turn.role == Role::Assistant { "assistant" } else { "user" };
+        let role = if turn.role == Role::Assistant {
+            "assistant"
+        } else {
+            "user"
+        };
         input.extend(content.map(|content| Item::Message { role, content }));
         input.extend(turn.parts.iter().filter_map(|part| match part {
-            Part::Call { id, name, arguments } => {
-                Some(Item::FunctionCall { call_id: id, name, arguments: arguments.as_str() })
-            }
-            Part::Result { id, result, .. } => {
-                Some(Item::FunctionCallOutput { call_id: id, output: AsString(&result.output) })
-            }
+            Part::Call {
+                id,
+                name,
+                arguments,
+            } => Some(Item::FunctionCall {
+                call_id: id,
+                name,
+                arguments: arguments.as_str(),
+            }),
+            Part::Result { id, result, .. } => Some(Item::FunctionCallOutput {
+                call_id: id,
+                output: AsString(&result.output),
+            }),
             _ => None,
         }));
     }
@@ -110,10 +130,20 @@ pub(in crate::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
 
 fn part<'a>(part: &'a Part<'_>) -> Option<ContentPart<'a>> {
     Some(match part {
-        Part::Text(text) => ContentPart::Text { text: Quoted::of(text) },
-        Part::File(file) if file.is_image() => ContentPart::Image { image_url: AsUrl(file), detail: "auto" },
-        Part::File(file) if matches!(file.source, Source::Url(_)) => ContentPart::Link { file_url: AsUrl(file) },
-        Part::File(file) => ContentPart::File { filename: &file.name, file_data: AsUrl(file) },
+        Part::Text(text) => ContentPart::Text {
+            text: Quoted::of(text),
+        },
+        Part::File(file) if file.is_image() => ContentPart::Image {
+            image_url: AsUrl(file),
+            detail: "auto",
+        },
+        Part::File(file) if matches!(file.source, Source::Url(_)) => ContentPart::Link {
+            file_url: AsUrl(file),
+        },
+        Part::File(file) => ContentPart::File {
+            filename: &file.name,
+            file_data: AsUrl(file),
+        },
         _ => return None,
     })
 }
@@ -135,7 +165,12 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
         ("store", Some(false.into())),
         ("include", Some(json!(["reasoning.encrypted_content"]))),
         ("temperature", settings.temperature.map(Value::from)),
-        ("max_output_tokens", settings.max_tokens.map(|limit| limit.max(FEWEST_OUTPUT_TOKENS).into())),
+        (
+            "max_output_tokens",
+            settings
+                .max_tokens
+                .map(|limit| limit.max(FEWEST_OUTPUT_TOKENS).into()),
+        ),
         ("tool_choice", tool_choice),
         ("text", text),
     ])

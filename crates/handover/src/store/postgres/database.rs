@@ -31,14 +31,23 @@ pub(super) struct Database {
 
 impl Database {
     pub fn new(Target { config, tls, name }: Target) -> Result<Self, Error> {
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build();
-        let pool = pool.map_err(|error| Error::new(Code::Store, error.to_string(), "report this as a bug"))?;
-        Ok(Self { pool, name: name.into(), runtime: Handle::current() })
+        let pool = Pool::builder(Manager::new(config, tls))
+            .max_size(CONNECTIONS)
+            .build();
+        let pool = pool
+            .map_err(|error| Error::new(Code::Store, error.to_string(), "report this as a bug"))?;
+        Ok(Self {
+            pool,
+            name: name.into(),
+            runtime: Handle::current(),
+        })
     }
 
     /// A connection, at the first try.
     pub async fn connection(&self) -> Result<Object, Error> {
-        self.in_time(self.pool.get()).await?.map_err(|error| self.describe(&error))
+        self.in_time(self.pool.get())
+            .await?
+            .map_err(|error| self.describe(&error))
     }
 
     /// Runs a statement that is safe to repeat.
@@ -47,7 +56,9 @@ impl Database {
         loop {
             let attempt = async {
                 let connection = self.pool.get().await?;
-                Ok(connection.query(&connection.prepare_cached(sql).await?, values).await?)
+                Ok(connection
+                    .query(&connection.prepare_cached(sql).await?, values)
+                    .await?)
             };
             match self.in_time(attempt).await? {
                 Err(error) if may_pass(&error) && start.elapsed() < PATIENCE => sleep(pause).await,
@@ -58,29 +69,44 @@ impl Database {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        timeout(TIMEOUT, work).await.map_err(|_| self.failure(&format!("it did not answer in {TIMEOUT:?}")))
+        timeout(TIMEOUT, work)
+            .await
+            .map_err(|_| self.failure(&format!("it did not answer in {TIMEOUT:?}")))
     }
 
     pub fn describe(&self, error: &PoolError) -> Error {
         match error {
             PoolError::Backend(error) => match error.as_db_error() {
                 Some(refusal)
-                    if [SqlState::INVALID_SCHEMA_NAME, SqlState::INSUFFICIENT_PRIVILEGE].contains(refusal.code()) =>
+                    if [
+                        SqlState::INVALID_SCHEMA_NAME,
+                        SqlState::INSUFFICIENT_PRIVILEGE,
+                    ]
+                    .contains(refusal.code()) =>
                 {
                     let hint = "make the schema with `CREATE SCHEMA`, and `GRANT` the user `USAGE` and `CREATE` on it";
                     Error::new(Code::Store, self.failure(refusal.message()).message(), hint)
                 }
                 // The detail may quote a row.
                 Some(refusal) => self.failure(refusal.message()),
-                None => self.failure(&error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"))),
+                None => self.failure(
+                    &error
+                        .source()
+                        .map_or(error.to_string(), |cause| format!("{error}: {cause}")),
+                ),
             },
             other => self.failure(&other.to_string()),
         }
     }
 
     fn failure(&self, why: &str) -> Error {
-        let hint = "check that Postgres is running, and the URL's user, password, database and `sslmode`";
-        Error::new(Code::Store, format!("the store {} failed: {why}", self.name), hint)
+        let hint =
+            "check that Postgres is running, and the URL's user, password, database and `sslmode`";
+        Error::new(
+            Code::Store,
+            format!("the store {} failed: {why}", self.name),
+            hint,
+        )
     }
 }
 
@@ -94,8 +120,12 @@ fn may_pass(error: &PoolError) -> bool {
         SqlState::T_R_DEADLOCK_DETECTED,
         SqlState::T_R_SERIALIZATION_FAILURE,
     ];
-    let PoolError::Backend(error) = error else { return false };
+    let PoolError::Backend(error) = error else {
+        return false;
+    };
     error.is_closed()
         || error.code().is_some_and(|code| PASSING.contains(code))
-        || error.source().is_some_and(|cause| cause.is::<std::io::Error>())
+        || error
+            .source()
+            .is_some_and(|cause| cause.is::<std::io::Error>())
 }

@@ -51,29 +51,46 @@ const MIGRATIONS: [&str; 1] = [r#"
 pub(super) async fn run(db: &Database) -> Result<(), Error> {
     let (connection, known) = (db.connection().await?, MIGRATIONS.len() as i64);
     let failed = |error: tokio_postgres::Error| db.describe(&error.into());
-    let encoding: String = connection.query_one_scalar("SHOW server_encoding", &[]).await.map_err(failed)?;
+    let encoding: String = connection
+        .query_one_scalar("SHOW server_encoding", &[])
+        .await
+        .map_err(failed)?;
     if encoding != "UTF8" {
-        let message = format!("the database's encoding is {encoding}, which cannot be trusted with every text");
+        let message = format!(
+            "the database's encoding is {encoding}, which cannot be trusted with every text"
+        );
         return Err(Error::new(
             Code::Store,
             message,
             "use one made with `createdb --encoding UTF8 --template template0`",
         ));
     }
-    let version =
-        || connection.query_one_scalar::<i64, _>("SELECT coalesce(max(version), 0) FROM handover_schema", &[]);
+    let version = || {
+        connection.query_one_scalar::<i64, _>(
+            "SELECT coalesce(max(version), 0) FROM handover_schema",
+            &[],
+        )
+    };
     // Tables further down the search path are another team's.
-    let are_ours =
-        "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema')";
-    let are_there: bool = connection.query_one_scalar(are_ours, &[]).await.map_err(failed)?;
+    let are_ours = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema')";
+    let are_there: bool = connection
+        .query_one_scalar(are_ours, &[])
+        .await
+        .map_err(failed)?;
     // Once they are up to date, a role that may not change them will do.
     if !are_there || version().await.map_err(failed)? < known {
         connection.batch_execute(&script()).await.map_err(failed)?;
     }
     match version().await.map_err(failed)? {
         version if version > known => {
-            let message = format!("the store has schema version {version}, and this version reads up to {known}");
-            Err(Error::new(Code::NewerFormat, message, "upgrade handover; nothing was changed"))
+            let message = format!(
+                "the store has schema version {version}, and this version reads up to {known}"
+            );
+            Err(Error::new(
+                Code::NewerFormat,
+                message,
+                "upgrade handover; nothing was changed",
+            ))
         }
         _ => Ok(()),
     }

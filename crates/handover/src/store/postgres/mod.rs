@@ -16,7 +16,9 @@ use handover_core::{Error, Name};
 use tokio_postgres::Row;
 
 use self::database::Database;
-use super::{Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo};
+use super::{
+    Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
+};
 
 /// The database's clock, in milliseconds.
 macro_rules! now {
@@ -46,7 +48,10 @@ impl Postgres {
     pub async fn connect(url: &str) -> Result<Self, Error> {
         let db = Database::new(connect::Target::parse(url)?)?;
         migrate::run(&db).await?;
-        Ok(Self { db, lease_time: LEASE_TIME })
+        Ok(Self {
+            db,
+            lease_time: LEASE_TIME,
+        })
     }
 
     /// Changes how long a lease lasts without renewal.
@@ -70,7 +75,15 @@ fn count(row: &Row, column: usize) -> usize {
 }
 
 fn signal(rows: &[Row], lease: &Lease) -> Result<Signal, Error> {
-    rows.first().map(|row| if row.get(0) { Signal::Cancel } else { Signal::Continue }).ok_or_else(|| lease.lost())
+    rows.first()
+        .map(|row| {
+            if row.get(0) {
+                Signal::Cancel
+            } else {
+                Signal::Continue
+            }
+        })
+        .ok_or_else(|| lease.lost())
 }
 
 const ACQUIRE: &str = concat!(
@@ -156,29 +169,92 @@ impl Backend for Postgres {
         // The epoch is chosen here, so that a second try knows the lease that the first was granted.
         let epoch = crate::random().cast_signed();
         loop {
-            if let [row] = &self.db.query(ACQUIRE, &[&thread, &epoch, &millis(self.lease_time)]).await?[..] {
-                let lease = Lease { thread: thread.into(), incarnation: row.get(0), epoch, len: count(row, 1) };
+            if let [row] = &self
+                .db
+                .query(ACQUIRE, &[&thread, &epoch, &millis(self.lease_time)])
+                .await?[..]
+            {
+                let lease = Lease {
+                    thread: thread.into(),
+                    incarnation: row.get(0),
+                    epoch,
+                    len: count(row, 1),
+                };
                 return Ok(Acquired::Granted(lease));
             }
-            let holder = "SELECT expires, len FROM handover_threads WHERE id = $1 AND expires IS NOT NULL";
+            let holder =
+                "SELECT expires, len FROM handover_threads WHERE id = $1 AND expires IS NOT NULL";
             if let [row] = &self.db.query(holder, &[&thread]).await?[..] {
-                return Ok(Acquired::Held { expires: row.get::<_, i64>(0).cast_unsigned(), len: count(row, 1) });
+                return Ok(Acquired::Held {
+                    expires: row.get::<_, i64>(0).cast_unsigned(),
+                    len: count(row, 1),
+                });
             }
         }
     }
 
-    async fn renew(&self, lease @ Lease { thread, incarnation, epoch, .. }: &Lease) -> Result<Signal, Error> {
-        let sql =
-            concat!("UPDATE handover_threads SET expires = ", now!(), " + $4 WHERE ", leased!(), " RETURNING cancel");
-        signal(&self.db.query(sql, &[&thread.as_str(), incarnation, epoch, &millis(self.lease_time)]).await?, lease)
+    async fn renew(
+        &self,
+        lease @ Lease {
+            thread,
+            incarnation,
+            epoch,
+            ..
+        }: &Lease,
+    ) -> Result<Signal, Error> {
+        let sql = concat!(
+            "UPDATE handover_threads SET expires = ",
+            now!(),
+            " + $4 WHERE ",
+            leased!(),
+            " RETURNING cancel"
+        );
+        signal(
+            &self
+                .db
+                .query(
+                    sql,
+                    &[
+                        &thread.as_str(),
+                        incarnation,
+                        epoch,
+                        &millis(self.lease_time),
+                    ],
+                )
+                .await?,
+            lease,
+        )
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
-        let Batch { at, records, summary: Summary { status, agent }, notice, release, .. } = batch;
-        let (id, at, status) = (lease.thread.as_str(), at as i64, status.map(|it| it.to_string()));
-        let (agent, extension) = (agent.as_deref(), (!release).then(|| millis(self.lease_time)));
-        let values: database::Values<'_> =
-            &[&id, &lease.incarnation, &lease.epoch, &at, &records, &status, &agent, &extension, &notice];
+        let Batch {
+            at,
+            records,
+            summary: Summary { status, agent },
+            notice,
+            release,
+            ..
+        } = batch;
+        let (id, at, status) = (
+            lease.thread.as_str(),
+            at as i64,
+            status.map(|it| it.to_string()),
+        );
+        let (agent, extension) = (
+            agent.as_deref(),
+            (!release).then(|| millis(self.lease_time)),
+        );
+        let values: database::Values<'_> = &[
+            &id,
+            &lease.incarnation,
+            &lease.epoch,
+            &at,
+            &records,
+            &status,
+            &agent,
+            &extension,
+            &notice,
+        ];
         let mut rows = self.db.query(APPEND, values).await?;
         if rows.is_empty() {
             // A try whose answer was lost may have done it.
@@ -188,25 +264,56 @@ impl Backend for Postgres {
     }
 
     fn release(&self, lease: &Lease) -> BoxFuture<'static, ()> {
-        let (db, Lease { thread, incarnation, epoch, .. }) = (self.db.clone(), lease.clone());
-        self.detach(async move { drop(db.query(RELEASE, &[&thread.as_str(), &incarnation, &epoch]).await) })
+        let (
+            db,
+            Lease {
+                thread,
+                incarnation,
+                epoch,
+                ..
+            },
+        ) = (self.db.clone(), lease.clone());
+        self.detach(async move {
+            drop(
+                db.query(RELEASE, &[&thread.as_str(), &incarnation, &epoch])
+                    .await,
+            )
+        })
     }
 
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
         let sql = "SELECT body, len FROM handover_threads JOIN handover_records ON thread = key
                    WHERE id = $1 AND position >= $2 ORDER BY position";
         let rows = self.db.query(sql, &[&thread, &(from as i64)]).await?;
-        if rows.first().is_some_and(|row| count(row, 1) != from + rows.len()) {
+        if rows
+            .first()
+            .is_some_and(|row| count(row, 1) != from + rows.len())
+        {
             return Err(Error::damaged(format!("records of `{thread}` are missing")));
         }
         Ok(rows.into_iter().map(|row| row.get(0)).collect())
     }
 
     async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
-        self.db.query("UPDATE handover_threads SET cancel = true WHERE id = $1", &[&thread]).await.map(drop)
+        self.db
+            .query(
+                "UPDATE handover_threads SET cancel = true WHERE id = $1",
+                &[&thread],
+            )
+            .await
+            .map(drop)
     }
 
-    async fn list(&self, Listing { status, unheld, prefix, after, limit }: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+    async fn list(
+        &self,
+        Listing {
+            status,
+            unheld,
+            prefix,
+            after,
+            limit,
+        }: &Listing,
+    ) -> Result<Vec<ThreadInfo>, Error> {
         // A condition that is there only when it is meant lets the planner use its index.
         let sql = format!(
             "SELECT id, status, agent, len, updated, coalesce(expires, 0) > {now} FROM handover_threads
@@ -216,9 +323,17 @@ impl Backend for Postgres {
             if prefix.is_empty() { "$3 = ''" } else { "id >= $3 AND id < $3 || chr(1114111)" },
             now = now!(),
         );
-        let (updated, id) = after.as_ref().map_or((i64::MAX, ""), |(updated, id)| (updated.cast_signed(), id));
-        let (status, limit) = (status.map(|it| it.to_string()), limit.map(|limit| limit as i64));
-        let rows = self.db.query(&sql, &[unheld, &status, prefix, &updated, &id, &limit]).await?;
+        let (updated, id) = after
+            .as_ref()
+            .map_or((i64::MAX, ""), |(updated, id)| (updated.cast_signed(), id));
+        let (status, limit) = (
+            status.map(|it| it.to_string()),
+            limit.map(|limit| limit as i64),
+        );
+        let rows = self
+            .db
+            .query(&sql, &[unheld, &status, prefix, &updated, &id, &limit])
+            .await?;
         let info = |row: &Row| ThreadInfo {
             id: row.get::<_, &str>(0).into(),
             summary: Summary::from_columns(row.get(1), row.get(2)),
@@ -232,36 +347,96 @@ impl Backend for Postgres {
     async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {
         let sql = "SELECT incarnation, len FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, number)
                    LEFT JOIN handover_threads ON id = name AND len > 0 ORDER BY number";
-        let rows = self.db.query(sql, &[&Vec::from_iter(threads.iter().map(Name::as_str))]).await?;
-        let head = |row: &Row| Some(Head { incarnation: row.get::<_, Option<_>>(0)?, len: count(row, 1) });
+        let rows = self
+            .db
+            .query(sql, &[&Vec::from_iter(threads.iter().map(Name::as_str))])
+            .await?;
+        let head = |row: &Row| {
+            Some(Head {
+                incarnation: row.get::<_, Option<_>>(0)?,
+                len: count(row, 1),
+            })
+        };
         Ok(rows.iter().map(head).collect())
     }
 
-    async fn delete(&self, lease @ Lease { thread, incarnation, epoch, .. }: &Lease) -> Result<(), Error> {
-        let sql = concat!("DELETE FROM handover_threads WHERE ", leased!(), " RETURNING cancel");
-        signal(&self.db.query(sql, &[&thread.as_str(), incarnation, epoch]).await?, lease).map(drop)
+    async fn delete(
+        &self,
+        lease @ Lease {
+            thread,
+            incarnation,
+            epoch,
+            ..
+        }: &Lease,
+    ) -> Result<(), Error> {
+        let sql = concat!(
+            "DELETE FROM handover_threads WHERE ",
+            leased!(),
+            " RETURNING cancel"
+        );
+        signal(
+            &self
+                .db
+                .query(sql, &[&thread.as_str(), incarnation, epoch])
+                .await?,
+            lease,
+        )
+        .map(drop)
     }
 
     async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
-        let rows = self.db.query(QUEUE, &[&thread, &ticket, &millis(self.lease_time), &is_urgent]).await?;
+        let rows = self
+            .db
+            .query(
+                QUEUE,
+                &[&thread, &ticket, &millis(self.lease_time), &is_urgent],
+            )
+            .await?;
         Ok(rows.first().map_or(0, |row| count(row, 0)))
     }
 
     fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
         let db = self.db.clone();
-        self.detach(async move { drop(db.query("DELETE FROM handover_queue WHERE ticket = $1", &[&ticket]).await) })
+        self.detach(async move {
+            drop(
+                db.query("DELETE FROM handover_queue WHERE ticket = $1", &[&ticket])
+                    .await,
+            )
+        })
     }
 
     async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
-        let rows = self.db.query(CLAIM_NOTICES, &[&(limit as i64), &millis(claim)]).await?;
-        Ok(rows.iter().map(|row| Notice { id: row.get(0), body: row.get(1), tries: count(row, 2) as u32 }).collect())
+        let rows = self
+            .db
+            .query(CLAIM_NOTICES, &[&(limit as i64), &millis(claim)])
+            .await?;
+        Ok(rows
+            .iter()
+            .map(|row| Notice {
+                id: row.get(0),
+                body: row.get(1),
+                tries: count(row, 2) as u32,
+            })
+            .collect())
     }
 
     async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
-        let postpone = concat!("UPDATE handover_notices SET due = ", now!(), " + $2 WHERE id = $1");
+        let postpone = concat!(
+            "UPDATE handover_notices SET due = ",
+            now!(),
+            " + $2 WHERE id = $1"
+        );
         match retry_in {
-            Some(wait) => self.db.query(postpone, &[&id, &millis(wait)]).await.map(drop),
-            None => self.db.query("DELETE FROM handover_notices WHERE id = $1", &[&id]).await.map(drop),
+            Some(wait) => self
+                .db
+                .query(postpone, &[&id, &millis(wait)])
+                .await
+                .map(drop),
+            None => self
+                .db
+                .query("DELETE FROM handover_notices WHERE id = $1", &[&id])
+                .await
+                .map(drop),
         }
     }
 }

@@ -64,25 +64,45 @@ pub(super) struct Worker(Option<(Jobs, JoinHandle<()>)>);
 impl Worker {
     pub fn start(db: Connection, path: &Path) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::channel::<Box<dyn Job>>();
-        let mut database = Database { db, path: path.into(), syncs: None };
+        let mut database = Database {
+            db,
+            path: path.into(),
+            syncs: None,
+        };
         let serve = move || {
             while let Ok(first) = queue.recv() {
-                database.serve(std::iter::once(first).chain(queue.try_iter().take(MAX_JOBS)).collect());
+                database.serve(
+                    std::iter::once(first)
+                        .chain(queue.try_iter().take(MAX_JOBS))
+                        .collect(),
+                );
             }
         };
-        let thread = std::thread::Builder::new().name("handover-sqlite".into()).spawn(serve).map_err(|_| stopped())?;
+        let thread = std::thread::Builder::new()
+            .name("handover-sqlite".into())
+            .spawn(serve)
+            .map_err(|_| stopped())?;
         Ok(Self(Some((jobs, thread))))
     }
 
     /// Queues the job at once; the future only waits for its result.
-    pub fn submit<T, F>(&self, access: Access, work: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    pub fn submit<T, F>(
+        &self,
+        access: Access,
+        work: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F>
     where
         T: Send + 'static,
         F: FnMut(&Connection) -> rusqlite::Result<T> + Send + 'static,
     {
         let (reply, result) = oneshot::channel();
         if let Some((jobs, _)) = &self.0 {
-            let _ = jobs.send(Box::new(Task { access, work, value: None, reply }));
+            let _ = jobs.send(Box::new(Task {
+                access,
+                work,
+                value: None,
+                reply,
+            }));
         }
         result.map(|result| result.unwrap_or_else(|_| Err(stopped())))
     }
@@ -109,7 +129,10 @@ impl Database {
     fn serve(&mut self, mut jobs: Vec<Box<dyn Job>>) {
         match self.transact(&mut jobs) {
             // One thread's damaged page must not fail the others.
-            Err(error) if jobs.len() > 1 && error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) => {
+            Err(error)
+                if jobs.len() > 1
+                    && error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) =>
+            {
                 jobs.into_iter().for_each(|job| self.serve(vec![job]));
             }
             result => {
@@ -120,16 +143,33 @@ impl Database {
     }
 
     fn transact(&mut self, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<()> {
-        let (db, access) = (&self.db, jobs.iter().map(|job| job.access()).max().unwrap_or(Access::Read));
+        let (db, access) = (
+            &self.db,
+            jobs.iter()
+                .map(|job| job.access())
+                .max()
+                .unwrap_or(Access::Read),
+        );
         let syncs = access >= Access::Sync;
         if self.syncs != Some(syncs) {
             // A synced commit takes all earlier ones in the journal to disk with it.
-            db.execute_batch(if syncs { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            db.execute_batch(if syncs {
+                "PRAGMA synchronous = FULL"
+            } else {
+                "PRAGMA synchronous = NORMAL"
+            })?;
             self.syncs = Some(syncs);
         }
         let execute = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
-        execute(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
-        let result = jobs.iter_mut().try_for_each(|job| job.run(db)).and_then(|()| execute("COMMIT"));
+        execute(if access == Access::Read {
+            "BEGIN"
+        } else {
+            "BEGIN IMMEDIATE"
+        })?;
+        let result = jobs
+            .iter_mut()
+            .try_for_each(|job| job.run(db))
+            .and_then(|()| execute("COMMIT"));
         if !db.is_autocommit() {
             let _ = execute("ROLLBACK");
         }
@@ -141,5 +181,9 @@ impl Database {
 }
 
 fn stopped() -> Error {
-    Error::new(Code::Store, "the store's worker thread is not running", "open the store again")
+    Error::new(
+        Code::Store,
+        "the store's worker thread is not running",
+        "open the store again",
+    )
 }

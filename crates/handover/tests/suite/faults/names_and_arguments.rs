@@ -5,7 +5,10 @@ use handover::{Agent, Guardrail, Handoff, Reply, TeamBuilder, Tool};
 use crate::support::*;
 
 fn refusal(change: impl FnOnce(TeamBuilder) -> TeamBuilder) -> String {
-    change(Scenario::new().team.extend()).build().unwrap_err().to_string()
+    change(Scenario::new().team.extend())
+        .build()
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
@@ -13,7 +16,10 @@ fn names_that_clash_are_both_named() {
     assert!(refusal(|team| team.agent(Agent::new("Billing"))).contains("`billing` and `Billing`"));
     let lookalike = Tool::new("transfer_to_billing", || async {});
     let message = refusal(|team| team.update("triage", |it| it.tool(lookalike)));
-    assert!(message.contains("the tool `transfer_to_billing` and the handoff to `billing`"), "{message}");
+    assert!(
+        message.contains("the tool `transfer_to_billing` and the handoff to `billing`"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -30,8 +36,19 @@ fn all_problems_are_reported_at_once_each_with_a_remedy() {
         .handoff("nobody")
         .tool(|| async {})
         .tool_guardrail_on(Guardrail::max_chars("short", 9), ["gone"]);
-    let message = TeamBuilder::default().root(agent).build().unwrap_err().to_string();
-    for problem in ["5 problems", "itself", "`nobody`", "closure", "`gone`", "no model"] {
+    let message = TeamBuilder::default()
+        .root(agent)
+        .build()
+        .unwrap_err()
+        .to_string();
+    for problem in [
+        "5 problems",
+        "itself",
+        "`nobody`",
+        "closure",
+        "`gone`",
+        "no model",
+    ] {
         assert!(message.contains(problem), "{message}");
     }
     assert_eq!(message.matches("help:").count(), 6);
@@ -42,7 +59,10 @@ async fn a_misspelt_transfer_is_told_the_real_names() {
     let it = Scenario::new().replies("triage", [transfer("Billing"), say("Sorry.")]);
     let outcome = it.send(QUESTION).await;
     assert!(
-        outcome.steps[0].tool_results[0].output.as_str().contains("`transfer_to_billing`, `transfer_to_technical`")
+        outcome.steps[0].tool_results[0]
+            .output
+            .as_str()
+            .contains("`transfer_to_billing`, `transfer_to_technical`")
     );
     assert!(it.events_of("handoff.start").is_empty());
 }
@@ -75,13 +95,29 @@ async fn bad_input_for_a_transfer_is_explained_and_may_be_tried_again() {
         r#"{"priority": 1, "priority": 1}"#,
         r#"{"priority": 2}"#,
     ];
-    let it = Scenario::new().edge(Handoff::to("billing").input::<Case>()).replies("billing", [say("Hi.")]);
-    let it = it.replies("triage", tries.map(|arguments| Reply::call("transfer_to_billing", arguments)));
+    let it = Scenario::new()
+        .edge(Handoff::to("billing").input::<Case>())
+        .replies("billing", [say("Hi.")]);
+    let it = it.replies(
+        "triage",
+        tries.map(|arguments| Reply::call("transfer_to_billing", arguments)),
+    );
     let outcome = it.send(QUESTION).await;
-    for (step, fault) in
-        outcome.steps.iter().zip(["EOF", "missing field `priority`", "maximum", "no object", "100 levels", "repeated"])
-    {
-        assert!(step.tool_results[0].output.as_str().contains(fault), "{step:?}");
+    for (step, fault) in outcome.steps.iter().zip([
+        "EOF",
+        "missing field `priority`",
+        "maximum",
+        "no object",
+        "100 levels",
+        "repeated",
+    ]) {
+        assert!(
+            step.tool_results[0].output.as_str().contains(fault),
+            "{step:?}"
+        );
     }
-    assert_eq!(it.sent_to("billing")[1..], [r#"[Handed off from "triage"] {"priority": 2}"#]);
+    assert_eq!(
+        it.sent_to("billing")[1..],
+        [r#"[Handed off from "triage"] {"priority": 2}"#]
+    );
 }

@@ -10,4 +10,9 @@ mod speak;
 
 use handover::Protocol;
 
-const PROTOCOLS: [Protocol; 4] = [Protocol::Chat, Protocol::Responses, Protocol::Anthropic, Protocol::Gemini];
+const PROTOCOLS: [Protocol; 4] = [
+    Protocol::Chat,
+    Protocol::Responses,
+    Protocol::Anthropic,
+    Protocol::Gemini,
+];

@@ -41,9 +41,15 @@ impl Server {
                 headers,
                 body: serde_json::from_slice(&body).unwrap(),
             });
-            state.answers.lock().pop_front().unwrap_or_else(|| status(418, "no answer was prepared"))
+            state
+                .answers
+                .lock()
+                .pop_front()
+                .unwrap_or_else(|| status(418, "no answer was prepared"))
         };
-        let listener = axum::serve::ListenerExt::tap_io(listener, |connection| drop(connection.set_nodelay(true)));
+        let listener = axum::serve::ListenerExt::tap_io(listener, |connection| {
+            drop(connection.set_nodelay(true))
+        });
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         server
     }
@@ -63,15 +69,25 @@ impl Server {
     }
 
     pub fn bodies(&self) -> Vec<Value> {
-        self.take().into_iter().map(|received| received.body).collect()
+        self.take()
+            .into_iter()
+            .map(|received| received.body)
+            .collect()
     }
 }
 
 pub fn status(status: u16, body: impl ToString) -> Response {
-    Response::builder().status(status).header("content-type", "application/json").body(body.to_string().into()).unwrap()
+    Response::builder()
+        .status(status)
+        .header("content-type", "application/json")
+        .body(body.to_string().into())
+        .unwrap()
 }
 
-pub fn chunks(content_type: &str, chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
+pub fn chunks(
+    content_type: &str,
+    chunks: impl Stream<Item = Vec<u8>> + Send + 'static,
+) -> Response {
     Response::builder()
         .header("content-type", content_type)
         .body(Body::from_stream(chunks.map(Ok::<_, Infallible>)))
@@ -79,6 +95,9 @@ pub fn chunks(content_type: &str, chunks: impl Stream<Item = Vec<u8>> + Send + '
 }
 
 pub fn events(events: impl IntoIterator<Item = Value>) -> Response {
-    let events: Vec<_> = events.into_iter().map(|event| format!("data: {event}\n\n").into_bytes()).collect();
+    let events: Vec<_> = events
+        .into_iter()
+        .map(|event| format!("data: {event}\n\n").into_bytes())
+        .collect();
     chunks("text/event-stream", futures_util::stream::iter(events))
 }

@@ -16,7 +16,10 @@ pub struct Said {
 }
 
 pub fn says(text: &str) -> Said {
-    Said { text: text.into(), ..Said::default() }
+    Said {
+        text: text.into(),
+        ..Said::default()
+    }
 }
 
 impl Said {
@@ -26,7 +29,10 @@ impl Said {
     }
 
     pub fn thinking(self, thought: &str) -> Self {
-        Self { thought: Some(thought.into()), ..self }
+        Self {
+            thought: Some(thought.into()),
+            ..self
+        }
     }
 
     pub fn plain(&self, protocol: Protocol) -> Response {
@@ -34,7 +40,11 @@ impl Said {
     }
 
     pub fn in_form(&self, protocol: Protocol, streamed: bool) -> Response {
-        if streamed { events(self.events(protocol)) } else { self.plain(protocol) }
+        if streamed {
+            events(self.events(protocol))
+        } else {
+            self.plain(protocol)
+        }
     }
 
     /// The reply's reasoning, text and calls, each as the protocol writes it.
@@ -44,7 +54,9 @@ impl Said {
         text: impl Fn(&str) -> Value,
         call: impl Fn(&str, &str) -> Value,
     ) -> Vec<Value> {
-        let text = Some(&self.text).filter(|it| !it.is_empty()).map(|it| text(it));
+        let text = Some(&self.text)
+            .filter(|it| !it.is_empty())
+            .map(|it| text(it));
         self.thought
             .iter()
             .map(|it| thought(it))
@@ -58,7 +70,10 @@ impl Said {
             Protocol::Chat => {
                 let calls = self.calls.iter().enumerate();
                 let calls: Vec<_> = calls.map(|(index, (id, tool))| json!({"index": index, "id": id, "function": {"name": tool, "arguments": "{}"}})).collect();
-                let details = self.thought.as_ref().map(|it| json!([{"type": "reasoning.encrypted", "data": it}]));
+                let details = self
+                    .thought
+                    .as_ref()
+                    .map(|it| json!([{"type": "reasoning.encrypted", "data": it}]));
                 let message = json!({"content": self.text, "tool_calls": calls, "reasoning_content": self.thought, "reasoning_details": details});
                 json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})
             }
@@ -86,8 +101,10 @@ impl Said {
                     |_, tool| json!({"functionCall": {"name": tool, "args": {}}}),
                 );
                 if let Some(thought) = &self.thought {
-                    let signed =
-                        parts.iter().position(|part| part.get("functionCall").is_some()).unwrap_or(parts.len() - 1);
+                    let signed = parts
+                        .iter()
+                        .position(|part| part.get("functionCall").is_some())
+                        .unwrap_or(parts.len() - 1);
                     parts[signed]["thoughtSignature"] = thought.as_str().into();
                 }
                 let usage = json!({"promptTokenCount": 100, "candidatesTokenCount": 10});

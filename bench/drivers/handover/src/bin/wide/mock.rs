@@ -15,10 +15,17 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 /// The tool and arguments of each turn's call; the last turn answers.
-const TURNS: [Option<(&str, &str)>; 3] =
-    [Some(("transfer_to_billing", "{}")), Some(("lookup_invoice", r#"{"month":"2026-03"}"#)), None];
-const PROTOCOLS: [(&str, Writer); 4] =
-    [("/chat/completions", chat), ("/responses", responses), ("/messages", anthropic), ("/models/", gemini)];
+const TURNS: [Option<(&str, &str)>; 3] = [
+    Some(("transfer_to_billing", "{}")),
+    Some(("lookup_invoice", r#"{"month":"2026-03"}"#)),
+    None,
+];
+const PROTOCOLS: [(&str, Writer); 4] = [
+    ("/chat/completions", chat),
+    ("/responses", responses),
+    ("/messages", anthropic),
+    ("/models/", gemini),
+];
 
 pub const HOLD: Duration = Duration::from_secs(30);
 
@@ -43,7 +50,12 @@ static REPLIES: LazyLock<[[Prepared; 3]; 4]> = LazyLock::new(|| {
 });
 
 fn words(call: Option<(&str, &str)>) -> impl Iterator<Item = &'static str> + use<> {
-    if call.is_some() { "" } else { WORK.answer.as_str() }.split_inclusive(' ')
+    if call.is_some() {
+        ""
+    } else {
+        WORK.answer.as_str()
+    }
+    .split_inclusive(' ')
 }
 
 fn chat(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
@@ -51,11 +63,27 @@ fn chat(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120});
     let calls = call.map(|(name, arguments)| json!([{"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments}}]));
     let message = json!({"role": "assistant", "content": words(call).collect::<String>(), "tool_calls": calls});
-    let delta =
-        |delta, finish: Option<&str>| wrap(json!([{"index": 0, "delta": delta, "finish_reason": finish}]), Value::Null);
-    let end = [delta(json!({"tool_calls": calls}), Some("stop")), wrap(json!([]), usage.clone())];
-    let events = words(call).map(|word| delta(json!({"content": word}), None)).chain(end).collect();
-    (wrap(json!([{"index": 0, "message": message, "finish_reason": "stop"}]), usage), events)
+    let delta = |delta, finish: Option<&str>| {
+        wrap(
+            json!([{"index": 0, "delta": delta, "finish_reason": finish}]),
+            Value::Null,
+        )
+    };
+    let end = [
+        delta(json!({"tool_calls": calls}), Some("stop")),
+        wrap(json!([]), usage.clone()),
+    ];
+    let events = words(call)
+        .map(|word| delta(json!({"content": word}), None))
+        .chain(end)
+        .collect();
+    (
+        wrap(
+            json!([{"index": 0, "message": message, "finish_reason": "stop"}]),
+            usage,
+        ),
+        events,
+    )
 }
 
 fn responses(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
@@ -73,7 +101,10 @@ fn responses(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": whole}),
     ];
-    (whole, words(call).enumerate().map(delta).chain(end).collect())
+    (
+        whole,
+        words(call).enumerate().map(delta).chain(end).collect(),
+    )
 }
 
 fn anthropic(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
@@ -105,20 +136,30 @@ fn gemini(call: Option<(&str, &str)>) -> (Value, Vec<Value>) {
             |(name, arguments)| json!({"functionCall": {"name": name, "args": arguments.parse::<Value>().ok()}}),
         );
         let mut candidate = json!({"content": {"parts": [part], "role": "model"}, "index": 0});
-        finish.into_iter().for_each(|finish| candidate["finishReason"] = finish.into());
+        finish
+            .into_iter()
+            .for_each(|finish| candidate["finishReason"] = finish.into());
         json!({"candidates": [candidate], "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120}, "modelVersion": WORK.model, "responseId": "1"})
     };
     (
         wrap(&WORK.answer, Some("STOP")),
-        words(call).map(|word| wrap(word, None)).chain([wrap("", Some("STOP"))]).collect(),
+        words(call)
+            .map(|word| wrap(word, None))
+            .chain([wrap("", Some("STOP"))])
+            .collect(),
     )
 }
 
 async fn answer(uri: Uri, body: String) -> Response {
-    let Some(protocol) = PROTOCOLS.iter().position(|(path, _)| uri.path().contains(path)) else {
+    let Some(protocol) = PROTOCOLS
+        .iter()
+        .position(|(path, _)| uri.path().contains(path))
+    else {
         return WORK.invoice.as_str().into_response();
     };
-    let since_the_question = body.rsplit_once(&WORK.question).map_or("", |(_, rest)| rest);
+    let since_the_question = body
+        .rsplit_once(&WORK.question)
+        .map_or("", |(_, rest)| rest);
     let turn = if body.contains(&WORK.instructions["triage"]) {
         0
     } else {
@@ -130,22 +171,30 @@ async fn answer(uri: Uri, body: String) -> Response {
     }
     let is_slow = uri.path().starts_with("/slow");
     let is_held = uri.path().starts_with("/held") && turn == 2;
-    let events = stream::iter(&reply.events).enumerate().then(move |(number, event)| async move {
-        if is_held && number == 20 {
-            tokio::time::sleep(HOLD).await;
-        }
-        if is_slow {
-            tokio::time::sleep(Duration::from_micros(100)).await;
-        }
-        Ok::<_, Infallible>(event.clone())
-    });
-    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+    let events = stream::iter(&reply.events)
+        .enumerate()
+        .then(move |(number, event)| async move {
+            if is_held && number == 20 {
+                tokio::time::sleep(HOLD).await;
+            }
+            if is_slow {
+                tokio::time::sleep(Duration::from_micros(100)).await;
+            }
+            Ok::<_, Infallible>(event.clone())
+        });
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(events),
+    )
+        .into_response()
 }
 
 pub async fn serve() -> common::Result<()> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("http://{}", listener.local_addr()?);
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let routes = axum::Router::new().fallback(answer).layer(axum::extract::DefaultBodyLimit::disable());
+    let routes = axum::Router::new()
+        .fallback(answer)
+        .layer(axum::extract::DefaultBodyLimit::disable());
     Ok(axum::serve(listener, routes).await?)
 }
