@@ -1,11 +1,13 @@
 //! The one error type.
 
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+use crate::outcome::Outcome;
+use crate::text::is_default;
 
 /// What went wrong, as a stable name for programs. In JSON it is in snake case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +83,9 @@ impl fmt::Display for Code {
 }
 
 /// A failure, with a code for programs, and its cause and remedy for people.
+///
+/// If another error caused it, [`source`](std::error::Error::source) returns that one. The source
+/// is not stored, so an error that was read from a thread's log has none.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error(Box<Details>);
 
@@ -90,37 +95,61 @@ struct Details {
     code: Code,
     message: String,
     hint: String,
+    /// The HTTP status that the model's provider answered with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provider_status: Option<u16>,
+    /// Whether the same request may succeed later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    retryable: bool,
+    #[serde(skip)]
+    source: Cause,
     #[serde(skip)]
     outcome: Option<Box<Outcome>>,
 }
 
+/// The error behind an [`Error`], if there is one.
+#[derive(Clone, Default)]
+struct Cause(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+// The cause is not stored, and an error must equal itself after it was stored and read again.
+impl PartialEq for Cause {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 impl Error {
-    /// An error with its cause and its remedy.
+    /// Creates an error from its cause and its remedy.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self(Box::new(Details {
             code,
             message: message.into(),
             hint: hint.into(),
+            provider_status: None,
+            retryable: false,
+            source: Cause::default(),
             outcome: None,
         }))
     }
 
-    /// A log that makes no sense.
+    /// Creates the error for a log that makes no sense.
     pub fn damaged(why: impl fmt::Display) -> Self {
-        let hint = "restore it from a backup or an export; nothing was changed";
         Self::new(
             Code::Damaged,
             format!("the thread's log is damaged: {why}"),
-            hint,
+            "restore it from a backup or an export; nothing was changed",
         )
     }
 
-    /// Input past a limit that is a whole number of KiB.
+    /// Creates the error for input past a limit, which is a whole number of KiB.
     pub fn too_large(what: impl fmt::Display, limit: usize) -> Self {
-        let limit = if limit >= 1 << 20 {
-            format!("{} MiB", limit >> 20)
+        const KIB: usize = 1024;
+        const MIB: usize = 1024 * KIB;
+
+        let limit = if limit >= MIB {
+            format!("{} MiB", limit / MIB)
         } else {
-            format!("{} KiB", limit >> 10)
+            format!("{} KiB", limit / KIB)
         };
         Self::new(
             Code::TooLarge,
@@ -129,34 +158,90 @@ impl Error {
         )
     }
 
-    /// The stable name of this kind of failure.
+    /// Joins all that is wrong with a team into one error, which keeps the remedy of each part.
+    pub fn from_problems(mut errors: Vec<Self>) -> Self {
+        if errors.len() == 1 {
+            return errors.remove(0);
+        }
+        let mut message = format!("the team has {} problems", errors.len());
+        for error in errors {
+            message.push_str("\n\n");
+            message.push_str(&error.to_string());
+        }
+        message.push('\n');
+        Self::new(Code::InvalidTeam, message, "mend each of them")
+    }
+
+    /// Returns the stable name of this kind of failure.
     pub fn code(&self) -> Code {
         self.0.code
     }
 
-    /// The cause.
+    /// Returns the cause.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// The remedy.
+    /// Returns the remedy.
     pub fn hint(&self) -> &str {
         &self.0.hint
     }
 
-    /// The steps and usage of the run that failed, if one had begun.
+    /// Returns the HTTP status that the model's provider answered with, if it answered.
+    pub fn provider_status(&self) -> Option<u16> {
+        self.0.provider_status
+    }
+
+    /// Returns whether the same request may succeed later, with nothing changed.
+    ///
+    /// That holds for a rate limit or a busy thread, and not for a wrong key. If the error has an
+    /// [outcome](Self::outcome), its run has begun: resume that run, or send the message again
+    /// under its key, so that no tool runs twice.
+    pub fn is_retryable(&self) -> bool {
+        let passes_by_itself = matches!(
+            self.0.code,
+            Code::Busy | Code::Overloaded | Code::Unavailable
+        );
+        passes_by_itself || self.0.retryable
+    }
+
+    /// Returns the steps and usage of the run that failed, if one had begun.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.0.outcome.as_deref()
     }
 
-    /// Says where it happened, in front of the cause.
+    /// Says where the error happened, in front of its cause.
     #[must_use]
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 
-    /// Attaches the run that it is about.
+    /// Attaches the error that caused this one. It must not hold a key.
+    #[must_use]
+    pub fn with_source(
+        mut self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        self.0.source = Cause(Some(Arc::from(source.into())));
+        self
+    }
+
+    /// Attaches the HTTP status that the model's provider answered with.
+    #[must_use]
+    pub fn with_provider_status(mut self, status: u16) -> Self {
+        self.0.provider_status = Some(status);
+        self
+    }
+
+    /// Says whether the same request may succeed later.
+    #[must_use]
+    pub fn with_retryable(mut self, retryable: bool) -> Self {
+        self.0.retryable = retryable;
+        self
+    }
+
+    /// Attaches the run that the error is about.
     #[must_use]
     #[doc(hidden)]
     pub fn with_outcome(mut self, outcome: Outcome) -> Self {
@@ -178,4 +263,9 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let Cause(cause) = &self.0.source;
+        Some(cause.as_deref()?)
+    }
+}

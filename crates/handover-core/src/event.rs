@@ -7,7 +7,7 @@ use crate::text::is_default;
 use crate::thread::{Call, Run};
 use crate::{
     Block, Ending, Entry, Error, Finish, Json, Mover, Name, Output, Pending, Record, Status, Text,
-    Thread, Timestamp, ToolCall, Usage,
+    ThreadState, Timestamp, ToolCall, Usage,
 };
 
 /// Something that happened in a run.
@@ -206,14 +206,14 @@ impl Event {
 
     /// The event of the record that `thread` applied last, if it has one.
     #[doc(hidden)]
-    pub fn of(record: &Record, thread: &Thread) -> Option<Self> {
+    pub fn of(record: &Record, thread: &ThreadState) -> Option<Self> {
         Self::of_entry(&record.entry, record.at, thread).map(|event| Self {
             seq: Some(thread.len()),
             ..event
         })
     }
 
-    fn of_entry(entry: &Entry, at: Timestamp, thread: &Thread) -> Option<Self> {
+    fn of_entry(entry: &Entry, at: Timestamp, thread: &ThreadState) -> Option<Self> {
         let run = thread.run();
         let call = |index: &usize| run?.calls.get(*index);
         let mut agent = run.map(|run| run.agent());

@@ -45,32 +45,17 @@
 //! | `router` | `Router`, `Examples` and `Evaluation` |
 //! | `team-file` | `TeamFile` and `Script::from_file`, with `mcp`, `profanity` and `router` |
 
-mod agent;
-mod chart;
-mod delegate;
-mod driver;
 mod guardrail;
-mod handoff;
-mod http;
-mod middleware;
 mod model;
-mod notify;
-mod process;
-mod provider;
+mod plumbing;
 #[cfg(feature = "router")]
 mod router;
 mod run;
-mod schema;
 pub mod store;
 mod team;
 #[cfg(feature = "team-file")]
 mod team_file;
-#[cfg(feature = "router")]
-mod text_file;
-mod thread;
 mod tool;
-mod trace;
-mod workflow;
 
 /// For implementing [`Complete`], [`Middleware`] and [`store::Backend`].
 pub use async_trait::async_trait;
@@ -83,52 +68,32 @@ pub use handover_core::{
 };
 pub use tokio_util::sync::CancellationToken;
 
-pub use self::agent::Agent;
-pub use self::chart::{AgentInfo, Link};
-pub use self::delegate::Delegate;
-pub use self::guardrail::{Guardrail, Inspection, Personal, Verdict};
-pub use self::handoff::Handoff;
-pub use self::http::Headers;
-pub use self::middleware::{ContextWindow, Middleware, NextModel, NextRun, NextTool, RunInfo};
-pub use self::model::{Complete, Deltas, Model, ModelSettings, Request, Script};
-pub use self::notify::Notify;
-pub use self::process::Program;
-pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
+pub use handover_core::{Problem, Reasoning, Schema, Timestamp};
+
+pub use self::guardrail::*;
+pub use self::model::*;
+pub use self::plumbing::http::Headers;
+pub use self::plumbing::id::new_id;
+pub use self::plumbing::process::Program;
+pub use self::plumbing::terminal::printable;
 #[cfg(feature = "router")]
-pub use self::router::{Evaluation, Example, Examples, Judged, Router};
-pub use self::run::{Deciding, Events, Run, Sending};
+pub use self::plumbing::text_file::*;
+#[cfg(feature = "router")]
+pub use self::router::*;
+pub use self::run::*;
 pub use self::store::Store;
-pub use self::team::{Team, TeamBuilder};
+pub use self::team::*;
 #[cfg(feature = "team-file")]
 pub use self::team_file::TeamFile;
-pub use self::thread::Thread;
-#[cfg(feature = "mcp")]
-pub use self::tool::McpServer;
-pub use self::tool::{
-    Call, IntoTool, IntoToolOutput, Tool, ToolError, ToolFn, ToolOutput, Transfer,
-};
-pub use self::trace::{Tracer, printable};
-pub use self::workflow::{Role, Workflow};
-
-/// Milliseconds since the Unix epoch.
-fn now() -> handover_core::Timestamp {
-    std::time::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_millis() as u64)
-}
-
-fn random() -> u64 {
-    getrandom::u64().expect("the operating system has random numbers")
-}
-
-/// An id that is unique across processes and machines, for a run or a new thread.
-pub fn new_id() -> Name {
-    format!("{:06x}{:016x}", now() & 0xff_ffff, random()).into()
-}
+pub use self::tool::*;
 
 /// The manual's Rust examples run as doc tests.
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../docs/delegation.md")]
+#[doc = include_str!("../../../docs/tools.md")]
+#[doc = include_str!("../../../docs/providers.md")]
+#[doc = include_str!("../../../docs/threads.md")]
+#[doc = include_str!("../../../docs/router.md")]
 struct Manual;

@@ -6,7 +6,7 @@ use crate::text::listed;
 use crate::thread::Run;
 use crate::{
     Code, Decision, Entry, Error, Event, MAX_MESSAGE_BYTES, Mover, Name, Outcome, Status, Text,
-    Thread,
+    ThreadState,
 };
 
 /// What a caller asks of a thread.
@@ -65,7 +65,7 @@ impl Contention {
 impl Command {
     /// Looks at the log of a thread that another process holds. A decision on "all" is tied to the calls that are
     /// pending now, so that waiting never makes it approve one that its maker has not seen.
-    pub fn contend(&mut self, thread: &Thread) -> Result<Contention, Error> {
+    pub fn contend(&mut self, thread: &ThreadState) -> Result<Contention, Error> {
         let running = thread.status() == Some(Status::Running);
         match self {
             Self::Send(new) => match (new.earlier_run(thread)?, new.when_busy) {
@@ -107,7 +107,7 @@ impl Command {
 }
 
 /// The index of the run that a cancel was meant for, if that has ended since.
-fn already_ended(thread: &Thread, meant: Option<&Name>) -> Option<usize> {
+fn already_ended(thread: &ThreadState, meant: Option<&Name>) -> Option<usize> {
     let meant = meant?;
     thread
         .runs()
@@ -116,7 +116,7 @@ fn already_ended(thread: &Thread, meant: Option<&Name>) -> Option<usize> {
 }
 
 /// The ids to decide: those asked for, each of which must be pending, or else all that are.
-fn pending_among(thread: &Thread, asked: &[Name]) -> Result<Vec<Name>, Error> {
+fn pending_among(thread: &ThreadState, asked: &[Name]) -> Result<Vec<Name>, Error> {
     let mut pending: Vec<_> = thread.pending().into_iter().map(|call| call.id).collect();
     let message = match asked.iter().find(|id| !pending.contains(id)) {
         Some(id) => format!("the call `{id}` is not pending: it is unknown or already settled"),

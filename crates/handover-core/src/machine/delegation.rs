@@ -11,7 +11,7 @@ use crate::team::{Member, read_plain_task};
 use crate::thread::{Doubts, Run};
 use crate::{
     Blueprint, Code, DelegateSpec, Entry, Error, Json, Name, Output, Record, RunOptions, Status,
-    Thread,
+    ThreadState,
 };
 
 /// How many levels of delegates there may be. Those on the last are offered none.
@@ -21,7 +21,7 @@ const MAX_DELEGATION_DEPTH: usize = 3;
 #[derive(Debug)]
 pub struct Delegation {
     agent: Name,
-    thread: Thread,
+    thread: ThreadState,
     command: Command,
     errand: Errand,
     family: Family,
@@ -143,7 +143,7 @@ impl<'t> Machine<'t> {
                     ..NewRun::default()
                 };
                 (
-                    Thread::with_context(self.thread.context.clone()),
+                    ThreadState::with_context(self.thread.context.clone()),
                     Command::Send(Box::new(task)),
                 )
             }

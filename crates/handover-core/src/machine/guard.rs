@@ -1,6 +1,6 @@
 //! Which guardrails apply when, and what their verdicts do.
 
-use super::{Awaiting, Check, Effect, Machine, Progress, Subject, Verdict};
+use super::{Awaiting, Check, CheckResult, Effect, Machine, Progress, Subject};
 use crate::team::Member;
 use crate::{
     Block, Entry, Error, Finish, Json, Message, Name, Reply, Spend, Stage, Text, UserMessage,
@@ -77,7 +77,7 @@ impl Machine<'_> {
         self.request(Awaiting::ArrivalVerdict, Effect::Check(check))
     }
 
-    pub(super) fn on_arrival_verdict(&mut self, verdict: Verdict) -> Progress {
+    pub(super) fn on_arrival_verdict(&mut self, verdict: CheckResult) -> Progress {
         self.record_spending(verdict.spent)?;
         match as_checked(self.question(), verdict.texts) {
             Err(block) => self.proceed(Entry::Blocked(block)),
@@ -115,7 +115,7 @@ impl Machine<'_> {
         )
     }
 
-    pub(super) fn on_output_verdict(&mut self, mut reply: Reply, verdict: Verdict) -> Progress {
+    pub(super) fn on_output_verdict(&mut self, mut reply: Reply, verdict: CheckResult) -> Progress {
         self.record_spending(verdict.spent)?;
         match verdict
             .texts
@@ -174,7 +174,7 @@ impl Machine<'_> {
         self.request(Awaiting::CallVerdict(index), Effect::Check(check))
     }
 
-    pub(super) fn on_call_verdict(&mut self, call: usize, verdict: Verdict) -> Progress {
+    pub(super) fn on_call_verdict(&mut self, call: usize, verdict: CheckResult) -> Progress {
         self.record_spending(verdict.spent)?;
         let why = match verdict
             .texts

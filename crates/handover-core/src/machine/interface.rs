@@ -35,7 +35,7 @@ pub enum Input {
     /// The first input, and only the first.
     Command(Command),
     /// What the guardrails found.
-    Verdict(Verdict),
+    Verdict(CheckResult),
     /// What the tool servers offer.
     RemoteTools(Result<Vec<Arc<ToolSpec>>, Error>),
     /// The router's target and confidence, if the case is clear.
@@ -80,7 +80,7 @@ pub struct Subject {
 
 /// What came of a [`Check`].
 #[derive(Debug)]
-pub struct Verdict {
+pub struct CheckResult {
     /// The texts as the guardrails left them, or the objection.
     pub texts: Result<Vec<Text>, Block>,
     /// A guardrail's reason to have a call approved.
@@ -100,7 +100,7 @@ pub struct Route {
     pub has_earlier_messages: bool,
 }
 
-/// All of a request but the messages, which are borrowed from [`Thread::view`](crate::Thread::view).
+/// All of a request but the messages, which are borrowed from [`ThreadState::view`](crate::ThreadState::view).
 #[derive(Debug)]
 pub struct ModelCall {
     /// The acting agent.

@@ -19,7 +19,7 @@ pub use self::command::{Command, Contention};
 pub use self::delegation::Delegation;
 use self::delegation::{Errand, Family};
 pub use self::interface::{
-    Check, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd, Verdict,
+    Check, CheckResult, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd,
 };
 pub use self::send::{NewRun, WhenBusy};
 pub(crate) use self::transfer::ALREADY_TRANSFERRING;
@@ -27,7 +27,7 @@ use crate::team::Member;
 use crate::thread::{Phase, Run};
 use crate::{
     AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Spend,
-    Status, Text, Thread, Timestamp, ToolSpec,
+    Status, Text, ThreadState, Timestamp, ToolSpec,
 };
 
 /// Carries out one [`Command`] on a thread. Equal inputs at equal times give equal records and effects.
@@ -37,7 +37,7 @@ pub struct Machine<'t> {
     root: &'t Member,
     errand: Option<Errand>,
     family: Family,
-    thread: Thread,
+    thread: ThreadState,
     now: Timestamp,
     unsaved: Vec<Record>,
     /// The events of the unsaved records, if anyone listens.
@@ -78,7 +78,7 @@ type Progress = Result<Option<Effect>, Error>;
 
 impl<'t> Machine<'t> {
     /// With `observed`, it also collects events.
-    pub fn new(team: &'t Blueprint, thread: Thread, observed: bool) -> Self {
+    pub fn new(team: &'t Blueprint, thread: ThreadState, observed: bool) -> Self {
         Self {
             team,
             root: team.root(),
@@ -183,12 +183,12 @@ impl<'t> Machine<'t> {
     }
 
     /// The thread with all records so far.
-    pub fn thread(&self) -> &Thread {
+    pub fn thread(&self) -> &ThreadState {
         &self.thread
     }
 
     /// The outcome that answers the command, if the thread has a run, and the thread.
-    pub fn finish(self) -> (Option<Outcome>, Thread) {
+    pub fn finish(self) -> (Option<Outcome>, ThreadState) {
         let run = self
             .replayed
             .and_then(|index| self.thread.runs().get(index))

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::guard::as_checked;
-use super::{Awaiting, Check, Effect, Machine, Progress, Verdict};
+use super::{Awaiting, Check, CheckResult, Effect, Machine, Progress};
 use crate::team::Member;
 use crate::text::listed;
 use crate::thread::Run;
 use crate::{
     Block, Code, Context, Entry, Error, Message, Mover, Name, RunOptions, RunStart, Stage, Status,
-    Text, Thread, ToolChoice, UserMessage,
+    Text, ThreadState, ToolChoice, UserMessage,
 };
 
 /// A user's message, and the caller's choices for its run.
@@ -67,7 +67,7 @@ impl NewRun {
     /// The run that already has this key.
     pub(super) fn earlier_run<'a>(
         &self,
-        thread: &'a Thread,
+        thread: &'a ThreadState,
     ) -> Result<Option<(usize, &'a Run)>, Error> {
         let Some(key) = &self.key else {
             return Ok(None);
@@ -182,7 +182,11 @@ impl<'t> Machine<'t> {
         Ok(check)
     }
 
-    pub(super) fn on_input_verdict(&mut self, mut new: Box<NewRun>, verdict: Verdict) -> Progress {
+    pub(super) fn on_input_verdict(
+        &mut self,
+        mut new: Box<NewRun>,
+        verdict: CheckResult,
+    ) -> Progress {
         self.unbooked.extend(verdict.spent);
         let Some(hearsay) = new.hearsay.front().and_then(claimed_text) else {
             let checked = as_checked(new.message.clone(), verdict.texts);
@@ -193,7 +197,11 @@ impl<'t> Machine<'t> {
         self.screen_input(new)
     }
 
-    pub(super) fn on_repeat_verdict(&mut self, mut new: Box<NewRun>, verdict: Verdict) -> Progress {
+    pub(super) fn on_repeat_verdict(
+        &mut self,
+        mut new: Box<NewRun>,
+        verdict: CheckResult,
+    ) -> Progress {
         let checked = as_checked(new.message.clone(), verdict.texts).ok();
         if checked.as_ref() != new.earlier_run(&self.thread)?.map(|(_, run)| &run.question) {
             return Err(key_reused(new.key.as_deref().unwrap_or_default()));

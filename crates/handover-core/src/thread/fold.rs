@@ -2,13 +2,13 @@
 
 use super::run::{Approval, Start};
 use super::transcript::{Audience, Holder, Transcript, defused};
-use super::{Call, Phase, Run, Thread};
+use super::{Call, Phase, Run, ThreadState};
 use crate::{
     AssistantMessage, Ending, Entry, Error, Json, Message, Move, Mover, Name, Record, Rejection,
     Reply, RunStart, Spend, Stage, Status, Step, Timestamp, ToolChoice, note,
 };
 
-impl Thread {
+impl ThreadState {
     /// Applies the next record of the log.
     pub fn apply(&mut self, record: &Record) -> Result<(), Error> {
         record.check_version()?;

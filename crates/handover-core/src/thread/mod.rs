@@ -17,7 +17,7 @@ use crate::{Context, Entry, Error, Message, Name, Outcome, Pending, Record, Reje
 
 /// The state of one conversation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Thread {
+pub struct ThreadState {
     records: usize,
     runs: Vec<Run>,
     pub(crate) transcript: Transcript,
@@ -29,7 +29,7 @@ pub struct Thread {
     suspects: Vec<(usize, Rejection)>,
 }
 
-impl Thread {
+impl ThreadState {
     /// Folds a whole log.
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Error> {
         let mut thread = Self::default();

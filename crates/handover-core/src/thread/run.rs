@@ -1,6 +1,6 @@
 //! The folded state of one run.
 
-use super::Thread;
+use super::ThreadState;
 use super::sight::Sight;
 use super::transcript::Checkpoint;
 use crate::{
@@ -84,7 +84,7 @@ pub(crate) struct Call {
     pub approval: Option<Approval>,
     pub start: Option<Start>,
     /// A delegate's thread, until the call ends.
-    pub child: Option<Box<Thread>>,
+    pub child: Option<Box<ThreadState>>,
     pub end: Option<(Ending, Json)>,
     /// The target and reason of a transfer that the tool's result asks for, until that is refused.
     pub transfer: Option<(Name, Text)>,

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{Guardrail, Inspection, Masks, Personal, Verdict};
-use crate::process::Output;
+use crate::plumbing::process::Output;
 use crate::{Deltas, MAX_MESSAGE_BYTES, Model, Program, Request};
 
 impl Guardrail {

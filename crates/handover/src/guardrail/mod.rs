@@ -152,6 +152,11 @@ impl Guardrail {
         Self { timeout, ..self }
     }
 
+    /// Returns a filter that does this guardrail's work on streamed text, if it only masks.
+    pub(crate) fn stream_filter(&self) -> Option<Box<dyn crate::model::StreamFilter>> {
+        Some(Box::new(Masker::new(self.masks?)))
+    }
+
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.checker, &other.checker)
     }
@@ -167,12 +172,22 @@ impl Guardrail {
     }
 }
 
+impl crate::model::StreamFilter for Masker {
+    fn push(&mut self, text: &str) -> String {
+        Masker::push(self, text)
+    }
+
+    fn reset(&mut self) {
+        Masker::reset(self);
+    }
+}
+
 /// Runs a check's guardrails in order, and stops at the first that blocks.
 pub(crate) async fn run(
     check: Check,
     known: &HashMap<Name, Guardrail>,
     secrets: &Arc<[String]>,
-) -> handover_core::Verdict {
+) -> handover_core::CheckResult {
     let Check {
         guardrails,
         mut texts,
@@ -231,7 +246,7 @@ pub(crate) async fn run(
         }
     }
     let spent = std::mem::take(&mut *blank.shared.spent.lock());
-    handover_core::Verdict {
+    handover_core::CheckResult {
         texts: block.map_or(Ok(texts), Err),
         ask,
         spent,

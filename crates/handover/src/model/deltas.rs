@@ -2,7 +2,14 @@
 
 use parking_lot::Mutex;
 
-use crate::guardrail::{Masker, Masks};
+/// Rewrites text as it streams. It may hold some back until it has seen more.
+pub(crate) trait StreamFilter: Send {
+    /// Takes the next piece of text, and returns what may be shown now.
+    fn push(&mut self, text: &str) -> String;
+
+    /// Forgets what it holds back.
+    fn reset(&mut self);
+}
 
 type Sink<'a> = dyn Fn(String) + Send + Sync + 'a;
 
@@ -14,7 +21,7 @@ pub struct Deltas<'a> {
 
 #[derive(Default)]
 struct State {
-    maskers: Vec<Masker>,
+    maskers: Vec<Box<dyn StreamFilter>>,
     shown: String,
     muted: bool,
 }
@@ -30,11 +37,10 @@ impl<'a> Deltas<'a> {
 
     /// Passes text to a function.
     pub fn to(sink: &'a Sink<'a>) -> Self {
-        Self::masked(sink, [])
+        Self::filtered(sink, Vec::new())
     }
 
-    pub(crate) fn masked(sink: &'a Sink<'a>, masks: impl IntoIterator<Item = Masks>) -> Self {
-        let maskers = masks.into_iter().map(Masker::new).collect();
+    pub(crate) fn filtered(sink: &'a Sink<'a>, maskers: Vec<Box<dyn StreamFilter>>) -> Self {
         Self {
             sink: Some(sink),
             state: Mutex::new(State {
@@ -73,7 +79,7 @@ impl<'a> Deltas<'a> {
     pub(crate) fn restart(&self) {
         let mut state = self.state.lock();
         state.muted = !state.shown.is_empty();
-        state.maskers.iter_mut().for_each(Masker::reset);
+        state.maskers.iter_mut().for_each(|masker| masker.reset());
     }
 
     pub(crate) fn into_shown(self) -> String {

@@ -1,6 +1,7 @@
 //! What an agent thinks with.
 
 mod deltas;
+pub(crate) mod provider;
 mod script;
 
 use std::borrow::Cow;
@@ -14,8 +15,9 @@ use handover_core::{
 use serde_json::{Map, Value};
 
 pub use self::deltas::Deltas;
+pub(crate) use self::deltas::StreamFilter;
+pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
 pub use self::script::Script;
-use crate::Provider;
 
 /// A language model: one of a [`Provider`]'s, a [`Script`], or your own [`Complete`]. Cheap to clone.
 #[derive(Clone)]
@@ -41,8 +43,13 @@ impl Model {
     /// A model of a built-in provider, such as `openai/gpt-4o-mini` or `ollama/qwen3`. Its key is read from the
     /// provider's usual variable when it is first called.
     pub fn named(name: &str) -> Result<Self, Error> {
-        let (provider, model) = crate::provider::split_model_name(name)?;
+        let (provider, model) = crate::model::provider::split_model_name(name)?;
         Ok(Provider::builtin(provider)?.model(model).into())
+    }
+
+    /// Splits a name such as `ollama/qwen3` into its provider and its model.
+    pub fn split_name(name: &str) -> Result<(&str, &str), Error> {
+        provider::split_model_name(name)
     }
 
     /// Your own model, under a name for traces and usage.

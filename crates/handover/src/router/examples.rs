@@ -54,7 +54,7 @@ impl Examples {
     /// in any letter case, and with any further columns, empty rows, or a title above the header.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let source = path.as_ref().display().to_string();
-        let rows = crate::text_file::read(path.as_ref(), MAX_BYTES)
+        let rows = crate::plumbing::text_file::read(path.as_ref(), MAX_BYTES)
             .and_then(|text| parse(&text).map_err(|error| error.within(&source)))?;
         Ok(Self {
             rows: rows.into(),
@@ -133,7 +133,7 @@ impl Examples {
     /// As a CSV file that holds no control code and no formula.
     pub fn to_csv(&self) -> String {
         let cell = |text: &str| {
-            let text = crate::printable(text.trim());
+            let text = crate::plumbing::terminal::printable(text.trim());
             if text.starts_with(FORMULA_STARTS) {
                 format!("'{text}")
             } else {

@@ -9,7 +9,7 @@ use handover_router::{Encoder, Error};
 use sha2::{Digest, Sha256};
 
 use super::progress_bar;
-use crate::http::describe;
+use crate::plumbing::http::describe;
 
 pub(super) const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const DEFAULT_REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
@@ -41,7 +41,7 @@ pub(super) fn write_whole(
     folder
         .recursive(true)
         .create(path.parent().unwrap_or(path))?;
-    let part = path.with_extension(crate::new_id().as_str());
+    let part = path.with_extension(crate::plumbing::id::new_id().as_str());
     let result = write(&part).and_then(|()| Ok(fs::rename(&part, path)?));
     result.inspect_err(|_| drop(fs::remove_file(&part)))
 }

@@ -1,6 +1,5 @@
 //! Decides clear cases in-process, so that a new conversation needs no triage call.
 
-mod evaluation;
 mod examples;
 mod hub;
 mod learned;
@@ -11,7 +10,6 @@ use std::sync::{Arc, OnceLock};
 
 use handover_core::{AgentSpec, Code, Error, Name, Problem, Route};
 
-pub use self::evaluation::{Evaluation, Judged};
 pub use self::examples::{Example, Examples};
 use self::learned::Learned;
 
@@ -52,7 +50,10 @@ impl Router {
     /// A router that learns from these examples when it is first needed.
     pub fn new(examples: Examples) -> Self {
         let notify = Arc::new(|notice: &Error| {
-            eprintln!("warning: {}", crate::printable(&notice.to_string()))
+            eprintln!(
+                "warning: {}",
+                crate::plumbing::terminal::printable(&notice.to_string())
+            )
         });
         Self::with(Settings {
             examples,
@@ -202,7 +203,11 @@ impl Router {
 }
 
 /// A bar on standard error, if that is a terminal.
-fn progress_bar(length: u64, what: &'static str, counter: &str) -> indicatif::ProgressBar {
+pub(crate) fn progress_bar(
+    length: u64,
+    what: &'static str,
+    counter: &str,
+) -> indicatif::ProgressBar {
     let style = indicatif::ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counter}"));
     let bar = indicatif::ProgressBar::new(length)
         .with_message(what)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Code, Error, Name, Status, Thread, Timestamp};
+use handover_core::{Code, Error, Name, Status, ThreadState, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -166,7 +166,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(thread: &Thread) -> Self {
+    pub(crate) fn of(thread: &ThreadState) -> Self {
         Self {
             status: thread.status(),
             agent: thread.active().cloned(),

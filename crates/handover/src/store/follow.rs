@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use handover_core::{Entry, Error, Event, EventKind, Name, Thread};
+use handover_core::{Entry, Error, Event, EventKind, Name, ThreadState};
 use tokio::sync::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
 
@@ -34,7 +34,7 @@ struct Watch {
 /// A thread as far as any of its followers has read it. They share it, since it is as large as the thread.
 #[derive(Default)]
 struct Past {
-    thread: Thread,
+    thread: ThreadState,
     /// Each with whether it is a request whose text is for the user.
     events: Vec<(Event, bool)>,
 }

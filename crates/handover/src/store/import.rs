@@ -64,7 +64,7 @@ fn parse(text: &str) -> Result<Vec<Record>, Error> {
         return Err(invalid("it has no messages but system ones"));
     }
     Ok(vec![Record::new(
-        crate::now(),
+        crate::plumbing::clock::now(),
         Entry::Imported { messages },
     )])
 }

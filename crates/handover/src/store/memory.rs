@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{
     Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
 };
-use crate::now;
+use crate::plumbing::clock::now;
 
 /// The backend of [`Store::memory`](super::Store::memory).
 pub struct Memory {
@@ -119,7 +119,7 @@ impl Backend for Memory {
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
         let mut threads = self.threads.lock();
         let slot = threads.entry(thread.into()).or_insert_with(|| Slot {
-            incarnation: crate::random().cast_signed(),
+            incarnation: crate::plumbing::id::random().cast_signed(),
             ..Slot::default()
         });
         let len = slot.records.len();
@@ -151,7 +151,7 @@ impl Backend for Memory {
         slot.records.extend(batch.records);
         if let Some(body) = batch.notice {
             let notice = Notice {
-                id: crate::random().cast_signed(),
+                id: crate::plumbing::id::random().cast_signed(),
                 body,
                 tries: 0,
             };

@@ -14,7 +14,7 @@ mod sqlite;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use handover_core::{Code, Command, Error, Name, Record, Status, Thread};
+use handover_core::{Code, Command, Error, Name, Record, Status, ThreadState};
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -58,7 +58,7 @@ struct Cache {
 /// A folded thread and the size of its log.
 #[derive(Default)]
 pub(crate) struct Warm {
-    pub thread: Thread,
+    pub thread: ThreadState,
     pub bytes: usize,
 }
 
@@ -96,7 +96,7 @@ impl Store {
     }
 
     pub(crate) fn memory_with(id: &Name, log: &[Record]) -> Result<Self, Error> {
-        let summary = Summary::of(&Thread::fold(log)?);
+        let summary = Summary::of(&ThreadState::fold(log)?);
         Ok(Self::new(Memory::holding(
             id,
             log.iter().map(Record::encode).collect(),
@@ -157,7 +157,7 @@ impl Store {
         log: &[Record],
         notice: Option<String>,
     ) -> Result<(), Error> {
-        let summary = Summary::of(&Thread::fold(log)?);
+        let summary = Summary::of(&ThreadState::fold(log)?);
         let lease = self.lease(thread).await?;
         let batch = Batch {
             at: 0,
@@ -302,7 +302,8 @@ impl Store {
 
 pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
     // No URL can name a thread whose id is dots.
-    let is_readable = !thread.contains(char::is_control) && crate::printable(thread) == thread;
+    let is_readable = !thread.contains(char::is_control)
+        && crate::plumbing::terminal::printable(thread) == thread;
     if matches!(thread.trim(), "" | "." | "..") || thread.len() > MAX_ID_BYTES || !is_readable {
         let hint = format!(
             "use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only spaces or dots"

@@ -4,20 +4,21 @@ use std::borrow::Cow;
 
 use handover_core::{
     Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record,
-    Status, Thread,
+    Status, ThreadState,
 };
 
 /// A thread as it stood when it was read.
 #[derive(Debug)]
 pub struct Snapshot {
-    thread: Thread,
+    thread: ThreadState,
     imported: Vec<Message>,
     events: Vec<Event>,
 }
 
 impl Snapshot {
     pub(super) fn of(log: Vec<Record>) -> Result<Self, Error> {
-        let (mut thread, mut imported, mut events) = (Thread::default(), Vec::new(), Vec::new());
+        let (mut thread, mut imported, mut events) =
+            (ThreadState::default(), Vec::new(), Vec::new());
         for record in log {
             thread.apply(&record)?;
             events.extend(Event::of(&record, &thread));
@@ -92,7 +93,7 @@ pub struct Prompt {
 impl Prompt {
     /// From a log that ends with the request.
     pub(super) fn of(log: &[Record]) -> Result<Self, Error> {
-        let thread = Thread::fold(log)?;
+        let thread = ThreadState::fold(log)?;
         let request = log
             .last()
             .and_then(|last| Some((Event::of(last, &thread)?, thread.subject_of(&last.entry)?)));

@@ -17,7 +17,7 @@ use handover_core::{Code, Error, Name, Problem};
 
 use self::format::File;
 use self::source::{Source, suggest};
-use crate::{Guardrail, McpServer, Model, Provider, Team, TeamBuilder, Tool, team};
+use crate::{Guardrail, McpServer, Model, Provider, Team, TeamBuilder, Tool};
 
 /// A team read from a TOML file. To add Rust tools or middleware to it, use [`Team::extend`].
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl TeamFile {
         };
         match built {
             Ok(team) if errors.is_empty() => {
-                warnings.extend(team.doubtful().map(place));
+                warnings.extend(team.lint().into_iter().map(place));
                 Ok(Self {
                     team,
                     warnings: locate(warnings),
@@ -88,7 +88,7 @@ impl TeamFile {
             }
             built => {
                 errors.extend(built.err().into_iter().flatten().map(place));
-                Err(team::one_error(locate(errors)))
+                Err(Error::from_problems(locate(errors)))
             }
         }
     }

@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::format::{self, Word, WordOr};
 use super::source::suggest;
 use super::{Loader, Optional};
-use crate::provider::split_model_name;
 use crate::{Headers, Model, Provider, ProviderModel, Quirks, Script};
 
 impl Loader<'_> {
@@ -126,7 +125,7 @@ impl Loader<'_> {
                 Script::from_file(folder.join(file))?,
             )));
         }
-        let (provider, id) = split_model_name(name)?;
+        let (provider, id) = Model::split_name(name)?;
         if !self.providers.contains_key(provider) {
             self.providers
                 .insert(provider.into(), Some(Provider::builtin(provider)?));

@@ -27,7 +27,7 @@ pub(super) struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = crate::text_file::read(path, MAX_BYTES)
+        let text = crate::plumbing::text_file::read(path, MAX_BYTES)
             .map_err(|error| Error::new(Code::InvalidTeam, error.message(), error.hint()))?;
         Ok(Self {
             path: path.into(),

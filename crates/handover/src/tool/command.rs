@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
 use crate::Program;
-use crate::process::Output;
+use crate::plumbing::process::Output;
 
 impl Tool {
     /// A tool that runs a program. It gets the arguments as JSON on its standard input, the run's context in

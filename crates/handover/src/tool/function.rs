@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Call, Tool, ToolError, ToolOutput, Transfer};
-use crate::schema;
+use crate::plumbing::schema;
 
 impl Tool {
     /// A tool from an async function or closure. The model is given the schema of its argument type.

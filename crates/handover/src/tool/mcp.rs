@@ -18,9 +18,10 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::Value;
 
 use super::{Call, DEFAULT_TIMEOUT, Tool, ToolError, ToolOutput};
-use crate::http::{self, Endpoint};
-use crate::process::{Child, last_words};
-use crate::{Headers, Program, schema};
+use crate::plumbing::http::{self, Endpoint};
+use crate::plumbing::process::{Child, last_words};
+use crate::plumbing::schema;
+use crate::{Headers, Program};
 
 /// A first start through `npx` or `uvx` downloads the server.
 const START_TIMEOUT: Duration = Duration::from_secs(60);

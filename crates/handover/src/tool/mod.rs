@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use self::function::{IntoTool, IntoToolOutput, ToolFn};
 #[cfg(feature = "mcp")]
 pub use self::mcp::McpServer;
-use crate::schema;
+use crate::plumbing::schema;
 
 /// The most bytes in a tool's result.
 pub(crate) const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -78,6 +78,15 @@ impl Tool {
             secrets: Vec::new(),
             problem: None,
         }
+    }
+
+    /// Runs the tool. Programs that it starts do not get the variables that `secrets` names.
+    pub(crate) fn call(
+        &self,
+        call: Call,
+        secrets: Arc<[String]>,
+    ) -> BoxFuture<'static, Result<ToolOutput, ToolError>> {
+        (self.handler)(call, secrets)
     }
 
     fn with_schema(mut self, schema: Result<Schema, String>) -> Self {
@@ -237,6 +246,9 @@ pub enum ToolError {
     /// `outcome_unknown` and the next call to it needs approval.
     #[error("{0}")]
     Unknown(String),
+    /// The application is at fault, as when the run's context has the wrong type. The run fails with this error.
+    #[error(transparent)]
+    Fatal(handover_core::Error),
 }
 
 impl ToolError {

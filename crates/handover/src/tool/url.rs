@@ -9,7 +9,7 @@ use hyper::{HeaderMap, StatusCode};
 
 use super::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
 use crate::Headers;
-use crate::http::{self, BodyError, Endpoint, SendError};
+use crate::plumbing::http::{self, BodyError, Endpoint, SendError};
 
 impl Tool {
     /// A tool that posts its arguments as JSON, with the call's key in `Idempotency-Key` and the run's context in

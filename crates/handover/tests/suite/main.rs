@@ -1,6 +1,8 @@
 //! The library, tested through its public API. Tests that need outside data or servers are ignored by default;
 //! `.ci/run` runs them.
 
+mod custom_models;
+mod custom_stores;
 mod delegates;
 mod faults;
 mod guardrails;
@@ -8,8 +10,11 @@ mod library;
 mod properties;
 mod providers;
 mod random;
+mod routers;
+mod service;
 mod simulation;
 mod stores;
 mod support;
 mod threads;
+mod tools;
 mod workflows;

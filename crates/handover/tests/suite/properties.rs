@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use handover::{EventKind, Message, Record, Request, Script, Status, Store, Tool};
-use handover_core::Thread;
+use handover_core::ThreadState;
 use parking_lot::Mutex;
 
 use crate::random::{self, Narrowing, RandomTeam};
@@ -206,7 +206,7 @@ async fn views_are_valid_filters_hold_runs_end_and_the_log_is_the_state() {
                     .all(|known| known.is_subset(&stored)),
                 "seed {seed}: no filter touched it"
             );
-            let mut folded = Thread::fold(&log).unwrap().outcome().unwrap();
+            let mut folded = ThreadState::fold(&log).unwrap().outcome().unwrap();
             folded.thread = outcome.thread.clone();
             assert_eq!(
                 folded, outcome,

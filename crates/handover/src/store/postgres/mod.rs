@@ -167,7 +167,7 @@ impl Backend for Postgres {
 
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
         // The epoch is chosen here, so that a second try knows the lease that the first was granted.
-        let epoch = crate::random().cast_signed();
+        let epoch = crate::plumbing::id::random().cast_signed();
         loop {
             if let [row] = &self
                 .db

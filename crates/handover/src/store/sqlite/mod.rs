@@ -16,7 +16,7 @@ use self::worker::{Access, Worker};
 use super::{
     Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
 };
-use crate::now;
+use crate::plumbing::clock::now;
 
 /// The backend of [`Store::sqlite`](super::Store::sqlite).
 pub struct Sqlite {
@@ -158,7 +158,7 @@ impl Backend for Sqlite {
                     (row.incarnation, row.epoch + 1, row.len as usize)
                 }
                 None => {
-                    let incarnation = crate::random().cast_signed();
+                    let incarnation = crate::plumbing::id::random().cast_signed();
                     let sql = "INSERT INTO threads (id, incarnation, expires) VALUES (?, ?, ?)";
                     db.prepare_cached(sql)?.execute(params![
                         thread.as_str(),
