@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,17 +103,20 @@ struct Details {
     #[serde(default, skip_serializing_if = "is_default")]
     retryable: bool,
     #[serde(skip)]
-    source: Cause,
+    unstored: Unstored,
     #[serde(skip)]
     outcome: Option<Box<Outcome>>,
 }
 
-/// The error behind an [`Error`], if there is one.
+/// The parts of an [`Error`] that only the process which met it has.
 #[derive(Clone, Default)]
-struct Cause(Option<Arc<dyn std::error::Error + Send + Sync>>);
+struct Unstored {
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    retry_after: Option<Duration>,
+}
 
-// The cause is not stored, and an error must equal itself after it was stored and read again.
-impl PartialEq for Cause {
+// An error must equal itself after it was stored and read again.
+impl PartialEq for Unstored {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -121,15 +125,16 @@ impl PartialEq for Cause {
 impl Error {
     /// Creates an error from its cause and its remedy.
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self(Box::new(Details {
+        let details = Details {
             code,
             message: message.into(),
             hint: hint.into(),
             provider_status: None,
             retryable: false,
-            source: Cause::default(),
+            unstored: Unstored::default(),
             outcome: None,
-        }))
+        };
+        Self(Box::new(details))
     }
 
     /// Creates the error for a log that makes no sense.
@@ -205,6 +210,11 @@ impl Error {
         passes_by_itself || self.0.retryable
     }
 
+    /// Returns how long the other side asked us to wait before the next try, if it said so.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.unstored.retry_after
+    }
+
     /// Returns the steps and usage of the run that failed, if one had begun.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.0.outcome.as_deref()
@@ -223,7 +233,7 @@ impl Error {
         mut self,
         source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
-        self.0.source = Cause(Some(Arc::from(source.into())));
+        self.0.unstored.source = Some(Arc::from(source.into()));
         self
     }
 
@@ -238,6 +248,13 @@ impl Error {
     #[must_use]
     pub fn with_retryable(mut self, retryable: bool) -> Self {
         self.0.retryable = retryable;
+        self
+    }
+
+    /// Says how long to wait before the next try.
+    #[must_use]
+    pub fn with_retry_after(mut self, pause: Duration) -> Self {
+        self.0.unstored.retry_after = Some(pause);
         self
     }
 
@@ -265,7 +282,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        let Cause(cause) = &self.0.source;
-        Some(cause.as_deref()?)
+        let source = self.0.unstored.source.as_deref()?;
+        Some(source)
     }
 }

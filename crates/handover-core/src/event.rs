@@ -17,6 +17,9 @@ pub struct Event {
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
+    /// The stored thread that it happened on, if any. It is not part of the JSON.
+    #[serde(skip)]
+    pub thread: Option<Name>,
     /// The run.
     pub run: Name,
     /// The agent that was acting.
@@ -199,6 +202,7 @@ impl Event {
             run,
             agent,
             at,
+            thread: None,
             seq: None,
             child: None,
         }
