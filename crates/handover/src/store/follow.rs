@@ -56,11 +56,17 @@ impl Watch {
 }
 
 /// Those who follow one thread in this process.
-pub(crate) struct Followers(broadcast::Sender<News>);
+pub(crate) struct DeltaPublisher(broadcast::Sender<News>);
 
-impl Followers {
-    pub fn tell(&self, request: usize, delta: &Event) {
-        let _ = self.0.send(News::Delta(request, Arc::new(delta.clone())));
+impl DeltaPublisher {
+    pub fn tell(&self, request_seq: usize, delta: &Event) {
+        self.publish(request_seq, delta);
+    }
+
+    pub fn publish(&self, request_seq: usize, delta: &Event) {
+        let _ = self
+            .0
+            .send(News::Delta(request_seq, Arc::new(delta.clone())));
     }
 }
 
@@ -117,7 +123,7 @@ impl Store {
         })
     }
 
-    pub(crate) fn announce(&self, thread: &str, head: Head) {
+    pub(crate) fn publish_head(&self, thread: &str, head: Head) {
         self.0
             .watches
             .lock()
@@ -127,13 +133,13 @@ impl Store {
             .for_each(|watch| watch.tell(Some(head)));
     }
 
-    pub(crate) fn followers(&self, thread: &str) -> Option<Followers> {
+    pub(crate) fn delta_publisher(&self, thread: &str) -> Option<DeltaPublisher> {
         self.0
             .watches
             .lock()
             .threads
             .get(thread)
-            .map(|watch| Followers(watch.news.clone()))
+            .map(|watch| DeltaPublisher(watch.news.clone()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where threads are kept.
 
 mod backend;
+mod cache;
 pub mod conformance;
 mod follow;
 mod import;
@@ -13,15 +14,19 @@ mod sqlite;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use handover_core::{Code, Command, Error, Name, Record, Status, ThreadState};
-use lru::LruCache;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::backend::{
     Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
 };
+pub(crate) use self::cache::CachedThread;
+use self::cache::ThreadCache;
+pub(crate) use self::follow::DeltaPublisher;
 pub use self::follow::Follower;
 use self::follow::Watches;
 pub use self::import::{MAX_IMPORT_BYTES, parse_chat, parse_import};
@@ -33,26 +38,17 @@ pub use self::snapshot::{Prompt, Snapshot};
 pub use self::sqlite::Sqlite;
 
 const MAX_ID_BYTES: usize = 256;
-/// How many folded threads are kept for their next message, and how large their logs may be together.
-const WARM_THREADS: usize = 256;
-const WARM_BYTES: usize = 64 << 20;
 
 /// A place for threads. It is cheap to clone; clones share the connection, and a cache of the threads last used.
 #[derive(Clone)]
 pub struct Store(Arc<Inner<dyn Backend>>);
 
 struct Inner<B: ?Sized> {
-    cache: Mutex<Cache>,
+    cache: ThreadCache,
     /// How to stop the runs of this process, which need not wait to hear of that from the backend.
     holders: Mutex<HashMap<Name, (i64, CancellationToken)>>,
     watches: Mutex<Watches>,
     backend: B,
-}
-
-struct Cache {
-    /// By id and incarnation. A log only grows, so an entry can be behind but never wrong.
-    threads: LruCache<(Name, i64), Warm>,
-    bytes: usize,
 }
 
 /// A folded thread and the size of its log.
@@ -83,10 +79,7 @@ impl Store {
 
     /// Threads in a database of your own.
     pub fn new(backend: impl Backend) -> Self {
-        let cache = Mutex::new(Cache {
-            threads: LruCache::unbounded(),
-            bytes: 0,
-        });
+        let cache = ThreadCache::new();
         Self(Arc::new(Inner {
             cache,
             holders: Mutex::default(),
@@ -182,7 +175,7 @@ impl Store {
     /// Removes a thread for good. One that a run holds is refused.
     pub async fn delete(&self, thread: &str) -> Result<(), Error> {
         let lease = self.lease(thread).await?;
-        self.take_warm(&lease);
+        self.0.cache.take(&lease);
         self.backend().delete(&lease).await?;
         if lease.len == 0 {
             Err(unknown_thread(thread))
@@ -200,15 +193,15 @@ impl Store {
         self.backend().acquire(thread).await
     }
 
-    /// Notes how to stop the run that holds a lease, until [`Store::dismiss`].
-    pub(crate) fn enrol(&self, lease: &Lease, cancel: CancellationToken) {
+    /// Notes how to stop the run that holds a lease, until [`Store::unregister_run`].
+    pub(crate) fn register_run(&self, lease: &Lease, cancel: CancellationToken) {
         self.0
             .holders
             .lock()
             .insert(lease.thread.clone(), (lease.epoch, cancel));
     }
 
-    pub(crate) fn dismiss(&self, lease: &Lease) {
+    pub(crate) fn unregister_run(&self, lease: &Lease) {
         let mut holders = self.0.holders.lock();
         if holders
             .get(&lease.thread)
@@ -250,53 +243,114 @@ impl Store {
     }
 
     /// Folds a leased thread, reading only what was added since this process last held it.
-    pub(crate) async fn load(&self, lease: &Lease) -> Result<Warm, Error> {
-        let mut warm = self
-            .take_warm(lease)
-            .filter(|warm| warm.thread.len() <= lease.len)
-            .unwrap_or_default();
-        if warm.thread.len() < lease.len {
-            let (records, bytes) = self.records(&lease.thread, warm.thread.len()).await?;
-            records
-                .iter()
-                .try_for_each(|record| warm.thread.apply(record))?;
-            warm.bytes += bytes;
+    pub(crate) async fn load_thread(&self, lease: &Lease) -> Result<CachedThread, Error> {
+        let mut thread = match self.0.cache.take(lease) {
+            Some(cached) if cached.state.len() <= lease.len => cached,
+            _ => CachedThread::default(),
+        };
+        if thread.state.len() < lease.len {
+            let (records, bytes) = self.records(&lease.thread, thread.state.len()).await?;
+            for record in &records {
+                thread.state.apply(record)?;
+            }
+            thread.log_bytes += bytes;
         }
-        match warm.thread.len() {
-            len if len == lease.len => Ok(warm),
-            len => Err(Error::damaged(format!(
-                "it has {len} of its {} records",
-                lease.len
-            ))),
+        let found = thread.state.len();
+        if found != lease.len {
+            let why = format!("it has {found} of its {} records", lease.len);
+            return Err(Error::damaged(why));
         }
+        Ok(thread)
     }
 
-    fn take_warm(&self, lease: &Lease) -> Option<Warm> {
-        let mut cache = self.0.cache.lock();
-        cache
-            .threads
-            .pop(&(lease.thread.clone(), lease.incarnation))
-            .inspect(|warm| cache.bytes -= warm.bytes)
+    /// Keeps a folded thread for its next run. All of its records must have been stored.
+    pub(crate) fn cache_thread(&self, lease: &Lease, thread: CachedThread) {
+        self.0.cache.insert(lease, thread);
+    }
+
+    /// Folds a thread's log without taking its lease. An unknown thread has the empty state.
+    pub(crate) async fn read_state(&self, thread: &str) -> Result<ThreadState, Error> {
+        let (records, _) = self.records(thread, 0).await?;
+        ThreadState::fold(&records)
+    }
+
+    pub(crate) fn lease_time(&self) -> Duration {
+        self.backend().lease_time()
+    }
+
+    pub(crate) async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
+        self.backend().renew(lease).await
+    }
+
+    pub(crate) async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
+        self.backend().append(lease, batch).await
+    }
+
+    pub(crate) fn release(&self, lease: &Lease) -> BoxFuture<'static, ()> {
+        self.backend().release(lease)
+    }
+
+    pub(crate) async fn queue(
+        &self,
+        thread: &str,
+        ticket: i64,
+        is_urgent: bool,
+    ) -> Result<usize, Error> {
+        self.backend().queue(thread, ticket, is_urgent).await
+    }
+
+    pub(crate) fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
+        self.backend().leave_queue(ticket)
+    }
+
+    pub(crate) async fn claim_notices(
+        &self,
+        limit: usize,
+        claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
+        self.backend().claim_notices(limit, claim).await
+    }
+
+    pub(crate) async fn settle_notice(
+        &self,
+        id: i64,
+        retry_in: Option<Duration>,
+    ) -> Result<(), Error> {
+        self.backend().settle_notice(id, retry_in).await
+    }
+
+    pub(crate) fn enrol(&self, lease: &Lease, cancel: CancellationToken) {
+        self.register_run(lease, cancel);
+    }
+
+    pub(crate) fn dismiss(&self, lease: &Lease) {
+        self.unregister_run(lease);
+    }
+
+    pub(crate) async fn load(&self, lease: &Lease) -> Result<Warm, Error> {
+        let loaded = self.load_thread(lease).await?;
+        Ok(Warm {
+            thread: loaded.state,
+            bytes: loaded.log_bytes,
+        })
     }
 
     pub(crate) fn keep_warm(&self, lease: &Lease, warm: Warm) {
-        let mut cache = self.0.cache.lock();
-        cache.bytes += warm.bytes;
-        let mut evicted = Vec::from_iter(
-            cache
-                .threads
-                .put((lease.thread.clone(), lease.incarnation), warm),
+        self.cache_thread(
+            lease,
+            CachedThread {
+                state: warm.thread,
+                log_bytes: warm.bytes,
+            },
         );
-        cache.bytes -= evicted.first().map_or(0, |replaced| replaced.bytes);
-        while cache.threads.len() > WARM_THREADS || cache.bytes > WARM_BYTES {
-            let Some((_, oldest)) = cache.threads.pop_lru() else {
-                break;
-            };
-            cache.bytes -= oldest.bytes;
-            evicted.push(oldest);
-        }
-        // Freeing a long thread takes a while, and others need not wait for it.
-        drop(cache);
+    }
+
+    pub(crate) fn announce(&self, thread: &str, head: Head) {
+        self.publish_head(thread, head);
+    }
+
+    pub(crate) fn followers(&self, thread: &str) -> Option<DeltaPublisher> {
+        self.delta_publisher(thread)
     }
 }
 
