@@ -17,6 +17,7 @@ use serde::Deserialize;
 
 pub(crate) use self::mask::{Masker, Masks};
 pub use self::personal::Personal;
+pub(crate) use self::run_check as run;
 
 type Checker = dyn Fn(Inspection) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync;
 
@@ -183,7 +184,7 @@ impl crate::model::StreamFilter for Masker {
 }
 
 /// Runs a check's guardrails in order, and stops at the first that blocks.
-pub(crate) async fn run(
+pub(crate) async fn run_check(
     check: Check,
     known: &HashMap<Name, Guardrail>,
     secrets: &Arc<[String]>,
