@@ -6,7 +6,8 @@ use handover_core::{Code, Error, Name};
 use handover_router::{Classifier, Encoder};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{ModelSource, Settings, hub, progress_bar, scope};
+use super::builtin::{ModelSource, Settings};
+use super::{Example, hub, progress_bar, scope};
 
 /// Changes whenever the same examples would be learned differently.
 const METHOD: &str = "2";
@@ -38,12 +39,7 @@ impl Learned {
         };
         let encoder = Encoder::open(&folder)
             .map_err(|why| unavailable(format!("{}: {why}", folder.display()).into()))?;
-        let mut agents: Vec<_> = settings
-            .examples
-            .rows()
-            .iter()
-            .filter_map(|row| row.agent.clone())
-            .collect();
+        let mut agents: Vec<_> = settings.examples.rows().iter().filter_map(class).collect();
         agents.sort_unstable();
         agents.dedup();
 
@@ -104,6 +100,10 @@ impl Learned {
     }
 }
 
+fn class(example: &Example) -> Option<Name> {
+    Some(example.agent.as_ref()?.to_ascii_lowercase().into())
+}
+
 fn learn(
     settings: &Settings,
     encoder: &Encoder,
@@ -120,11 +120,9 @@ fn learn(
         |done| bar.inc(done as u64),
     );
     bar.set_message("learning from them");
-    let indices = rows.iter().map(|row| {
-        row.agent
-            .as_ref()
-            .and_then(|agent| agents.binary_search(agent).ok())
-    });
+    let indices = rows
+        .iter()
+        .map(|row| agents.binary_search(&class(row)?).ok());
     let examples: Vec<_> = embeddings
         .into_iter()
         .zip(indices)
@@ -164,7 +162,7 @@ fn cache_key(settings: &Settings, model: &Path) -> String {
     let mut digest = Xxh3::new();
     digest.update(format!("{METHOD} {files:?}").as_bytes());
     for row in settings.examples.rows() {
-        for field in [row.text.as_str(), row.agent.as_deref().unwrap_or_default()] {
+        for field in [row.text.as_str(), &class(row).unwrap_or_default()] {
             digest.update(field.as_bytes());
             digest.update(&[0xff]);
         }

@@ -1,216 +1,120 @@
-//! Decides clear cases in-process, so that a new conversation needs no triage call.
+//! Routers, which decide clear cases without a model call.
+//!
+//! [`Route`] is the trait. The rest of this folder is the built-in implementation, which learns
+//! from example messages and needs the cargo feature `router`.
 
+#[cfg(feature = "router")]
+mod builtin;
+#[cfg(feature = "router")]
 mod examples;
+#[cfg(feature = "router")]
 mod hub;
+#[cfg(feature = "router")]
 mod learned;
+#[cfg(feature = "router")]
 mod scope;
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use async_trait::async_trait;
+use handover_core::{Context, Error, Name, Text};
 
-use handover_core::{AgentSpec, Code, Error, Name, Problem, Route};
-
+#[cfg(feature = "router")]
+pub use self::builtin::Router;
+#[cfg(feature = "router")]
+pub(crate) use self::builtin::progress_bar;
+#[cfg(feature = "router")]
 pub use self::examples::{Example, Examples};
-use self::learned::Learned;
 
-/// Routes the clear cases that start with its agent, from example messages, and leaves the rest to that agent's model.
+/// A router, which may pick a handoff for a message before the agent's model is called.
 ///
-/// Its choice is an ordinary transfer: conditions, guardrails, approval, filters and the loop rules all apply.
+/// A router is asked once, when its agent starts a run. Its choice is an ordinary transfer, so
+/// conditions, guardrails, approval, filters and the loop rules all apply. Give one to an agent
+/// with [`Agent::router`](crate::Agent::router).
 ///
-/// ```no_run
-/// # use handover::{Agent, Examples, Router};
-/// let router = Router::new(Examples::from_file("routes.csv")?).precision(0.98);
-/// let triage = Agent::new("triage").handoff("billing").handoff("technical").router(router);
-/// # Ok::<(), handover::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct Router {
-    settings: Settings,
-    /// None within, if it cannot route; that has been said once.
-    learned: Arc<OnceLock<Option<Learned>>>,
-    /// Keeps all but one task from waiting on a blocking thread while it learns.
-    gate: Arc<tokio::sync::Mutex<()>>,
-}
+/// use handover::{Route, RouteChoice, RouteRequest, async_trait};
+///
+/// struct Keywords;
+///
+/// #[async_trait]
+/// impl Route for Keywords {
+///     async fn route(&self, request: &RouteRequest) -> Option<RouteChoice> {
+///         if request.message.contains("invoice") {
+///             return Some(RouteChoice::to("billing"));
+///         }
+///         None
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Route: Send + Sync + 'static {
+    /// Returns the agent that should get the message, or `None` to let the model decide.
+    ///
+    /// The model also decides if the choice is not among [`RouteRequest::handoffs`].
+    async fn route(&self, request: &RouteRequest) -> Option<RouteChoice>;
 
-#[derive(Clone)]
-struct Settings {
-    examples: Examples,
-    precision: f32,
-    model: ModelSource,
-    notify: Arc<dyn Fn(&Error) + Send + Sync>,
-}
-
-#[derive(Clone)]
-enum ModelSource {
-    Hub(String),
-    Folder(PathBuf),
-}
-
-impl Router {
-    /// A router that learns from these examples when it is first needed.
-    pub fn new(examples: Examples) -> Self {
-        let notify = Arc::new(|notice: &Error| {
-            eprintln!(
-                "warning: {}",
-                crate::plumbing::terminal::printable(&notice.to_string())
-            )
-        });
-        Self::with(Settings {
-            examples,
-            precision: 0.98,
-            model: ModelSource::Hub(hub::DEFAULT_MODEL.into()),
-            notify,
-        })
+    /// Does any slow setup ahead of the first message, and returns whether the router can route.
+    ///
+    /// [`Team::prepare`](crate::Team::prepare) calls this method. An application may skip that, so
+    /// [`route`](Self::route) must work without it.
+    async fn prepare(&self) -> bool {
+        true
     }
 
-    fn with(settings: Settings) -> Self {
+    /// Returns the reasons why the router cannot work for `agent`, whose handoffs lead to the
+    /// agents in `handoffs`. Any error here keeps the team from being built.
+    fn errors(&self, agent: &str, handoffs: &[&str]) -> Vec<Error> {
+        let _ = (agent, handoffs);
+        Vec::new()
+    }
+
+    /// Returns what is allowed but probably not meant, for
+    /// [`Team::warnings`](crate::Team::warnings). The parameters are those of
+    /// [`errors`](Self::errors).
+    fn warnings(&self, agent: &str, handoffs: &[&str]) -> Vec<Error> {
+        let _ = (agent, handoffs);
+        Vec::new()
+    }
+}
+
+/// A message that a [router](Route) is asked about.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RouteRequest {
+    /// The agent that the router belongs to.
+    pub agent: Name,
+    /// The user's message.
+    pub message: Text,
+    /// Whether the agent has seen earlier messages, which this one may refer to.
+    pub has_earlier_messages: bool,
+    /// The agents that the message can be transferred to at this moment.
+    pub handoffs: Vec<Name>,
+    /// The run's context.
+    pub context: Context,
+}
+
+/// The agent that a [router](Route) has picked for a message.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RouteChoice {
+    /// The agent that should get the message.
+    pub to: Name,
+    /// How sure the router is, from 0 to 1. The `handoff.start` event reports this number.
+    pub confidence: Option<f64>,
+}
+
+impl RouteChoice {
+    /// Creates the choice of `agent`, with no stated confidence.
+    pub fn to(agent: impl Into<Name>) -> Self {
         Self {
-            settings,
-            learned: Arc::default(),
-            gate: Arc::default(),
+            to: agent.into(),
+            confidence: None,
         }
     }
 
-    /// The share of its choices that must be right: 0.98 by default. If the examples cannot promise that, it routes
-    /// nothing.
+    /// Sets how sure the router is, from 0 to 1.
     #[must_use]
-    pub fn precision(self, precision: f32) -> Self {
-        Self::with(Settings {
-            precision,
-            ..self.settings
-        })
+    pub fn confidence(mut self, confidence: f64) -> Self {
+        self.confidence = Some(confidence);
+        self
     }
-
-    /// Embeds with this BERT model from Hugging Face, in place of `sentence-transformers/all-MiniLM-L6-v2`.
-    /// `name@revision` pins it.
-    #[must_use]
-    pub fn model(self, name: &str) -> Self {
-        Self::with(Settings {
-            model: ModelSource::Hub(name.into()),
-            ..self.settings
-        })
-    }
-
-    /// Embeds with the model in this folder, and downloads nothing.
-    #[must_use]
-    pub fn model_folder(self, folder: impl AsRef<Path>) -> Self {
-        Self::with(Settings {
-            model: ModelSource::Folder(folder.as_ref().into()),
-            ..self.settings
-        })
-    }
-
-    /// Is told, once, if the router cannot route. By default that goes to standard error.
-    #[must_use]
-    pub fn on_notice(self, notify: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        Self::with(Settings {
-            notify: Arc::new(notify),
-            ..self.settings
-        })
-    }
-
-    /// Loads the model and learns, unless that has been done. Returns whether it can route.
-    pub async fn prepare(&self) -> bool {
-        if self.learned.get().is_none() {
-            let (gate, router) = (self.gate.clone().lock_owned().await, self.clone());
-            // On a thread of its own, so that neither a cancelled run nor the runtime's shutdown waits for it.
-            let learn = move || {
-                let _gate = gate;
-                router.learned.get_or_init(|| {
-                    Learned::new(&router.settings)
-                        .map_err(|notice| (router.settings.notify)(&notice))
-                        .ok()
-                });
-            };
-            if self.learned.get().is_none() && std::thread::Builder::new().spawn(learn).is_ok() {
-                drop(self.gate.lock().await);
-            }
-        }
-        self.learned.get().is_some_and(Option::is_some)
-    }
-
-    /// The target and how surely, if the case is clear.
-    pub(crate) async fn choose(&self, route: Route) -> Option<(Name, f64)> {
-        if route.has_earlier_messages && scope::needs_earlier_messages(&route.text)
-            || !self.prepare().await
-        {
-            return None;
-        }
-        let learned = self.learned.clone();
-        tokio::task::spawn_blocking(move || learned.get()?.as_ref()?.choose(&route.text))
-            .await
-            .ok()?
-    }
-
-    /// A router cannot tell a message for an agent that it has never heard of from one for the nearest that it has.
-    pub(crate) fn warnings(&self, agent: &AgentSpec) -> Vec<Problem> {
-        let rows = self.settings.examples.rows();
-        let unknown = agent
-            .edges
-            .iter()
-            .map(|edge| &edge.to)
-            .filter(|to| rows.iter().all(|row| row.agent.as_ref() != Some(to)));
-        let warn = |to| {
-            let message = format!(
-                "the router of `{}` has no examples for `{to}`, so it may send those messages elsewhere",
-                agent.id
-            );
-            Problem::new(&agent.id, "router", message, "add some")
-        };
-        unknown.map(warn).collect()
-    }
-
-    /// Spells each example's agent as the team does, and reports what cannot work.
-    pub(crate) fn fit_to(&mut self, agent: &str, targets: &[&str]) -> Vec<Problem> {
-        let mut errors = Vec::new();
-        match self.settings.examples.spelt_as(targets) {
-            Ok(examples) if examples == self.settings.examples => {}
-            Ok(examples) => {
-                *self = Self::with(Settings {
-                    examples,
-                    ..self.settings.clone()
-                })
-            }
-            Err(error) => errors.push(Error::new(Code::InvalidTeam, error.message(), error.hint())),
-        }
-        if !(0.5..1.0).contains(&self.settings.precision) {
-            errors.push(Error::new(
-                Code::InvalidTeam,
-                "the router's precision is not from 0.5 to below 1",
-                "use one such as 0.98",
-            ));
-        }
-        if self.settings.examples.rows().len() > handover_router::MAX_EXAMPLES {
-            let message = format!(
-                "the router has more than the limit of {} examples",
-                handover_router::MAX_EXAMPLES
-            );
-            errors.push(Error::new(
-                Code::InvalidTeam,
-                message,
-                "keep a random sample of them",
-            ));
-        }
-        errors
-            .into_iter()
-            .map(|error| Problem {
-                agent: agent.into(),
-                subject: "router".into(),
-                error,
-            })
-            .collect()
-    }
-}
-
-/// A bar on standard error, if that is a terminal.
-pub(crate) fn progress_bar(
-    length: u64,
-    what: &'static str,
-    counter: &str,
-) -> indicatif::ProgressBar {
-    let style = indicatif::ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counter}"));
-    let bar = indicatif::ProgressBar::new(length)
-        .with_message(what)
-        .with_finish(indicatif::ProgressFinish::AndClear);
-    bar.with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
 }

@@ -212,6 +212,21 @@ impl McpServer {
     }
 }
 
+#[async_trait::async_trait]
+impl super::ToolSource for McpServer {
+    async fn tools(&self, request: &super::ToolsRequest) -> Result<Vec<Tool>, Error> {
+        self.tools(&request.context, &request.secrets).await
+    }
+
+    async fn shutdown(&self) {
+        self.stop().await;
+    }
+
+    fn secret_variables(&self) -> Vec<String> {
+        self.variables()
+    }
+}
+
 impl Server {
     async fn session(
         self: &Arc<Self>,

@@ -4,6 +4,7 @@ mod command;
 mod function;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod source;
 mod url;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub use self::function::{IntoTool, IntoToolOutput, ToolFn};
 #[cfg(feature = "mcp")]
 pub use self::mcp::McpServer;
+pub use self::source::{ToolSource, ToolsRequest};
 use crate::plumbing::schema;
 
 /// The most bytes in a tool's result.
