@@ -44,7 +44,7 @@ fn a_team_is_shared_between_tasks_and_can_be_listed() {
 #[tokio::test]
 async fn a_transfer_is_described_by_its_edge_its_target_or_the_targets_first_sentence() {
     let it = Scenario::new()
-        .agent("sales", |it| it)
+        .add_agent(Agent::new("sales"))
         .agent("triage", |it| {
             it.handoff(Handoff::to("sales").tool_name("sell").description("Money"))
         });

@@ -81,6 +81,12 @@ impl Scenario {
         }
     }
 
+    /// Adds a new agent to the team.
+    pub fn add_agent(self, agent: Agent) -> Self {
+        self.team(|team| team.agent(agent))
+    }
+
+    /// Changes an agent that the team already has.
     pub fn agent(self, id: &str, change: impl FnOnce(Agent) -> Agent) -> Self {
         self.team(|team| team.update(id, change))
     }

@@ -121,7 +121,7 @@ async fn a_tools_transfer_obeys_the_loop_rules_and_the_agent_is_told() {
 #[tokio::test]
 async fn the_caller_transfers_with_no_model_call_no_edge_and_no_budget() {
     let it = Scenario::new()
-        .agent("vip", |it| it)
+        .add_agent(Agent::new("vip"))
         .replies("vip", [say("One."), say("Two."), say("Three.")]);
     assert_eq!(
         it.thread()
