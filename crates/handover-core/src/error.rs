@@ -75,6 +75,8 @@ pub enum Code {
     Damaged,
     /// A log or a database was written by a later version.
     NewerFormat,
+    /// A bug cut the run off, such as a panic in middleware.
+    Internal,
 }
 
 impl fmt::Display for Code {

@@ -3,29 +3,29 @@
 pub(crate) mod driver;
 #[cfg(feature = "router")]
 mod evaluation;
+mod event_queue;
+mod events;
+mod handle;
 pub(crate) mod thread;
 mod trace;
 mod workflow;
 
 #[cfg(feature = "router")]
 pub use self::evaluation::{Evaluation, Judged};
+pub use self::events::Events;
+pub use self::handle::{RunControl, RunHandle};
 pub use self::thread::Thread;
 pub use self::trace::Tracer;
 pub use self::workflow::{Role, Workflow};
 
-use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context as TaskContext, Poll};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, Stream};
 use handover_core::{
     Attachment, Command, Context, Error, Event, Message, Name, NewRun, Outcome, Text, ToolChoice,
     UserMessage, WhenBusy,
 };
-use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -94,14 +94,11 @@ impl<Kind> Run<Kind> {
         self
     }
 
-    /// Runs it as a stream of events.
-    pub fn stream(mut self) -> Events {
-        let queue = self.job.listeners.queue.insert(Arc::default()).clone();
-        Events {
-            run: Some(self.into_future()),
-            queue,
-            ready: VecDeque::new(),
-            result: None,
+    fn without_kind(self) -> Run {
+        Run {
+            job: self.job,
+            refusal: self.refusal,
+            kind: PhantomData,
         }
     }
 
@@ -244,63 +241,5 @@ impl Run<Deciding> {
             decision.reason = Some(reason.into());
         }
         self
-    }
-}
-
-/// The events of a run. The run, and the renewal of its lease, make progress only while this is polled.
-///
-/// ```
-/// # use handover::{Agent, EventKind, Reply, Script, Team};
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), handover::Error> {
-/// # let team = Team::builder(Script::new().agent("a", [Reply::say("Hello there.")])).root(Agent::new("a")).build()?;
-/// let mut events = team.run("Hi.").stream();
-/// while let Some(event) = events.next().await {
-///     if let EventKind::TextDelta { text } = event.kind {
-///         print!("{text}");
-///     }
-/// }
-/// let outcome = events.outcome().await?;
-/// # Ok(())
-/// # }
-/// ```
-#[must_use = "a run does nothing until its events are read"]
-pub struct Events {
-    run: Option<BoxFuture<'static, Result<Outcome, Error>>>,
-    queue: Arc<Mutex<VecDeque<Event>>>,
-    /// Taken from the queue, and not yet read.
-    ready: VecDeque<Event>,
-    result: Option<Result<Outcome, Error>>,
-}
-
-impl Events {
-    /// The next event, or none once the run has stopped or was refused.
-    pub async fn next(&mut self) -> Option<Event> {
-        futures_util::StreamExt::next(self).await
-    }
-
-    /// Lets the run finish, and gives its result.
-    pub async fn outcome(mut self) -> Result<Outcome, Error> {
-        while self.next().await.is_some() {}
-        self.result
-            .expect("the stream ends only once the run has a result")
-    }
-}
-
-impl Stream for Events {
-    type Item = Event;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut TaskContext<'_>) -> Poll<Option<Event>> {
-        let this = &mut *self;
-        if let (true, Some(run)) = (this.ready.is_empty(), &mut this.run) {
-            if let Poll::Ready(result) = run.poll_unpin(cx) {
-                (this.result, this.run) = (Some(result), None);
-            }
-            std::mem::swap(&mut this.ready, &mut this.queue.lock());
-        }
-        match this.ready.pop_front() {
-            None if this.run.is_some() => Poll::Pending,
-            event => Poll::Ready(event),
-        }
     }
 }

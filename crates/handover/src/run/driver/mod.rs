@@ -5,14 +5,10 @@ mod hold;
 mod queue;
 mod tools;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
 use handover_core::{
     Code, Command, Effect, Error, Event, EventKind, Input, Machine, ModelCall, Outcome, Record,
     ThreadState,
 };
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::child::Parent;
@@ -36,13 +32,13 @@ type Observer = dyn Fn(&Event) + Send + Sync;
 #[derive(Default)]
 pub(crate) struct Listeners {
     pub observers: Vec<Box<Observer>>,
-    pub queue: Option<Arc<Mutex<VecDeque<Event>>>>,
+    pub(super) handle: Option<crate::run::handle::HandleSender>,
     pub ignore_deltas: bool,
 }
 
 impl Listeners {
     fn any(&self) -> bool {
-        self.queue.is_some() || !self.observers.is_empty()
+        self.handle.is_some() || !self.observers.is_empty()
     }
 
     fn want_deltas(&self) -> bool {
@@ -51,13 +47,18 @@ impl Listeners {
 
     fn tell(&self, event: Event) {
         self.observers.iter().for_each(|observer| observer(&event));
-        if let Some(queue) = &self.queue {
-            queue.lock().push_back(event);
+        if let Some(handle) = &self.handle {
+            handle.send(event);
         }
     }
 }
 
 impl Job {
+    pub fn own_cancel_token(&mut self) -> CancellationToken {
+        let token = self.cancel.take().unwrap_or_default().child_token();
+        self.cancel.insert(token).clone()
+    }
+
     pub async fn outcome(self) -> Result<Outcome, Error> {
         let outcome = self.perform().await?;
         outcome
