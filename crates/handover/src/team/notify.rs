@@ -40,7 +40,7 @@ impl Notify {
         let why = match tokio::time::timeout(TIMEOUT, endpoint.post(headers, body.into())).await {
             Ok(Ok(response)) if response.status().is_success() => return Ok(()),
             Ok(Ok(response)) => format!("it answered {}", response.status()),
-            Ok(Err(SendError::Unreachable(why) | SendError::Lost(why))) => why,
+            Ok(Err(SendError::Unreachable(why) | SendError::Lost(why))) => why.to_string(),
             Err(_) => format!("it did not answer in {TIMEOUT:?}"),
         };
         let message = format!("{} could not be notified: {why}", endpoint.origin());
