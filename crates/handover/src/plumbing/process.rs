@@ -65,8 +65,9 @@ impl Program {
         self
     }
 
-    /// A bare name is left to the search path.
-    pub(crate) fn path(&self) -> PathBuf {
+    /// Returns the path of the file to run. A bare name is returned as it is, and is looked up in
+    /// `PATH` when the program starts.
+    pub fn path(&self) -> PathBuf {
         let program = Path::new(self.words.first().map_or("".as_ref(), OsString::as_os_str));
         match &self.folder {
             Some(folder) if program.components().count() > 1 => {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
-use handover_core::{Context, Json, Name, Schema, Text, ToolSpec};
+use handover_core::{Code, Context, Error, Json, Name, Schema, Text, ToolSpec};
 use serde_json::Value;
 
 pub use self::function::{IntoTool, IntoToolOutput, ToolFn};
@@ -109,6 +109,21 @@ impl Tool {
     #[must_use]
     pub fn parameters(self, schema: Value) -> Self {
         self.with_schema(schema::compile_arguments(schema))
+    }
+
+    /// Sets the JSON Schema of the arguments like [`parameters`](Self::parameters), but reports an
+    /// invalid schema at once and not when the team is built.
+    pub fn try_parameters(self, schema: Value) -> Result<Self, Error> {
+        let tool = self.parameters(schema);
+        let Some(problem) = &tool.problem else {
+            return Ok(tool);
+        };
+        let name = &tool.spec.name;
+        Err(Error::new(
+            Code::InvalidTeam,
+            format!("the schema of the arguments of `{name}` {problem}"),
+            "write a JSON Schema with `type = \"object\"` that refers to no other file",
+        ))
     }
 
     /// Says that running it twice does no more than running it once, so that it may run again after a crash.
