@@ -1,278 +1,231 @@
-//! The agents and handoffs of a team file.
+//! The `[agents.ID]` tables.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::path::Path;
 
-use handover_core::{Error, Filter, Instructions, first_sentence};
+use super::definitions::Definitions;
+use super::diagnostics::Diagnostics;
+use super::models::Models;
+use super::template::{self, InstructionsTemplate};
+use super::values::{Span, Spanned, StringOr};
+use super::{format, handoffs};
+use crate::{Agent, ContextWindow, Examples, Guardrail, McpServer, Router, Tool};
 
-use super::format::{self, Spanned, Word, WordOr};
-use super::source::suggest;
-use super::{Loader, Optional, template};
-use crate::{Agent, Code, ContextWindow, Delegate, Examples, Handoff, Router};
+/// Turns agent tables into [`Agent`]s, given all that those tables can refer to by name.
+///
+/// Whatever is not valid is reported and left out of the agent.
+pub(super) struct AgentLoader<'a> {
+    pub(super) models: Models<'a>,
+    pub(super) tools: Definitions<Tool>,
+    pub(super) servers: Definitions<McpServer>,
+    pub(super) guardrails: Definitions<Guardrail>,
+    /// The team file's folder, where relative paths start.
+    pub(super) folder: &'a Path,
+    pub(super) diagnostics: &'a mut Diagnostics,
+}
 
-impl Loader<'_> {
-    pub(super) fn agent(
-        &mut self,
-        id: &Word,
-        table: &format::Agent,
-        model_is_forced: bool,
-    ) -> Agent {
-        self.note_places(id, table);
+impl AgentLoader<'_> {
+    /// Returns the agent that `table` describes.
+    pub(super) fn load(&mut self, id: &str, table: &format::Agent) -> Agent {
         let mut agent = if table.human {
-            Agent::human(id.get_ref())
+            Agent::human(id)
         } else {
-            Agent::new(id.get_ref())
-        }
-        .after_answer(table.after_answer)
-        .set(table.description.as_ref(), Agent::description)
-        .set(table.temperature, Agent::temperature)
-        .set(table.max_tokens, Agent::max_tokens)
-        .set(
-            table.context_window.map(ContextWindow::new),
-            Agent::middleware,
-        )
-        .set(
-            table.output_schema.as_ref().map(Spanned::get_ref),
-            Agent::output_schema,
-        )
-        .set(
-            table.max_turns.as_ref().map(|turns| *turns.get_ref()),
-            Agent::max_turns,
-        )
-        .set(table.max_handoffs, Agent::max_handoffs)
-        .set(
-            table.fallback.as_ref().map(|to| to.get_ref().as_str()),
-            Agent::fallback,
-        )
-        .set_if(
-            table.must_route.as_ref().is_some_and(|it| *it.get_ref()),
-            Agent::must_route,
-        );
-        agent = table
-            .aliases
-            .iter()
-            .fold(agent, |agent, alias| agent.alias(alias.get_ref()));
-        agent.settings.body = table.body.clone();
-        if let Some(text) = &table.instructions {
-            agent.spec.instructions = self
-                .at(text, template::instructions(text.get_ref()))
-                .unwrap_or_default();
-            if let (Instructions::Computed(_), None) =
-                (&agent.spec.instructions, &agent.spec.description)
-            {
-                agent.spec.description = first_sentence(text.get_ref())
-                    .filter(|it| !template::is_template(it))
-                    .map(Into::into);
-            }
-        }
-        if !model_is_forced {
-            agent.model = table.model.as_ref().map(|name| self.model_at(name));
-            agent.fallback_models = table
-                .fallback_models
-                .iter()
-                .map(|name| self.model_at(name))
-                .collect();
-        }
-        for handoff in &table.handoffs {
-            agent = agent.handoff(match handoff.get_ref() {
-                WordOr::Word(to) => Handoff::to(to),
-                WordOr::Table(table) => self.handoff(table),
-            });
-        }
-        agent = table
-            .delegates
-            .iter()
-            .map(|it| delegate(it.get_ref()))
-            .fold(agent, Agent::delegate);
-        agent = agent.set(
-            table.router.as_ref().and_then(|router| self.router(router)),
-            Agent::router,
-        );
-        self.add_parts(agent, table)
-    }
-
-    fn router(&mut self, table: &format::Router) -> Option<Router> {
-        let folder = self.source.folder();
-        let examples = self.at(
-            &table.examples,
-            Examples::from_file(folder.join(table.examples.get_ref())),
-        )?;
-        let model = |router: Router, name: &String| match folder.join(name) {
-            path if path.is_dir() || name.starts_with(['.', '/']) => router.model_folder(path),
-            _ => router.model(name),
+            Agent::new(id)
         };
-        Some(
-            Router::new(examples)
-                .set(table.precision, Router::precision)
-                .set(table.model.as_ref(), model),
-        )
+        agent = apply_settings(agent, table);
+        agent = apply_model_settings(agent, table);
+
+        if let Some(text) = &table.instructions {
+            agent = self.add_instructions(agent, text);
+        }
+        if !self.models.is_overridden() {
+            agent = self.add_models(agent, table);
+        }
+
+        for entry in &table.handoffs {
+            agent = agent.handoff(handoffs::load_handoff(entry.get_ref(), self.diagnostics));
+        }
+        for entry in &table.delegates {
+            agent = agent.delegate(handoffs::load_delegate(entry.get_ref()));
+        }
+        if let Some(router) = &table.router {
+            agent = self.add_router(agent, router);
+        }
+
+        agent = self.add_tools(agent, table);
+        self.add_guardrails(agent, table)
     }
 
-    fn add_parts(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
-        let Self {
-            tools,
-            servers,
-            guardrails,
-            errors,
-            ..
-        } = self;
-        for name in &table.tools {
-            agent = agent.set(
-                find(tools, "tools", name.get_ref(), name.span(), errors),
-                Agent::tool,
-            );
+    fn add_instructions(&mut self, mut agent: Agent, text: &Spanned<String>) -> Agent {
+        if !template::is_template(text.as_str()) {
+            return agent.instructions(text.get_ref());
         }
-        for entry in &table.mcp {
-            let server = match entry.get_ref() {
-                WordOr::Word(name) => find(servers, "mcp", name, entry.span(), errors),
-                WordOr::Table(it) => find(servers, "mcp", &it.server, entry.span(), errors)
-                    .map(|server| server.allow(&it.allow)),
-            };
-            agent = agent.set(server, Agent::mcp);
+        let compiled = InstructionsTemplate::compile(text.as_str());
+        let Some(instructions) = self.diagnostics.check(text.span(), compiled) else {
+            return agent;
+        };
+
+        // Computed instructions give an agent no default description, so the template's first
+        // sentence is used if it is plain text.
+        if agent.summary().is_none()
+            && let Some(sentence) = Agent::default().instructions(text.get_ref()).summary()
+            && !template::is_template(&sentence)
+        {
+            agent = agent.description(sentence);
         }
-        let mut guardrail = |name: &str, span| find(guardrails, "guardrails", name, span, errors);
-        for name in &table.input_guardrails {
-            agent = agent.set(
-                guardrail(name.get_ref(), name.span()),
-                Agent::input_guardrail,
-            );
+        agent.try_instructions_from(move |context| instructions.render(context))
+    }
+
+    fn add_models(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
+        if let Some(name) = &table.model {
+            agent = agent.model(self.models.named(name, self.diagnostics));
         }
-        for name in &table.output_guardrails {
-            agent = agent.set(
-                guardrail(name.get_ref(), name.span()),
-                Agent::output_guardrail,
-            );
-        }
-        for entry in &table.tool_guardrails {
-            let (name, tools) = match entry.get_ref() {
-                WordOr::Word(name) => (name, &[][..]),
-                WordOr::Table(table) => (&table.guardrail, &table.tools[..]),
-            };
-            agent = agent.set(guardrail(name, entry.span()), |agent, it| {
-                agent.tool_guardrail_on(it, tools.iter().map(Spanned::get_ref))
-            });
+        for name in &table.fallback_models {
+            agent = agent.fallback_model(self.models.named(name, self.diagnostics));
         }
         agent
     }
 
-    fn handoff(&mut self, table: &format::Handoff) -> Handoff {
-        let mut handoff = Handoff::to(&table.to)
-            .set(
-                table.view.as_ref().and_then(|view| self.filter(view)),
-                Handoff::view,
-            )
-            .set(table.note.as_ref(), Handoff::note)
-            .set(table.description.as_ref(), Handoff::description)
-            .set(table.tool_name.as_deref(), Handoff::tool_name)
-            .set(table.input.clone(), Handoff::input_schema)
-            .set_if(table.hand_back, Handoff::hand_back)
-            .set_if(table.approval, Handoff::needs_approval);
-        handoff.edge.condition = table
-            .when
-            .as_ref()
-            .and_then(|when| self.at(when, template::condition(when.get_ref())));
-        handoff
+    fn add_router(&mut self, agent: Agent, table: &format::Router) -> Agent {
+        let examples = Examples::from_file(self.folder.join(table.examples.as_str()));
+        let Some(examples) = self.diagnostics.check(table.examples.span(), examples) else {
+            return agent;
+        };
+
+        let mut router = Router::new(examples);
+        if let Some(precision) = table.precision {
+            router = router.precision(precision);
+        }
+        if let Some(model) = &table.model {
+            let path = self.folder.join(model);
+            let is_folder = path.is_dir() || model.starts_with(['.', '/']);
+            router = if is_folder {
+                router.model_folder(path)
+            } else {
+                router.model(model)
+            };
+        }
+        agent.router(router)
     }
 
-    fn filter(&mut self, view: &Spanned<WordOr<format::Last>>) -> Option<Filter> {
-        match view.get_ref() {
-            WordOr::Table(table) => Some(Filter::Last(table.last)),
-            WordOr::Word(word) if word == "all" => Some(Filter::All),
-            WordOr::Word(word) if word == "last_user" => Some(Filter::LastUser),
-            WordOr::Word(word) if word == "no_tools" => Some(Filter::NoTools),
-            WordOr::Word(word) => {
-                self.reject(
-                    view.span(),
-                    format!("unknown view `{word}`"),
-                    r#"use "all", "last_user", "no_tools" or { last = 4 }"#,
-                );
-                None
+    /// Adds the agent's own tools, and those of its MCP servers.
+    fn add_tools(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
+        for name in &table.tools {
+            if let Some(tool) = self.find_tool(name) {
+                agent = agent.tool(tool);
+            }
+        }
+        for entry in &table.mcp {
+            if let Some(server) = self.find_server(entry) {
+                agent = agent.mcp(server);
+            }
+        }
+        agent
+    }
+
+    fn add_guardrails(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
+        for name in &table.input_guardrails {
+            if let Some(guardrail) = self.find_guardrail(name.as_str(), name.span()) {
+                agent = agent.input_guardrail(guardrail);
+            }
+        }
+
+        for name in &table.output_guardrails {
+            if let Some(guardrail) = self.find_guardrail(name.as_str(), name.span()) {
+                agent = agent.output_guardrail(guardrail);
+            }
+        }
+
+        for entry in &table.tool_guardrails {
+            agent = self.add_tool_guardrail(agent, entry);
+        }
+        agent
+    }
+
+    fn add_tool_guardrail(
+        &mut self,
+        agent: Agent,
+        entry: &Spanned<StringOr<format::ToolGuard>>,
+    ) -> Agent {
+        let name = match entry.get_ref() {
+            StringOr::String(name) => name,
+            StringOr::Table(table) => &table.guardrail,
+        };
+        let Some(guardrail) = self.find_guardrail(name, entry.span()) else {
+            return agent;
+        };
+
+        match entry.get_ref() {
+            StringOr::String(_) => agent.tool_guardrail(guardrail),
+            StringOr::Table(table) => {
+                let tools = table.tools.iter().map(Spanned::as_str);
+                agent.tool_guardrail_on(guardrail, tools)
             }
         }
     }
 
-    /// Notes where each subject stands that building the team may find fault with.
-    fn note_places(&mut self, id: &Word, table: &format::Agent) {
-        let guarded = table
-            .tool_guardrails
-            .iter()
-            .flat_map(|entry| match entry.get_ref() {
-                WordOr::Word(_) => &[][..],
-                WordOr::Table(table) => &table.tools,
-            });
-        let words = guarded
-            .chain(&table.tools)
-            .chain(&table.aliases)
-            .map(|word| (word.get_ref().as_str(), Some(word.span())));
-        let targets = table
-            .handoffs
-            .iter()
-            .map(|handoff| match handoff.get_ref() {
-                WordOr::Word(to) | WordOr::Table(format::Handoff { to, .. }) => {
-                    (to.as_str(), Some(handoff.span()))
-                }
-            });
-        let delegates = table
-            .delegates
-            .iter()
-            .map(|delegate| match delegate.get_ref() {
-                WordOr::Word(to) | WordOr::Table(format::Delegate { to, .. }) => {
-                    (to.as_str(), Some(delegate.span()))
-                }
-            });
-        let settings = [
-            ("", Some(id.span())),
-            ("delegates", table.delegates.first().map(Spanned::span)),
-            (
-                "router",
-                table.router.as_ref().map(|router| router.examples.span()),
-            ),
-            (
-                "output_schema",
-                table.output_schema.as_ref().map(Spanned::span),
-            ),
-            ("max_turns", table.max_turns.as_ref().map(Spanned::span)),
-            ("must_route", table.must_route.as_ref().map(Spanned::span)),
-            ("fallback", table.fallback.as_ref().map(Spanned::span)),
-        ];
-        let places = words.chain(delegates).chain(targets).chain(settings);
-        self.places
-            .extend(places.filter_map(|(subject, span)| {
-                Some(((id.get_ref().into(), subject.into()), span?))
-            }));
+    fn find_tool(&mut self, name: &Spanned<String>) -> Option<Tool> {
+        self.tools
+            .find(name.as_str(), name.span(), self.diagnostics)
+    }
+
+    /// Returns the server that `entry` names, narrowed to the tools that the entry allows.
+    fn find_server(&mut self, entry: &Spanned<StringOr<format::McpUse>>) -> Option<McpServer> {
+        let span = entry.span();
+        match entry.get_ref() {
+            StringOr::String(name) => self.servers.find(name, span, self.diagnostics),
+            StringOr::Table(table) => {
+                let server = self.servers.find(&table.server, span, self.diagnostics)?;
+                Some(server.allow(&table.allow))
+            }
+        }
+    }
+
+    fn find_guardrail(&mut self, name: &str, span: Span) -> Option<Guardrail> {
+        self.guardrails.find(name, span, self.diagnostics)
     }
 }
 
-fn delegate(entry: &WordOr<format::Delegate>) -> Delegate {
-    match entry {
-        WordOr::Word(to) => Delegate::to(to),
-        WordOr::Table(table) => Delegate::to(&table.to)
-            .set(table.description.as_ref(), Delegate::description)
-            .set(table.tool_name.as_deref(), Delegate::tool_name)
-            .set(table.task.clone(), Delegate::task_schema)
-            .set_if(table.approval, Delegate::needs_approval),
+/// Applies the keys that say what the agent is for, and what it may do in a run.
+fn apply_settings(mut agent: Agent, table: &format::Agent) -> Agent {
+    if let Some(description) = &table.description {
+        agent = agent.description(description);
     }
+    if let Some(schema) = &table.output_schema {
+        agent = agent.output_schema(schema.get_ref());
+    }
+    if let Some(turns) = &table.max_turns {
+        agent = agent.max_turns(*turns.get_ref());
+    }
+    if let Some(handoffs) = table.max_handoffs {
+        agent = agent.max_handoffs(handoffs);
+    }
+    if let Some(must_route) = &table.must_route
+        && *must_route.get_ref()
+    {
+        agent = agent.must_route();
+    }
+    if let Some(target) = &table.fallback {
+        agent = agent.fallback(target.as_str());
+    }
+    for alias in &table.aliases {
+        agent = agent.alias(alias.as_str());
+    }
+    agent.after_answer(table.after_answer)
 }
 
-/// The part defined under `[section.name]`.
-fn find<T: Clone>(
-    defined: &HashMap<&str, Option<T>>,
-    section: &str,
-    name: &str,
-    span: Range<usize>,
-    errors: &mut Vec<super::Finding>,
-) -> Option<T> {
-    if !defined.contains_key(name) {
-        let mut known: Vec<_> = defined.keys().copied().collect();
-        known.sort_unstable();
-        errors.push((
-            Some(span),
-            Error::new(
-                Code::InvalidTeam,
-                format!("there is no [{section}.{name}]"),
-                suggest(name, known),
-            ),
-        ));
+/// Applies the keys that shape the agent's requests to its model.
+fn apply_model_settings(mut agent: Agent, table: &format::Agent) -> Agent {
+    if let Some(temperature) = table.temperature {
+        agent = agent.temperature(temperature);
     }
-    defined.get(name).cloned().flatten()
+    if let Some(tokens) = table.max_tokens {
+        agent = agent.max_tokens(tokens);
+    }
+    if let Some(tokens) = table.context_window {
+        agent = agent.middleware(ContextWindow::new(tokens));
+    }
+    for (field, value) in &table.body {
+        agent = agent.body(field, value.clone());
+    }
+    agent
 }

@@ -1,248 +1,328 @@
-//! The shape of a team file. The comments on its keys are what editors show.
+//! The tables and keys of a team file.
+//!
+//! The doc comments on the structs and their fields go into the JSON Schema, so editors show them
+//! to the person who writes the file.
 
-use handover_core::{AfterAnswer, MixedCalls, OnToolError};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub(super) use super::values::{Spanned, Time, WordOr};
-use crate::{Personal, Price, Protocol};
+use super::values::{Spanned, StringOr, Time};
+use crate::{AfterAnswer, MixedCalls, OnToolError, Personal, Price, Protocol};
 
-pub(super) type Word = Spanned<String>;
-pub(super) type Tables<T> = IndexMap<Word, T>;
+/// Values by name, in the order of the file.
+pub(super) type Tables<T> = IndexMap<Spanned<String>, T>;
 
+/// HTTP headers by name. A value is either written out or read from the environment.
+pub(super) type Headers = IndexMap<String, StringOr<FromEnv>>;
+
+/// A program and then its arguments.
+pub(super) type Command = Spanned<Vec<String>>;
+
+/// The values of environment variables, by name.
+pub(super) type Environment = IndexMap<String, String>;
+
+/// Returns the JSON Schema of a team file.
+pub(super) fn schema() -> Value {
+    let generator = SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<File>().to_value()
+}
+
+/// A team of agents, with the models, tools and guardrails that they use.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "A handover team")]
 pub(super) struct File {
-    /// The agent that each thread starts with. Default: the first.
-    pub root: Option<Word>,
-    /// `provider/model`, or `script:FILE`.
-    pub model: Option<Word>,
-    /// Model calls in one run. Default: 10.
+    /// The agent that each thread starts with. The default is the first agent.
+    pub root: Option<Spanned<String>>,
+    /// The model of the agents that have none of their own: `provider/model` or `script:FILE`.
+    pub model: Option<Spanned<String>>,
+    /// The most model calls in one run. The default is 10.
     pub max_turns: Option<Spanned<usize>>,
-    /// Transfers in one run. Default: 5.
+    /// The most transfers in one run. The default is 5.
     pub max_handoffs: Option<usize>,
-    /// Default: `transfer_to_`.
+    /// What the names of transfer tools begin with. The default is `transfer_to_`.
     pub transfer_prefix: Option<String>,
+    /// What happens when a reply has a transfer beside other calls.
     pub mixed_calls: MixedCalls,
-    /// Keeps transfer calls in the receiver's view.
+    /// Whether transfer calls stay in the receiver's view.
     pub show_transfers: bool,
+    /// What happens when a tool fails or times out.
     pub on_tool_error: OnToolError,
-    /// Default: 24h.
+    /// How long a call may wait for approval. The default is 24h.
     pub approval_timeout: Option<Time>,
     /// A URL that is told when a thread needs an approval or a person.
-    pub notify: Option<Spanned<WordOr<Notify>>>,
+    pub notify: Option<Spanned<StringOr<Notify>>>,
+    /// Model servers by name. The name of a built-in provider adjusts that provider.
     pub providers: Tables<Provider>,
-    /// By `provider/model`.
+    /// The prices of models, by `provider/model`.
     pub prices: Tables<Price>,
+    /// The agents, by id.
     pub agents: Tables<Agent>,
+    /// The tools that agents can list, by name.
     pub tools: Tables<Tool>,
+    /// The MCP servers that agents can list, by name.
     pub mcp: Tables<Mcp>,
+    /// The guardrails that agents can list, by name.
     pub guardrails: Tables<Guardrail>,
 }
 
+/// A model server.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Provider {
+    /// The API that the server speaks.
     pub protocol: Option<Protocol>,
-    /// Up to and including the version segment.
-    pub base_url: Option<Word>,
-    /// The variable that holds its key.
-    pub api_key_env: Option<Word>,
+    /// The server's URL, up to and including the version segment.
+    pub base_url: Option<Spanned<String>>,
+    /// The environment variable that holds the API key.
+    pub api_key_env: Option<Spanned<String>>,
+    /// Whether replies are streamed. By default they are when someone is waiting for the text.
     pub stream: Option<bool>,
+    /// How often a request is tried again after a temporary failure. The default is 2.
     pub retries: Option<usize>,
-    /// For one try. Default: 120s.
+    /// The longest that one try may take. The default is 120s.
     pub timeout: Option<Time>,
+    /// Further headers for every request.
     pub headers: Headers,
-    /// Further fields for every request.
+    /// Further fields for the body of every request.
     pub body: Map<String, Value>,
-    /// What it can and cannot do.
+    /// What the server can and cannot do.
     pub quirks: Tables<bool>,
 }
 
-pub(super) type Headers = IndexMap<String, WordOr<FromEnv>>;
-
+/// A header's value that is read from the environment.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FromEnv {
+    /// The name of the environment variable.
     pub env: String,
+    /// Text to put before the variable's value, such as `"Bearer "`.
     #[serde(default)]
     pub prefix: String,
 }
 
+/// One member of the team.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Agent {
-    /// What senders are told of it.
+    /// What the agent is for. The agents that can hand off to this one read the description.
     pub description: Option<String>,
-    /// Its system prompt: a Jinja template over the run's context.
-    pub instructions: Option<Word>,
-    pub model: Option<Word>,
-    /// Tried in order when its model fails.
-    pub fallback_models: Vec<Word>,
+    /// The system prompt, as a Jinja template over the run's context.
+    pub instructions: Option<Spanned<String>>,
+    /// The agent's own model, in place of the team's.
+    pub model: Option<Spanned<String>>,
+    /// The models to try, in order, when the agent's model fails.
+    pub fallback_models: Vec<Spanned<String>>,
+    /// The sampling temperature.
     pub temperature: Option<f64>,
+    /// The most tokens in one reply.
     pub max_tokens: Option<u32>,
-    /// Further fields for its requests.
+    /// Further fields for the body of the agent's requests.
     pub body: Map<String, Value>,
-    /// A budget of tokens; old exchanges past it are left out.
+    /// A budget of tokens. Old exchanges that do not fit in it are left out of requests.
     pub context_window: Option<usize>,
-    /// Names from `[tools]`.
-    pub tools: Vec<Word>,
-    /// Names from `[mcp]`.
-    pub mcp: Vec<Spanned<WordOr<McpUse>>>,
-    /// The agents that it may give the conversation to.
-    pub handoffs: Vec<Spanned<WordOr<Handoff>>>,
-    /// The agents that it may lend a task to.
-    pub delegates: Vec<Spanned<WordOr<Delegate>>>,
-    /// Decides clear cases with no model call.
+    /// The agent's tools, as names from `[tools]`.
+    pub tools: Vec<Spanned<String>>,
+    /// The agent's MCP servers, as names from `[mcp]`.
+    pub mcp: Vec<Spanned<StringOr<McpUse>>>,
+    /// The agents that this one may give the conversation to.
+    pub handoffs: Vec<Spanned<StringOr<Handoff>>>,
+    /// The agents that this one may give a task to.
+    pub delegates: Vec<Spanned<StringOr<Delegate>>>,
+    /// A router, which decides clear cases with no model call.
     pub router: Option<Router>,
-    pub input_guardrails: Vec<Word>,
-    pub output_guardrails: Vec<Word>,
-    pub tool_guardrails: Vec<Spanned<WordOr<ToolGuard>>>,
-    /// The JSON Schema of the output: on the root of every run, on a delegate of its report.
+    /// The guardrails that check the user's message, as names from `[guardrails]`.
+    pub input_guardrails: Vec<Spanned<String>>,
+    /// The guardrails that check text for the user, as names from `[guardrails]`.
+    pub output_guardrails: Vec<Spanned<String>>,
+    /// The guardrails that check the arguments of calls, as names from `[guardrails]`.
+    pub tool_guardrails: Vec<Spanned<StringOr<ToolGuard>>>,
+    /// A JSON Schema. On the root it shapes every run's output, and on a delegate its report.
     pub output_schema: Option<Spanned<Value>>,
+    /// The most model calls in a run while this agent acts, in place of the team's limit.
     pub max_turns: Option<Spanned<usize>>,
+    /// The most transfers in a run while this agent acts, in place of the team's limit.
     pub max_handoffs: Option<usize>,
-    /// It may not answer.
+    /// Whether the agent must transfer, and may not answer.
     pub must_route: Option<Spanned<bool>>,
-    /// The handoff to take if it must route and does not.
-    pub fallback: Option<Word>,
+    /// The handoff to take if the agent must route and does not.
+    pub fallback: Option<Spanned<String>>,
+    /// Who gets the next message once this agent has answered.
     pub after_answer: AfterAnswer,
-    /// Its earlier ids.
-    pub aliases: Vec<Word>,
-    /// It is a person.
+    /// The agent's earlier ids, so that threads stored under them go on.
+    pub aliases: Vec<Spanned<String>>,
+    /// Whether the agent is a person.
     pub human: bool,
 }
 
+/// A handoff with settings.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Handoff {
+    /// The id of the receiver.
     pub to: String,
-    /// `"all"`, `"last_user"`, `"no_tools"` or `{ last = 4 }`.
-    pub view: Option<Spanned<WordOr<Last>>>,
+    /// What the receiver sees: `"all"`, `"last_user"`, `"no_tools"` or `{ last = 4 }`.
+    pub view: Option<Spanned<StringOr<Last>>>,
     /// What the receiver is told.
     pub note: Option<String>,
+    /// Tells the sender when to take the handoff. The default is the receiver's description.
     pub description: Option<String>,
+    /// The name of the transfer tool.
     pub tool_name: Option<String>,
-    /// A JSON Schema to ask for in place of a reason.
+    /// The JSON Schema of what the sender is asked for, in place of a reason.
     pub input: Option<Value>,
-    /// A Jinja expression over the context.
-    pub when: Option<Word>,
-    /// Allowed although the receiver has had this message.
+    /// A Jinja expression over the run's context. The handoff is offered only while it holds.
+    pub when: Option<Spanned<String>>,
+    /// Whether the handoff is allowed although the receiver has already had this message.
     #[serde(default)]
     pub hand_back: bool,
+    /// Whether a person must approve the transfer.
     #[serde(default)]
     pub approval: bool,
 }
 
+/// A delegate with settings.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Delegate {
+    /// The id of the agent that gets the task.
     pub to: String,
+    /// Tells the caller when to ask the delegate.
     pub description: Option<String>,
+    /// The name of the tool that asks the delegate.
     pub tool_name: Option<String>,
-    /// A JSON Schema to ask for in place of a task in words.
+    /// The JSON Schema of what the caller is asked for, in place of a task in words.
     pub task: Option<Value>,
+    /// Whether a person must approve the task.
     #[serde(default)]
     pub approval: bool,
 }
 
+/// A URL to notify, with headers.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Notify {
+    /// The URL that gets each notice as a JSON POST.
     pub url: String,
+    /// Further headers for every notice.
     #[serde(default)]
     pub headers: Headers,
 }
 
+/// A classifier that learns from examples which handoff to take.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Router {
-    /// A CSV file of `text,agent` rows.
-    pub examples: Word,
-    /// Default: 0.98.
+    /// The path of a CSV file of `text,agent` rows.
+    pub examples: Spanned<String>,
+    /// The share of the router's choices that should be right. The default is 0.98.
     pub precision: Option<f32>,
-    /// A Sentence Transformers model, by name or folder.
+    /// A Sentence Transformers model, by name or by folder.
     pub model: Option<String>,
 }
 
+/// A view of only the end of the conversation.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Last {
+    /// The number of messages that the receiver sees.
     pub last: usize,
 }
 
+/// An MCP server, narrowed to some of its tools for one agent.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct McpUse {
+    /// A name from `[mcp]`.
     pub server: String,
+    /// The server's tools that the agent may call.
     pub allow: Vec<String>,
 }
 
+/// A guardrail that checks the calls of some tools only.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ToolGuard {
+    /// A name from `[guardrails]`.
     pub guardrail: String,
+    /// The tools whose calls are checked. The default is all of them.
     #[serde(default)]
-    pub tools: Vec<Word>,
+    pub tools: Vec<Spanned<String>>,
 }
 
-pub(super) type Command = Option<Spanned<Vec<String>>>;
-
+/// A tool, which has either a `command` or a `url`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Tool {
+    /// Tells the model what the tool does.
     pub description: String,
-    /// A JSON Schema. Default: any object.
+    /// The JSON Schema of the arguments. By default any object is accepted.
     pub parameters: Option<Spanned<Value>>,
     /// A program and its arguments. There is no shell.
-    pub command: Command,
-    pub env: IndexMap<String, String>,
-    /// Variables with keys that it may see.
+    pub command: Option<Command>,
+    /// Environment variables to set for the program.
+    pub env: Environment,
+    /// Environment variables that the program may see although they hold keys.
     pub pass_env: Vec<String>,
-    /// Gets the arguments as a JSON POST.
-    pub url: Option<Word>,
+    /// A URL that gets the arguments as a JSON POST.
+    pub url: Option<Spanned<String>>,
+    /// Further headers for the requests to `url`.
     pub headers: Headers,
-    /// It may run again after a crash.
+    /// Whether a call may run again after a crash.
     pub idempotent: bool,
+    /// Whether a person must approve each call.
     pub approval: bool,
-    /// Its result may hand the conversation on.
+    /// Whether the tool's result may transfer the conversation.
     pub transfers: bool,
-    /// Default: 30s.
+    /// The longest that a call may take. The default is 30s.
     pub timeout: Option<Time>,
 }
 
+/// An MCP server, which has either a `command` or a `url`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Mcp {
-    pub command: Command,
-    pub env: IndexMap<String, String>,
+    /// The program and arguments of a server that speaks over standard input and output.
+    pub command: Option<Command>,
+    /// Environment variables to set for the program.
+    pub env: Environment,
+    /// Environment variables that the program may see although they hold keys.
     pub pass_env: Vec<String>,
-    pub url: Option<Word>,
+    /// The URL of a server that speaks streamable HTTP.
+    pub url: Option<Spanned<String>>,
+    /// Further headers for the requests to `url`.
     pub headers: Headers,
-    /// Default: all of its tools.
+    /// The tools that agents may call. The default is all of the server's tools.
     pub allow: Option<Vec<String>>,
     /// The tools that need approval.
     pub approval: Vec<String>,
     /// The tools that may run again after a crash.
     pub idempotent: Vec<String>,
+    /// The longest that a call may take. The default is 30s.
     pub timeout: Option<Time>,
 }
 
+/// A guardrail, which has one of `deny`, `profanity`, `max_chars`, `mask`, `judge` and `command`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Guardrail {
-    /// A regular expression.
-    pub deny: Option<Word>,
+    /// Blocks text that matches this regular expression.
+    pub deny: Option<Spanned<String>>,
+    /// Whether profanity is blocked.
     pub profanity: bool,
+    /// Blocks text that has more characters than this.
     pub max_chars: Option<usize>,
+    /// The kinds of personal data to replace with placeholders.
     pub mask: Option<Vec<Personal>>,
     /// A policy for a model to apply.
     pub judge: Option<String>,
-    /// The judge's. Default: the team's.
-    pub model: Option<Word>,
-    pub command: Command,
+    /// The judge's model. The default is the team's.
+    pub model: Option<Spanned<String>>,
+    /// The program that gives the verdict, and its arguments.
+    pub command: Option<Command>,
+    /// The longest that a check may take.
     pub timeout: Option<Time>,
 }

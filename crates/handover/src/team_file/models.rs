@@ -1,152 +1,152 @@
-//! The providers and models of a team file.
+//! Resolves the names of models: `provider/model` and `script:FILE`.
 
-use std::ops::Range;
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::env;
+use std::path::Path;
 
-use handover_core::Error;
-use serde_json::Value;
+use super::diagnostics::Diagnostics;
+use super::values::{Span, Spanned};
+use super::{format, providers, script};
+use crate::{Code, Error, Model, Price, Provider, Script};
 
-use super::format::{self, Word, WordOr};
-use super::source::suggest;
-use super::{Loader, Optional};
-use crate::{Headers, Model, Provider, ProviderModel, Quirks, Script};
+/// The providers and models of one team file. Each is created once, and shared by all its users.
+pub(super) struct Models<'a> {
+    /// The team file's folder, where the paths of scripts start.
+    folder: &'a Path,
+    prices: HashMap<&'a str, Price>,
+    /// An invalid provider is kept as `None`, so that a use of its name is no second error.
+    providers: HashMap<String, Option<Provider>>,
+    resolved: HashMap<String, Model>,
+    team_model: Option<Model>,
+    is_overridden: bool,
+}
 
-impl Loader<'_> {
-    pub(super) fn load_providers(&mut self) {
-        for (name, table) in &self.file.providers {
-            let provider = self.provider(name, table);
-            self.providers.insert(name.to_string(), provider);
+impl<'a> Models<'a> {
+    /// Loads the file's providers and the team's model. A `model_override` replaces that model.
+    pub(super) fn load(
+        file: &'a format::File,
+        folder: &'a Path,
+        model_override: Option<&str>,
+        diagnostics: &mut Diagnostics,
+    ) -> Self {
+        let mut models = Self {
+            folder,
+            prices: HashMap::new(),
+            providers: HashMap::new(),
+            resolved: HashMap::new(),
+            team_model: None,
+            is_overridden: model_override.is_some(),
+        };
+        for (name, &price) in &file.prices {
+            models.prices.insert(name.as_str(), price);
         }
+        for (name, table) in &file.providers {
+            let provider = providers::load(name, table, diagnostics);
+            models.providers.insert(name.to_string(), provider);
+        }
+
+        if let Some(name) = model_override {
+            // This name has no place in the file, and its path starts at the working directory.
+            models.team_model = Some(models.resolve(name, None, Path::new(""), diagnostics));
+        } else if let Some(name) = &file.model {
+            models.team_model = Some(models.named(name, diagnostics));
+        }
+        models
     }
 
-    fn provider(&mut self, name: &Word, table: &format::Provider) -> Option<Provider> {
-        let mut provider = match (Provider::builtin(name.get_ref()), &table.base_url) {
-            (Ok(builtin), None) => builtin,
-            (Ok(builtin), Some(url)) => self.at(url, builtin.base_url(url.get_ref()))?,
-            (Err(_), Some(url)) => self.at(
-                url,
-                Provider::new(
-                    name.get_ref(),
-                    table.protocol.unwrap_or_default(),
-                    url.get_ref(),
-                ),
-            )?,
-            (unknown, None) => self.at(name, unknown)?,
+    /// Returns the model of the agents and judges that have none of their own.
+    pub(super) fn team_model(&self) -> Option<Model> {
+        self.team_model.clone()
+    }
+
+    /// Returns whether the caller chose one model for everything, whatever the file says.
+    pub(super) fn is_overridden(&self) -> bool {
+        self.is_overridden
+    }
+
+    /// Returns the environment variables that the providers read their keys from.
+    pub(super) fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let valid_providers = self.providers.values().flatten();
+        valid_providers.flat_map(Provider::variables)
+    }
+
+    /// Returns the model that a name in the file refers to.
+    ///
+    /// An invalid name is reported and gives a placeholder, so that the rest of the file is checked
+    /// too.
+    pub(super) fn named(&mut self, name: &Spanned<String>, diagnostics: &mut Diagnostics) -> Model {
+        self.resolve(name.as_str(), Some(name.span()), self.folder, diagnostics)
+    }
+
+    /// Creates a model at the first use of its name, so that its mistakes are reported only once.
+    fn resolve(
+        &mut self,
+        name: &str,
+        span: Option<Span>,
+        script_folder: &Path,
+        diagnostics: &mut Diagnostics,
+    ) -> Model {
+        if let Some(model) = self.resolved.get(name) {
+            return model.clone();
+        }
+
+        let created = match name.strip_prefix("script:") {
+            Some(file) => scripted_model(name, &script_folder.join(file)),
+            None => self.provider_model(name, span.clone(), diagnostics),
         };
-        if let Some(variable) = &table.api_key_env {
-            let is_name = |text: &str| {
-                !text.is_empty()
-                    && text
-                        .bytes()
-                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            };
-            if !is_name(variable.get_ref()) {
-                let hint =
-                    "put the key in an environment variable, and give that variable's name here";
-                self.reject(
-                    variable.span(),
-                    "`api_key_env` is not the name of a variable",
-                    hint,
-                );
+        let model = match created {
+            Ok(model) => model,
+            Err(error) => {
+                diagnostics.add_error(span, error);
+                placeholder()
             }
-            provider = provider.api_key_env(variable.get_ref());
-        }
-        let provider = provider
-            .set(table.protocol, Provider::protocol)
-            .set(table.stream, Provider::stream)
-            .set(table.retries, Provider::retries)
-            .set(table.timeout.as_deref().copied(), Provider::timeout)
-            .headers(headers(&table.headers))
-            .quirks(|quirks| *quirks = self.quirks(*quirks, &table.quirks));
-        Some(
-            table
-                .body
-                .iter()
-                .fold(provider, |provider, (field, value)| {
-                    provider.body(field, value.clone())
-                }),
-        )
+        };
+
+        self.resolved.insert(name.to_owned(), model.clone());
+        model
     }
 
-    fn quirks(&mut self, defaults: Quirks, changes: &format::Tables<bool>) -> Quirks {
-        let Ok(Value::Object(mut quirks)) = serde_json::to_value(defaults) else {
-            return defaults;
+    /// Creates the model `provider/id`, and warns at `span` if its key is not set.
+    fn provider_model(
+        &mut self,
+        name: &str,
+        span: Option<Span>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Model, Error> {
+        let (provider_name, id) = Model::split_name(name)?;
+        if !self.providers.contains_key(provider_name) {
+            let builtin = Provider::builtin(provider_name)?;
+            self.providers.insert(provider_name.into(), Some(builtin));
+        }
+        let Some(provider) = &self.providers[provider_name] else {
+            return Ok(placeholder());
         };
-        for (name, value) in changes {
-            match quirks.get_mut(name.get_ref()) {
-                Some(quirk) => *quirk = (*value).into(),
-                None => self.reject(
-                    name.span(),
-                    format!("unknown key `{name}`"),
-                    suggest(name.get_ref(), quirks.keys().map(String::as_str)),
-                ),
+
+        for variable in provider.variables() {
+            if env::var_os(variable).is_none() {
+                diagnostics.add_warning(span.clone(), missing_key(name, variable));
             }
         }
-        serde_json::from_value(quirks.into()).unwrap_or(defaults)
-    }
 
-    pub(super) fn model_at(&mut self, name: &Word) -> Model {
-        self.model(name.get_ref(), Some(name.span()))
-    }
-
-    /// A model that is not valid is noted as an error and replaced, so that the rest of the file is checked too.
-    pub(super) fn model(&mut self, name: &str, span: Option<Range<usize>>) -> Model {
-        if let Some(known) = self.models.get(name) {
-            return known.clone();
+        let mut model = provider.model(id);
+        if let Some(&price) = self.prices.get(name) {
+            model = model.price(price);
         }
-        // A name from the command line has no place in the file, and its path starts at the working directory.
-        let folder = if span.is_some() {
-            self.source.folder()
-        } else {
-            PathBuf::new()
-        };
-        let model = self
-            .find_model(name, folder)
-            .map_err(|error| self.errors.push((span.clone(), error)));
-        let model = model.ok().flatten().unwrap_or_else(|| Script::new().into());
-        for variable in model
-            .secrets
-            .iter()
-            .filter(|variable| std::env::var_os(variable).is_none())
-        {
-            self.warn(
-                span.clone(),
-                format!("`{name}` needs the environment variable {variable}, which is not set"),
-                "set it before a run",
-            );
-        }
-        self.models.entry(name.into()).or_insert(model).clone()
-    }
-
-    fn find_model(&mut self, name: &str, folder: PathBuf) -> Result<Option<Model>, Error> {
-        if let Some(file) = name.strip_prefix("script:") {
-            return Ok(Some(Model::custom(
-                name,
-                Script::from_file(folder.join(file))?,
-            )));
-        }
-        let (provider, id) = Model::split_name(name)?;
-        if !self.providers.contains_key(provider) {
-            self.providers
-                .insert(provider.into(), Some(Provider::builtin(provider)?));
-        }
-        let price = self
-            .file
-            .prices
-            .iter()
-            .find(|(model, _)| model.get_ref() == name)
-            .map(|(_, price)| *price);
-        Ok(self.providers[provider]
-            .as_ref()
-            .map(|provider| provider.model(id).set(price, ProviderModel::price).into()))
+        Ok(model.into())
     }
 }
 
-pub(super) fn headers(table: &format::Headers) -> Headers {
-    table
-        .iter()
-        .fold(Headers::new(), |headers, (name, value)| match value {
-            WordOr::Word(value) => headers.set(name, value),
-            WordOr::Table(from) => headers.prefixed_env(name, &from.prefix, &from.env),
-        })
+fn scripted_model(name: &str, path: &Path) -> Result<Model, Error> {
+    let script = script::load(path)?;
+    Ok(Model::custom(name, script))
+}
+
+/// Stands in for a model that is not valid. It is never called, because the file is refused.
+fn placeholder() -> Model {
+    Script::new().into()
+}
+
+fn missing_key(model: &str, variable: &str) -> Error {
+    let message = format!("`{model}` needs the environment variable {variable}, which is not set");
+    Error::new(Code::InvalidTeam, message, "set it before a run")
 }

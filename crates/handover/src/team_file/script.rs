@@ -1,40 +1,53 @@
-//! A scripted model from a file of rules. It decides from the request alone, so it works across processes.
+//! A scripted model from a file of `[[reply]]` rules.
+//!
+//! Each reply follows from the request alone. The model has no state, so a thread can go on in
+//! another process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use handover_core::{Code, Error, Message, Reply, ToolResult};
 use minijinja::Environment;
 use minijinja::value::Serde;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::format::Word;
 use super::source::Source;
 use super::template;
-use crate::{Request, Script};
+use super::values::Spanned;
+use crate::{Code, Error, Json, Message, Reply, Request, Script, ToolResult};
 
+/// A script file, as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     reply: Vec<Rule>,
 }
 
+/// One `[[reply]]` table: the conditions under which the rule fits, and the reply that it gives.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Rule {
+    /// The agent whose turn it must be.
     agent: Option<String>,
-    when: Option<Word>,
+    /// A pattern that the user's latest message must contain.
+    when: Option<Spanned<String>>,
+    /// The tool whose result must end the request. Without this key, no result may end it.
     after: Option<String>,
+    /// Whether that result must be an error.
     failed: Option<bool>,
-    say: Option<Word>,
+    /// The template of the reply's text.
+    say: Option<Spanned<String>>,
+    /// The tool that the reply calls.
     call: Option<String>,
+    /// The arguments of `call`.
     #[serde(default)]
     arguments: Map<String, Value>,
+    /// Further calls, which follow `call`.
     #[serde(default)]
     calls: Vec<Call>,
 }
 
+/// One entry of a rule's `calls` list.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Call {
@@ -43,103 +56,156 @@ struct Call {
     arguments: Map<String, Value>,
 }
 
-impl Script {
-    /// A script from a TOML file of `[[reply]]` rules, as `model = "script:FILE"` reads it.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, environment) = (path.as_ref().to_owned(), Environment::new());
-        let source = Source::read(&path)?;
-        let mut rules = Vec::new();
-        for rule in source.parse::<File>()?.reply {
-            if let Some(say) = &rule.say {
-                let invalid =
-                    |error| source.locate(Some(say.span()), &template::invalid("template", &error));
-                environment
-                    .template_from_str(say.get_ref())
-                    .map_err(invalid)?;
-            }
-            let compile = |when: &Word| {
-                let invalid = |error: regex::Error| {
-                    Error::new(Code::InvalidTeam, error.to_string(), "mend the pattern")
-                };
-                Regex::new(when.get_ref())
-                    .map_err(|error| source.locate(Some(when.span()), &invalid(error)))
-            };
-            rules.push((rule.when.as_ref().map(compile).transpose()?, rule));
+/// Reads the script file at `path`, and checks its patterns and templates.
+pub(super) fn load(path: &Path) -> Result<Script, Error> {
+    let source = Source::read(path)?;
+    let file: File = source.parse()?;
+
+    let environment = Environment::new();
+    let mut rules = Vec::new();
+    for rule in file.reply {
+        rules.push(CompiledRule::new(rule, &environment, &source)?);
+    }
+
+    let responder = Responder {
+        path: path.to_owned(),
+        environment,
+        rules,
+    };
+    let script = Script::from_fn(move |request| Ok(responder.respond(request)?));
+    Ok(script.forgetful())
+}
+
+/// Answers requests from the rules of one file.
+struct Responder {
+    path: PathBuf,
+    environment: Environment<'static>,
+    rules: Vec<CompiledRule>,
+}
+
+impl Responder {
+    /// Returns the reply of the first rule that fits.
+    fn respond(&self, request: &Request<'_>) -> Result<Reply, Error> {
+        let turn = Turn::new(request);
+        if let Some(rule) = self.rules.iter().find(|rule| rule.fits(&turn)) {
+            return rule.reply(&turn, &self.environment);
         }
-        let respond = move |request: &Request<'_>| {
-            let result = match request.messages.last().map(|message| &**message) {
-                Some(Message::Tool(result)) => Some(result),
-                _ => None,
-            };
-            let fits = |(when, rule): &&(Option<Regex>, Rule)| {
-                when.as_ref()
-                    .is_none_or(|when| when.is_match(request.question()))
-                    && rule.fits(request, result)
-            };
-            let Some((_, rule)) = rules.iter().find(fits) else {
-                let message = format!(
-                    "no rule in {} fits this turn of `{}`",
-                    path.display(),
-                    request.agent
-                );
-                return Err(Error::new(
-                    Code::Provider,
-                    message,
-                    "add a [[reply]] for it, or use a real model",
-                )
-                .into());
-            };
-            Ok(rule.reply(&environment, request, result)?)
-        };
-        Ok(Self::from_fn(respond).forgetful())
+
+        let path = self.path.display();
+        let message = format!("no rule in {path} fits this turn of `{}`", turn.agent);
+        let hint = "add a [[reply]] for it, or use a real model";
+        Err(Error::new(Code::Provider, message, hint))
     }
 }
 
-impl Rule {
-    fn fits(&self, request: &Request<'_>, result: Option<&ToolResult>) -> bool {
-        let last_call = request
-            .messages
-            .iter()
-            .rev()
-            .find_map(|message| message.calls().last());
-        self.agent
-            .as_ref()
-            .is_none_or(|agent| *agent == request.agent)
-            && self.after.as_deref() == result.and(last_call).map(|call| call.name.as_str())
-            && self
-                .failed
-                .is_none_or(|failed| result.is_some_and(|result| result.error == failed))
+/// The parts of a request that rules look at.
+struct Turn<'a> {
+    agent: &'a str,
+    /// The text of the user's latest message.
+    message: &'a str,
+    /// The tool results that end the request, in the order of their calls.
+    results: Vec<&'a ToolResult>,
+    /// The tool that gave the last of those results.
+    last_tool: Option<&'a str>,
+}
+
+impl<'a> Turn<'a> {
+    fn new(request: &'a Request<'_>) -> Self {
+        let mut results = Vec::new();
+        for message in request.messages.iter().rev() {
+            match message.as_ref() {
+                Message::Tool(result) => results.push(result),
+                _ => break,
+            }
+        }
+        results.reverse();
+
+        let last_call = if results.is_empty() {
+            None
+        } else {
+            let mut latest_first = request.messages.iter().rev();
+            latest_first.find_map(|message| message.calls().last())
+        };
+
+        Self {
+            agent: &request.agent,
+            message: request.question(),
+            results,
+            last_tool: last_call.map(|call| call.name.as_str()),
+        }
+    }
+}
+
+/// A rule whose template has been checked and whose pattern has been compiled.
+struct CompiledRule {
+    rule: Rule,
+    pattern: Option<Regex>,
+}
+
+impl CompiledRule {
+    fn new(rule: Rule, environment: &Environment<'_>, source: &Source) -> Result<Self, Error> {
+        if let Some(say) = &rule.say
+            && let Err(error) = environment.template_from_str(say.as_str())
+        {
+            let error = template::invalid("template", &error);
+            return Err(source.locate(Some(say.span()), &error));
+        }
+
+        let pattern = match &rule.when {
+            Some(when) => Some(compile_pattern(when, source)?),
+            None => None,
+        };
+        Ok(Self { rule, pattern })
     }
 
-    fn reply(
-        &self,
-        environment: &Environment<'_>,
-        request: &Request<'_>,
-        result: Option<&ToolResult>,
-    ) -> Result<Reply, Error> {
-        let latest = request
-            .messages
-            .rsplit(|message| !matches!(**message, Message::Tool(_)))
-            .next();
-        let results = latest
-            .into_iter()
-            .flatten()
-            .filter_map(|message| match &**message {
-                Message::Tool(result) => Some(&result.output),
-                _ => None,
-            });
-        let (result, results) = (result.map(|result| &result.output), Vec::from_iter(results));
-        let names = json!({"message": request.question(), "result": result, "results": results});
-        let text = environment.render_str(
-            self.say.as_ref().map_or("", |say| say.get_ref()),
-            Serde(names),
-        );
-        let reply =
-            Reply::say(text.map_err(|error| template::invalid("script's template", &error))?);
-        let calls = self.call.iter().map(|tool| (tool, &self.arguments));
-        let calls = calls.chain(self.calls.iter().map(|it| (&it.call, &it.arguments)));
-        Ok(calls.fold(reply, |reply, (tool, arguments)| {
-            reply.and_call(tool, Value::Object(arguments.clone()))
-        }))
+    /// Returns whether all of the rule's conditions hold in this turn.
+    fn fits(&self, turn: &Turn<'_>) -> bool {
+        if let Some(agent) = &self.rule.agent
+            && agent != turn.agent
+        {
+            return false;
+        }
+        if let Some(pattern) = &self.pattern
+            && !pattern.is_match(turn.message)
+        {
+            return false;
+        }
+        if self.rule.after.as_deref() != turn.last_tool {
+            return false;
+        }
+
+        match self.rule.failed {
+            Some(failed) => turn.results.last().is_some_and(|last| last.error == failed),
+            None => true,
+        }
     }
+
+    fn reply(&self, turn: &Turn<'_>, environment: &Environment<'_>) -> Result<Reply, Error> {
+        let outputs: Vec<&Json> = turn.results.iter().map(|result| &result.output).collect();
+        let variables = json!({
+            "message": turn.message,
+            "result": outputs.last(),
+            "results": outputs,
+        });
+        let say = self.rule.say.as_ref().map_or("", Spanned::as_str);
+        let text = environment
+            .render_str(say, Serde(variables))
+            .map_err(|error| template::invalid("script's template", &error))?;
+
+        let mut reply = Reply::say(text);
+        if let Some(tool) = &self.rule.call {
+            reply = reply.and_call(tool, Value::Object(self.rule.arguments.clone()));
+        }
+        for entry in &self.rule.calls {
+            reply = reply.and_call(&entry.call, Value::Object(entry.arguments.clone()));
+        }
+        Ok(reply)
+    }
+}
+
+fn compile_pattern(pattern: &Spanned<String>, source: &Source) -> Result<Regex, Error> {
+    Regex::new(pattern.as_str()).map_err(|cause| {
+        let error = Error::new(Code::InvalidTeam, cause.to_string(), "mend the pattern");
+        source.locate(Some(pattern.span()), &error)
+    })
 }

@@ -1,14 +1,22 @@
-//! A TOML file that people write, and errors that show their place in it.
+//! The text of a TOML file, and errors that show their place in that text.
 
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::{self, Path, PathBuf};
 
-use handover_core::{Code, Error};
 use serde::de::DeserializeOwned;
 
-const MAX_BYTES: usize = 8 << 20;
-/// A line that has one of these words may hold a key, so only its start is shown.
-const SECRET_WORDS: [&str; 9] = [
+use super::hints;
+use super::values::Span;
+use crate::{Code, Error, read_text_file};
+
+/// The size limit of a team file or a script file: 8 MiB.
+const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
+
+/// The most characters of a line that an error shows.
+const MAX_SHOWN_CHARS: usize = 240;
+
+/// A value may be a secret if its key contains one of these, so an error does not show it.
+const SECRET_KEY_PARTS: [&str; 9] = [
     "notify",
     "key",
     "token",
@@ -20,150 +28,130 @@ const SECRET_WORDS: [&str; 9] = [
     "url",
 ];
 
+/// A TOML file that has been read into memory.
 pub(super) struct Source {
     path: PathBuf,
     text: String,
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = crate::plumbing::text_file::read(path, MAX_BYTES)
-            .map_err(|error| Error::new(Code::InvalidTeam, error.message(), error.hint()))?;
-        Ok(Self {
-            path: path.into(),
-            text,
-        })
+    /// Reads the file at `path`.
+    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+        let text = read_text_file(path, MAX_FILE_BYTES).map_err(|error| {
+            Error::new(Code::InvalidTeam, error.message(), error.hint()).with_source(error)
+        })?;
+        let path = path.to_owned();
+        Ok(Self { path, text })
     }
 
-    /// Where its relative paths start.
-    pub fn folder(&self) -> PathBuf {
-        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
-        path.parent().unwrap_or(&path).into()
+    /// Returns the folder that holds the file, where its relative paths start.
+    pub(super) fn folder(&self) -> PathBuf {
+        let mut folder = path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        folder.pop();
+        folder
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text).map_err(|error| {
-            let (message, hint) = explain(error.message());
-            let hint = error
-                .span()
-                .and_then(|span| self.typographic_mark(span.start))
-                .unwrap_or(hint);
-            self.locate(error.span(), &Error::new(Code::InvalidTeam, message, hint))
-        })
+    /// Parses the file. An error shows the line at fault and suggests a remedy.
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        toml::from_str(&self.text).map_err(|error| self.explain(&error))
     }
 
-    /// Word processors and web pages put in marks that look like the plain ones.
-    fn typographic_mark(&self, at: usize) -> Option<String> {
-        let (before, after) = self.text.split_at_checked(at)?;
-        let word = after.split([' ', '\n']).next().unwrap_or_default();
-        let name = before
-            .chars()
-            .next_back()
-            .into_iter()
-            .chain(word.chars())
-            .find_map(|c| match c {
-                '\u{a0}' => Some("a no-break space"),
-                '“' | '”' | '‘' | '’' => Some("a curly quote"),
-                _ => None,
-            });
-        name.map(|name| format!("there is {name} here; type a plain one"))
+    fn explain(&self, cause: &toml::de::Error) -> Error {
+        let mut error = hints::explain_parse_error(cause.message());
+        if let Some(span) = cause.span()
+            && let Some(hint) = hints::typographic_mark(&self.text, span.start)
+        {
+            error = Error::new(error.code(), error.message(), hint);
+        }
+        self.locate(cause.span(), &error)
     }
 
-    /// Adds the file, the line's number and the line itself to an error.
-    pub fn locate(&self, span: Option<Range<usize>>, error: &Error) -> Error {
-        let (path, message) = (self.path.display(), error.message());
-        let Some((before, after)) = span
-            .as_ref()
-            .and_then(|span| self.text.split_at_checked(span.start))
-        else {
-            return Error::new(error.code(), format!("{path}: {message}"), error.hint());
+    /// Returns `error` with the file's name, and with the line of `span` if there is one.
+    pub(super) fn locate(&self, span: Option<Span>, error: &Error) -> Error {
+        let path = self.path.display();
+        let cause = error.message();
+
+        let message = if let Some(span) = span
+            && let Some(excerpt) = Excerpt::new(&self.text, span)
+        {
+            let line = excerpt.line_number;
+            let column = excerpt.column + 1;
+            format!("{path}:{line}:{column}: {cause}\n{excerpt}")
+        } else {
+            format!("{path}: {cause}")
         };
-        let number = before.matches('\n').count() + 1;
-        let (lead, rest) = (
-            before.rsplit('\n').next().unwrap_or_default(),
-            after.lines().next().unwrap_or_default(),
-        );
-        let line = format!("{lead}{rest}").replace('\t', " ");
-        let may_hold_a_key = SECRET_WORDS.iter().any(|word| {
-            line.split('=')
-                .next()
-                .unwrap_or_default()
-                .to_lowercase()
-                .contains(word)
-        });
-        let line = match line.split_once('=') {
-            Some((key, _)) if may_hold_a_key && !key.contains("max_token") => format!("{key}= …"),
-            _ => line.chars().take(240).collect(),
-        };
-        let (column, shown) = (lead.chars().count(), line.chars().count());
-        let width = rest
-            .char_indices()
-            .take_while(|(at, _)| span.as_ref().is_some_and(|span| *at < span.len()))
-            .count();
-        let indent = column.min(shown.saturating_sub(1));
-        let marks = format!(
-            "{}{}",
-            " ".repeat(indent),
-            "^".repeat(width.min(shown - indent).max(1))
-        );
-        let gutter = " ".repeat(number.to_string().len());
-        let message = format!(
-            "{path}:{number}:{}: {message}\n {number} | {line}\n {gutter} | {marks}",
-            column + 1
-        );
         Error::new(error.code(), message, error.hint())
     }
 }
 
-/// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a cause and a suggestion.
-fn explain(message: &str) -> (String, String) {
-    let kind = [("unknown field", "key"), ("unknown variant", "value")]
-        .into_iter()
-        .find(|(start, _)| message.starts_with(start));
-    let mut names = message.split('`').skip(1).step_by(2);
-    match (kind, names.next()) {
-        (Some(_), Some("api_key")) => (
-            "unknown key `api_key`".into(),
-            "keys never stand in the file: name a variable with `api_key_env`".into(),
-        ),
-        (Some((_, "key")), Some(name))
-            if super::TeamFile::schema()["properties"].get(name).is_some() =>
-        {
-            (
-                format!("unknown key `{name}`"),
-                "if it is meant for the whole team, move it above the first [table]".into(),
-            )
-        }
-        (Some((_, kind)), Some(name)) => (format!("unknown {kind} `{name}`"), suggest(name, names)),
-        _ if message.contains("recurs") => (
-            "it is nested past the limit of 80 levels".into(),
-            "flatten it".into(),
-        ),
-        _ if message.contains("duration") => (
-            message.trim().into(),
-            r#"write it like "30s" or "24h""#.into(),
-        ),
-        _ => (
-            message.trim().into(),
-            "mend that line; `handover schema` describes each key".into(),
-        ),
+/// The line on which a span starts. It is displayed with the span underlined:
+///
+/// ```text
+///  7 | handoffs = ["biling"]
+///    |             ^^^^^^^^
+/// ```
+struct Excerpt {
+    /// The number of the line, counted from one.
+    line_number: usize,
+    /// The line as it is shown, which may be shorter than the line in the file.
+    text: String,
+    /// The number of characters between the start of the line and the span.
+    column: usize,
+    /// The number of the span's characters that are on this line.
+    width: usize,
+}
+
+impl Excerpt {
+    /// Returns `None` if the span does not start at a character of `text`, or at its end.
+    fn new(text: &str, span: Span) -> Option<Self> {
+        let (before, after) = text.split_at_checked(span.start)?;
+        let line_start = before.rsplit('\n').next().unwrap_or_default();
+        let line_end = after.lines().next().unwrap_or_default();
+
+        // A tab is wider than one column, which would misplace the underline.
+        let line = format!("{line_start}{line_end}").replace('\t', " ");
+        let width = line_end
+            .char_indices()
+            .take_while(|&(offset, _)| offset < span.len())
+            .count();
+
+        Some(Self {
+            line_number: before.matches('\n').count() + 1,
+            text: shorten(&line),
+            column: line_start.chars().count(),
+            width,
+        })
     }
 }
 
-/// Points to the nearest of the known names.
-pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &&str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    match known
-        .iter()
-        .copied()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
-        Some(nearest) if likeness(&nearest) > 0.8 => format!("did you mean `{nearest}`?"),
-        Some(nearest) => format!(
-            "the nearest is `{nearest}`; known here: {}",
-            known[..known.len().min(30)].join(", ")
-        ),
-        None => "define it first".into(),
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The underline stays within the part of the line that is shown, and is never empty.
+        let shown_chars = self.text.chars().count();
+        let start = self.column.min(shown_chars.saturating_sub(1));
+        let width = self.width.min(shown_chars - start).max(1);
+
+        let number = self.line_number.to_string();
+        let gutter = " ".repeat(number.len());
+        let indent = " ".repeat(start);
+        let underline = "^".repeat(width);
+        writeln!(f, " {number} | {}", self.text)?;
+        write!(f, " {gutter} | {indent}{underline}")
     }
+}
+
+/// Cuts a line after its key if the value may be a secret, and otherwise to a readable length.
+fn shorten(line: &str) -> String {
+    match line.split_once('=') {
+        Some((key, _value)) if may_hold_secret(key) => format!("{key}= …"),
+        _ => line.chars().take(MAX_SHOWN_CHARS).collect(),
+    }
+}
+
+fn may_hold_secret(key: &str) -> bool {
+    if key.contains("max_token") {
+        return false;
+    }
+    let key = key.to_lowercase();
+    SECRET_KEY_PARTS.iter().any(|part| key.contains(part))
 }

@@ -1,76 +1,107 @@
 //! Instructions and conditions over the run's context, in Jinja's syntax.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use handover_core::{Code, Context, ContextFn, Error, Instructions};
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, Expression, Template, UndefinedBehavior};
+use serde_json::Value;
 
+use crate::{Code, Context, Error};
+
+/// The name that Jinja's errors give to an agent's instructions.
+const TEMPLATE_NAME: &str = "instructions";
+
+/// The environment of all conditions.
+///
+/// A name that the context lacks is undefined there, so it equals nothing and counts as false.
+static CONDITIONS: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    environment
+});
+
+/// Returns whether `text` has a Jinja expression or statement.
 pub(super) fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-pub(super) fn instructions(text: &str) -> Result<Instructions, Error> {
-    if !is_template(text) {
-        return Ok(Instructions::Fixed(text.into()));
-    }
-    let mut environment = Environment::new();
-    // A prompt with a hole in it is worse than an error, but `{% if name %}` may ask.
-    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    // Its errors would otherwise list the context's values.
-    environment.set_debug(false);
-    environment
-        .add_template_owned("instructions", text.to_owned())
-        .map_err(|error| invalid("template", &error))?;
-    Ok(Instructions::Computed(Arc::new(move |context| {
-        let template = environment
-            .get_template("instructions")
-            .map_err(|error| invalid("template", &error))?;
-        template
-            .render(Serde(context.read::<serde_json::Value>()?))
-            .map_err(|error| {
-                let mut names = Vec::from_iter(template.undeclared_variables(true));
-                names.sort_unstable();
-                let hint = format!(
-                    "pass a context with {}, or give a default: {{{{ name | default('…') }}}}",
-                    names.join(", ")
-                );
-                Error::new(
-                    Code::InvalidContext,
-                    format!("the template does not fit the run's context: {error}"),
-                    hint,
-                )
-            })
-    })))
+/// An agent's instructions, with gaps that the run's context fills.
+pub(super) struct InstructionsTemplate {
+    environment: Environment<'static>,
 }
 
-/// A name that the context lacks is undefined, which equals nothing and is false.
-pub(super) fn condition(text: &str) -> Result<ContextFn<bool>, Error> {
-    static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+impl InstructionsTemplate {
+    /// Parses the template, so that its syntax is checked before any run.
+    pub(super) fn compile(text: &str) -> Result<Self, Error> {
         let mut environment = Environment::new();
-        environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+        // A prompt with a hole in it is worse than an error, but `{% if name %}` may test a name.
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        // Jinja's errors would otherwise list the context's values.
+        environment.set_debug(false);
+
         environment
-    });
-    let expression = ENVIRONMENT
-        .compile_expression_owned(text.to_owned())
-        .map_err(|error| invalid("condition", &error))?;
-    Ok(Arc::new(move |context: &Context| {
-        let value = expression.eval(Serde(context.read::<serde_json::Value>()?));
-        value.map(|value| value.is_true()).map_err(|error| {
-            Error::new(
-                Code::InvalidContext,
-                error.to_string(),
-                "mend it or the context",
-            )
-        })
-    }))
+            .add_template_owned(TEMPLATE_NAME, text.to_owned())
+            .map_err(|error| invalid("template", &error))?;
+        Ok(Self { environment })
+    }
+
+    /// Returns the instructions for a run with this context.
+    pub(super) fn render(&self, context: &Context) -> Result<String, Error> {
+        let template = self
+            .environment
+            .get_template(TEMPLATE_NAME)
+            .map_err(|error| invalid("template", &error))?;
+        let variables: Value = context.read()?;
+
+        template
+            .render(Serde(variables))
+            .map_err(|error| context_mismatch(&template, &error))
+    }
 }
 
-pub(super) fn invalid(what: &str, error: &minijinja::Error) -> Error {
+/// Creates the error for a context that cannot fill `template`. Its hint lists the names needed.
+fn context_mismatch(template: &Template<'_, '_>, cause: &minijinja::Error) -> Error {
+    let with_attributes = true;
+    let mut names = Vec::from_iter(template.undeclared_variables(with_attributes));
+    names.sort_unstable();
+    let names = names.join(", ");
+
+    let message = format!("the template does not fit the run's context: {cause}");
+    let hint =
+        format!("pass a context with {names}, or give a default: {{{{ name | default('…') }}}}");
+    Error::new(Code::InvalidContext, message, hint)
+}
+
+/// The `when` expression of a handoff.
+pub(super) struct Condition {
+    expression: Expression<'static, 'static>,
+}
+
+impl Condition {
+    /// Parses the expression, so that its syntax is checked before any run.
+    pub(super) fn compile(text: &str) -> Result<Self, Error> {
+        let expression = CONDITIONS
+            .compile_expression_owned(text.to_owned())
+            .map_err(|error| invalid("condition", &error))?;
+        Ok(Self { expression })
+    }
+
+    /// Returns whether the condition is true for a run with this context.
+    pub(super) fn holds(&self, context: &Context) -> Result<bool, Error> {
+        let variables: Value = context.read()?;
+        match self.expression.eval(Serde(variables)) {
+            Ok(value) => Ok(value.is_true()),
+            Err(error) => {
+                let hint = "mend it or the context";
+                Err(Error::new(Code::InvalidContext, error.to_string(), hint))
+            }
+        }
+    }
+}
+
+/// Creates the error for Jinja text that is not valid. `what` names the text, such as "condition".
+pub(super) fn invalid(what: &str, cause: &minijinja::Error) -> Error {
+    let message = format!("the {what} is not valid: {cause}");
     let hint = "it is in Jinja's syntax; put literal braces between {% raw %} and {% endraw %}";
-    Error::new(
-        Code::InvalidTeam,
-        format!("the {what} is not valid: {error}"),
-        hint,
-    )
+    Error::new(Code::InvalidTeam, message, hint)
 }

@@ -1,9 +1,9 @@
-//! The kinds of value that team files and scripts are made of.
+//! The kinds of value that team files and script files are made of.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -11,18 +11,34 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// A value that knows its place in the file. Unlike `toml`'s own, it has the schema of the value.
+/// A range of bytes in a file's text.
+pub(super) type Span = Range<usize>;
+
+/// A value that knows its place in the file.
+///
+/// This wraps the type of the same name in `toml` to give it a JSON Schema, which is that of `T`.
 #[derive(PartialEq, Eq, Hash, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Spanned<T>(toml::Spanned<T>);
+pub(super) struct Spanned<T> {
+    inner: toml::Spanned<T>,
+}
 
 impl<T> Spanned<T> {
-    pub fn get_ref(&self) -> &T {
-        self.0.get_ref()
+    /// Returns the value.
+    pub(super) fn get_ref(&self) -> &T {
+        self.inner.get_ref()
     }
 
-    pub fn span(&self) -> Range<usize> {
-        self.0.span()
+    /// Returns the place of the value in the file.
+    pub(super) fn span(&self) -> Span {
+        self.inner.span()
+    }
+}
+
+impl Spanned<String> {
+    /// Returns the string.
+    pub(super) fn as_str(&self) -> &str {
+        self.get_ref()
     }
 }
 
@@ -46,50 +62,51 @@ impl<T: JsonSchema> JsonSchema for Spanned<T> {
     }
 }
 
-/// Such as "30s" or "24h".
-#[derive(Deserialize, JsonSchema)]
+/// A length of time, such as "30s" or "24h".
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 pub(super) struct Time(
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     Duration,
 );
 
-impl Deref for Time {
-    type Target = Duration;
-
-    fn deref(&self) -> &Duration {
-        &self.0
+impl From<Time> for Duration {
+    fn from(Time(duration): Time) -> Self {
+        duration
     }
 }
 
-/// A bare string, or a table with more to say. Unlike an untagged enum, it keeps the table's own errors.
+/// A value with a short form, which is a string, and a long form, which is a table.
+///
+/// `Deserialize` is written by hand, because an untagged enum would hide the table's own errors.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline, description = "")]
-pub(super) enum WordOr<T> {
-    Word(String),
+pub(super) enum StringOr<T> {
+    String(String),
     Table(T),
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for WordOr<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for StringOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either<T>(PhantomData<T>);
+        deserializer.deserialize_any(StringOrVisitor(PhantomData))
+    }
+}
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-            type Value = WordOr<T>;
+struct StringOrVisitor<T>(PhantomData<T>);
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or a table")
-            }
+impl<'de, T: Deserialize<'de>> Visitor<'de> for StringOrVisitor<T> {
+    type Value = StringOr<T>;
 
-            fn visit_str<E: de::Error>(self, word: &str) -> Result<Self::Value, E> {
-                Ok(WordOr::Word(word.into()))
-            }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a table")
+    }
 
-            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(table)).map(WordOr::Table)
-            }
-        }
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(StringOr::String(text.to_owned()))
+    }
 
-        deserializer.deserialize_any(Either(PhantomData))
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        let table = T::deserialize(MapAccessDeserializer::new(map))?;
+        Ok(StringOr::Table(table))
     }
 }

@@ -1,0 +1,80 @@
+//! The errors and warnings that are collected while a team file is loaded.
+
+use super::source::Source;
+use super::values::Span;
+use crate::{Code, Error};
+
+/// The most errors, or warnings, that are reported. A longer list helps no one.
+const MAX_REPORTED: usize = 50;
+
+/// All that has been found wrong with a file so far.
+#[derive(Default)]
+pub(super) struct Diagnostics {
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
+
+/// One error or warning.
+struct Diagnostic {
+    /// The part of the file that is at fault, if a single part is.
+    span: Option<Span>,
+    error: Error,
+}
+
+impl Diagnostics {
+    /// Adds a mistake that makes the file invalid.
+    pub(super) fn add_error(&mut self, span: Option<Span>, error: Error) {
+        self.errors.push(Diagnostic { span, error });
+    }
+
+    /// Adds something that is allowed but probably not meant.
+    pub(super) fn add_warning(&mut self, span: Option<Span>, error: Error) {
+        self.warnings.push(Diagnostic { span, error });
+    }
+
+    /// Adds an error at `span` from its cause and its remedy.
+    pub(super) fn reject(&mut self, span: Span, message: impl Into<String>, hint: &str) {
+        self.add_error(Some(span), Error::new(Code::InvalidTeam, message, hint));
+    }
+
+    /// Adds a warning at `span` from its cause and its remedy.
+    pub(super) fn warn(&mut self, span: Span, message: String, hint: &str) {
+        self.add_warning(Some(span), Error::new(Code::InvalidTeam, message, hint));
+    }
+
+    /// Returns the value of `result`, or adds its error at `span` and returns `None`.
+    pub(super) fn check<T>(&mut self, span: Span, result: Result<T, Error>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.add_error(Some(span), error);
+                None
+            }
+        }
+    }
+
+    /// Returns whether the file is invalid.
+    pub(super) fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// Joins the errors into one, which shows each at its line.
+    pub(super) fn into_error(self, source: &Source) -> Error {
+        Error::from_problems(locate_all(self.errors, source))
+    }
+
+    /// Returns the warnings, each shown at its line.
+    pub(super) fn into_warnings(self, source: &Source) -> Vec<Error> {
+        locate_all(self.warnings, source)
+    }
+}
+
+/// Sorts diagnostics into the order of the file, and adds its line to each.
+fn locate_all(mut diagnostics: Vec<Diagnostic>, source: &Source) -> Vec<Error> {
+    diagnostics.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
+    diagnostics
+        .into_iter()
+        .take(MAX_REPORTED)
+        .map(|diagnostic| source.locate(diagnostic.span, &diagnostic.error))
+        .collect()
+}

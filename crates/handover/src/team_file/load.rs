@@ -1,0 +1,73 @@
+//! [`TeamFile`], which reads a file and returns either a team or all that is wrong with it.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::diagnostics::Diagnostics;
+use super::locations::Locations;
+use super::source::Source;
+use super::{format, team};
+use crate::{Error, Team};
+
+/// A team read from a TOML file. To add Rust tools or middleware to the team, use [`Team::extend`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TeamFile {
+    /// The team that the file describes.
+    pub team: Team,
+    /// What is allowed but probably not meant, each with its line: unreachable agents, dead ends,
+    /// and missing keys and programs.
+    pub warnings: Vec<Error>,
+}
+
+impl TeamFile {
+    /// Reads the team file at `path`.
+    ///
+    /// # Errors
+    ///
+    /// One error reports all of the file's mistakes, each with its line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(path.as_ref(), None)
+    }
+
+    /// Reads a team file like [`TeamFile::load`], but puts every agent and judge on `model`,
+    /// whatever the file says.
+    pub fn load_with_model(path: impl AsRef<Path>, model: &str) -> Result<Self, Error> {
+        Self::read(path.as_ref(), Some(model))
+    }
+
+    /// Returns the JSON Schema of a team file, for editors.
+    pub fn schema() -> Value {
+        format::schema()
+    }
+
+    fn read(path: &Path, model_override: Option<&str>) -> Result<Self, Error> {
+        let source = Source::read(path)?;
+        let file: format::File = source.parse()?;
+
+        let mut diagnostics = Diagnostics::default();
+        let builder = team::builder(&file, &source.folder(), model_override, &mut diagnostics);
+
+        // The team is built even after a mistake, because building finds further ones.
+        let locations = Locations::new(&file);
+        let team = match builder.try_build() {
+            Ok(team) => team,
+            Err(problems) => {
+                for problem in problems {
+                    diagnostics.add_error(locations.find(&problem), problem.error);
+                }
+                return Err(diagnostics.into_error(&source));
+            }
+        };
+        if diagnostics.has_errors() {
+            return Err(diagnostics.into_error(&source));
+        }
+
+        for problem in team.lint() {
+            diagnostics.add_warning(locations.find(&problem), problem.error);
+        }
+        let warnings = diagnostics.into_warnings(&source);
+        Ok(Self { team, warnings })
+    }
+}

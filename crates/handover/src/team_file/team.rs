@@ -1,0 +1,102 @@
+//! Turns a parsed team file into a [`TeamBuilder`].
+
+use std::path::Path;
+
+use super::agents::AgentLoader;
+use super::diagnostics::Diagnostics;
+use super::models::Models;
+use super::values::{Spanned, StringOr};
+use super::{format, guardrails, headers, hints, tools};
+use crate::{Headers, Notify, Team, TeamBuilder};
+
+/// Returns a builder with all that is valid in `file`, and reports the rest to `diagnostics`.
+///
+/// Relative paths start at `folder`. A `model_override` replaces every model that the file names.
+pub(super) fn builder(
+    file: &format::File,
+    folder: &Path,
+    model_override: Option<&str>,
+    diagnostics: &mut Diagnostics,
+) -> TeamBuilder {
+    let mut models = Models::load(file, folder, model_override, diagnostics);
+    let mut team = match models.team_model() {
+        Some(model) => Team::builder(model),
+        None => TeamBuilder::default(),
+    };
+    team = apply_settings(team, file);
+    if let Some(entry) = &file.notify
+        && let Some(notify) = load_notify(entry, diagnostics)
+    {
+        team = team.notify(notify);
+    }
+
+    // A provider's key is kept from child processes even if no agent uses that provider.
+    for variable in models.secret_variables() {
+        team = team.secret_variable(variable);
+    }
+
+    let mut agents = AgentLoader {
+        tools: tools::load_tools(file, folder, diagnostics),
+        servers: tools::load_servers(file, folder, diagnostics),
+        guardrails: guardrails::load_guardrails(file, folder, &mut models, diagnostics),
+        models,
+        folder,
+        diagnostics,
+    };
+    for (id, table) in &file.agents {
+        let agent = agents.load(id.as_str(), table);
+        team = if file.root.as_ref() == Some(id) {
+            team.root(agent)
+        } else {
+            team.agent(agent)
+        };
+    }
+
+    check_root(file, diagnostics);
+    team
+}
+
+/// Applies the keys at the top of the file that cannot be wrong once they are parsed.
+fn apply_settings(mut team: TeamBuilder, file: &format::File) -> TeamBuilder {
+    if let Some(turns) = &file.max_turns {
+        team = team.max_turns(*turns.get_ref());
+    }
+    if let Some(handoffs) = file.max_handoffs {
+        team = team.max_handoffs(handoffs);
+    }
+    if let Some(prefix) = &file.transfer_prefix {
+        team = team.transfer_prefix(prefix);
+    }
+    if let Some(timeout) = file.approval_timeout {
+        team = team.approval_timeout(timeout.into());
+    }
+
+    team.mixed_calls(file.mixed_calls)
+        .show_transfers(file.show_transfers)
+        .on_tool_error(file.on_tool_error)
+}
+
+fn load_notify(
+    entry: &Spanned<StringOr<format::Notify>>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Notify> {
+    let notify = match entry.get_ref() {
+        StringOr::String(url) => Notify::url(url, Headers::new()),
+        StringOr::Table(table) => {
+            headers::warn_of_unset_variables(&table.headers, entry.span(), diagnostics);
+            Notify::url(&table.url, headers::load(&table.headers))
+        }
+    };
+    diagnostics.check(entry.span(), notify)
+}
+
+/// Reports a `root` that names no agent.
+fn check_root(file: &format::File, diagnostics: &mut Diagnostics) {
+    if let Some(root) = &file.root
+        && !file.agents.contains_key(root)
+    {
+        let ids = file.agents.keys().map(Spanned::as_str);
+        let hint = hints::suggest(root.as_str(), ids);
+        diagnostics.reject(root.span(), format!("the root `{root}` is no agent"), &hint);
+    }
+}

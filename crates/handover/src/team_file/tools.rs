@@ -1,0 +1,116 @@
+//! The `[tools.NAME]` and `[mcp.NAME]` tables.
+
+use std::path::Path;
+
+use super::definitions::{Definitions, reject_ambiguous};
+use super::diagnostics::Diagnostics;
+use super::values::Spanned;
+use super::{format, headers, programs};
+use crate::{McpServer, Tool};
+
+/// The keys that say how a tool or a server is reached. A table has exactly one of them.
+const TRANSPORT_KEYS: &str = "`command` and `url`";
+
+/// Loads every `[tools.NAME]` table. Commands run in `folder`.
+pub(super) fn load_tools(
+    file: &format::File,
+    folder: &Path,
+    diagnostics: &mut Diagnostics,
+) -> Definitions<Tool> {
+    let mut tools = Definitions::new("tools");
+    for (name, table) in &file.tools {
+        tools.define(name.as_str(), load_tool(name, table, folder, diagnostics));
+    }
+    tools
+}
+
+fn load_tool(
+    name: &Spanned<String>,
+    table: &format::Tool,
+    folder: &Path,
+    diagnostics: &mut Diagnostics,
+) -> Option<Tool> {
+    let mut tool = match (&table.command, &table.url) {
+        (Some(command), None) => {
+            let program = programs::load(command, folder, diagnostics)?;
+            let program = programs::with_environment(program, &table.env, &table.pass_env);
+            Tool::command(name.as_str(), program)
+        }
+        (None, Some(url)) => {
+            headers::warn_of_unset_variables(&table.headers, name.span(), diagnostics);
+            let tool = Tool::url(name.as_str(), url.as_str(), headers::load(&table.headers));
+            diagnostics.check(url.span(), tool)?
+        }
+        (Some(_), Some(_)) | (None, None) => {
+            reject_ambiguous(name, TRANSPORT_KEYS, diagnostics);
+            return None;
+        }
+    };
+
+    tool = tool.description(&table.description);
+    if let Some(schema) = &table.parameters {
+        let with_schema = tool.try_parameters(schema.get_ref().clone());
+        tool = diagnostics.check(schema.span(), with_schema)?;
+    }
+    if let Some(timeout) = table.timeout {
+        tool = tool.timeout(timeout.into());
+    }
+    if table.idempotent {
+        tool = tool.idempotent();
+    }
+    if table.approval {
+        tool = tool.needs_approval();
+    }
+    if table.transfers {
+        tool = tool.may_transfer();
+    }
+    Some(tool)
+}
+
+/// Loads every `[mcp.NAME]` table. Commands run in `folder`.
+pub(super) fn load_servers(
+    file: &format::File,
+    folder: &Path,
+    diagnostics: &mut Diagnostics,
+) -> Definitions<McpServer> {
+    let mut servers = Definitions::new("mcp");
+    for (name, table) in &file.mcp {
+        servers.define(name.as_str(), load_server(name, table, folder, diagnostics));
+    }
+    servers
+}
+
+fn load_server(
+    name: &Spanned<String>,
+    table: &format::Mcp,
+    folder: &Path,
+    diagnostics: &mut Diagnostics,
+) -> Option<McpServer> {
+    let mut server = match (&table.command, &table.url) {
+        (Some(command), None) => {
+            let program = programs::load(command, folder, diagnostics)?;
+            let program = programs::with_environment(program, &table.env, &table.pass_env);
+            McpServer::command(name.as_str(), program)
+        }
+        (None, Some(url)) => {
+            headers::warn_of_unset_variables(&table.headers, name.span(), diagnostics);
+            let server = McpServer::url(name.as_str(), url.as_str(), headers::load(&table.headers));
+            diagnostics.check(url.span(), server)?
+        }
+        (Some(_), Some(_)) | (None, None) => {
+            reject_ambiguous(name, TRANSPORT_KEYS, diagnostics);
+            return None;
+        }
+    };
+
+    server = server
+        .needs_approval(&table.approval)
+        .idempotent(&table.idempotent);
+    if let Some(tools) = &table.allow {
+        server = server.allow(tools);
+    }
+    if let Some(timeout) = table.timeout {
+        server = server.timeout(timeout.into());
+    }
+    Some(server)
+}

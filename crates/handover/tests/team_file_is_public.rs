@@ -1,0 +1,114 @@
+//! Proves that team files are built on the public API alone.
+//!
+//! This crate compiles the source of `src/team_file` once more, as an outside crate would. It fails
+//! to compile if that source uses anything that `handover` does not export.
+#![cfg(feature = "team-file")]
+
+use std::fs;
+
+// The modules below import these names from `crate`.
+use handover::{
+    AfterAnswer, Agent, Code, Context, ContextWindow, Delegate, Error, Examples, Filter, Guardrail,
+    Handoff, Headers, Json, McpServer, Message, MixedCalls, Model, Notify, OnToolError, Personal,
+    Price, Problem, Program, Protocol, Provider, Quirks, Reply, Request, Router, Script, Team,
+    TeamBuilder, Tool, ToolResult, read_text_file,
+};
+use serde_json::json;
+use tempfile::TempDir;
+
+use self::team_file::TeamFile;
+
+/// Every module of the folder but `script_from_file`, which adds a method to a type of `handover`.
+#[path = "../src/team_file"]
+mod team_file {
+    mod agents;
+    mod definitions;
+    mod diagnostics;
+    mod format;
+    mod guardrails;
+    mod handoffs;
+    mod headers;
+    mod hints;
+    mod load;
+    mod locations;
+    mod models;
+    mod programs;
+    mod providers;
+    mod script;
+    mod source;
+    mod team;
+    mod template;
+    mod tools;
+    mod values;
+
+    pub use self::load::TeamFile;
+}
+
+const TEAM: &str = r#"
+model = "script:script.toml"
+
+[agents.triage]
+instructions = "Route {{ name }}."
+handoffs = [{ to = "billing", when = "plan == 'pro'" }]
+
+[agents.billing]
+instructions = "Handles invoices. The customer is {{ name }}."
+"#;
+
+const SCRIPT: &str = r#"
+[[reply]]
+agent = "triage"
+call = "transfer_to_billing"
+
+[[reply]]
+say = "You asked: {{ message }}"
+"#;
+
+/// Returns a folder with `team.toml` and `script.toml`.
+fn folder_with(team: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("team.toml"), team).unwrap();
+    fs::write(folder.path().join("script.toml"), SCRIPT).unwrap();
+    folder
+}
+
+#[tokio::test]
+async fn an_outside_crate_can_load_a_team_that_runs() {
+    let folder = folder_with(TEAM);
+    let team = TeamFile::load(folder.path().join("team.toml"))
+        .unwrap()
+        .team;
+
+    let context = json!({"name": "Ada", "plan": "pro"});
+    let outcome = team.run("Why twice?").context(&context).await.unwrap();
+
+    assert_eq!(outcome.path, ["triage", "billing"]);
+    assert_eq!(outcome.text(), "You asked: Why twice?");
+}
+
+#[test]
+fn an_outside_crate_can_show_the_line_of_a_mistake() {
+    let folder = folder_with(&TEAM.replace(r#"to = "billing""#, r#"to = "biling""#));
+
+    let error = TeamFile::load(folder.path().join("team.toml")).unwrap_err();
+
+    assert_eq!(error.code(), Code::InvalidTeam);
+    assert!(error.message().contains("team.toml:6:13: "), "{error}");
+}
+
+#[test]
+fn an_outside_crate_gets_the_same_warnings() {
+    let folder = folder_with(&format!("{TEAM}\n[agents.unreachable]"));
+    let path = folder.path().join("team.toml");
+
+    let outside = TeamFile::load_with_model(&path, "ollama/qwen3").unwrap();
+    let inside = handover::TeamFile::load_with_model(&path, "ollama/qwen3").unwrap();
+
+    assert!(!outside.warnings.is_empty());
+    assert_eq!(json!(outside.warnings), json!(inside.warnings));
+}
+
+#[test]
+fn an_outside_crate_gets_the_same_schema() {
+    assert_eq!(TeamFile::schema(), handover::TeamFile::schema());
+}
