@@ -1,32 +1,36 @@
-//! A transfer beside other calls.
+//! A model puts a transfer beside other calls in one reply, and none of them is silently dropped.
 
 use handover::{MixedCalls, Status};
 
-use crate::support::*;
+use crate::support::{QUESTION, Scenario, call, results, say, transfer};
 
-const TO_TECHNICAL: &str = r#"{"transferred_to":"technical"}"#;
+/// The result of a transfer to technical that was applied.
+const TRANSFERRED_TO_TECHNICAL: &str = r#"{"transferred_to":"technical"}"#;
 
-fn billing_may_transfer() -> Scenario {
+/// Returns a scenario in which triage transfers to billing, which has a handoff to technical.
+///
+/// If the conversation reaches technical, it answers "Fixed."
+fn billing_may_transfer_to_technical() -> Scenario {
     Scenario::new()
-        .agent("billing", |it| it.handoff("technical"))
+        .agent("billing", |billing| billing.handoff("technical"))
+        .replies("triage", [transfer("billing")])
         .replies("technical", [say("Fixed.")])
 }
 
 #[tokio::test]
 async fn a_call_beside_a_transfer_runs_first_in_either_order() {
-    let orders = [
-        call("lookup_invoice").and_call("transfer_to_technical", ""),
-        transfer("technical").and_call("lookup_invoice", ""),
-    ];
-    for reply in orders {
-        let it = billing_may_transfer().billing([reply]);
+    let call_first = call("lookup_invoice").and_call("transfer_to_technical", "");
+    let transfer_first = transfer("technical").and_call("lookup_invoice", "");
+
+    for reply in [call_first, transfer_first] {
+        let scenario = billing_may_transfer_to_technical().replies("billing", [reply]);
+
+        let outcome = scenario.send(QUESTION).await;
+
+        assert_eq!(outcome.path, ["triage", "billing", "technical"]);
+        assert_eq!(scenario.ran(), ["lookup_invoice"]);
         assert_eq!(
-            it.send(QUESTION).await.path,
-            ["triage", "billing", "technical"]
-        );
-        assert_eq!(it.ran(), ["lookup_invoice"]);
-        assert_eq!(
-            it.sent_to("technical")[2..],
+            scenario.sent_to("technical")[2..],
             [
                 "call: lookup_invoice",
                 "result: 49 USD",
@@ -37,67 +41,68 @@ async fn a_call_beside_a_transfer_runs_first_in_either_order() {
 }
 
 #[tokio::test]
-async fn of_two_transfers_the_first_wins_and_the_receiver_hears_of_the_second() {
-    let it = Scenario::new()
-        .replies(
-            "triage",
-            [transfer("billing").and_call("transfer_to_technical", "")],
-        )
+async fn of_two_transfers_the_first_wins_and_the_receiver_is_told_of_the_second() {
+    let two_transfers = transfer("billing").and_call("transfer_to_technical", "");
+    let scenario = Scenario::new()
+        .replies("triage", [two_transfers])
         .replies("billing", [say("Hi.")]);
-    let outcome = it.send(QUESTION).await;
+
+    let outcome = scenario.send(QUESTION).await;
+
     assert_eq!(outcome.agent, "billing");
     assert_eq!(
         results(&outcome, 0),
         [r#"{"transferred_to":"billing"}"#, "handoff_refused"]
     );
+    let refusal = &scenario.events_of("handoff.refused")[0];
+    assert_eq!(refusal["code"], "already_transferring");
     assert_eq!(
-        it.events_of("handoff.refused")[0]["code"],
-        "already_transferring"
-    );
-    assert_eq!(
-        it.sent_to("billing")[1..],
+        scenario.sent_to("billing")[1..],
         [r#"[Handed off from "triage"] (triage also wanted to transfer to "technical".)"#]
     );
 }
 
 #[tokio::test]
-async fn the_same_transfer_twice_is_one_handoff() {
-    let it = Scenario::new()
-        .replies(
-            "triage",
-            [transfer("billing").and_call("transfer_to_billing", "")],
-        )
+async fn the_same_transfer_twice_is_applied_once() {
+    let same_transfer_twice = transfer("billing").and_call("transfer_to_billing", "");
+    let scenario = Scenario::new()
+        .replies("triage", [same_transfer_twice])
         .replies("billing", [say("Hi.")]);
-    assert_eq!(results(&it.send(QUESTION).await, 0)[1], "handoff_refused");
-    assert_eq!(it.events_of("handoff.start").len(), 1);
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(results(&outcome, 0)[1], "handoff_refused");
+    assert_eq!(scenario.events_of("handoff.start").len(), 1);
 }
 
 #[tokio::test]
 async fn a_refund_beside_a_transfer_pauses_with_billing_and_then_both_happen() {
-    let it = billing_may_transfer().billing([call("refund").and_call("transfer_to_technical", "")]);
-    let paused = it.send(QUESTION).await;
-    assert_eq!(
-        (paused.status, paused.agent.as_str(), it.ran().len()),
-        (Status::Suspended, "billing", 0)
-    );
+    let refund_and_transfer = call("refund").and_call("transfer_to_technical", "");
+    let scenario = billing_may_transfer_to_technical().replies("billing", [refund_and_transfer]);
 
-    let outcome = it.thread().approve().await.unwrap();
-    assert_eq!(results(&outcome, 1), ["refunded", TO_TECHNICAL]);
-    assert_eq!(
-        (outcome.text(), it.ran()),
-        ("Fixed.", vec!["refund".into()])
-    );
+    let suspended = scenario.send(QUESTION).await;
+
+    assert_eq!(suspended.status, Status::Suspended);
+    assert_eq!(suspended.agent, "billing");
+    assert!(scenario.ran().is_empty());
+
+    let outcome = scenario.thread().approve().await.unwrap();
+
+    assert_eq!(results(&outcome, 1), ["refunded", TRANSFERRED_TO_TECHNICAL]);
+    assert_eq!(outcome.text(), "Fixed.");
+    assert_eq!(scenario.ran(), ["refund"]);
 }
 
 #[tokio::test]
 async fn where_mixed_calls_are_refused_none_runs_and_the_agent_is_asked_again() {
-    let it = billing_may_transfer().team(|team| team.mixed_calls(MixedCalls::Refuse));
-    let it = it.billing([
-        call("lookup_invoice").and_call("transfer_to_technical", ""),
-        transfer("technical"),
-    ]);
-    let outcome = it.send(QUESTION).await;
+    let lookup_and_transfer = call("lookup_invoice").and_call("transfer_to_technical", "");
+    let scenario = billing_may_transfer_to_technical()
+        .team(|team| team.mixed_calls(MixedCalls::Refuse))
+        .replies("billing", [lookup_and_transfer, transfer("technical")]);
+
+    let outcome = scenario.send(QUESTION).await;
+
     assert_eq!(results(&outcome, 1), ["mixed_calls", "mixed_calls"]);
-    assert_eq!(results(&outcome, 2), [TO_TECHNICAL]);
-    assert!(it.ran().is_empty());
+    assert_eq!(results(&outcome, 2), [TRANSFERRED_TO_TECHNICAL]);
+    assert!(scenario.ran().is_empty());
 }

@@ -1,150 +1,177 @@
-//! The wrong agent on the next turn, and a transfer promised but not made.
+//! Each message reaches the right agent, whether a model, a tool or the caller chooses it.
 
 use handover::{AfterAnswer, Agent, Code, Handoff, Status, Tool, Transfer};
 
-use crate::support::*;
+use crate::support::{
+    QUESTION, Scenario, assert_contains, assert_lacks, call, results, say, transfer,
+};
 
+/// What a model says when it announces a transfer but does not make one.
 const PROMISE: &str = "I'll pass you to billing.";
 
 #[tokio::test]
-async fn the_next_message_starts_with_the_agent_that_answered_though_it_has_no_edges() {
-    let it = Scenario::new().billing([say("One."), say("Two.")]);
-    it.send(QUESTION).await;
-    let it = it.restart();
-    assert_eq!(it.send("And April?").await.path, ["billing"]);
-    assert_eq!(it.callers(), ["triage", "billing", "billing"]);
+async fn the_next_message_starts_with_the_agent_that_answered_though_it_has_no_handoffs() {
+    let scenario = Scenario::new()
+        .replies("triage", [transfer("billing")])
+        .replies("billing", [say("One."), say("Two.")]);
+    scenario.send(QUESTION).await;
+
+    let scenario = scenario.restart();
+    let outcome = scenario.send("And April?").await;
+
+    assert_eq!(outcome.path, ["billing"]);
+    assert_eq!(scenario.callers(), ["triage", "billing", "billing"]);
 }
 
 #[tokio::test]
-async fn an_agent_that_returns_gives_its_answer_and_the_root_the_next_message() {
-    let it = Scenario::new().agent("billing", |it| it.after_answer(AfterAnswer::Return));
-    let it = it.billing([say("One.")]).replies("triage", [say("Two.")]);
-    assert_eq!(it.send(QUESTION).await.agent, "billing");
-    assert_eq!(it.send("Thanks.").await.path, ["triage"]);
-    assert!(
-        it.sent_to("triage")
-            .ends_with(&["said: One.".into(), "user: Thanks.".into()])
-    );
+async fn an_agent_that_returns_gives_its_answer_and_the_root_gets_the_next_message() {
+    let scenario = Scenario::new()
+        .agent("billing", |billing| {
+            billing.after_answer(AfterAnswer::Return)
+        })
+        .replies("triage", [transfer("billing"), say("Two.")])
+        .replies("billing", [say("One.")]);
+
+    let first = scenario.send(QUESTION).await;
+    let second = scenario.send("Thanks.").await;
+
+    assert_eq!(first.agent, "billing");
+    assert_eq!(second.path, ["triage"]);
+    let triages_view = scenario.sent_to("triage");
+    let last_two = triages_view.last_chunk::<2>().unwrap();
+    assert_eq!(*last_two, ["said: One.", "user: Thanks."]);
 }
 
 #[tokio::test]
-async fn text_alone_moves_nothing() {
-    let it = Scenario::new().replies("triage", [say(PROMISE)]);
-    assert_eq!(it.send(QUESTION).await.path, ["triage"]);
-    assert!(it.events_of("handoff.start").is_empty());
+async fn a_promise_to_transfer_is_no_transfer() {
+    let scenario = Scenario::new().replies("triage", [say(PROMISE)]);
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(outcome.path, ["triage"]);
+    assert!(scenario.events_of("handoff.start").is_empty());
 }
 
 #[tokio::test]
 async fn an_agent_that_must_route_is_asked_once_more_and_then_falls_back() {
-    let it = Scenario::new().agent("triage", |it| it.must_route().fallback("technical"));
-    let it = it
+    let scenario = Scenario::new()
+        .agent("triage", |triage| triage.must_route().fallback("technical"))
         .replies("triage", [say(PROMISE), say(PROMISE)])
         .replies("technical", [say("Hi.")]);
-    let outcome = it.send(QUESTION).await;
-    assert_eq!((outcome.steps.len(), it.streamed().as_str()), (3, "Hi."));
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(outcome.steps.len(), 3);
+    // The promises reach neither the user, nor the fallback, nor the log.
+    assert_eq!(scenario.streamed(), "Hi.");
     assert_eq!(
-        it.sent_to("technical")[1..],
+        scenario.sent_to("technical")[1..],
         [r#"[Handed off from "triage"]"#]
     );
-    assert!(!it.log().await.contains(PROMISE));
+    assert_lacks(&scenario.log().await, PROMISE);
 }
 
 #[tokio::test]
-async fn with_no_fallback_it_fails_clearly() {
-    let it = Scenario::new()
+async fn an_agent_that_must_route_and_has_no_fallback_fails_the_run() {
+    let scenario = Scenario::new()
         .agent("triage", Agent::must_route)
         .replies("triage", [say(PROMISE), say(PROMISE)]);
-    assert_eq!(
-        it.thread().send(QUESTION).await.unwrap_err().code(),
-        Code::MustRoute
-    );
+
+    let error = scenario.thread().send(QUESTION).await.unwrap_err();
+
+    assert_eq!(error.code(), Code::MustRoute);
 }
 
 #[tokio::test]
-async fn a_fallback_needs_its_edges_approval_and_a_denial_lets_the_agent_explain() {
-    let it = Scenario::new()
+async fn a_fallback_needs_its_handoffs_approval_and_a_denial_lets_the_agent_explain() {
+    let scenario = Scenario::new()
         .edge(Handoff::to("billing").needs_approval())
-        .agent("triage", |it| it.must_route().fallback("billing"));
-    let it = it.replies("triage", [say(PROMISE), say(PROMISE), say("I may not.")]);
-    assert_eq!(it.send(QUESTION).await.status, Status::Suspended);
-    assert_eq!(it.thread().deny().await.unwrap().text(), "I may not.");
+        .agent("triage", |triage| triage.must_route().fallback("billing"))
+        .replies("triage", [say(PROMISE), say(PROMISE), say("I may not.")]);
+    let suspended = scenario.send(QUESTION).await;
+    assert_eq!(suspended.status, Status::Suspended);
+
+    let outcome = scenario.thread().deny().await.unwrap();
+
+    assert_eq!(outcome.text(), "I may not.");
 }
 
-fn with_a_tool_that_transfers(to: &'static str) -> Scenario {
-    let tool = Tool::new("identify", move || async move {
-        Transfer::to(to).reason("a known payer")
+/// Returns a scenario in which triage has the tool `identify`, which transfers to `receiver`.
+///
+/// The tool's reason is "a known payer", and the handoff to billing has the note "Be kind."
+fn identify_transfers_to(receiver: &'static str) -> Scenario {
+    let identify = Tool::new("identify", move || async move {
+        Transfer::to(receiver).reason("a known payer")
     });
     Scenario::new()
         .edge(Handoff::to("billing").note("Be kind."))
-        .agent("triage", |it| it.tool(tool))
+        .agent("triage", |triage| triage.tool(identify))
 }
 
 #[tokio::test]
-async fn a_tools_transfer_wins_over_the_models_and_carries_the_edges_note() {
-    let it = with_a_tool_that_transfers("billing")
-        .replies("triage", [transfer("technical").and_call("identify", "")]);
-    let it = it.replies("billing", [say("Hi.")]);
-    let outcome = it.send(QUESTION).await;
-    assert_eq!(
-        (outcome.agent.as_str(), results(&outcome, 0)[0].as_str()),
-        ("billing", "handoff_refused")
-    );
+async fn a_tools_transfer_wins_over_the_models_and_carries_the_handoffs_note() {
+    let scenario = identify_transfers_to("billing")
+        .replies("triage", [transfer("technical").and_call("identify", "")])
+        .replies("billing", [say("Hi.")]);
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(outcome.agent, "billing");
+    assert_eq!(results(&outcome, 0)[0], "handoff_refused");
+    let note = scenario.sent_to("billing").pop().unwrap();
     assert!(
-        it.sent_to("billing")
-            .last()
-            .unwrap()
-            .starts_with(r#"[Handed off from "triage"] Be kind. a known payer"#)
+        note.starts_with(r#"[Handed off from "triage"] Be kind. a known payer"#),
+        "{note}"
     );
 }
 
 #[tokio::test]
-async fn a_tools_transfer_obeys_the_loop_rules_and_the_agent_is_told() {
-    for (target, limit, rule) in [
-        ("billing", 0, "max_handoffs"),
-        ("nobody", 5, "unknown_agent"),
-    ] {
-        let it = with_a_tool_that_transfers(target)
-            .replies("triage", [call("identify"), say("Me, then.")]);
-        assert_eq!(
-            it.thread()
-                .send(QUESTION)
-                .max_handoffs(limit)
-                .await
-                .unwrap()
-                .agent,
-            "triage"
-        );
-        assert!(it.sent_to("triage").last().unwrap().contains(rule));
-    }
+async fn a_tools_transfer_over_the_limit_is_refused_and_the_agent_is_told() {
+    let scenario =
+        identify_transfers_to("billing").replies("triage", [call("identify"), say("Me, then.")]);
+
+    let run = scenario.thread().send(QUESTION).max_handoffs(0);
+    let outcome = run.await.unwrap();
+
+    assert_eq!(outcome.agent, "triage");
+    let last_message = scenario.sent_to("triage").pop().unwrap();
+    assert_contains(&last_message, "max_handoffs");
 }
 
 #[tokio::test]
-async fn the_caller_transfers_with_no_model_call_no_edge_and_no_budget() {
-    let it = Scenario::new()
+async fn a_tools_transfer_to_an_unknown_agent_is_refused_and_the_agent_is_told() {
+    let scenario =
+        identify_transfers_to("nobody").replies("triage", [call("identify"), say("Me, then.")]);
+
+    let run = scenario.thread().send(QUESTION).max_handoffs(5);
+    let outcome = run.await.unwrap();
+
+    assert_eq!(outcome.agent, "triage");
+    let last_message = scenario.sent_to("triage").pop().unwrap();
+    assert_contains(&last_message, "unknown_agent");
+}
+
+#[tokio::test]
+async fn the_caller_transfers_with_no_model_call_no_handoff_and_no_budget() {
+    // Triage has no handoff to this agent, and its model has no replies.
+    let scenario = Scenario::new()
         .add_agent(Agent::new("vip"))
         .replies("vip", [say("One."), say("Two."), say("Three.")]);
-    assert_eq!(
-        it.thread()
-            .send(QUESTION)
-            .to("vip")
-            .max_handoffs(0)
-            .await
-            .unwrap()
-            .path,
-        ["triage", "vip"]
-    );
-    assert_eq!(
-        it.thread().send("Again.").to("vip").await.unwrap().path,
-        ["vip"]
-    );
-    assert_eq!(it.send("And again.").await.text(), "Three.");
-    assert_eq!(
-        it.thread()
-            .send("Hi.")
-            .to("nobody")
-            .await
-            .unwrap_err()
-            .code(),
-        Code::UnknownAgent
-    );
+    let thread = scenario.thread();
+
+    let run = thread.send(QUESTION).to("vip").max_handoffs(0);
+    let outcome = run.await.unwrap();
+    assert_eq!(outcome.path, ["triage", "vip"]);
+
+    // Naming the agent that already holds the thread is no transfer.
+    let outcome = thread.send("Again.").to("vip").await.unwrap();
+    assert_eq!(outcome.path, ["vip"]);
+
+    // The agent keeps the thread when the caller names none.
+    let outcome = scenario.send("And again.").await;
+    assert_eq!(outcome.text(), "Three.");
+
+    // The caller can name only agents of the team.
+    let error = thread.send("Hi.").to("nobody").await.unwrap_err();
+    assert_eq!(error.code(), Code::UnknownAgent);
 }

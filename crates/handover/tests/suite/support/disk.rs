@@ -1,0 +1,93 @@
+//! Storage that survives a simulated crash, and whose writes a test can delay or fail.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use handover::store::{
+    Acquired, Backend, Batch, Head, Lease, Listing, Memory, Notice, Signal, ThreadInfo,
+};
+use handover::{Error, Name, async_trait};
+
+/// A function that is awaited around an append. If it returns an error, so does the append.
+type Hook = dyn Fn(&Batch) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
+
+/// A `Disk` is a backend in memory that stands in for a database.
+///
+/// Its clones share their contents, so a new [`Store`](handover::Store) over a clone sees what a
+/// new process would see.
+#[derive(Clone, Default)]
+pub struct Disk {
+    /// The backend that does the work.
+    pub memory: Arc<Memory>,
+    /// A hook that runs before each batch is stored.
+    pub before: Option<Arc<Hook>>,
+    /// A hook that runs after each batch is stored, but before the caller learns of that.
+    pub after: Option<Arc<Hook>>,
+}
+
+#[async_trait]
+impl Backend for Disk {
+    fn lease_time(&self) -> Duration {
+        self.memory.lease_time()
+    }
+
+    async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
+        self.memory.acquire(thread).await
+    }
+
+    async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
+        self.memory.renew(lease).await
+    }
+
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
+        if let Some(hook) = &self.before {
+            hook(&batch).await?;
+        }
+        let signal = self.memory.append(lease, batch.clone()).await?;
+        if let Some(hook) = &self.after {
+            hook(&batch).await?;
+        }
+        Ok(signal)
+    }
+
+    fn release(&self, lease: &Lease) -> BoxFuture<'static, ()> {
+        self.memory.release(lease)
+    }
+
+    async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
+        self.memory.read(thread, from).await
+    }
+
+    async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
+        self.memory.request_cancel(thread).await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        self.memory.list(listing).await
+    }
+
+    async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {
+        self.memory.heads(threads).await
+    }
+
+    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
+        self.memory.queue(thread, ticket, is_urgent).await
+    }
+
+    fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
+        self.memory.leave_queue(ticket)
+    }
+
+    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
+        self.memory.claim_notices(limit, claim).await
+    }
+
+    async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
+        self.memory.settle_notice(id, retry_in).await
+    }
+
+    async fn delete(&self, lease: &Lease) -> Result<(), Error> {
+        self.memory.delete(lease).await
+    }
+}
