@@ -1,4 +1,10 @@
-//! Routing, a narrowed handover, a refused cycle and an approved transfer, in one run.
+//! A transfer that waits for a person's approval.
+//!
+//! A customer reports a double charge. Triage masks the card number, and passes only that message
+//! on to billing. Billing tries to send the customer back, which is refused as a cycle. It then
+//! asks to transfer to refunds, and the run is suspended until a manager approves.
+//!
+//! Run it with `cargo run --example approval`. The model is scripted, so no key is needed.
 
 use handover::{
     Agent, Error, Filter, Guardrail, Handoff, Message, Personal, Reply, Script, Status, Store, Team,
@@ -6,49 +12,54 @@ use handover::{
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let model = Script::new()
-        .agent("triage", [Reply::transfer("billing")])
-        .agent(
-            "billing",
-            [
-                Reply::transfer("triage"),
-                Reply::call("transfer_to_refunds", r#"{"reason": "paid twice"}"#),
-            ],
-        )
-        .agent("refunds", [Reply::say("I will refund the second charge.")]);
     let triage = Agent::new("triage")
         .input_guardrail(Guardrail::mask("cards", [Personal::Card]))
         .handoff(Handoff::to("billing").view(Filter::LastUser));
-    let team = Team::builder(model)
+    let billing = Agent::new("billing")
+        .handoff("triage")
+        .handoff(Handoff::to("refunds").needs_approval());
+    let team = Team::builder(scripted_model())
         .root(triage)
-        .agent(
-            Agent::new("billing")
-                .handoff("triage")
-                .handoff(Handoff::to("refunds").needs_approval()),
-        )
+        .agent(billing)
         .agent(Agent::new("refunds"))
         .build()?;
 
-    let thread = team.thread(&Store::memory(), "t1");
+    // Triage sees this small talk, but its handoff hides it from billing.
     let small_talk = [
         Message::user("Lovely weather."),
         Message::assistant("It is."),
     ];
-    let paused = thread
+    let store = Store::memory();
+    let thread = team.thread(&store, "t1");
+    let suspended = thread
         .send("Card 4111 1111 1111 1111 was charged twice.")
         .history(small_talk)
         .traced()
         .await?;
-    assert_eq!(paused.status, Status::Suspended);
+    assert_eq!(suspended.status, Status::Suspended);
 
-    // This could be hours later, in another process.
+    // With a store on disk, the approval could come hours later, from another process.
+    let transfer = &suspended.pending[0];
     let outcome = thread
         .approve()
-        .call(&paused.pending[0].id)
+        .call(&transfer.id)
         .by("the duty manager")
         .traced()
         .await?;
     assert_eq!(outcome.path, ["triage", "billing", "refunds"]);
+
     println!("{}", outcome.text());
     Ok(())
+}
+
+/// Returns a stand-in for a model, which gives each agent's replies in order.
+fn scripted_model() -> Script {
+    let billing_replies = [
+        Reply::transfer("triage"),
+        Reply::call("transfer_to_refunds", r#"{"reason": "paid twice"}"#),
+    ];
+    Script::new()
+        .agent("triage", [Reply::transfer("billing")])
+        .agent("billing", billing_replies)
+        .agent("refunds", [Reply::say("I will refund the second charge.")])
 }
