@@ -1,216 +1,172 @@
 //! What a database must do to hold threads.
 
+use std::error::Error as _;
+use std::future;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Code, Error, Name, Status, ThreadState, Timestamp};
-use schemars::JsonSchema;
-use serde::Serialize;
+use handover_core::{Code, Error, Name};
 
-/// How long a lease lasts without renewal, in the stores that come with handover.
-pub const LEASE_TIME: Duration = Duration::from_secs(10);
+use super::lease::{Acquired, Lease, Signal};
+use super::listing::{Listing, Summary, ThreadInfo};
 
-/// Append-only logs of opaque lines, each with one writer at a time. Check yours with [`conformance`](super::conformance).
+/// A `Backend` keeps append-only logs of opaque lines, and lets one writer at a time add to each.
+///
+/// The required methods are those for leases and the log. They are enough for threads to run,
+/// pause, survive a crash and be followed. The other methods come in parts that you can add when
+/// you need them:
+///
+/// | Part | Without it |
+/// | --- | --- |
+/// | [`request_cancel`](Self::request_cancel) | Only the process that runs a run can stop it. In another, that is an error. |
+/// | [`queue`](Self::queue), [`leave_queue`](Self::leave_queue) | Queued messages keep their order within each process only. |
+/// | [`heads`](Self::heads) | Followers poll with one `read` for each thread. |
+/// | [`list`](Self::list) | Listing is an error, so a server cannot find crashed runs. |
+/// | [`delete`](Self::delete) | Deleting is an error. |
+/// | [`claim_notices`](Self::claim_notices), [`settle_notice`](Self::settle_notice) | Sending notices is an error. |
+///
+/// Each such error names the method to implement. Test your backend with
+/// [`conformance`](super::conformance).
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
-    /// How long a lease lasts without renewal, by the store's clock.
+    /// Returns how long a lease lasts without renewal, by the database's clock.
     fn lease_time(&self) -> Duration;
 
-    /// Takes a thread's lease if it is free or has expired, and forgets any request to cancel. A thread that does
-    /// not exist can be leased, and exists once something is appended.
+    /// Takes a thread's lease if it is free or has expired, and forgets any request to cancel.
+    ///
+    /// A thread that does not exist can be leased. It exists once something is appended to it.
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error>;
 
-    /// Extends a lease. One that has expired is still good unless another was granted since.
+    /// Extends a lease by the lease time, or fails with [`Lease::lost`] if it is no longer valid.
+    ///
+    /// A lease is valid until it is released or another is granted, even after it has expired.
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error>;
 
-    /// Adds all of a batch or none, and extends or releases the lease. It fails with [`Lease::lost`] if the lease is
-    /// no longer good or the log's length is not `batch.at`.
+    /// Adds all of a batch or none of it, and extends or releases the lease.
+    ///
+    /// This fails with [`Lease::lost`] if the lease is no longer valid, or if the log's length is
+    /// not [`Batch::at`].
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error>;
 
-    /// Gives a lease up, if it is still good. This must take effect even if the future is dropped unpolled; if it
-    /// fails, the lease simply expires.
+    /// Gives up a lease, if it is still valid.
+    ///
+    /// The release must take effect even if the future is dropped without being polled, so do the
+    /// work at once or spawn it. If the release fails, the lease simply expires.
     fn release(&self, lease: &Lease) -> BoxFuture<'static, ()>;
 
-    /// A thread's records from an index on; none if there is no such thread.
+    /// Returns a thread's records from the index `from` on. An unknown thread has none.
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error>;
 
-    /// Has the holder's next renewals and appends answered with [`Signal::Cancel`].
-    async fn request_cancel(&self, thread: &str) -> Result<(), Error>;
+    /// Makes the holder's next renewals and appends return [`Signal::Cancel`].
+    async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
+        let purpose = format!("stop the run that another process has on the thread `{thread}`");
+        Err(missing_method("request_cancel", &purpose))
+    }
 
-    /// The threads that a listing asks for, in descending order of [`ThreadInfo::cursor`].
-    async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error>;
+    /// Returns the threads that a listing asks for, in descending order of [`ThreadInfo::cursor`].
+    async fn list(&self, _listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        Err(missing_method("list", "list threads"))
+    }
 
-    /// How far each of these threads has come, in their order; none for one that has no records.
-    async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error>;
+    /// Returns the head of each of these threads, or `None` for a thread that has no records.
+    ///
+    /// Implement this if you implement [`delete`](Self::delete). Without it, a follower may
+    /// overlook that another process has replaced its thread by a new one with the same id.
+    async fn heads(&self, _threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {
+        Err(missing_method("heads", "tell how long its logs are"))
+    }
 
-    /// Removes a thread, and its lease and its notices with it.
-    async fn delete(&self, lease: &Lease) -> Result<(), Error>;
+    /// Removes a thread together with its lease and its notices.
+    ///
+    /// This fails with [`Lease::lost`] if the lease is no longer valid.
+    async fn delete(&self, _lease: &Lease) -> Result<(), Error> {
+        Err(missing_method("delete", "delete threads"))
+    }
 
-    /// Puts a ticket at the end of a thread's queue, or keeps its place there for another lease time. It gives the
-    /// number of tickets ahead of it that have not expired. An urgent ticket is ahead of all that are not.
-    async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error>;
+    /// Puts a ticket at the end of a thread's queue, or keeps its place for another lease time.
+    ///
+    /// Returns the number of tickets ahead of this one that have not expired. An urgent ticket is
+    /// ahead of all that are not urgent.
+    async fn queue(&self, _thread: &str, _ticket: i64, _is_urgent: bool) -> Result<usize, Error> {
+        Err(missing_method("queue", "queue messages"))
+    }
 
-    /// Takes a ticket out of its queue. As with `release`, this must take effect even if the future is dropped.
-    fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()>;
+    /// Takes a ticket out of its queue.
+    ///
+    /// As with [`release`](Self::release), this must take effect even if the future is dropped.
+    fn leave_queue(&self, _ticket: i64) -> BoxFuture<'static, ()> {
+        Box::pin(future::ready(()))
+    }
 
-    /// Up to `limit` notices that are due, those due longest if there are more. They are not due again for `claim`.
-    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error>;
+    /// Returns up to `limit` of the notices that are due, preferring those that are due longest.
+    ///
+    /// The returned notices are not due again until the time `claim` has passed. Notices come from
+    /// [`Batch::notice`].
+    async fn claim_notices(&self, _limit: usize, _claim: Duration) -> Result<Vec<Notice>, Error> {
+        Err(missing_method("claim_notices", "keep notices for `notify`"))
+    }
 
-    /// Makes a notice due after a time, or with none removes it.
-    async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error>;
-}
-
-/// Which threads to list. The default is all of them.
-#[derive(Clone, Debug, Default)]
-pub struct Listing {
-    /// Only those with this status.
-    pub status: Option<Status>,
-    /// Only those that no one holds.
-    pub unheld: bool,
-    /// Only those whose id begins with this.
-    pub prefix: String,
-    /// Only those after the thread with this [`ThreadInfo::cursor`].
-    pub after: Option<(Timestamp, Name)>,
-    /// At most so many.
-    pub limit: Option<usize>,
-}
-
-/// How far a thread has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Head {
-    /// As in its [`Lease`].
-    pub incarnation: i64,
-    /// The records in its log.
-    pub len: usize,
-}
-
-/// Word that a thread needs someone, kept until it has been delivered.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
-    /// No other notice ever has it.
-    pub id: i64,
-    /// As it was appended.
-    pub body: String,
-    /// How often it has been claimed, this time included.
-    pub tries: u32,
-}
-
-/// The answer to [`Backend::acquire`].
-#[derive(Debug)]
-pub enum Acquired {
-    /// The thread is the caller's.
-    Granted(Lease),
-    /// It is another's.
-    Held {
-        /// When that lease runs out, unless it is renewed.
-        expires: Timestamp,
-        /// The records in the log.
-        len: usize,
-    },
-}
-
-/// The right to append to one thread.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lease {
-    /// The thread.
-    pub thread: Name,
-    /// Tells this thread from a deleted one with the same id.
-    pub incarnation: i64,
-    /// Differs from that of every earlier lease on this incarnation.
-    pub epoch: i64,
-    /// The records in the log when the lease was granted.
-    pub len: usize,
-}
-
-impl Lease {
-    /// The error for using a lease that is no longer good.
-    pub fn lost(&self) -> Error {
-        let message = format!(
-            "another process took over the thread `{}` while this one stalled",
-            self.thread
-        );
-        Error::new(
-            Code::LeaseLost,
-            message,
-            "look at the thread: that process finishes the run",
-        )
+    /// Makes a notice due again after `retry_in`, or removes the notice if that is `None`.
+    async fn settle_notice(&self, _id: i64, _retry_in: Option<Duration>) -> Result<(), Error> {
+        Err(missing_method("settle_notice", "mark a notice as sent"))
     }
 }
 
-/// Records to append.
+/// A `Batch` holds the records of one append, which are stored all or none.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    /// The index of the first.
+    /// The index that the first record gets in the log.
     pub at: usize,
-    /// One line of JSON each.
+    /// The records, each of which is one line of JSON.
     pub records: Vec<String>,
-    /// Where the thread stands after them.
+    /// Where the thread stands after these records. Only [`Backend::list`] needs this.
     pub summary: Summary,
-    /// Whether they, and all before them, must survive a power cut once `append` returns. Others need only survive
-    /// the death of the process.
+    /// Whether these records, and all before them, must survive a power cut once `append` returns.
+    /// Other records need only survive the death of the process.
     pub sync: bool,
-    /// The body of a [`Notice`] to keep with them, due at once.
+    /// The body of a [`Notice`] to store with the records, which is due at once. Only
+    /// [`Backend::claim_notices`] needs this.
     pub notice: Option<String>,
-    /// Whether the lease ends with them.
+    /// Whether the lease ends with this append.
     pub release: bool,
 }
 
-/// What a list of threads shows without reading their logs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Summary {
-    /// The status of the latest run; `with_human` for just as long as a person holds the thread.
-    pub status: Option<Status>,
-    /// The agent that gets the next message.
-    pub agent: Option<Name>,
-}
-
-impl Summary {
-    pub(crate) fn of(thread: &ThreadState) -> Self {
-        Self {
-            status: thread.status(),
-            agent: thread.active().cloned(),
-        }
-    }
-
-    /// From the columns of a database.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    pub(super) fn from_columns(status: Option<&str>, agent: Option<&str>) -> Self {
-        Self {
-            status: status.and_then(|it| serde_json::from_value(it.into()).ok()),
-            agent: agent.map(Name::from),
-        }
-    }
-}
-
-/// What a store tells the holder of a lease.
+/// A `Head` says how far a thread's log has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    /// Nothing.
-    Continue,
-    /// Someone asked for the run to stop.
-    Cancel,
+pub struct Head {
+    /// The thread's [incarnation](Lease::incarnation).
+    pub incarnation: i64,
+    /// The number of records in the log.
+    pub len: usize,
 }
 
-/// One line in a list of threads.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct ThreadInfo {
-    /// The thread.
-    pub id: Name,
-    /// Where it stands.
-    #[serde(flatten)]
-    pub summary: Summary,
-    /// The records in its log.
-    pub records: usize,
-    /// When the last was appended.
-    pub updated: Timestamp,
-    /// Whether a lease on it is current. A `running` thread that is not held was interrupted, and can be resumed.
-    pub held: bool,
+/// A `Notice` says that a thread waits for a person. It is kept until it has been delivered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// An id that no other notice ever has.
+    pub id: i64,
+    /// The text that was appended as [`Batch::notice`].
+    pub body: String,
+    /// How often the notice has been claimed, this time included.
+    pub tries: u32,
 }
 
-impl ThreadInfo {
-    /// Its place in a list. Ids compare by their bytes.
-    pub fn cursor(&self) -> (Timestamp, Name) {
-        (self.updated, self.id.clone())
-    }
+/// The source of an error from an optional method's default, by which the store recognizes one.
+#[derive(Debug, thiserror::Error)]
+#[error("`Backend::{method}` is not implemented")]
+struct MissingMethod {
+    method: &'static str,
+}
+
+fn missing_method(method: &'static str, purpose: &str) -> Error {
+    let message = format!("this store cannot {purpose}");
+    let hint = format!("implement `Backend::{method}` for the store's backend");
+    Error::new(Code::Store, message, hint).with_source(MissingMethod { method })
+}
+
+/// Returns whether an error says that the backend does not implement the method that was called.
+pub(super) fn is_missing_method(error: &Error) -> bool {
+    let source = error.source();
+    source.is_some_and(|source| source.is::<MissingMethod>())
 }

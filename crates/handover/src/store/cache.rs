@@ -7,7 +7,7 @@ use handover_core::{Name, ThreadState};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::backend::Lease;
+use super::lease::Lease;
 
 /// The most threads that the cache holds.
 const MAX_THREADS: usize = 256;

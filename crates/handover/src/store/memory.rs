@@ -1,57 +1,57 @@
-//! Threads in memory.
+//! A backend that keeps threads in memory.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::future;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use handover_core::{Error, Name, Timestamp};
 use parking_lot::Mutex;
 
-use super::{
-    Acquired, Backend, Batch, Head, LEASE_TIME, Lease, Listing, Notice, Signal, Summary, ThreadInfo,
-};
+use super::backend::{Backend, Batch, Head, Notice};
+use super::lease::{Acquired, LEASE_TIME, Lease, Signal, time_after};
+use super::listing::{Listing, Summary, ThreadInfo};
+use super::queue::LocalQueue;
 use crate::plumbing::clock::now;
+use crate::plumbing::id::random;
 
 /// The backend of [`Store::memory`](super::Store::memory).
 pub struct Memory {
-    threads: Mutex<HashMap<Name, Slot>>,
-    queue: Mutex<Vec<Ticket>>,
-    notices: Mutex<Vec<Kept>>,
+    threads: Mutex<Threads>,
+    queue: LocalQueue,
+    notices: Mutex<Vec<StoredNotice>>,
     lease_time: Duration,
 }
 
-struct Ticket {
-    id: i64,
-    thread: Name,
-    expires: Timestamp,
-    is_urgent: bool,
-}
+type Threads = HashMap<Name, StoredThread>;
 
-struct Kept {
-    notice: Notice,
-    thread: Name,
-    due: Timestamp,
-}
-
+/// A thread's log and lease. A thread with no records is here only while it is leased.
 #[derive(Default)]
-struct Slot {
+struct StoredThread {
     records: Vec<String>,
     summary: Summary,
     updated: Timestamp,
     incarnation: i64,
+    /// The epoch of the latest lease.
     epoch: i64,
-    /// None while no lease is out.
+    /// When the latest lease expires, or `None` if it was released.
     expires: Option<Timestamp>,
-    cancel: bool,
+    is_cancel_requested: bool,
+}
+
+struct StoredNotice {
+    notice: Notice,
+    thread: Name,
+    due: Timestamp,
 }
 
 impl Default for Memory {
     fn default() -> Self {
         Self {
             threads: Mutex::default(),
-            queue: Mutex::default(),
+            queue: LocalQueue::default(),
             notices: Mutex::default(),
             lease_time: LEASE_TIME,
         }
@@ -65,48 +65,29 @@ impl Memory {
         Self { lease_time, ..self }
     }
 
-    pub(super) fn holding(id: &Name, records: Vec<String>, summary: Summary) -> Self {
-        let slot = Slot {
+    /// Creates a backend that holds one thread.
+    pub(super) fn with_thread(id: &Name, records: Vec<String>, summary: Summary) -> Self {
+        let thread = StoredThread {
             records,
             summary,
-            ..Slot::default()
+            ..StoredThread::default()
         };
-        Self {
-            threads: Mutex::new([(id.clone(), slot)].into()),
-            ..Self::default()
-        }
+        let mut memory = Self::default();
+        memory.threads.get_mut().insert(id.clone(), thread);
+        memory
     }
 
-    fn expiry(&self) -> Option<Timestamp> {
-        Some(after(self.lease_time))
-    }
-}
-
-fn after(time: Duration) -> Timestamp {
-    now().saturating_add(time.as_millis() as u64)
-}
-
-fn leased<'a>(threads: &'a mut HashMap<Name, Slot>, lease: &Lease) -> Result<&'a mut Slot, Error> {
-    let is_good = |slot: &&mut Slot| {
-        (slot.incarnation, slot.epoch) == (lease.incarnation, lease.epoch) && slot.expires.is_some()
-    };
-    threads
-        .get_mut(&lease.thread)
-        .filter(is_good)
-        .ok_or_else(|| lease.lost())
-}
-
-impl Slot {
-    fn signal(&self) -> Signal {
-        if self.cancel {
-            Signal::Cancel
-        } else {
-            Signal::Continue
-        }
-    }
-
-    fn held_until(&self) -> Option<Timestamp> {
-        self.expires.filter(|expires| *expires > now())
+    fn add_notice(&self, thread: &Name, body: String) {
+        let notice = Notice {
+            id: random().cast_signed(),
+            body,
+            tries: 0,
+        };
+        self.notices.lock().push(StoredNotice {
+            notice,
+            thread: thread.clone(),
+            due: now(),
+        });
     }
 }
 
@@ -116,182 +97,197 @@ impl Backend for Memory {
         self.lease_time
     }
 
-    async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
+    async fn acquire(&self, id: &str) -> Result<Acquired, Error> {
         let mut threads = self.threads.lock();
-        let slot = threads.entry(thread.into()).or_insert_with(|| Slot {
-            incarnation: crate::plumbing::id::random().cast_signed(),
-            ..Slot::default()
-        });
-        let len = slot.records.len();
-        if let Some(expires) = slot.held_until() {
+        let entry = threads.entry(id.into());
+        let thread = entry.or_insert_with(StoredThread::with_random_incarnation);
+
+        let len = thread.records.len();
+        if let Some(expires) = thread.held_until() {
             return Ok(Acquired::Held { expires, len });
         }
-        (slot.epoch, slot.expires, slot.cancel) = (slot.epoch + 1, self.expiry(), false);
+
+        thread.epoch += 1;
+        thread.expires = Some(time_after(self.lease_time));
+        thread.is_cancel_requested = false;
         Ok(Acquired::Granted(Lease {
-            thread: thread.into(),
-            incarnation: slot.incarnation,
-            epoch: slot.epoch,
+            thread: id.into(),
+            incarnation: thread.incarnation,
+            epoch: thread.epoch,
             len,
         }))
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
         let mut threads = self.threads.lock();
-        let slot = leased(&mut threads, lease)?;
-        slot.expires = self.expiry();
-        Ok(slot.signal())
+        let thread = leased_thread(&mut threads, lease)?;
+        thread.expires = Some(time_after(self.lease_time));
+        Ok(Signal::from_cancel_flag(thread.is_cancel_requested))
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
         let mut threads = self.threads.lock();
-        let slot = leased(&mut threads, lease)?;
-        if slot.records.len() != batch.at {
+        let thread = leased_thread(&mut threads, lease)?;
+        if thread.records.len() != batch.at {
             return Err(lease.lost());
         }
-        slot.records.extend(batch.records);
+
+        thread.records.extend(batch.records);
+        thread.summary = batch.summary;
+        thread.updated = now();
+        thread.expires = if batch.release {
+            None
+        } else {
+            Some(time_after(self.lease_time))
+        };
         if let Some(body) = batch.notice {
-            let notice = Notice {
-                id: crate::plumbing::id::random().cast_signed(),
-                body,
-                tries: 0,
-            };
-            self.notices.lock().push(Kept {
-                notice,
-                thread: lease.thread.clone(),
-                due: now(),
-            });
+            self.add_notice(&lease.thread, body);
         }
-        (slot.summary, slot.updated, slot.expires) = (
-            batch.summary,
-            now(),
-            self.expiry().filter(|_| !batch.release),
-        );
-        Ok(slot.signal())
+        Ok(Signal::from_cancel_flag(thread.is_cancel_requested))
     }
 
     fn release(&self, lease: &Lease) -> BoxFuture<'static, ()> {
         let mut threads = self.threads.lock();
-        match leased(&mut threads, lease) {
-            Ok(slot) if slot.records.is_empty() => drop(threads.remove(&lease.thread)),
-            Ok(slot) => slot.expires = None,
-            Err(_) => {}
+        if let Ok(thread) = leased_thread(&mut threads, lease) {
+            thread.expires = None;
+            if thread.records.is_empty() {
+                threads.remove(&lease.thread);
+            }
         }
-        std::future::ready(()).boxed()
+        Box::pin(future::ready(()))
     }
 
-    async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
-        Ok(self
-            .threads
-            .lock()
-            .get(thread)
-            .and_then(|slot| slot.records.get(from..))
-            .unwrap_or_default()
-            .to_vec())
+    async fn read(&self, id: &str, from: usize) -> Result<Vec<String>, Error> {
+        let threads = self.threads.lock();
+        let Some(thread) = threads.get(id) else {
+            return Ok(Vec::new());
+        };
+        let records = thread.records.get(from..).unwrap_or_default();
+        Ok(records.to_vec())
     }
 
-    async fn request_cancel(&self, thread: &str) -> Result<(), Error> {
-        self.threads
-            .lock()
-            .get_mut(thread)
-            .into_iter()
-            .for_each(|slot| slot.cancel = true);
+    async fn request_cancel(&self, id: &str) -> Result<(), Error> {
+        if let Some(thread) = self.threads.lock().get_mut(id) {
+            thread.is_cancel_requested = true;
+        }
         Ok(())
     }
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
         let threads = self.threads.lock();
-        let all = threads.iter().map(|(id, slot)| ThreadInfo {
-            id: id.clone(),
-            summary: slot.summary.clone(),
-            records: slot.records.len(),
-            updated: slot.updated,
-            held: slot.held_until().is_some(),
-        });
-        let mut list = Vec::from_iter(all.filter(|it| {
-            it.records > 0
-                && listing
-                    .status
-                    .is_none_or(|status| it.summary.status == Some(status))
-                && !(listing.unheld && it.held)
-                && it.id.starts_with(&listing.prefix)
-                && listing
-                    .after
-                    .as_ref()
-                    .is_none_or(|cursor| it.cursor() < *cursor)
-        }));
-        list.sort_unstable_by_key(|info| std::cmp::Reverse(info.cursor()));
-        list.truncate(listing.limit.unwrap_or(usize::MAX));
+        let mut list: Vec<_> = threads
+            .iter()
+            .map(|(id, thread)| thread.info(id))
+            .filter(|info| info.records > 0 && listing.matches(info))
+            .collect();
+
+        list.sort_unstable_by_key(|info| Reverse(info.cursor()));
+        if let Some(limit) = listing.limit {
+            list.truncate(limit);
+        }
         Ok(list)
     }
 
     async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {
         let threads = self.threads.lock();
-        let head = |id| {
-            threads.get(id).map(|slot| Head {
-                incarnation: slot.incarnation,
-                len: slot.records.len(),
-            })
-        };
-        Ok(ids
-            .iter()
-            .map(|id| head(id).filter(|head| head.len > 0))
-            .collect())
+        Ok(ids.iter().map(|id| threads.get(id)?.head()).collect())
     }
 
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         let mut threads = self.threads.lock();
-        leased(&mut threads, lease)?;
+        leased_thread(&mut threads, lease)?;
         threads.remove(&lease.thread);
-        self.notices
-            .lock()
-            .retain(|kept| kept.thread != lease.thread);
+
+        let mut notices = self.notices.lock();
+        notices.retain(|stored| stored.thread != lease.thread);
         Ok(())
     }
 
     async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
-        let (mut queue, now, expires) = (self.queue.lock(), now(), after(self.lease_time));
-        queue.retain(|it| it.expires > now || it.id == ticket);
-        match queue.iter_mut().find(|it| it.id == ticket) {
-            Some(known) => known.expires = expires,
-            None => queue.push(Ticket {
-                id: ticket,
-                thread: thread.into(),
-                expires,
-                is_urgent,
-            }),
-        }
-        queue.sort_by_key(|it| !it.is_urgent);
-        Ok(queue
-            .iter()
-            .take_while(|it| it.id != ticket)
-            .filter(|it| it.thread == thread)
-            .count())
+        Ok(self.queue.join(thread, ticket, is_urgent, self.lease_time))
     }
 
     fn leave_queue(&self, ticket: i64) -> BoxFuture<'static, ()> {
-        self.queue.lock().retain(|it| it.id != ticket);
-        std::future::ready(()).boxed()
+        self.queue.leave(ticket);
+        Box::pin(future::ready(()))
     }
 
     async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
-        let (mut notices, now) = (self.notices.lock(), now());
-        notices.sort_by_key(|kept| kept.due);
-        let claimed = notices
-            .iter_mut()
-            .take_while(|kept| kept.due <= now)
-            .take(limit)
-            .map(|kept| {
-                (kept.due, kept.notice.tries) = (after(claim), kept.notice.tries + 1);
-                kept.notice.clone()
-            });
-        Ok(claimed.collect())
+        let mut notices = self.notices.lock();
+        notices.sort_by_key(|stored| stored.due);
+
+        let now = now();
+        let mut claimed = Vec::new();
+        for stored in notices.iter_mut().take(limit) {
+            if stored.due > now {
+                break;
+            }
+            stored.due = time_after(claim);
+            stored.notice.tries += 1;
+            claimed.push(stored.notice.clone());
+        }
+        Ok(claimed)
     }
 
     async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
         let mut notices = self.notices.lock();
-        notices.retain_mut(|kept| {
-            kept.notice.id != id || retry_in.map(|wait| kept.due = after(wait)).is_some()
-        });
+        let Some(index) = notices.iter().position(|stored| stored.notice.id == id) else {
+            return Ok(());
+        };
+        if let Some(pause) = retry_in {
+            notices[index].due = time_after(pause);
+        } else {
+            notices.remove(index);
+        }
         Ok(())
+    }
+}
+
+impl StoredThread {
+    fn with_random_incarnation() -> Self {
+        Self {
+            incarnation: random().cast_signed(),
+            ..Self::default()
+        }
+    }
+
+    /// Returns when the lease expires, if the thread has one that has not expired yet.
+    fn held_until(&self) -> Option<Timestamp> {
+        self.expires.filter(|expires| *expires > now())
+    }
+
+    fn is_leased_to(&self, lease: &Lease) -> bool {
+        self.incarnation == lease.incarnation && self.epoch == lease.epoch && self.expires.is_some()
+    }
+
+    fn head(&self) -> Option<Head> {
+        if self.records.is_empty() {
+            return None;
+        }
+        Some(Head {
+            incarnation: self.incarnation,
+            len: self.records.len(),
+        })
+    }
+
+    fn info(&self, id: &Name) -> ThreadInfo {
+        ThreadInfo {
+            id: id.clone(),
+            summary: self.summary.clone(),
+            records: self.records.len(),
+            updated: self.updated,
+            held: self.held_until().is_some(),
+        }
+    }
+}
+
+/// Returns the thread that a lease is for, if the lease is still valid.
+fn leased_thread<'a>(
+    threads: &'a mut Threads,
+    lease: &Lease,
+) -> Result<&'a mut StoredThread, Error> {
+    match threads.get_mut(&lease.thread) {
+        Some(thread) if thread.is_leased_to(lease) => Ok(thread),
+        _ => Err(lease.lost()),
     }
 }

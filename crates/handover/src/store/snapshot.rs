@@ -1,4 +1,4 @@
-//! A stored thread, for reading.
+//! Read-only pictures of a stored thread: the whole of it, or one of its model calls.
 
 use std::borrow::Cow;
 
@@ -7,120 +7,126 @@ use handover_core::{
     Status, ThreadState,
 };
 
-/// A thread as it stood when it was read.
+/// A `Snapshot` is a thread as it stood when it was read.
 #[derive(Debug)]
 pub struct Snapshot {
-    thread: ThreadState,
+    state: ThreadState,
     imported: Vec<Message>,
     events: Vec<Event>,
 }
 
 impl Snapshot {
-    pub(super) fn of(log: Vec<Record>) -> Result<Self, Error> {
-        let (mut thread, mut imported, mut events) =
-            (ThreadState::default(), Vec::new(), Vec::new());
+    pub(super) fn from_log(thread: &str, log: Vec<Record>) -> Result<Self, Error> {
+        let thread = Name::from(thread);
+        let mut snapshot = Self {
+            state: ThreadState::default(),
+            imported: Vec::new(),
+            events: Vec::new(),
+        };
+
         for record in log {
-            thread.apply(&record)?;
-            events.extend(Event::of(&record, &thread));
+            snapshot.state.apply(&record)?;
+            if let Some(mut event) = Event::of(&record, &snapshot.state) {
+                event.thread = Some(thread.clone());
+                snapshot.events.push(event);
+            }
             if let Entry::Imported { messages } = record.entry {
-                imported.extend(messages);
+                snapshot.imported.extend(messages);
             }
         }
-        Ok(Self {
-            thread,
-            imported,
-            events,
-        })
+        Ok(snapshot)
     }
 
-    /// The agent that gets the next message. None until the first run, which starts with the root.
+    /// Returns the agent that gets the next message.
+    ///
+    /// There is none before the first run, which starts with the root.
     pub fn agent(&self) -> Option<&str> {
-        self.thread.active().map(Name::as_str)
+        self.state.active().map(Name::as_str)
     }
 
-    /// The status of the latest run, except that it is `with_human` for just as long as a person holds the thread.
+    /// Returns the status of the latest run.
+    ///
+    /// The status is [`Status::WithHuman`] only while a person holds the thread.
     pub fn status(&self) -> Option<Status> {
-        self.thread.status()
+        self.state.status()
     }
 
-    /// The agents that have held the thread.
+    /// Returns the agents that have held the thread.
     pub fn agents(&self) -> Vec<Name> {
-        self.thread.agents()
+        self.state.agents()
     }
 
-    /// Where the latest run stands, with its pending calls.
+    /// Returns where the latest run stands, with its pending calls.
     pub fn outcome(&self) -> Option<Outcome> {
-        self.thread.outcome()
+        self.state.outcome()
     }
 
-    /// The context that the next run has, unless its caller gives another.
+    /// Returns the context that the next run has, unless its caller gives another.
     pub fn context(&self) -> &Context {
-        self.thread.context()
+        self.state.context()
     }
 
-    /// The messages that were imported or passed in as history.
+    /// Returns the messages that were imported or passed in as history.
     pub fn imported(&self) -> &[Message] {
         &self.imported
     }
 
-    /// All of its events but the text deltas.
+    /// Returns all of the thread's events except the text deltas.
     pub fn events(&self) -> &[Event] {
         &self.events
     }
 
-    /// The messages that an agent is sent; for one that is not active, those it saw when it last was.
+    /// Returns the messages that an agent is sent.
+    ///
+    /// For an agent that is not active, these are the messages that it saw when it was last active.
     pub fn view(&self, agent: &str) -> Vec<Message> {
-        self.thread
-            .view(agent)
-            .into_iter()
-            .map(Cow::into_owned)
-            .collect()
+        let view = self.state.view(agent);
+        view.into_iter().map(Cow::into_owned).collect()
     }
 }
 
-/// What one model call was given, before any middleware.
+/// A `Prompt` is what one model call was given, before any middleware changed it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Prompt {
-    /// The agent that acted.
+    /// The agent whose model was called.
     pub agent: Name,
     /// The run's context.
     pub context: Context,
-    /// Its view, and in their places the messages that were kept from it.
+    /// The agent's view, and in their places the messages that were kept from the agent.
     pub messages: Vec<(Exposure, Message)>,
 }
 
 impl Prompt {
-    /// From a log that ends with the request.
-    pub(super) fn of(log: &[Record]) -> Result<Self, Error> {
-        let thread = ThreadState::fold(log)?;
-        let request = log
-            .last()
-            .and_then(|last| Some((Event::of(last, &thread)?, thread.subject_of(&last.entry)?)));
-        let Some((
-            Event {
-                kind: EventKind::ModelRequest { .. },
-                agent,
-                ..
-            },
-            subject,
-        )) = request
-        else {
-            let hint = "give the `seq` of a `model.request` event";
-            return Err(Error::new(
-                Code::InvalidInput,
-                "that record is no request to a model",
-                hint,
-            ));
-        };
+    /// Rebuilds the prompt of the model request that a log ends with.
+    pub(super) fn from_log(log: &[Record]) -> Result<Self, Error> {
+        let state = ThreadState::fold(log)?;
+
+        let request = log.last().ok_or_else(not_a_request)?;
+        let event = Event::of(request, &state).ok_or_else(not_a_request)?;
+        if !matches!(event.kind, EventKind::ModelRequest { .. }) {
+            return Err(not_a_request());
+        }
+
+        // The request may be a delegate's, and a delegate has a conversation of its own.
+        let subject = state.subject_of(&request.entry).ok_or_else(not_a_request)?;
         let messages = subject
-            .exposure(&agent)
+            .exposure(&event.agent)
             .into_iter()
-            .map(|(exposure, it)| (exposure, it.into_owned()));
+            .map(|(exposure, message)| (exposure, message.into_owned()))
+            .collect();
         Ok(Self {
-            messages: messages.collect(),
+            agent: event.agent,
             context: subject.context().clone(),
-            agent,
+            messages,
         })
     }
+}
+
+fn not_a_request() -> Error {
+    Error::new(
+        Code::InvalidInput,
+        "that record is no request to a model",
+        "give the `seq` of a `model.request` event",
+    )
 }

@@ -1,131 +1,89 @@
 //! A pool of connections that rides out a short outage.
 
-use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use handover_core::{Code, Error};
-use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::Row;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
-use super::connect::Target;
+use super::error::{describe, is_transient, timed_out};
+use super::target::Target;
+use crate::plumbing::backoff::Backoff;
 
-const CONNECTIONS: usize = 16;
+const MAX_CONNECTIONS: usize = 16;
 /// How long a statement is tried again while the database cannot be reached.
-const PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_TIME: Duration = Duration::from_secs(20);
+/// The pauses between those tries.
+const RETRY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(500));
 /// How long one try may take, the wait for a connection included.
-const TIMEOUT: Duration = Duration::from_secs(60);
+const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
+/// The values of a statement's parameters.
+pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
+/// A handle to the pool, which is cheap to clone.
 #[derive(Clone)]
 pub(super) struct Database {
     pool: Pool,
-    /// Its host and name, for errors.
-    name: std::sync::Arc<str>,
-    pub runtime: Handle,
+    /// Where the database is, for error messages.
+    location: Arc<str>,
 }
 
 impl Database {
-    pub fn new(Target { config, tls, name }: Target) -> Result<Self, Error> {
-        let pool = Pool::builder(Manager::new(config, tls))
-            .max_size(CONNECTIONS)
-            .build();
-        let pool = pool
-            .map_err(|error| Error::new(Code::Store, error.to_string(), "report this as a bug"))?;
+    /// Creates the pool. It connects when it is first used.
+    pub(super) fn new(target: Target) -> Result<Self, Error> {
+        let manager = Manager::new(target.config, target.tls);
+        let builder = Pool::builder(manager).max_size(MAX_CONNECTIONS);
+        let pool = builder.build().map_err(|error| {
+            Error::new(Code::Store, error.to_string(), "report this as a bug").with_source(error)
+        })?;
+
         Ok(Self {
             pool,
-            name: name.into(),
-            runtime: Handle::current(),
+            location: target.location.into(),
         })
     }
 
-    /// A connection, at the first try.
-    pub async fn connection(&self) -> Result<Object, Error> {
-        self.in_time(self.pool.get())
-            .await?
-            .map_err(|error| self.describe(&error))
+    /// Returns a connection, with no second try if the database cannot be reached.
+    pub(super) async fn connection(&self) -> Result<Object, Error> {
+        let connection = self.with_timeout(self.pool.get()).await?;
+        connection.map_err(|error| self.describe(error))
     }
 
-    /// Runs a statement that is safe to repeat.
-    pub async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Error> {
-        let (start, mut pause) = (Instant::now(), Duration::from_millis(5));
+    /// Runs a statement, and repeats it while the database is down. It must be safe to repeat.
+    pub(super) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
+        let deadline = Instant::now() + RETRY_TIME;
+        let mut failures = 0;
         loop {
-            let attempt = async {
-                let connection = self.pool.get().await?;
-                Ok(connection
-                    .query(&connection.prepare_cached(sql).await?, values)
-                    .await?)
+            let error = match self.with_timeout(self.try_query(sql, params)).await? {
+                Ok(rows) => return Ok(rows),
+                Err(error) => error,
             };
-            match self.in_time(attempt).await? {
-                Err(error) if may_pass(&error) && start.elapsed() < PATIENCE => sleep(pause).await,
-                result => return result.map_err(|error| self.describe(&error)),
+            if !is_transient(&error) || Instant::now() >= deadline {
+                return Err(self.describe(error));
             }
-            pause = (pause * 2).min(Duration::from_millis(500));
+
+            failures += 1;
+            sleep(RETRY_BACKOFF.pause_after(failures)).await;
         }
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        timeout(TIMEOUT, work)
-            .await
-            .map_err(|_| self.failure(&format!("it did not answer in {TIMEOUT:?}")))
+    /// Turns an error from the pool or the driver into one that names this database.
+    pub(super) fn describe(&self, error: impl Into<PoolError>) -> Error {
+        describe(error.into(), &self.location)
     }
 
-    pub fn describe(&self, error: &PoolError) -> Error {
-        match error {
-            PoolError::Backend(error) => match error.as_db_error() {
-                Some(refusal)
-                    if [
-                        SqlState::INVALID_SCHEMA_NAME,
-                        SqlState::INSUFFICIENT_PRIVILEGE,
-                    ]
-                    .contains(refusal.code()) =>
-                {
-                    let hint = "make the schema with `CREATE SCHEMA`, and `GRANT` the user `USAGE` and `CREATE` on it";
-                    Error::new(Code::Store, self.failure(refusal.message()).message(), hint)
-                }
-                // The detail may quote a row.
-                Some(refusal) => self.failure(refusal.message()),
-                None => self.failure(
-                    &error
-                        .source()
-                        .map_or(error.to_string(), |cause| format!("{error}: {cause}")),
-                ),
-            },
-            other => self.failure(&other.to_string()),
-        }
+    async fn try_query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, PoolError> {
+        let connection = self.pool.get().await?;
+        let statement = connection.prepare_cached(sql).await?;
+        Ok(connection.query(&statement, params).await?)
     }
 
-    fn failure(&self, why: &str) -> Error {
-        let hint =
-            "check that Postgres is running, and the URL's user, password, database and `sslmode`";
-        Error::new(
-            Code::Store,
-            format!("the store {} failed: {why}", self.name),
-            hint,
-        )
+    async fn with_timeout<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let result = timeout(TRY_TIMEOUT, work).await;
+        result.map_err(|_| timed_out(TRY_TIMEOUT, &self.location))
     }
-}
-
-fn may_pass(error: &PoolError) -> bool {
-    const PASSING: [SqlState; 7] = [
-        SqlState::ADMIN_SHUTDOWN,
-        SqlState::CRASH_SHUTDOWN,
-        SqlState::CANNOT_CONNECT_NOW,
-        SqlState::IDLE_SESSION_TIMEOUT,
-        SqlState::TOO_MANY_CONNECTIONS,
-        SqlState::T_R_DEADLOCK_DETECTED,
-        SqlState::T_R_SERIALIZATION_FAILURE,
-    ];
-    let PoolError::Backend(error) = error else {
-        return false;
-    };
-    error.is_closed()
-        || error.code().is_some_and(|code| PASSING.contains(code))
-        || error
-            .source()
-            .is_some_and(|cause| cause.is::<std::io::Error>())
 }

@@ -1,13 +1,17 @@
-//! Making and migrating the tables.
+//! The database's schema: checking it, and bringing it up to date.
 
+use deadpool_postgres::Object;
 use handover_core::{Code, Error};
 
 use super::database::Database;
+use crate::store::sql::newer_schema;
 
-/// "hndo": the advisory lock that processes which start together take turns by.
-const LOCK: i64 = 0x686e_646f;
+/// The letters "hndo". Processes that start together take turns by this advisory lock.
+const MIGRATION_LOCK: i64 = 0x686e_646f;
 
-/// The schema's version is the number of these that have run. Add to the list; never edit what a release has run.
+/// The steps that build the schema, whose version is the number of steps that have run.
+///
+/// Add to this list, and never edit a step that a release has run.
 const MIGRATIONS: [&str; 1] = [r#"
     CREATE TABLE handover_threads (
         key         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -48,68 +52,79 @@ const MIGRATIONS: [&str; 1] = [r#"
     CREATE INDEX ON handover_notices (thread);
 "#];
 
-pub(super) async fn run(db: &Database) -> Result<(), Error> {
-    let (connection, known) = (db.connection().await?, MIGRATIONS.len() as i64);
-    let failed = |error: tokio_postgres::Error| db.describe(&error.into());
-    let encoding: String = connection
+/// Creates or migrates the tables, and refuses a database that this version cannot use.
+pub(super) async fn migrate(db: &Database) -> Result<(), Error> {
+    let connection = db.connection().await?;
+
+    let encoding = connection
         .query_one_scalar("SHOW server_encoding", &[])
-        .await
-        .map_err(failed)?;
+        .await;
+    let encoding: String = encoding.map_err(|error| db.describe(error))?;
     if encoding != "UTF8" {
-        let message = format!(
-            "the database's encoding is {encoding}, which cannot be trusted with every text"
-        );
-        return Err(Error::new(
-            Code::Store,
-            message,
-            "use one made with `createdb --encoding UTF8 --template template0`",
-        ));
+        return Err(wrong_encoding(&encoding));
     }
-    let version = || {
-        connection.query_one_scalar::<i64, _>(
-            "SELECT coalesce(max(version), 0) FROM handover_schema",
-            &[],
-        )
-    };
-    // Tables further down the search path are another team's.
-    let are_ours = "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema')";
-    let are_there: bool = connection
-        .query_one_scalar(are_ours, &[])
-        .await
-        .map_err(failed)?;
-    // Once they are up to date, a role that may not change them will do.
-    if !are_there || version().await.map_err(failed)? < known {
-        connection.batch_execute(&script()).await.map_err(failed)?;
+
+    let version = run_migrations(&connection).await;
+    let version = version.map_err(|error| db.describe(error))?;
+    if version > MIGRATIONS.len() as i64 {
+        return Err(newer_schema("the store", version, MIGRATIONS.len()));
     }
-    match version().await.map_err(failed)? {
-        version if version > known => {
-            let message = format!(
-                "the store has schema version {version}, and this version reads up to {known}"
-            );
-            Err(Error::new(
-                Code::NewerFormat,
-                message,
-                "upgrade handover; nothing was changed",
-            ))
-        }
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
-/// One transaction in one message, so that a process that stalls cannot keep the lock.
-fn script() -> String {
-    let step = |(version, migration)| {
-        format!(
+/// Runs the migrations that the database lacks, and returns the schema's version after them.
+async fn run_migrations(connection: &Object) -> Result<i64, tokio_postgres::Error> {
+    let version = schema_version(connection).await?;
+    // Once the tables are up to date, a role that may not change them will do.
+    if version >= MIGRATIONS.len() as i64 {
+        return Ok(version);
+    }
+
+    connection.batch_execute(&migration_script()).await?;
+    schema_version(connection).await
+}
+
+/// Returns the schema's version, which is 0 if there are no tables yet.
+async fn schema_version(connection: &Object) -> Result<i64, tokio_postgres::Error> {
+    // Tables further down the search path are another team's.
+    let sql = "SELECT EXISTS (
+        SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema'
+    )";
+    let has_tables: bool = connection.query_one_scalar(sql, &[]).await?;
+    if !has_tables {
+        return Ok(0);
+    }
+
+    let sql = "SELECT coalesce(max(version), 0) FROM handover_schema";
+    connection.query_one_scalar(sql, &[]).await
+}
+
+/// Returns a script that runs each migration unless it has run before.
+///
+/// The script is one transaction in one message, so a process that stalls cannot keep the lock.
+fn migration_script() -> String {
+    let mut steps = String::new();
+    for (version, migration) in (1..).zip(MIGRATIONS) {
+        let step = format!(
             "IF NOT EXISTS (SELECT FROM handover_schema WHERE version = {version}) THEN
                  {migration} INSERT INTO handover_schema VALUES ({version});
              END IF;"
-        )
-    };
-    let steps: String = (1..).zip(MIGRATIONS).map(step).collect();
+        );
+        steps.push_str(&step);
+    }
+
     format!(
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-         SELECT pg_advisory_xact_lock({LOCK});
+         SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
          CREATE TABLE IF NOT EXISTS handover_schema (version bigint PRIMARY KEY);
          DO $$ BEGIN {steps} END $$"
+    )
+}
+
+fn wrong_encoding(encoding: &str) -> Error {
+    Error::new(
+        Code::Store,
+        format!("the database's encoding is {encoding}, which cannot be trusted with every text"),
+        "use one made with `createdb --encoding UTF8 --template template0`",
     )
 }

@@ -1,186 +1,244 @@
-//! The thread that owns the connection. Jobs that arrive together share one transaction, and so one sync.
+//! The operating-system thread that owns the connection.
+//!
+//! Jobs that arrive together share one transaction, and so one sync of the disk.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 
-use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use handover_core::{Code, Error};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::open::describe;
+use super::error::{Failure, describe, is_busy};
 
-/// Keeps one transaction from locking other processes out for long.
-const MAX_JOBS: usize = 256;
+/// The most jobs that join the first one in a transaction. This keeps a transaction from locking
+/// other processes out for long.
+const MAX_EXTRA_JOBS: usize = 256;
 
 /// What a job needs of its transaction, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
+    /// The job only reads.
     Read,
-    /// Its writes survive the process.
+    /// The job's writes must survive the death of the process.
     Write,
-    /// They survive a power cut too.
-    Sync,
-    /// And what they delete leaves the journal as well.
+    /// The job's writes must survive a power cut too.
+    SyncedWrite,
+    /// The job's writes must be synced, and what they delete must leave the journal as well.
     Erase,
 }
 
-trait Job: Send {
-    fn access(&self) -> Access;
-
-    fn run(&mut self, db: &Connection) -> rusqlite::Result<()>;
-
-    /// Answers once the transaction has ended.
-    fn settle(self: Box<Self>, committed: Result<(), Error>);
+/// A handle that sends jobs to the worker thread.
+pub(super) struct Worker {
+    // Fields are dropped in order. Closing the channel is what lets the thread end.
+    jobs: mpsc::Sender<Box<dyn Job>>,
+    _thread: JoinOnDrop,
 }
-
-struct Task<T, F> {
-    access: Access,
-    work: F,
-    value: Option<T>,
-    reply: oneshot::Sender<Result<T, Error>>,
-}
-
-impl<T: Send, F: FnMut(&Connection) -> rusqlite::Result<T> + Send> Job for Task<T, F> {
-    fn access(&self) -> Access {
-        self.access
-    }
-
-    fn run(&mut self, db: &Connection) -> rusqlite::Result<()> {
-        (self.work)(db).map(|value| self.value = Some(value))
-    }
-
-    fn settle(self: Box<Self>, committed: Result<(), Error>) {
-        let Self { reply, value, .. } = *self;
-        let _ = reply.send(committed.and_then(|()| value.ok_or_else(stopped)));
-    }
-}
-
-type Jobs = mpsc::Sender<Box<dyn Job>>;
-
-pub(super) struct Worker(Option<(Jobs, JoinHandle<()>)>);
 
 impl Worker {
-    pub fn start(db: Connection, path: &Path) -> Result<Self, Error> {
-        let (jobs, queue) = mpsc::channel::<Box<dyn Job>>();
-        let mut database = Database {
+    pub(super) fn start(db: Connection, path: &Path) -> Result<Self, Error> {
+        let database = Database {
             db,
             path: path.into(),
-            syncs: None,
+            is_syncing: None,
         };
-        let serve = move || {
-            while let Ok(first) = queue.recv() {
-                database.serve(
-                    std::iter::once(first)
-                        .chain(queue.try_iter().take(MAX_JOBS))
-                        .collect(),
-                );
-            }
-        };
-        let thread = std::thread::Builder::new()
+        let (jobs, queue) = mpsc::channel();
+        let thread = thread::Builder::new()
             .name("handover-sqlite".into())
-            .spawn(serve)
-            .map_err(|_| stopped())?;
-        Ok(Self(Some((jobs, thread))))
+            .spawn(move || database.serve(&queue))
+            .map_err(|error| not_running().with_source(error))?;
+
+        Ok(Self {
+            jobs,
+            _thread: JoinOnDrop(Some(thread)),
+        })
     }
 
-    /// Queues the job at once; the future only waits for its result.
-    pub fn submit<T, F>(
+    /// Queues a job at once. The returned future only waits for the result.
+    ///
+    /// The job runs a second time if another job made their shared transaction fail.
+    pub(super) fn submit<T, F>(
         &self,
         access: Access,
         work: F,
     ) -> impl Future<Output = Result<T, Error>> + use<T, F>
     where
         T: Send + 'static,
-        F: FnMut(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        F: Fn(&Connection) -> Result<T, Failure> + Send + 'static,
     {
-        let (reply, result) = oneshot::channel();
-        if let Some((jobs, _)) = &self.0 {
-            let _ = jobs.send(Box::new(Task {
-                access,
-                work,
-                value: None,
-                reply,
-            }));
-        }
-        result.map(|result| result.unwrap_or_else(|_| Err(stopped())))
+        let (reply, receiver) = oneshot::channel();
+        let job = TypedJob {
+            access,
+            work,
+            result: None,
+            reply,
+        };
+        // If the thread is gone, the job is dropped, and the receiver learns of that.
+        let _ = self.jobs.send(Box::new(job));
+
+        async move { receiver.await.map_err(|_| not_running())? }
+    }
+
+    /// Queues a job whose failure does not matter. It runs even if the future is dropped.
+    pub(super) fn submit_detached<F>(&self, access: Access, work: F) -> BoxFuture<'static, ()>
+    where
+        F: Fn(&Connection) -> Result<(), Failure> + Send + 'static,
+    {
+        let done = self.submit(access, work);
+        Box::pin(async move {
+            let _ = done.await;
+        })
     }
 }
 
-impl Drop for Worker {
-    /// Lets queued releases finish, and closes the database properly.
+/// Waits for the worker thread, so that queued releases finish and the database closes properly.
+struct JoinOnDrop(Option<JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
-        if let Some((jobs, thread)) = self.0.take() {
-            drop(jobs);
+        if let Some(thread) = self.0.take() {
             let _ = thread.join();
         }
     }
 }
 
+/// A job as the worker thread sees it, whatever the type of its result.
+trait Job: Send {
+    fn access(&self) -> Access;
+
+    /// Does the work, and keeps its result until the transaction has ended.
+    fn run(&mut self, db: &Connection) -> rusqlite::Result<()>;
+
+    /// Answers the caller, given how the transaction ended.
+    fn finish(self: Box<Self>, committed: Result<(), Error>);
+}
+
+struct TypedJob<T, F> {
+    access: Access,
+    work: F,
+    result: Option<Result<T, Error>>,
+    reply: oneshot::Sender<Result<T, Error>>,
+}
+
+impl<T, F> Job for TypedJob<T, F>
+where
+    T: Send,
+    F: Fn(&Connection) -> Result<T, Failure> + Send,
+{
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn run(&mut self, db: &Connection) -> rusqlite::Result<()> {
+        let result = match (self.work)(db) {
+            Ok(value) => Ok(value),
+            Err(Failure::Refused(error)) => Err(error),
+            Err(Failure::Sqlite(error)) => return Err(error),
+        };
+        self.result = Some(result);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, committed: Result<(), Error>) {
+        let result = match committed {
+            Ok(()) => self.result.unwrap_or_else(|| Err(not_running())),
+            Err(error) => Err(error),
+        };
+        // The caller may have stopped waiting.
+        let _ = self.reply.send(result);
+    }
+}
+
+/// What the worker thread owns.
 struct Database {
     db: Connection,
     path: PathBuf,
-    /// Whether commits are synced at present.
-    syncs: Option<bool>,
+    /// Whether the connection syncs its commits, or `None` if that has not been set yet.
+    is_syncing: Option<bool>,
 }
 
 impl Database {
-    fn serve(&mut self, mut jobs: Vec<Box<dyn Job>>) {
-        match self.transact(&mut jobs) {
-            // One thread's damaged page must not fail the others.
-            Err(error)
-                if jobs.len() > 1
-                    && error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) =>
-            {
-                jobs.into_iter().for_each(|job| self.serve(vec![job]));
-            }
-            result => {
-                let result = result.map_err(|error| describe(&error, &self.path));
-                jobs.into_iter().for_each(|job| job.settle(result.clone()));
-            }
+    /// Runs jobs until the [`Worker`] is dropped.
+    fn serve(mut self, queue: &mpsc::Receiver<Box<dyn Job>>) {
+        while let Ok(first) = queue.recv() {
+            let mut jobs = vec![first];
+            jobs.extend(queue.try_iter().take(MAX_EXTRA_JOBS));
+            self.run_and_answer(jobs);
         }
     }
 
-    fn transact(&mut self, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<()> {
-        let (db, access) = (
-            &self.db,
-            jobs.iter()
-                .map(|job| job.access())
-                .max()
-                .unwrap_or(Access::Read),
-        );
-        let syncs = access >= Access::Sync;
-        if self.syncs != Some(syncs) {
-            // A synced commit takes all earlier ones in the journal to disk with it.
-            db.execute_batch(if syncs {
+    fn run_and_answer(&mut self, mut jobs: Vec<Box<dyn Job>>) {
+        let committed = self.run_in_transaction(&mut jobs);
+
+        // One job's damaged page must not fail the others, so each is tried again alone.
+        if let Err(error) = &committed
+            && !is_busy(error)
+            && jobs.len() > 1
+        {
+            for job in jobs {
+                self.run_and_answer(vec![job]);
+            }
+            return;
+        }
+
+        let committed = committed.map_err(|error| describe(error, &self.path));
+        for job in jobs {
+            job.finish(committed.clone());
+        }
+    }
+
+    fn run_in_transaction(&mut self, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<()> {
+        let needs = jobs.iter().map(|job| job.access());
+        let access = needs.max().unwrap_or(Access::Read);
+        self.begin(access)?;
+
+        let committed = self.run_and_commit(jobs);
+        // After some errors, SQLite has rolled back by itself.
+        if !self.db.is_autocommit() {
+            let _ = self.execute("ROLLBACK");
+        }
+        if access == Access::Erase {
+            let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
+        committed
+    }
+
+    fn begin(&mut self, access: Access) -> rusqlite::Result<()> {
+        let must_sync = access >= Access::SyncedWrite;
+        if self.is_syncing != Some(must_sync) {
+            // A synced commit takes all earlier commits in the journal to disk with it.
+            let pragma = if must_sync {
                 "PRAGMA synchronous = FULL"
             } else {
                 "PRAGMA synchronous = NORMAL"
-            })?;
-            self.syncs = Some(syncs);
+            };
+            self.db.execute_batch(pragma)?;
+            self.is_syncing = Some(must_sync);
         }
-        let execute = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
-        execute(if access == Access::Read {
-            "BEGIN"
+
+        if access == Access::Read {
+            self.execute("BEGIN")
         } else {
-            "BEGIN IMMEDIATE"
-        })?;
-        let result = jobs
-            .iter_mut()
-            .try_for_each(|job| job.run(db))
-            .and_then(|()| execute("COMMIT"));
-        if !db.is_autocommit() {
-            let _ = execute("ROLLBACK");
+            self.execute("BEGIN IMMEDIATE")
         }
-        if access == Access::Erase {
-            let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    }
+
+    fn run_and_commit(&self, jobs: &mut [Box<dyn Job>]) -> rusqlite::Result<()> {
+        for job in jobs {
+            job.run(&self.db)?;
         }
-        result
+        self.execute("COMMIT")
+    }
+
+    fn execute(&self, sql: &str) -> rusqlite::Result<()> {
+        self.db.prepare_cached(sql)?.execute([])?;
+        Ok(())
     }
 }
 
-fn stopped() -> Error {
+fn not_running() -> Error {
     Error::new(
         Code::Store,
         "the store's worker thread is not running",

@@ -1,0 +1,160 @@
+//! The SQL of the Postgres backend. Each comment lists the statement's parameters in order.
+
+use std::sync::LazyLock;
+
+use crate::store::listing::Listing;
+
+/// The database's clock, in milliseconds.
+const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+/// The condition that a lease is still valid, given its thread, incarnation and epoch as `$1..$3`.
+const IS_LEASED: &str = "id = $1 AND incarnation = $2 AND epoch = $3 AND expires IS NOT NULL";
+
+/// Takes a lease: thread, new epoch, lease time. Returns no row if someone else holds the thread.
+///
+/// A new thread takes its first epoch as its incarnation. A repeat finds its own epoch in the row,
+/// and so is granted the same lease again.
+pub(super) static ACQUIRE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "INSERT INTO handover_threads AS thread (id, incarnation, epoch, expires)
+         VALUES ($1, $2, $2, {NOW} + $3)
+         ON CONFLICT (id) DO UPDATE SET epoch = $2, expires = excluded.expires, cancel = false
+         WHERE thread.expires IS NULL OR thread.expires <= {NOW} OR thread.epoch = $2
+         RETURNING incarnation, len"
+    )
+});
+
+/// Looks at the lease that someone else holds: thread.
+pub(super) const HOLDER: &str =
+    "SELECT expires, len FROM handover_threads WHERE id = $1 AND expires IS NOT NULL";
+
+/// Extends a lease: thread, incarnation, epoch, lease time.
+pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
+    format!("UPDATE handover_threads SET expires = {NOW} + $4 WHERE {IS_LEASED} RETURNING cancel")
+});
+
+/// Appends a batch: thread, incarnation, epoch, first index, records, status, agent, lease time,
+/// notice. A null lease time makes the expiry null, which releases the lease.
+pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH thread AS (
+             UPDATE handover_threads
+             SET len = len + cardinality($5::text[]), status = $6, agent = $7,
+                 updated = {NOW}, expires = {NOW} + $8
+             WHERE {IS_LEASED} AND len = $4
+             RETURNING key, cancel, updated
+         ), records AS (
+             INSERT INTO handover_records
+             SELECT key, $4 + number - 1, body
+             FROM thread, unnest($5::text[]) WITH ORDINALITY AS new (body, number)
+         ), notice AS (
+             INSERT INTO handover_notices (thread, body, due)
+             SELECT key, $9, updated FROM thread WHERE $9::text IS NOT NULL
+         )
+         SELECT cancel FROM thread"
+    )
+});
+
+/// Returns a row if the log ends with exactly these records: thread, incarnation, epoch, first
+/// index, records.
+pub(super) const WAS_APPENDED: &str = "
+    SELECT cancel FROM handover_threads
+    WHERE id = $1 AND incarnation = $2 AND epoch = $3 AND $5::text[] = array(
+        SELECT body FROM handover_records WHERE thread = key AND position >= $4 ORDER BY position
+    )";
+
+/// Gives up a lease, and removes the thread if it has no records: thread, incarnation, epoch.
+pub(super) static RELEASE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH unused AS (DELETE FROM handover_threads WHERE {IS_LEASED} AND len = 0)
+         UPDATE handover_threads SET expires = NULL WHERE {IS_LEASED} AND len > 0"
+    )
+});
+
+/// Reads records, each with the length that the log should have: thread, first index.
+pub(super) const READ: &str = "
+    SELECT body, len FROM handover_threads JOIN handover_records ON thread = key
+    WHERE id = $1 AND position >= $2 ORDER BY position";
+
+/// Asks the holder of a thread to stop: thread.
+pub(super) const REQUEST_CANCEL: &str = "UPDATE handover_threads SET cancel = true WHERE id = $1";
+
+/// Returns one row for each thread, with nulls for one that has no records: threads.
+pub(super) const HEADS: &str = "
+    SELECT incarnation, len FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, number)
+    LEFT JOIN handover_threads ON id = name AND len > 0 ORDER BY number";
+
+/// Deletes a thread, whose records and notices go with it: thread, incarnation, epoch.
+pub(super) static DELETE: LazyLock<String> =
+    LazyLock::new(|| format!("DELETE FROM handover_threads WHERE {IS_LEASED} RETURNING key"));
+
+/// Adds or renews a ticket, and counts those ahead of it: thread, ticket, lifetime, whether urgent.
+///
+/// False sorts before true, so `NOT urgent` puts the urgent tickets first.
+pub(super) static JOIN_QUEUE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH expired AS (
+             DELETE FROM handover_queue WHERE ticket IN (
+                 SELECT ticket FROM handover_queue
+                 WHERE thread = $1 AND ticket <> $2 AND expires <= {NOW}
+                 FOR UPDATE SKIP LOCKED
+             )
+         ), own AS (
+             INSERT INTO handover_queue (ticket, thread, urgent, expires)
+             VALUES ($2, $1, $4, {NOW} + $3)
+             ON CONFLICT (ticket) DO UPDATE SET expires = excluded.expires
+             RETURNING place
+         )
+         SELECT count(*) AS ahead FROM handover_queue AS other, own
+         WHERE thread = $1 AND (NOT urgent, other.place) < (NOT $4, own.place) AND expires > {NOW}"
+    )
+});
+
+/// Removes a ticket: ticket.
+pub(super) const LEAVE_QUEUE: &str = "DELETE FROM handover_queue WHERE ticket = $1";
+
+/// Claims the notices that are due longest: limit, claim time.
+pub(super) static CLAIM_NOTICES: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH claimed AS MATERIALIZED (
+             SELECT id FROM handover_notices WHERE due <= (SELECT {NOW})
+             ORDER BY due LIMIT $1 FOR UPDATE SKIP LOCKED
+         )
+         UPDATE handover_notices AS notice SET due = {NOW} + $2, tries = tries + 1
+         FROM claimed WHERE notice.id = claimed.id
+         RETURNING notice.id, body, tries"
+    )
+});
+
+/// Makes a notice due again later: notice, pause.
+pub(super) static POSTPONE_NOTICE: LazyLock<String> =
+    LazyLock::new(|| format!("UPDATE handover_notices SET due = {NOW} + $2 WHERE id = $1"));
+
+/// Removes a notice: notice.
+pub(super) const DELETE_NOTICE: &str = "DELETE FROM handover_notices WHERE id = $1";
+
+/// Lists threads: whether unheld only, status, prefix, the cursor's time, the cursor's id, limit.
+///
+/// A condition that does not apply is replaced by one that is always true, so that the planner uses
+/// its indexes and each parameter still has a type.
+pub(super) fn list(listing: &Listing) -> String {
+    let has_status = if listing.status.is_some() {
+        "status = $2"
+    } else {
+        "$2::text IS NULL"
+    };
+    let has_prefix = if listing.prefix.is_empty() {
+        "$3 = ''"
+    } else {
+        // That is the last code point, which sorts after any other.
+        "id >= $3 AND id < $3 || chr(1114111)"
+    };
+
+    format!(
+        "SELECT id, status, agent, len, updated, coalesce(expires, 0) > {NOW} AS held
+         FROM handover_threads
+         WHERE len > 0 AND NOT ($1 AND coalesce(expires, 0) > {NOW})
+             AND {has_status} AND {has_prefix} AND (updated, id) < ($4, $5)
+         ORDER BY updated DESC, id DESC LIMIT $6"
+    )
+}

@@ -1,0 +1,159 @@
+//! Reads a URL into where and how to connect.
+//!
+//! The URL may hold a password, so no error repeats it, in its message or in its source.
+
+use std::env;
+use std::error::Error as _;
+use std::fmt::Display;
+use std::time::Duration;
+
+use handover_core::{Code, Error};
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::{self, PemObject};
+use tokio_postgres::Config;
+use tokio_postgres::config::Host;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use url::form_urlencoded;
+
+use super::tls::{TlsMode, client_config};
+
+const DEFAULT_PORT: u16 = 5432;
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_TCP_USER_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
+
+/// The value of `sslrootcert` that means the operating system's roots, and not a file.
+const SYSTEM_ROOTS: &str = "system";
+
+/// A database to connect to.
+pub(super) struct Target {
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+    /// Where the database is, for error messages, such as "on localhost:5432".
+    pub location: String,
+}
+
+impl Target {
+    pub(super) fn parse(url: &str) -> Result<Self, Error> {
+        let url = url.trim();
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+
+        let mut config = parse_without_tls(base, query)?;
+        if config.get_password().is_none()
+            && let Ok(password) = env::var("PGPASSWORD")
+        {
+            config.password(password);
+        }
+        set_timeouts(&mut config);
+
+        let root_file = option(query, "sslrootcert", "PGSSLROOTCERT");
+        let mode = tls_mode(query, root_file.as_deref())?;
+        config.ssl_mode(mode.for_driver());
+        let roots = match root_file.as_deref() {
+            None | Some(SYSTEM_ROOTS) => None,
+            Some(path) => Some(read_roots(path)?),
+        };
+
+        let location = location(&config)?;
+        let tls = client_config(mode, roots);
+        let tls = tls.map_err(|error| invalid_url(&error).with_source(error))?;
+        Ok(Self {
+            config,
+            tls: MakeRustlsConnect::new(tls),
+            location,
+        })
+    }
+}
+
+/// Lets the driver parse all but the TLS options, which it does not understand as `psql` does.
+fn parse_without_tls(base: &str, query: &str) -> Result<Config, Error> {
+    let other_options: Vec<&str> = query
+        .split('&')
+        .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
+        .collect();
+    let url = format!("{base}?{}", other_options.join("&"));
+
+    // The driver's error is not kept as the source, because it was made from the URL.
+    url.parse::<Config>().map_err(|error| {
+        let cause = error.source().unwrap_or(&error);
+        invalid_url(cause)
+    })
+}
+
+/// Sets the timeouts without which a database that vanishes would be waited for for hours.
+fn set_timeouts(config: &mut Config) {
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(DEFAULT_CONNECT_TIMEOUT);
+    }
+    if config.get_tcp_user_timeout().is_none() {
+        config.tcp_user_timeout(DEFAULT_TCP_USER_TIMEOUT);
+    }
+    if config.get_keepalives_idle() > MAX_KEEPALIVE_IDLE {
+        config.keepalives_idle(MAX_KEEPALIVE_IDLE);
+    }
+}
+
+/// Returns an option from the URL's query, or else from an environment variable.
+///
+/// An empty value counts as none.
+fn option(query: &str, name: &str, variable: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(query.as_bytes());
+    let value = match pairs.find(|(key, _)| key == name) {
+        Some((_, value)) => value.into_owned(),
+        None => env::var(variable).ok()?,
+    };
+    if value.is_empty() { None } else { Some(value) }
+}
+
+fn tls_mode(query: &str, root_file: Option<&str>) -> Result<TlsMode, Error> {
+    let Some(name) = option(query, "sslmode", "PGSSLMODE") else {
+        return match root_file {
+            Some(SYSTEM_ROOTS) => Ok(TlsMode::VerifyFull),
+            _ => Ok(TlsMode::Prefer),
+        };
+    };
+    TlsMode::from_name(&name).ok_or_else(|| {
+        invalid_url("`sslmode` is none of disable, prefer, require, verify-ca and verify-full")
+    })
+}
+
+fn read_roots(path: &str) -> Result<RootCertStore, Error> {
+    let certificates = read_certificates(path).map_err(|error| {
+        let why = format!("`sslrootcert` {path}: {error}");
+        invalid_url(why).with_source(error)
+    })?;
+
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    if roots.is_empty() {
+        let why = format!("`sslrootcert` {path} holds no certificate");
+        return Err(invalid_url(why));
+    }
+    Ok(roots)
+}
+
+fn read_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
+    CertificateDer::pem_file_iter(path)?.collect()
+}
+
+fn location(config: &Config) -> Result<String, Error> {
+    match config.get_hosts().first() {
+        Some(Host::Tcp(host)) => {
+            let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
+            Ok(format!("on {host}:{port}"))
+        }
+        #[cfg(unix)]
+        Some(Host::Unix(folder)) => Ok(format!("in {}", folder.display())),
+        None => Err(invalid_url("it names no host")),
+    }
+}
+
+fn invalid_url(why: impl Display) -> Error {
+    Error::new(
+        Code::InvalidInput,
+        format!("the store's URL is not valid: {why}"),
+        "write it as postgres://user:password@host:5432/database?sslmode=verify-full, with special \
+         characters percent-encoded",
+    )
+}

@@ -1,0 +1,59 @@
+//! What can go wrong in the database, and how that is put to the user.
+
+use std::path::Path;
+
+use handover_core::{Code, Error};
+use rusqlite::ErrorCode;
+
+/// Why some work on the database has no result.
+pub(super) enum Failure {
+    /// SQLite failed, so the transaction cannot go on.
+    Sqlite(rusqlite::Error),
+    /// The work was refused before it changed anything, so the transaction can go on.
+    Refused(Error),
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+/// Returns whether SQLite failed because another connection holds the lock.
+pub(super) fn is_busy(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+}
+
+/// Turns an error from SQLite into one that names the file and the remedy.
+pub(super) fn describe(error: rusqlite::Error, path: &Path) -> Error {
+    let (code, hint) = match error.sqlite_error_code() {
+        // An error with no code is about a value that has the wrong type.
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => (
+            Code::Damaged,
+            "it is damaged or no store: restore it from a backup, or choose another path",
+        ),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => (
+            Code::Store,
+            "the disk may be full: make room, then resume; what was acknowledged is still there",
+        ),
+        Some(ErrorCode::DatabaseBusy) => (
+            Code::Store,
+            "another program keeps it locked: close that, and try again",
+        ),
+        Some(_) => (
+            Code::Store,
+            "check that it is a file that you may read and write",
+        ),
+    };
+
+    let message = format!("the store {} failed: {error}", path.display());
+    Error::new(code, message, hint)
+        .with_retryable(is_busy(&error))
+        .with_source(error)
+}

@@ -1,0 +1,230 @@
+//! The SQL for leases and logs, on the tables `threads` and `records`.
+//!
+//! Each function runs inside a transaction, so what it has read cannot change before it writes.
+
+use std::time::Duration;
+
+use handover_core::Name;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::error::Failure;
+use super::{notices, now_millis};
+use crate::plumbing::id::random;
+use crate::store::backend::{Batch, Head};
+use crate::store::lease::{Acquired, Lease, Signal};
+use crate::store::sql::{millis, missing_records};
+
+/// A record's position has the record's index in this many low bits, and its thread's key above.
+const INDEX_BITS: u32 = 32;
+const MAX_INDEX: i64 = (1 << INDEX_BITS) - 1;
+
+pub(super) fn acquire(
+    db: &Connection,
+    thread: &Name,
+    lease_time: Duration,
+) -> Result<Acquired, Failure> {
+    let now = now_millis();
+    let new_expiry = now + millis(lease_time);
+
+    let Some(row) = ThreadRow::find(db, thread)? else {
+        let lease = insert_leased(db, thread, new_expiry)?;
+        return Ok(Acquired::Granted(lease));
+    };
+    if let Some(expires) = row.expires
+        && expires > now
+    {
+        return Ok(Acquired::Held {
+            expires: expires.cast_unsigned(),
+            len: row.len as usize,
+        });
+    }
+
+    let sql = "UPDATE threads SET epoch = epoch + 1, expires = ?, cancel = 0 WHERE key = ?";
+    db.prepare_cached(sql)?.execute([new_expiry, row.key])?;
+    Ok(Acquired::Granted(Lease {
+        thread: thread.clone(),
+        incarnation: row.incarnation,
+        epoch: row.epoch + 1,
+        len: row.len as usize,
+    }))
+}
+
+/// Adds the row of a new thread, and returns the first lease on it.
+fn insert_leased(db: &Connection, thread: &Name, expires: i64) -> rusqlite::Result<Lease> {
+    let incarnation = random().cast_signed();
+    let sql = "INSERT INTO threads (id, incarnation, expires) VALUES (?, ?, ?)";
+    let mut insert = db.prepare_cached(sql)?;
+    insert.execute(params![thread.as_str(), incarnation, expires])?;
+
+    Ok(Lease {
+        thread: thread.clone(),
+        incarnation,
+        epoch: 0,
+        len: 0,
+    })
+}
+
+pub(super) fn renew(
+    db: &Connection,
+    lease: &Lease,
+    lease_time: Duration,
+) -> Result<Signal, Failure> {
+    let row = ThreadRow::leased(db, lease)?;
+    row.set_expiry(db, Some(now_millis() + millis(lease_time)))?;
+    Ok(Signal::from_cancel_flag(row.is_cancel_requested))
+}
+
+pub(super) fn append(
+    db: &Connection,
+    lease: &Lease,
+    batch: &Batch,
+    lease_time: Duration,
+) -> Result<Signal, Failure> {
+    let row = ThreadRow::leased(db, lease)?;
+    if row.len != batch.at as i64 {
+        return Err(lease.lost().into());
+    }
+
+    let mut insert = db.prepare_cached("INSERT INTO records (position, body) VALUES (?, ?)")?;
+    for (index, record) in (row.len..).zip(&batch.records) {
+        insert.execute(params![row.position(index), record])?;
+    }
+
+    let now = now_millis();
+    if let Some(body) = &batch.notice {
+        notices::insert(db, row.key, body, now)?;
+    }
+
+    let len = row.len + batch.records.len() as i64;
+    let status = batch.summary.status.map(|status| status.to_string());
+    let agent = batch.summary.agent.as_deref();
+    let expires = if batch.release {
+        None
+    } else {
+        Some(now + millis(lease_time))
+    };
+    let mut update = db.prepare_cached(
+        "UPDATE threads SET len = ?, status = ?, agent = ?, updated = ?, expires = ? WHERE key = ?",
+    )?;
+    update.execute(params![len, status, agent, now, expires, row.key])?;
+
+    Ok(Signal::from_cancel_flag(row.is_cancel_requested))
+}
+
+pub(super) fn release(db: &Connection, lease: &Lease) -> Result<(), Failure> {
+    let row = ThreadRow::leased(db, lease)?;
+    if row.len == 0 {
+        // The row was there only to hold the lease.
+        row.delete(db)?;
+    } else {
+        row.set_expiry(db, None)?;
+    }
+    Ok(())
+}
+
+pub(super) fn read(db: &Connection, thread: &str, from: usize) -> Result<Vec<String>, Failure> {
+    let from = from as i64;
+    let row = match ThreadRow::find(db, thread)? {
+        Some(row) if from < row.len => row,
+        _ => return Ok(Vec::new()),
+    };
+
+    let mut select = db.prepare_cached(
+        "SELECT body FROM records WHERE position >= ? AND position < ? ORDER BY position",
+    )?;
+    let range = [row.position(from), row.position(row.len)];
+    let bodies = select.query_map(range, |record| record.get(0))?;
+    let records: Vec<String> = bodies.collect::<rusqlite::Result<_>>()?;
+
+    if from + records.len() as i64 != row.len {
+        return Err(missing_records(thread).into());
+    }
+    Ok(records)
+}
+
+pub(super) fn request_cancel(db: &Connection, thread: &str) -> Result<(), Failure> {
+    db.execute("UPDATE threads SET cancel = 1 WHERE id = ?", [thread])?;
+    Ok(())
+}
+
+pub(super) fn head(db: &Connection, thread: &str) -> Result<Option<Head>, Failure> {
+    match ThreadRow::find(db, thread)? {
+        Some(row) if row.len > 0 => Ok(Some(Head {
+            incarnation: row.incarnation,
+            len: row.len as usize,
+        })),
+        _ => Ok(None),
+    }
+}
+
+pub(super) fn delete(db: &Connection, lease: &Lease) -> Result<(), Failure> {
+    let row = ThreadRow::leased(db, lease)?;
+    row.delete(db)?;
+    Ok(())
+}
+
+/// A thread's row, without the columns that only a list needs.
+struct ThreadRow {
+    /// The number by which the other tables refer to the thread.
+    key: i64,
+    incarnation: i64,
+    /// The epoch of the latest lease.
+    epoch: i64,
+    /// The number of records in the log.
+    len: i64,
+    /// When the latest lease expires, or `None` if it was released.
+    expires: Option<i64>,
+    is_cancel_requested: bool,
+}
+
+impl ThreadRow {
+    fn find(db: &Connection, thread: &str) -> rusqlite::Result<Option<Self>> {
+        let mut select = db.prepare_cached(
+            "SELECT key, incarnation, epoch, len, expires, cancel FROM threads WHERE id = ?",
+        )?;
+        select.query_row([thread], Self::from_columns).optional()
+    }
+
+    fn from_columns(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            key: row.get(0)?,
+            incarnation: row.get(1)?,
+            epoch: row.get(2)?,
+            len: row.get(3)?,
+            expires: row.get(4)?,
+            is_cancel_requested: row.get(5)?,
+        })
+    }
+
+    /// Returns the row of the thread that a lease is for, if the lease is still valid.
+    fn leased(db: &Connection, lease: &Lease) -> Result<Self, Failure> {
+        match Self::find(db, &lease.thread)? {
+            Some(row) if row.is_leased_to(lease) => Ok(row),
+            _ => Err(lease.lost().into()),
+        }
+    }
+
+    fn is_leased_to(&self, lease: &Lease) -> bool {
+        self.incarnation == lease.incarnation && self.epoch == lease.epoch && self.expires.is_some()
+    }
+
+    /// Returns the primary key of this thread's record at an index.
+    fn position(&self, index: i64) -> i64 {
+        (self.key << INDEX_BITS) | index
+    }
+
+    fn set_expiry(&self, db: &Connection, expires: Option<i64>) -> rusqlite::Result<()> {
+        let mut update = db.prepare_cached("UPDATE threads SET expires = ? WHERE key = ?")?;
+        update.execute(params![expires, self.key])?;
+        Ok(())
+    }
+
+    /// Deletes the thread with its records and notices.
+    fn delete(&self, db: &Connection) -> rusqlite::Result<()> {
+        let range = [self.position(0), self.position(MAX_INDEX)];
+        db.execute("DELETE FROM records WHERE position BETWEEN ? AND ?", range)?;
+        db.execute("DELETE FROM notices WHERE thread = ?", [self.key])?;
+        db.execute("DELETE FROM threads WHERE key = ?", [self.key])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! Listing, reading, importing and deleting stored threads.
+
+use handover_core::{Code, Command, Error, Record, Status, ThreadState};
+
+use super::Store;
+use super::backend::Batch;
+use super::lease::{Acquired, Lease};
+use super::listing::{Listing, Summary, ThreadInfo};
+use super::snapshot::{Prompt, Snapshot};
+use crate::plumbing::terminal::printable;
+
+/// The most bytes in a thread's id.
+const MAX_ID_BYTES: usize = 256;
+
+/// The records of a log from some index to its end.
+pub(super) struct LogTail {
+    pub records: Vec<Record>,
+    /// The size of the records as they are stored.
+    pub bytes: usize,
+}
+
+impl Store {
+    /// Returns the threads with this status, or all threads, with the latest changed first.
+    pub async fn list(&self, status: Option<Status>) -> Result<Vec<ThreadInfo>, Error> {
+        let listing = Listing {
+            status,
+            ..Listing::default()
+        };
+        self.page(&listing).await
+    }
+
+    /// Returns the threads that a listing asks for, with the latest changed first.
+    pub async fn page(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        // No thread can match, and a database may refuse such text.
+        if listing.has_control_character() {
+            return Ok(Vec::new());
+        }
+        self.inner.backend.list(listing).await
+    }
+
+    /// Returns a thread's whole log.
+    pub async fn log(&self, thread: &str) -> Result<Vec<Record>, Error> {
+        let log = self.read_log(thread, 0).await?;
+        if log.records.is_empty() {
+            return Err(unknown_thread(thread));
+        }
+        Ok(log.records)
+    }
+
+    /// Returns a thread as it stands now.
+    pub async fn snapshot(&self, thread: &str) -> Result<Snapshot, Error> {
+        let log = self.log(thread).await?;
+        Snapshot::from_log(thread, log)
+    }
+
+    /// Returns what a model was sent, given the [`seq`](crate::Event::seq) of the `model.request`
+    /// event.
+    pub async fn prompt(&self, thread: &str, seq: usize) -> Result<Prompt, Error> {
+        let log = self.log(thread).await?;
+        let up_to_request = log.get(..seq).unwrap_or_default();
+        Prompt::from_log(up_to_request)
+    }
+
+    /// Creates a new thread from a log, such as one that [`parse_import`](super::parse_import) read.
+    pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
+        self.create(thread, log, None).await
+    }
+
+    /// Removes a thread for good. This fails with [`Code::Busy`] while a run holds the thread.
+    pub async fn delete(&self, thread: &str) -> Result<(), Error> {
+        let lease = self.acquire_or_busy(thread).await?;
+        self.inner.cache.take(&lease);
+
+        if let Err(error) = self.inner.backend.delete(&lease).await {
+            self.release(&lease).await;
+            return Err(error);
+        }
+        self.inner.watches.close(thread);
+
+        if lease.len == 0 {
+            return Err(unknown_thread(thread));
+        }
+        Ok(())
+    }
+
+    /// Creates a new thread from a log, and stores the notice with it if there is one.
+    pub(crate) async fn create(
+        &self,
+        thread: &str,
+        log: &[Record],
+        notice: Option<String>,
+    ) -> Result<(), Error> {
+        let summary = Summary::of(&ThreadState::fold(log)?);
+
+        let lease = self.acquire_or_busy(thread).await?;
+        if lease.len > 0 {
+            self.release(&lease).await;
+            return Err(thread_exists(thread));
+        }
+
+        let batch = Batch {
+            at: 0,
+            records: log.iter().map(Record::encode).collect(),
+            summary,
+            notice,
+            sync: true,
+            release: false,
+        };
+        let appended = self.append(&lease, batch).await;
+        self.release(&lease).await;
+        appended?;
+        Ok(())
+    }
+
+    /// Reads and decodes a thread's records from the index `from` on.
+    pub(super) async fn read_log(&self, thread: &str, from: usize) -> Result<LogTail, Error> {
+        check_id(thread)?;
+        let lines = self.inner.backend.read(thread, from).await?;
+
+        let mut records = Vec::with_capacity(lines.len());
+        let mut bytes = 0;
+        for line in &lines {
+            match Record::decode(line) {
+                Ok(record) => records.push(record),
+                Err(error) => return Err(error.within(format_args!("`{thread}`"))),
+            }
+            bytes += line.len();
+        }
+        Ok(LogTail { records, bytes })
+    }
+
+    async fn acquire_or_busy(&self, thread: &str) -> Result<Lease, Error> {
+        match self.acquire(thread).await? {
+            Acquired::Granted(lease) => Ok(lease),
+            Acquired::Held { .. } => Err(Command::busy()),
+        }
+    }
+}
+
+/// Checks that a text can be a thread's id.
+pub(crate) fn check_id(thread: &str) -> Result<(), Error> {
+    // No URL can name a thread whose id is dots.
+    let fits_in_url = !matches!(thread.trim(), "" | "." | "..");
+    let is_printable = !thread.contains(char::is_control) && printable(thread) == thread;
+    if fits_in_url && is_printable && thread.len() <= MAX_ID_BYTES {
+        return Ok(());
+    }
+
+    let message = "the thread's id is not valid";
+    let hint = format!(
+        "use 1 to {MAX_ID_BYTES} bytes, with no control characters, and not only spaces or dots"
+    );
+    Err(Error::new(Code::InvalidInput, message, hint))
+}
+
+/// Creates the error for a thread that has no records.
+pub(crate) fn unknown_thread(thread: &str) -> Error {
+    Error::new(
+        Code::UnknownThread,
+        format!("there is no thread `{thread}`"),
+        "list the threads, and check which store you use",
+    )
+}
+
+fn thread_exists(thread: &str) -> Error {
+    Error::new(
+        Code::WrongState,
+        format!("the thread `{thread}` already exists"),
+        "use another id, or delete it",
+    )
+}
