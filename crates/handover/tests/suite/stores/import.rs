@@ -1,0 +1,70 @@
+//! Importing messages in OpenAI's chat format.
+
+use handover::Code;
+use handover::store::parse_import;
+
+use crate::support::{Scenario, assert_contains, say};
+
+/// A chat with the oddities of saved ones: repeated ids, a stray result and an unanswered call.
+const CHAT: &str = r#"{"messages": [
+    {"role": "system", "content": "Be nice."},
+    {"role": "User", "content": [
+        {"type": "text", "text": "Look."},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBO"}}]},
+    {"role": "assistant", "content": null, "tool_calls": [
+        {"id": "x", "function": {"name": "first", "arguments": "{}"}},
+        {"id": "x", "function": {"name": "second", "arguments": {"a": 1}}},
+        {"id": "y", "function": {"name": "unanswered", "arguments": ""}}]},
+    {"role": "tool", "tool_call_id": "x", "content": "1"},
+    {"role": "tool", "tool_call_id": "stray", "content": "?"},
+    {"role": "tool", "tool_call_id": "x", "content": ""}]}"#;
+
+#[tokio::test]
+async fn chat_messages_import_as_people_save_them() {
+    let saved_on_windows = format!("\u{feff}\r\n{}\r\n\r\n", CHAT.replace('\n', "\r\n"));
+
+    for file in [CHAT, &saved_on_windows] {
+        let scenario = Scenario::new().replies("triage", [say("Yes.")]);
+        let log = parse_import(file).unwrap();
+
+        scenario.store.import("t", &log).await.unwrap();
+        scenario.send("Now?").await;
+
+        let expected = [
+            "user: Look. +file",
+            "call: first",
+            "call: second",
+            "result: 1",
+            "result: ",
+            "user: Now?",
+        ];
+        assert_eq!(scenario.sent_to("triage"), expected);
+    }
+}
+
+#[tokio::test]
+async fn an_import_never_replaces_a_thread() {
+    let scenario = Scenario::new().replies("triage", [say("Yes.")]);
+    let log = parse_import(CHAT).unwrap();
+    scenario.store.import("t", &log).await.unwrap();
+    scenario.send("Now?").await;
+
+    let error = scenario.store.import("t", &log).await.unwrap_err();
+
+    assert_eq!(error.code(), Code::WrongState);
+}
+
+#[test]
+fn a_file_that_is_not_one_chat_is_refused_with_the_reason() {
+    let cases = [
+        ("", "empty"),
+        ("{}", "no list"),
+        (&CHAT.repeat(2), "more than one"),
+        (r#"[{"role": "bot"}]"#, "message 1"),
+    ];
+
+    for (file, reason) in cases {
+        let error = parse_import(file).unwrap_err();
+        assert_contains(error.message(), reason);
+    }
+}
