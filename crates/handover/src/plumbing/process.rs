@@ -1,17 +1,17 @@
-//! Child processes: command tools, command guardrails and MCP servers.
+//! Child processes, for command tools, command guardrails and MCP servers.
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use handover_core::Error;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-/// Variables of handover's own that may hold a credential.
+/// The environment variables of handover itself that may hold a credential.
 const OWN_SECRETS: [&str; 6] = [
     "PGPASSWORD",
     "OTEL_EXPORTER_OTLP_HEADERS",
@@ -21,191 +21,255 @@ const OWN_SECRETS: [&str; 6] = [
     "HANDOVER_OPERATOR_TOKEN",
 ];
 
-/// How long to wait for the rest of a program's output once it has exited.
-const LINGER: Duration = Duration::from_millis(250);
+/// How long to wait for the rest of a program's output once the program has exited.
+const OUTPUT_GRACE: Duration = Duration::from_millis(250);
+/// How many bytes are kept from the end of a program's standard error.
+const STDERR_TAIL_BYTES: usize = 2000;
+/// The size of the buffer that standard error is read through.
+const STDERR_BUFFER_BYTES: usize = 4 * STDERR_TAIL_BYTES;
 
-/// A program and its arguments. It is run without a shell, and without the variables that hold the team's keys.
+/// A program and its arguments.
+///
+/// The program is run without a shell, and does not inherit the environment variables that hold the
+/// team's keys.
 #[derive(Clone, Debug)]
 pub struct Program {
-    words: Vec<OsString>,
+    executable: PathBuf,
+    arguments: Vec<OsString>,
     folder: Option<PathBuf>,
     env: Vec<(String, String)>,
-    passed: Vec<String>,
+    /// The variables that the program inherits although they hold keys.
+    passed_secrets: Vec<String>,
 }
 
 impl Program {
-    /// The program, and then its arguments.
+    /// Creates a program from its name or path, followed by its arguments.
     pub fn new(words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let mut words = words.into_iter().map(Into::into);
+        let executable: OsString = words.next().unwrap_or_default();
         Self {
-            words: words.into_iter().map(Into::into).collect(),
+            executable: executable.into(),
+            arguments: words.collect(),
             folder: None,
             env: Vec::new(),
-            passed: Vec::new(),
+            passed_secrets: Vec::new(),
         }
     }
 
-    /// The folder to run it in. A relative path to the program starts there too.
+    /// Sets the folder to run the program in. A relative path to the program starts there too.
     #[must_use]
     pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into());
         self
     }
 
-    /// Sets an environment variable for it.
+    /// Sets an environment variable for the program.
     #[must_use]
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
 
-    /// Lets it have a variable that would be withheld because it holds one of the team's keys.
+    /// Lets the program inherit a variable although it holds one of the team's keys.
     #[must_use]
     pub fn pass_env(mut self, name: &str) -> Self {
-        self.passed.push(name.into());
+        self.passed_secrets.push(name.into());
         self
     }
 
     /// Returns the path of the file to run. A bare name is returned as it is, and is looked up in
     /// `PATH` when the program starts.
     pub fn path(&self) -> PathBuf {
-        let program = Path::new(self.words.first().map_or("".as_ref(), OsString::as_os_str));
-        match &self.folder {
-            Some(folder) if program.components().count() > 1 => {
-                std::path::absolute(folder.join(program)).unwrap_or_else(|_| program.into())
-            }
-            _ => program.into(),
+        let is_bare_name = self.executable.components().count() <= 1;
+        if !is_bare_name
+            && let Some(folder) = &self.folder
+            && let Ok(path) = std::path::absolute(folder.join(&self.executable))
+        {
+            return path;
         }
+        self.executable.clone()
     }
 
-    /// Starts it with piped input and output, in a process group of its own.
+    /// Starts the program with piped input and output, in a process group of its own.
+    ///
+    /// The program does not inherit the variables in `secrets`, and is given those in `env`.
     pub(crate) fn spawn(&self, secrets: &[String], env: &[(&str, &str)]) -> Result<Child, String> {
-        let mut command = Command::new(self.path());
-        command.args(self.words.iter().skip(1));
+        let path = self.path();
+        let mut command = Command::new(&path);
         command
+            .args(&self.arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let secrets = secrets.iter().map(String::as_str).chain(OWN_SECRETS);
-        for name in secrets.filter(|name| !self.passed.iter().any(|passed| passed == name)) {
-            command.env_remove(name);
-        }
-        command
-            .envs(self.env.iter().cloned())
-            .envs(env.iter().copied());
+        #[cfg(unix)]
+        command.process_group(0);
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
-        #[cfg(unix)]
-        command.process_group(0);
-        command
-            .spawn()
-            .map(Child)
-            .map_err(|error| format!("`{}` could not be started: {error}", self.path().display()))
+
+        for secret in secrets.iter().map(String::as_str).chain(OWN_SECRETS) {
+            let is_passed = self.passed_secrets.iter().any(|passed| passed == secret);
+            if !is_passed {
+                command.env_remove(secret);
+            }
+        }
+        command.envs(self.env.iter().cloned());
+        command.envs(env.iter().copied());
+
+        match command.spawn() {
+            Ok(inner) => Ok(Child { inner }),
+            Err(error) => Err(format!(
+                "`{}` could not be started: {error}",
+                path.display()
+            )),
+        }
     }
 }
 
-/// A running program. Dropping it kills the program and all that the program started.
-pub(crate) struct Child(pub tokio::process::Child);
+/// A running program. Dropping it kills the program and all that the program has started.
+pub(crate) struct Child {
+    inner: tokio::process::Child,
+}
 
+/// The standard streams of a running program.
+pub(crate) struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// How a program ended, and what it wrote.
 pub(crate) struct Output {
     pub status: ExitStatus,
     pub stdout: String,
+    /// The end of the program's standard error.
     pub stderr: String,
 }
 
 impl Child {
-    /// Gives it a moment to leave by itself, and then kills it and waits until it is gone.
-    #[cfg(feature = "mcp")]
-    pub async fn stop(mut self, grace: Duration) {
-        let group = self.0.id();
-        let _ = tokio::time::timeout(grace, self.0.wait()).await;
-        kill_group(group);
-        let _ = self.0.kill().await;
-    }
-
-    /// Writes its input and waits for its end. Output past `limit` is an error.
-    pub async fn communicate(mut self, input: &str, limit: usize) -> io::Result<Output> {
-        let (stdin, stdout, stderr) = (
-            self.0.stdin.take(),
-            self.0.stdout.take(),
-            self.0.stderr.take(),
-        );
-        let write = async {
-            if let Some(mut stdin) = stdin {
-                // A program need not read its input.
-                let _ = stdin.write_all(input.as_bytes()).await;
-            }
-            Ok(())
-        };
-        let (mut output, mut complaint) = (Vec::new(), Vec::new());
-        let read = async {
-            let Some(stdout) = stdout else { return Ok(()) };
-            match stdout
-                .take(limit as u64 + 1)
-                .read_to_end(&mut output)
-                .await?
-            {
-                length if length > limit => Err(io::Error::other(
-                    Error::too_large("its output", limit).message(),
-                )),
-                _ => Ok(()),
-            }
-        };
-        let status = {
-            let mut pipes = pin!(async {
-                tokio::try_join!(write, read, last_words(stderr, &mut complaint)).map(drop)
-            });
-            tokio::select! {
-                closed = &mut pipes => {
-                    closed?;
-                    self.0.wait().await?
-                }
-                // Something that it left running may keep the pipes open.
-                status = self.0.wait() => tokio::time::timeout(LINGER, pipes).await.unwrap_or(Ok(())).and(status)?,
-            }
-        };
-        let [stdout, stderr] =
-            [output, complaint].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(Output {
-            status,
-            stdout,
-            stderr,
+    /// Takes the program's standard streams, which can be done only once.
+    pub fn take_pipes(&mut self) -> io::Result<Pipes> {
+        let already_taken = || io::Error::other("it has no pipes");
+        Ok(Pipes {
+            stdin: self.inner.stdin.take().ok_or_else(already_taken)?,
+            stdout: self.inner.stdout.take().ok_or_else(already_taken)?,
+            stderr: self.inner.stderr.take().ok_or_else(already_taken)?,
         })
     }
-}
 
-/// Reads a stream to its end and keeps the last of it, which is where a program says why it failed.
-pub(crate) async fn last_words(
-    stream: Option<impl AsyncRead + Unpin>,
-    tail: &mut Vec<u8>,
-) -> io::Result<()> {
-    const KEPT: usize = 2000;
-    let Some(mut stream) = stream else {
-        return Ok(());
-    };
-    tail.reserve(4 * KEPT);
-    while stream.read_buf(tail).await? > 0 {
-        tail.drain(..tail.len().saturating_sub(KEPT));
+    /// Writes `input` to the program, and waits until the program ends. More than `limit` bytes of
+    /// output are an error.
+    pub async fn communicate(mut self, input: &str, limit: usize) -> io::Result<Output> {
+        let pipes = self.take_pipes()?;
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
+
+        let exchange = async {
+            tokio::try_join!(
+                write_input(pipes.stdin, input),
+                read_output(pipes.stdout, &mut stdout, limit),
+                read_tail(pipes.stderr, &mut stderr),
+            )?;
+            Ok(())
+        };
+        let status = self.wait_with(exchange).await?;
+
+        Ok(Output {
+            status,
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        })
     }
-    Ok(())
+
+    /// Waits until the program exits, while `exchange` writes and reads its pipes.
+    async fn wait_with(
+        &mut self,
+        exchange: impl Future<Output = io::Result<()>>,
+    ) -> io::Result<ExitStatus> {
+        let mut exchange = pin!(exchange);
+        tokio::select! {
+            result = &mut exchange => {
+                result?;
+                self.inner.wait().await
+            }
+            status = self.inner.wait() => {
+                // Something that the program left running may keep the pipes open for ever.
+                if let Ok(result) = tokio::time::timeout(OUTPUT_GRACE, exchange).await {
+                    result?;
+                }
+                status
+            }
+        }
+    }
+
+    /// Returns whether the program has exited, or can no longer be asked.
+    #[cfg(feature = "mcp")]
+    pub fn has_exited(&mut self) -> bool {
+        let is_running = matches!(self.inner.try_wait(), Ok(None));
+        !is_running
+    }
+
+    /// Gives the program `grace` to exit by itself, and then kills it and waits until it is gone.
+    #[cfg(feature = "mcp")]
+    pub async fn stop(mut self, grace: Duration) {
+        let leader = self.inner.id();
+        let _ = tokio::time::timeout(grace, self.inner.wait()).await;
+
+        // Even a program that has exited may have left others running.
+        kill_group(leader);
+        let _ = self.inner.kill().await;
+    }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         // There is an id only until the child is reaped, so it cannot be another process's by now.
-        kill_group(self.0.id());
+        kill_group(self.inner.id());
     }
 }
 
+/// Writes a program's input, and then closes the pipe.
+async fn write_input(mut stdin: ChildStdin, input: &str) -> io::Result<()> {
+    // A program need not read its input, so a broken pipe is no error.
+    let _ = stdin.write_all(input.as_bytes()).await;
+    Ok(())
+}
+
+/// Reads a program's standard output to its end, or fails once there is more than `limit` of it.
+async fn read_output(stdout: ChildStdout, output: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    let length = stdout.take(limit as u64 + 1).read_to_end(output).await?;
+    if length > limit {
+        let error = Error::too_large("its output", limit);
+        return Err(io::Error::other(error.message()));
+    }
+    Ok(())
+}
+
+/// Reads a program's standard error to its end, and keeps only the last of it in `tail`. That is
+/// where a program says why it failed.
+pub(crate) async fn read_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> io::Result<()> {
+    tail.reserve(STDERR_BUFFER_BYTES);
+    while stderr.read_buf(tail).await? > 0 {
+        let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
+        tail.drain(..excess);
+    }
+    Ok(())
+}
+
+/// Kills the process group that the process with the id `leader` started.
 #[cfg(unix)]
 fn kill_group(leader: Option<u32>) {
     use rustix::process::{Pid, Signal, kill_process_group};
-    if let Some(group) = leader.and_then(|id| Pid::from_raw(id.cast_signed())) {
+
+    if let Some(leader) = leader
+        && let Some(group) = Pid::from_raw(leader.cast_signed())
+    {
+        // This fails if the group is gone already.
         let _ = kill_process_group(group, Signal::KILL);
     }
 }
 
-/// Without process groups, only the child itself is killed.
+/// Does nothing. Without process groups, only the child itself is killed.
 #[cfg(not(unix))]
-fn kill_group(_: Option<u32>) {}
+fn kill_group(_leader: Option<u32>) {}

@@ -1,28 +1,18 @@
 //! Routers, which decide clear cases without a model call.
 //!
-//! [`Route`] is the trait. The rest of this folder is the built-in implementation, which learns
-//! from example messages and needs the cargo feature `router`.
+//! [`Route`] is the trait. The module `builtin` is our implementation of it, which learns from
+//! example messages and needs the cargo feature `router`.
 
 #[cfg(feature = "router")]
 mod builtin;
-#[cfg(feature = "router")]
-mod examples;
-#[cfg(feature = "router")]
-mod hub;
-#[cfg(feature = "router")]
-mod learned;
-#[cfg(feature = "router")]
-mod scope;
 
 use async_trait::async_trait;
 use handover_core::{Context, Error, Name, Text};
 
 #[cfg(feature = "router")]
-pub use self::builtin::Router;
-#[cfg(feature = "router")]
 pub(crate) use self::builtin::progress_bar;
 #[cfg(feature = "router")]
-pub use self::examples::{Example, Examples};
+pub use self::builtin::{Example, Examples, Router};
 
 /// A router, which may pick a handoff for a message before the agent's model is called.
 ///

@@ -2,51 +2,55 @@
 
 use std::sync::Arc;
 
-use super::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
-use crate::Program;
-use crate::plumbing::process::Output;
+use crate::plumbing::process::{Output, Program};
+use crate::tool::{Call, MAX_OUTPUT_BYTES, Secrets, Tool, ToolError, ToolOutput};
 
 impl Tool {
-    /// A tool that runs a program. It gets the arguments as JSON on its standard input, the run's context in
-    /// `HANDOVER_CONTEXT` and the call's key in `HANDOVER_CALL_KEY`. It writes its result to standard output, and
-    /// fails by its exit status.
+    /// Creates a tool that runs a program.
+    ///
+    /// The program gets the arguments as JSON on its standard input, the run's context in
+    /// `HANDOVER_CONTEXT`, and the call's key in `HANDOVER_CALL_KEY`. It writes its result to
+    /// standard output. An exit status other than 0 fails the call.
     pub fn command(name: &str, program: Program) -> Self {
         let program = Arc::new(program);
         Self::with_handler(name, move |call, secrets| {
-            run(program.clone(), call, secrets)
+            run(Arc::clone(&program), call, secrets)
         })
     }
 }
 
-async fn run(
-    program: Arc<Program>,
-    call: Call,
-    secrets: Arc<[String]>,
-) -> Result<ToolOutput, ToolError> {
+async fn run(program: Arc<Program>, call: Call, secrets: Secrets) -> Result<ToolOutput, ToolError> {
     let env = [
         ("HANDOVER_CONTEXT", call.context.as_str()),
-        ("HANDOVER_CALL_KEY", &call.key),
+        ("HANDOVER_CALL_KEY", call.key.as_str()),
     ];
     let child = program.spawn(&secrets, &env).map_err(ToolError::Failed)?;
+
+    // The program has started, so it may have had its effect whatever goes wrong from here.
+    let input = format!("{}\n", call.arguments);
     let output = child
-        .communicate(&format!("{}\n", call.arguments), MAX_OUTPUT_BYTES)
-        .await;
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = output.map_err(|error| ToolError::Unknown(error.to_string()))?;
-    let words = if stderr.trim().is_empty() {
-        &stdout
-    } else {
-        &stderr
-    }
-    .trim();
+        .communicate(&input, MAX_OUTPUT_BYTES)
+        .await
+        .map_err(|error| ToolError::Unknown(error.to_string()))?;
+
+    let status = output.status;
     match status.code() {
-        Some(0) => Ok(ToolOutput::from_text(&stdout)),
-        Some(code) => Err(ToolError::Failed(format!(
-            "it exited with status {code}: {words}"
-        ))),
+        Some(0) => Ok(ToolOutput::from_text(&output.stdout)),
+        Some(code) => {
+            let reason = failure_reason(&output);
+            let message = format!("it exited with status {code}: {reason}");
+            Err(ToolError::Failed(message))
+        }
         None => Err(ToolError::Unknown(format!("it was killed ({status})"))),
+    }
+}
+
+/// Returns what a failed program wrote to standard error, or else to standard output.
+fn failure_reason(output: &Output) -> &str {
+    let stderr = output.stderr.trim();
+    if stderr.is_empty() {
+        output.stdout.trim()
+    } else {
+        stderr
     }
 }

@@ -1,48 +1,68 @@
-//! What an agent can do besides talking.
+//! Tools, which are what an agent can do besides talking.
+//!
+//! A [`Tool`] is a description for the model and a handler that runs each [`Call`]. The modules
+//! `function`, `command` and `url` each make one kind of tool, and `mcp` lists those of a server.
 
 mod command;
+mod error;
 mod function;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod output;
 mod source;
 mod url;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use handover_core::{Code, Context, Error, Json, Name, Schema, Text, ToolSpec};
 use serde_json::Value;
 
-pub use self::function::{IntoTool, IntoToolOutput, ToolFn};
+pub use self::error::ToolError;
+pub use self::function::{IntoTool, IntoToolOutput, StatefulToolFn, ToolFn};
 #[cfg(feature = "mcp")]
 pub use self::mcp::McpServer;
+pub use self::output::{ToolOutput, Transfer};
 pub use self::source::{ToolSource, ToolsRequest};
 use crate::plumbing::schema;
 
 /// The most bytes in a tool's result.
-pub(crate) const MAX_OUTPUT_BYTES: usize = 1 << 20;
+pub(crate) const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
+/// How long a call may take, unless its tool sets another limit.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Takes a call, and the names of the environment variables that a child process must not see.
-type Handler =
-    dyn Fn(Call, Arc<[String]>) -> BoxFuture<'static, Result<ToolOutput, ToolError>> + Send + Sync;
+/// The names of the environment variables that a child process must not inherit.
+type Secrets = Arc<[String]>;
 
-/// A tool with its settings. For the defaults, pass a plain async function to [`Agent::tool`](crate::Agent::tool).
+/// The function that runs the calls of one tool.
+type Handler = dyn Fn(Call, Secrets) -> ToolFuture + Send + Sync;
+
+/// A call that is under way.
+type ToolFuture = BoxFuture<'static, Result<ToolOutput, ToolError>>;
+
+/// A tool with its settings.
+///
+/// If the defaults will do, pass a plain async function to [`Agent::tool`](crate::Agent::tool)
+/// instead. [`ToolFn`] lists the functions that can be a tool.
 ///
 /// ```
 /// use handover::{Call, Tool};
 ///
 /// /// Refund one charge.
 /// #[derive(serde::Deserialize, schemars::JsonSchema)]
-/// struct Refund { charge: String }
+/// struct Refund {
+///     charge: String,
+/// }
 ///
 /// #[derive(serde::Deserialize)]
-/// struct Customer { id: u64 }
+/// struct Customer {
+///     id: u64,
+/// }
 ///
-/// async fn refund(arguments: Refund, call: Call<Customer>) -> Result<String, std::io::Error> {
-///     Ok(format!("refunded {} to customer {} under key {}", arguments.charge, call.context.id, call.key))
+/// async fn refund(arguments: Refund, call: Call<Customer>) -> std::io::Result<String> {
+///     Ok(format!("refunded {} to customer {}", arguments.charge, call.context.id))
 /// }
 ///
 /// let tool = Tool::new("refund", refund).needs_approval();
@@ -51,61 +71,44 @@ type Handler =
 pub struct Tool {
     pub(crate) spec: Arc<ToolSpec>,
     pub(crate) timeout: Duration,
-    pub(crate) handler: Arc<Handler>,
-    /// The environment variables that hold its keys.
+    /// The environment variables that hold the tool's keys.
     pub(crate) secrets: Vec<String>,
-    /// Reported when the team is built, with all else that is wrong.
+    /// What is wrong with the tool's schema. The team reports this with all its other problems.
     pub(crate) problem: Option<String>,
+    handler: Arc<Handler>,
 }
 
 impl Tool {
-    fn with_handler<F>(
-        name: &str,
-        handler: impl Fn(Call, Arc<[String]>) -> F + Send + Sync + 'static,
-    ) -> Self
+    /// Creates a tool that has the default settings and accepts any object as its arguments.
+    fn with_handler<H, Fut>(name: &str, handler: H) -> Self
     where
-        F: Future<Output = Result<ToolOutput, ToolError>> + Send + 'static,
+        H: Fn(Call, Secrets) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<ToolOutput, ToolError>> + Send + 'static,
     {
-        let (name, parameters) = (name.into(), schema::any_object());
+        let spec = ToolSpec {
+            name: name.into(),
+            description: Text::default(),
+            parameters: schema::any_object(),
+            idempotent: false,
+            approval: false,
+        };
         Self {
-            spec: Arc::new(ToolSpec {
-                name,
-                description: Text::default(),
-                parameters,
-                idempotent: false,
-                approval: false,
-            }),
+            spec: Arc::new(spec),
             timeout: DEFAULT_TIMEOUT,
-            handler: Arc::new(move |call, secrets| Box::pin(handler(call, secrets))),
             secrets: Vec::new(),
             problem: None,
+            handler: Arc::new(move |call, secrets| handler(call, secrets).boxed()),
         }
     }
 
-    /// Runs the tool. Programs that it starts do not get the variables that `secrets` names.
-    pub(crate) fn call(
-        &self,
-        call: Call,
-        secrets: Arc<[String]>,
-    ) -> BoxFuture<'static, Result<ToolOutput, ToolError>> {
-        (self.handler)(call, secrets)
-    }
-
-    fn with_schema(mut self, schema: Result<Schema, String>) -> Self {
-        self.problem = schema
-            .map(|schema| Arc::make_mut(&mut self.spec).parameters = schema)
-            .err();
-        self
-    }
-
-    /// Tells the model what it does. By default this is the doc comment of its argument type.
+    /// Tells the model what the tool does. The default is the doc comment of its argument type.
     #[must_use]
     pub fn description(mut self, description: impl Into<Text>) -> Self {
-        Arc::make_mut(&mut self.spec).description = description.into();
+        self.spec_mut().description = description.into();
         self
     }
 
-    /// Sets the JSON Schema of its arguments.
+    /// Sets the JSON Schema of the arguments. If it is not valid, building the team fails.
     #[must_use]
     pub fn parameters(self, schema: Value) -> Self {
         self.with_schema(schema::compile_arguments(schema))
@@ -118,6 +121,7 @@ impl Tool {
         let Some(problem) = &tool.problem else {
             return Ok(tool);
         };
+
         let name = &tool.spec.name;
         Err(Error::new(
             Code::InvalidTeam,
@@ -126,160 +130,94 @@ impl Tool {
         ))
     }
 
-    /// Says that running it twice does no more than running it once, so that it may run again after a crash.
+    /// Declares that running a call twice does no more than running it once. Such a call may run
+    /// again after a crash.
     #[must_use]
     pub fn idempotent(mut self) -> Self {
-        Arc::make_mut(&mut self.spec).idempotent = true;
+        self.spec_mut().idempotent = true;
         self
     }
 
-    /// Suspends the run at each call, until a person decides.
+    /// Suspends the run at each call, until a person approves or denies it.
     #[must_use]
     pub fn needs_approval(mut self) -> Self {
-        Arc::make_mut(&mut self.spec).approval = true;
+        self.spec_mut().approval = true;
         self
     }
 
-    /// Lets a program or a server transfer the conversation, with a result such as
-    /// `{"transfer_to": "billing", "reason": "…"}`. A Rust function returns a [`Transfer`] instead.
+    /// Lets the tool transfer the conversation with a result such as
+    /// `{"transfer_to": "billing", "reason": "…"}`.
+    ///
+    /// This setting is for programs and servers. A Rust function returns a [`Transfer`] instead.
     #[must_use]
-    pub fn may_transfer(self) -> Self {
-        let handler = self.handler.clone();
-        let read_transfer = |output: ToolOutput| {
-            let result: Value = output.value.read().unwrap_or_default();
-            match result["transfer_to"].as_str() {
-                Some(to) => output
-                    .and(Transfer::to(to).reason(result["reason"].as_str().unwrap_or_default())),
-                None => output,
-            }
-        };
-        Self {
-            handler: Arc::new(move |call, secrets| {
-                Box::pin(handler(call, secrets).map_ok(read_transfer))
-            }),
-            ..self
-        }
+    pub fn may_transfer(mut self) -> Self {
+        let inner = self.handler;
+        self.handler = Arc::new(move |call, secrets| {
+            inner(call, secrets)
+                .map_ok(ToolOutput::with_requested_transfer)
+                .boxed()
+        });
+        self
     }
 
-    /// The longest that a call may take: 30 s by default.
+    /// Sets how long a call may take. The default is 30 seconds.
     #[must_use]
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Runs the tool. Programs that it starts do not inherit the variables that `secrets` names.
+    pub(crate) fn call(&self, call: Call, secrets: Secrets) -> ToolFuture {
+        (self.handler)(call, secrets)
+    }
+
+    /// Sets the schema of the arguments, or keeps the reason why there is none.
+    fn with_schema(mut self, schema: Result<Schema, String>) -> Self {
+        match schema {
+            Ok(schema) => {
+                self.spec_mut().parameters = schema;
+                self.problem = None;
+            }
+            Err(problem) => self.problem = Some(problem),
+        }
+        self
+    }
+
+    fn spec_mut(&mut self) -> &mut ToolSpec {
+        Arc::make_mut(&mut self.spec)
     }
 }
 
-/// One call of a tool. A tool function that takes `Call<YourContext>` as its second parameter gets the run's context
-/// as that type.
+/// One call of a tool.
+///
+/// A tool function whose last parameter is a `Call<YourContext>` gets the run's context as that
+/// type. If the context does not fit the type, the run fails with `invalid_context`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call<C = Context> {
-    /// The agent that made it.
+    /// The agent that made the call.
     pub agent: Name,
-    /// The tool.
+    /// The name of the tool.
     pub tool: Name,
     /// The arguments, which have been checked against the tool's schema.
     pub arguments: Json,
-    /// The same for every try of this call, and for no other. Pass it on as an idempotency key.
+    /// A key that is the same for every try of this call, and for no other call. Pass it on to
+    /// services that take an idempotency key.
     pub key: Name,
     /// The run's context.
     pub context: C,
 }
 
-/// A tool's result.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ToolOutput {
-    /// What the model reads.
-    pub value: Json,
-    /// Where the conversation goes next, if the tool decides that.
-    pub transfer: Option<Transfer>,
-}
-
-impl From<Json> for ToolOutput {
-    fn from(value: Json) -> Self {
-        Self {
-            value,
-            transfer: None,
+impl Call {
+    /// Returns the same call with `context` in place of the untyped context.
+    fn with_context<C>(self, context: C) -> Call<C> {
+        Call {
+            agent: self.agent,
+            tool: self.tool,
+            arguments: self.arguments,
+            key: self.key,
+            context,
         }
-    }
-}
-
-impl ToolOutput {
-    /// What a program or a server wrote: JSON if it is an object or an array, and otherwise text.
-    fn from_text(text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').trim_end();
-        let json = text
-            .trim_start()
-            .starts_with(['{', '['])
-            .then(|| Json::parse(text).ok())
-            .flatten();
-        json.unwrap_or_else(|| Json::string(text)).into()
-    }
-
-    /// Also transfers the conversation.
-    #[must_use]
-    pub fn and(self, transfer: Transfer) -> Self {
-        Self {
-            transfer: Some(transfer),
-            ..self
-        }
-    }
-}
-
-/// Returned by a tool, it hands the conversation to any agent of the team, with no model call. The loop rules apply,
-/// and so do the note and filter of an edge to that agent, if there is one.
-#[derive(Clone, Debug)]
-pub struct Transfer {
-    pub(crate) to: Name,
-    pub(crate) reason: Text,
-}
-
-impl Transfer {
-    /// A transfer to this agent.
-    pub fn to(agent: &str) -> Self {
-        Self {
-            to: agent.into(),
-            reason: Text::default(),
-        }
-    }
-
-    /// What the receiver is told.
-    #[must_use]
-    pub fn reason(self, reason: impl Into<Text>) -> Self {
-        Self {
-            reason: reason.into(),
-            ..self
-        }
-    }
-}
-
-/// Why a tool has no result. Any other error that a tool function returns counts as [`ToolError::Failed`].
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ToolError {
-    /// It failed, and the model may try again.
-    #[error("{0}")]
-    Failed(String),
-    /// It may have had its effect, as when a connection is lost. Unless the tool is idempotent, the model is told
-    /// `outcome_unknown` and the next call to it needs approval.
-    #[error("{0}")]
-    Unknown(String),
-    /// The application is at fault, as when the run's context has the wrong type. The run fails with this error.
-    #[error(transparent)]
-    Fatal(handover_core::Error),
-}
-
-impl ToolError {
-    pub(crate) fn too_large() -> Self {
-        Self::Unknown(
-            handover_core::Error::too_large("its output", MAX_OUTPUT_BYTES)
-                .message()
-                .into(),
-        )
-    }
-}
-
-impl From<handover_core::Error> for ToolError {
-    fn from(error: handover_core::Error) -> Self {
-        Self::Failed(error.message().into())
     }
 }

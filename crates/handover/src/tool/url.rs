@@ -1,78 +1,117 @@
 //! An HTTP endpoint as a tool.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use handover_core::Error;
-use hyper::header::HeaderName;
+use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 
-use super::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
-use crate::Headers;
-use crate::plumbing::http::{self, BodyError, Endpoint, SendError};
+use crate::plumbing::http::{self, BodyError, Endpoint, Headers, Response, SendError};
+use crate::tool::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
+
+/// The control character that follows the printable ones in ASCII.
+const ASCII_DELETE: u8 = 0x7f;
 
 impl Tool {
-    /// A tool that posts its arguments as JSON, with the call's key in `Idempotency-Key` and the run's context in
-    /// `Handover-Context`. The body of a successful response is its result.
+    /// Creates a tool that posts its arguments as JSON to a URL.
+    ///
+    /// The request has the call's key in `Idempotency-Key`, and the run's context in
+    /// `Handover-Context`. The body of a successful response is the result.
     pub fn url(name: &str, url: &str, headers: Headers) -> Result<Self, Error> {
         let secrets = headers.variables().map(String::from).collect();
-        let target = Arc::new((Endpoint::parse(url)?, headers));
-        Ok(Self {
-            secrets,
-            ..Self::with_handler(name, move |call, _| post(target.clone(), call))
-        })
+        let target = Arc::new(Target {
+            endpoint: Endpoint::parse(url)?,
+            headers,
+        });
+
+        let mut tool =
+            Self::with_handler(name, move |call, _secrets| Arc::clone(&target).post(call));
+        tool.secrets = secrets;
+        Ok(tool)
     }
 }
 
-async fn post(target: Arc<(Endpoint, Headers)>, call: Call) -> Result<ToolOutput, ToolError> {
-    let (endpoint, headers) = (&target.0, target.1.resolve(&call.context)?);
-    let own = [
-        ("content-type", "application/json"),
-        ("idempotency-key", &call.key),
-        ("handover-context", &ascii(call.context.as_str())),
-    ];
-    let mut all: HeaderMap = own
-        .into_iter()
-        .filter_map(|(name, value)| Some((HeaderName::from_static(name), value.parse().ok()?)))
-        .collect();
-    all.extend(headers.clone());
-    let response = endpoint
-        .post(all, call.arguments.as_str().into())
-        .await
-        .map_err(|error| match error {
-            SendError::Unreachable(why) => {
-                ToolError::Failed(format!("{} could not be reached: {why}", endpoint.origin()))
+/// Where the calls of a URL tool are sent.
+struct Target {
+    endpoint: Endpoint,
+    headers: Headers,
+}
+
+impl Target {
+    async fn post(self: Arc<Self>, call: Call) -> Result<ToolOutput, ToolError> {
+        let user_headers = self.headers.resolve(&call.context)?;
+        let mut headers = call_headers(&call);
+        headers.extend(user_headers.clone());
+
+        let body = call.arguments.as_str().into();
+        match self.endpoint.post(headers, body).await {
+            Ok(response) => read_response(response, &user_headers).await,
+            Err(SendError::Unreachable(cause)) => {
+                let origin = self.endpoint.origin();
+                let message = format!("{origin} could not be reached: {cause}");
+                Err(ToolError::Failed(message))
             }
-            SendError::Lost(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
-        })?;
-    let status = response.status();
-    let body = http::read_body(response.into_body(), MAX_OUTPUT_BYTES)
-        .await
-        .map_err(|error| match error {
-            BodyError::TooLarge => ToolError::too_large(),
-            BodyError::Broken(why) => ToolError::Unknown(format!("the connection was lost: {why}")),
-        })?;
-    let body = String::from_utf8_lossy(&body);
-    let complaint = || format!("it answered {status}: {}", http::quote(&body, &headers));
-    match status {
-        _ if status.is_success() => Ok(ToolOutput::from_text(&http::mask_whole_secrets(
-            &body, &headers,
-        ))),
-        // A gateway says that it lost the server behind it, which may have done the work.
-        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => {
-            Err(ToolError::Unknown(complaint()))
+            Err(SendError::Lost(cause)) => Err(connection_lost(cause)),
         }
-        _ => Err(ToolError::Failed(complaint())),
     }
 }
 
-/// The same JSON in the characters that every server reads alike in a header.
-fn ascii(json: &str) -> String {
+/// Returns the headers that describe a call. A value that HTTP does not allow is left out.
+fn call_headers(call: &Call) -> HeaderMap {
+    let context = escape_to_ascii(call.context.as_str());
+    let fields = [
+        ("content-type", "application/json"),
+        ("idempotency-key", call.key.as_str()),
+        ("handover-context", context.as_str()),
+    ];
+
+    let mut headers = HeaderMap::with_capacity(fields.len());
+    for (name, value) in fields {
+        if let Ok(value) = HeaderValue::from_str(value) {
+            headers.insert(HeaderName::from_static(name), value);
+        }
+    }
+    headers
+}
+
+/// Turns a response into the result of a call, and masks the values of `user_headers` in it.
+async fn read_response(
+    response: Response,
+    user_headers: &HeaderMap,
+) -> Result<ToolOutput, ToolError> {
+    let status = response.status();
+    let bytes = match http::read_body(response.into_body(), MAX_OUTPUT_BYTES).await {
+        Ok(bytes) => bytes,
+        Err(BodyError::TooLarge) => return Err(ToolError::too_large()),
+        Err(BodyError::Broken(cause)) => return Err(connection_lost(cause)),
+    };
+    let body = String::from_utf8_lossy(&bytes);
+
+    if status.is_success() {
+        let masked = http::mask_whole_secrets(&body, user_headers);
+        return Ok(ToolOutput::from_text(&masked));
+    }
+
+    let message = format!("it answered {status}: {}", http::quote(&body, user_headers));
+    match status {
+        // A gateway says that it lost the server behind it, which may have done the work.
+        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Err(ToolError::Unknown(message)),
+        _ => Err(ToolError::Failed(message)),
+    }
+}
+
+fn connection_lost(cause: impl Display) -> ToolError {
+    ToolError::Unknown(format!("the connection was lost: {cause}"))
+}
+
+/// Returns the same JSON in ASCII, because servers disagree on any other character in a header.
+fn escape_to_ascii(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => escaped.push(byte.into()),
-            _ => drop(write!(escaped, "\\u{unit:04x}")),
+            Ok(byte) if byte < ASCII_DELETE => escaped.push(char::from(byte)),
+            _ => write!(escaped, "\\u{unit:04x}").expect("writing to a string does not fail"),
         }
     }
     escaped

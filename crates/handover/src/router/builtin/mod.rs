@@ -1,0 +1,290 @@
+//! The built-in router, which learns from example messages and runs in this process.
+//!
+//! The embedding model and the classifier are in the crate `handover-router`. This module fetches
+//! the model, caches what was learned, and decides which messages are clear enough to route.
+
+mod cache;
+mod examples;
+mod hub;
+mod learned;
+mod progress;
+mod wording;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use handover_core::{Code, Error};
+use handover_router::MAX_EXAMPLES;
+
+pub use self::examples::{Example, Examples};
+use self::learned::Learned;
+pub(crate) use self::progress::progress_bar;
+use crate::plumbing::terminal::printable;
+use crate::router::{Route, RouteChoice, RouteRequest};
+
+const DEFAULT_PRECISION: f32 = 0.98;
+const VALID_PRECISIONS: Range<f32> = 0.5..1.0;
+
+/// A router that learns from example messages. It routes the clear cases, and leaves the rest to
+/// its agent's model.
+///
+/// Its choice is an ordinary transfer, so conditions, guardrails, approval, filters and the loop
+/// rules all apply. Clones share what the router has learned.
+///
+/// ```no_run
+/// # use handover::{Agent, Examples, Router};
+/// let router = Router::new(Examples::from_file("routes.csv")?).precision(0.98);
+/// let triage = Agent::new("triage").handoff("billing").handoff("technical").router(router);
+/// # Ok::<(), handover::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Router {
+    settings: Settings,
+    shared: Arc<Shared>,
+}
+
+/// All that the user chooses about a router.
+#[derive(Clone)]
+struct Settings {
+    examples: Examples,
+    precision: f32,
+    model: ModelSource,
+    on_notice: Arc<dyn Fn(&Error) + Send + Sync>,
+}
+
+/// Where the embedding model comes from.
+#[derive(Clone)]
+enum ModelSource {
+    /// A name on Hugging Face, perhaps with `@revision`.
+    Hub(String),
+    Folder(PathBuf),
+}
+
+/// The state that the clones of a router share.
+#[derive(Default)]
+struct Shared {
+    /// Empty until learning has ended. It then holds `None` if the router cannot route.
+    learned: OnceLock<Option<Learned>>,
+    /// Held by the thread that learns. Tasks wait on this lock, so that no other thread blocks.
+    learning: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Shared {
+    fn has_finished_learning(&self) -> bool {
+        self.learned.get().is_some()
+    }
+
+    /// Returns what was learned, if learning has ended and the router can route.
+    fn learned(&self) -> Option<&Learned> {
+        self.learned.get()?.as_ref()
+    }
+}
+
+impl Router {
+    /// Creates a router that learns from these examples when it is first needed.
+    pub fn new(examples: Examples) -> Self {
+        Self::from_settings(Settings {
+            examples,
+            precision: DEFAULT_PRECISION,
+            model: ModelSource::Hub(hub::DEFAULT_MODEL.into()),
+            on_notice: Arc::new(print_notice),
+        })
+    }
+
+    /// Creates a router that has learned nothing. Each setter ends here, because what was learned
+    /// under other settings no longer holds.
+    fn from_settings(settings: Settings) -> Self {
+        Self {
+            settings,
+            shared: Arc::default(),
+        }
+    }
+
+    /// Sets the share of the router's choices that must be right. The default is 0.98.
+    ///
+    /// If the examples cannot promise that precision, the router routes nothing.
+    #[must_use]
+    pub fn precision(mut self, precision: f32) -> Self {
+        self.settings.precision = precision;
+        Self::from_settings(self.settings)
+    }
+
+    /// Embeds messages with this BERT model from Hugging Face. Write `name@revision` to pin it.
+    ///
+    /// The default is `sentence-transformers/all-MiniLM-L6-v2`.
+    #[must_use]
+    pub fn model(mut self, name: &str) -> Self {
+        self.settings.model = ModelSource::Hub(name.into());
+        Self::from_settings(self.settings)
+    }
+
+    /// Embeds messages with the model in this folder, and downloads nothing.
+    #[must_use]
+    pub fn model_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.settings.model = ModelSource::Folder(folder.as_ref().into());
+        Self::from_settings(self.settings)
+    }
+
+    /// Sets the function that is told, once, why the router cannot route. By default the reason
+    /// goes to standard error.
+    #[must_use]
+    pub fn on_notice(mut self, notify: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.settings.on_notice = Arc::new(notify);
+        Self::from_settings(self.settings)
+    }
+
+    /// Loads the model and learns from the examples, unless that has been done. Returns whether the
+    /// router can route.
+    pub async fn prepare(&self) -> bool {
+        if !self.shared.has_finished_learning() {
+            self.learn_in_background().await;
+        }
+        self.shared.learned().is_some()
+    }
+
+    /// Learns on a thread of its own, so that neither a cancelled run nor the shutdown of the
+    /// runtime has to wait for it.
+    async fn learn_in_background(&self) {
+        let guard = Arc::clone(&self.shared.learning).lock_owned().await;
+        if self.shared.has_finished_learning() {
+            return;
+        }
+
+        let router = self.clone();
+        let spawned = std::thread::Builder::new().spawn(move || {
+            router.shared.learned.get_or_init(|| router.learn());
+            drop(guard);
+        });
+        if spawned.is_ok() {
+            // The lock is free again when the thread has finished.
+            drop(self.shared.learning.lock().await);
+        }
+    }
+
+    /// Learns from the examples, or tells the application why the router cannot route.
+    fn learn(&self) -> Option<Learned> {
+        match Learned::new(&self.settings) {
+            Ok(learned) => Some(learned),
+            Err(notice) => {
+                (self.settings.on_notice)(&notice);
+                None
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Route for Router {
+    async fn route(&self, request: &RouteRequest) -> Option<RouteChoice> {
+        if request.has_earlier_messages && wording::is_follow_up(&request.message) {
+            return None;
+        }
+        if !self.prepare().await {
+            return None;
+        }
+
+        // Embedding takes milliseconds, which is too long to block the runtime for.
+        let shared = Arc::clone(&self.shared);
+        let message = request.message.clone();
+        let task = tokio::task::spawn_blocking(move || shared.learned()?.choose(&message));
+        let Ok(Some(mut choice)) = task.await else {
+            return None;
+        };
+
+        // The examples may spell the agent in another letter case than the team does.
+        let mut handoffs = request.handoffs.iter();
+        let agent = handoffs.find(|agent| agent.eq_ignore_ascii_case(&choice.to))?;
+        choice.to = agent.clone();
+        Some(choice)
+    }
+
+    async fn prepare(&self) -> bool {
+        Router::prepare(self).await
+    }
+
+    fn errors(&self, _agent: &str, handoffs: &[&str]) -> Vec<Error> {
+        let examples = &self.settings.examples;
+        let mut errors = Vec::new();
+
+        if let Err(error) = examples.spelt_as(handoffs) {
+            let invalid_team = Error::new(Code::InvalidTeam, error.message(), error.hint());
+            errors.push(invalid_team.with_source(error));
+        }
+        if !VALID_PRECISIONS.contains(&self.settings.precision) {
+            errors.push(Error::new(
+                Code::InvalidTeam,
+                "the router's precision is not from 0.5 to below 1",
+                "use one such as 0.98",
+            ));
+        }
+        if examples.rows().len() > MAX_EXAMPLES {
+            errors.push(Error::new(
+                Code::InvalidTeam,
+                format!("the router has more than the limit of {MAX_EXAMPLES} examples"),
+                "keep a random sample of them",
+            ));
+        }
+        errors
+    }
+
+    /// Warns of each handoff that has no examples. The router would send the messages for that
+    /// agent to the nearest agent that it knows.
+    fn warnings(&self, agent: &str, handoffs: &[&str]) -> Vec<Error> {
+        let mut warnings = Vec::new();
+        for target in handoffs {
+            if !self.settings.examples.has_agent(target) {
+                let message = format!(
+                    "the router of `{agent}` has no examples for `{target}`, so it may send those \
+                     messages elsewhere"
+                );
+                warnings.push(Error::new(Code::InvalidTeam, message, "add some"));
+            }
+        }
+        warnings
+    }
+}
+
+fn print_notice(notice: &Error) {
+    eprintln!("warning: {}", printable(&notice.to_string()));
+}
+
+impl Router {
+    pub(crate) async fn choose(
+        &self,
+        route: handover_core::Route,
+    ) -> Option<(handover_core::Name, f64)> {
+        let rows = self.settings.examples.rows();
+        let request = RouteRequest {
+            agent: handover_core::Name::default(),
+            message: route.text,
+            has_earlier_messages: route.has_earlier_messages,
+            handoffs: rows.iter().filter_map(|row| row.agent.clone()).collect(),
+            context: handover_core::Context::default(),
+        };
+        let choice = Route::route(self, &request).await?;
+        Some((choice.to, choice.confidence?))
+    }
+
+    pub(crate) fn warnings(&self, agent: &handover_core::AgentSpec) -> Vec<handover_core::Problem> {
+        let targets: Vec<_> = agent.edges.iter().map(|edge| edge.to.as_str()).collect();
+        problems(&agent.id, Route::warnings(self, &agent.id, &targets))
+    }
+
+    pub(crate) fn fit_to(&mut self, agent: &str, targets: &[&str]) -> Vec<handover_core::Problem> {
+        if let Ok(examples) = self.settings.examples.spelt_as(targets) {
+            self.settings.examples = examples;
+        }
+        problems(agent, Route::errors(self, agent, targets))
+    }
+}
+
+fn problems(agent: &str, errors: Vec<Error>) -> Vec<handover_core::Problem> {
+    let locate = |error| handover_core::Problem {
+        agent: agent.into(),
+        subject: "router".into(),
+        error,
+    };
+    errors.into_iter().map(locate).collect()
+}

@@ -1,0 +1,99 @@
+//! What a tool gives back when it succeeds.
+
+use handover_core::{Json, Name, Text};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::tool::ToolError;
+
+/// Some programs on Windows write this character ahead of their output.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// The result of a call that succeeded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// The value that the model reads.
+    pub value: Json,
+    /// Where the conversation goes next, if the tool decides that.
+    pub transfer: Option<Transfer>,
+}
+
+impl ToolOutput {
+    /// Encodes `value` as JSON.
+    ///
+    /// If that fails, the error is [`ToolError::Unknown`], because the tool has had its effect.
+    pub fn json(value: &impl Serialize) -> Result<Self, ToolError> {
+        match Json::of(value) {
+            Ok(json) => Ok(Self::from(json)),
+            Err(error) => Err(ToolError::Unknown(format!(
+                "its result could not be encoded: {error}"
+            ))),
+        }
+    }
+
+    /// Adds a transfer of the conversation to this result.
+    #[must_use]
+    pub fn and(mut self, transfer: Transfer) -> Self {
+        self.transfer = Some(transfer);
+        self
+    }
+
+    /// Reads what a program or a server wrote. An object or an array is taken as JSON, and
+    /// anything else as text.
+    pub(super) fn from_text(text: &str) -> Self {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK).trim_end();
+        if text.trim_start().starts_with(['{', '['])
+            && let Ok(json) = Json::parse(text)
+        {
+            return Self::from(json);
+        }
+        Self::from(Json::string(text))
+    }
+
+    /// Adds the transfer that the value's field `transfer_to` asks for, if it has that field.
+    pub(super) fn with_requested_transfer(self) -> Self {
+        let value: Value = self.value.read().unwrap_or_default();
+        let Some(agent) = value["transfer_to"].as_str() else {
+            return self;
+        };
+        let reason = value["reason"].as_str().unwrap_or_default();
+        self.and(Transfer::to(agent).reason(reason))
+    }
+}
+
+impl From<Json> for ToolOutput {
+    fn from(value: Json) -> Self {
+        Self {
+            value,
+            transfer: None,
+        }
+    }
+}
+
+/// A tool's decision to hand the conversation to another agent, with no model call.
+///
+/// The receiver can be any agent of the team, and the loop rules apply. If the sender has a
+/// handoff to that agent, its note and its filter apply too.
+#[derive(Clone, Debug)]
+pub struct Transfer {
+    pub(crate) to: Name,
+    pub(crate) reason: Text,
+}
+
+impl Transfer {
+    /// Creates a transfer to `agent`.
+    pub fn to(agent: &str) -> Self {
+        Self {
+            to: agent.into(),
+            reason: Text::default(),
+        }
+    }
+
+    /// Sets the reason that the receiver is told.
+    #[must_use]
+    pub fn reason(mut self, reason: impl Into<Text>) -> Self {
+        self.reason = reason.into();
+        self
+    }
+}
