@@ -1,37 +1,48 @@
-//! What an agent thinks with.
+//! Language models: the trait that each implements, the built-in providers, and a scripted one.
 
 mod deltas;
+mod failure;
 pub(crate) mod provider;
+mod request;
+mod retry;
 mod script;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use handover_core::{
-    Context, Error, Message, ModelError, Name, Reply, Schema, Text, ToolChoice, ToolSpec,
-};
-use serde_json::{Map, Value};
+use handover_core::{Code, Error, ModelError, Name, Reply};
 
 pub use self::deltas::Deltas;
 pub(crate) use self::deltas::StreamFilter;
+pub use self::failure::ProviderFailure;
 pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
+pub use self::request::{ModelSettings, Request};
+use self::retry::{DEFAULT_RETRIES, Retries};
 pub use self::script::Script;
 
-/// A language model: one of a [`Provider`]'s, a [`Script`], or your own [`Complete`]. Cheap to clone.
+/// A language model: one of a [`Provider`]'s, a [`Script`], or your own [`Complete`].
+///
+/// A `Model` is cheap to clone.
 #[derive(Clone)]
 pub struct Model {
     name: Name,
     inner: Arc<dyn Complete>,
-    /// The environment variables that hold its keys, which child processes must not see.
+    max_retries: usize,
+    /// The environment variables that hold the model's keys, which child processes must not see.
     pub(crate) secrets: Arc<[String]>,
 }
 
-/// Implement this for a model that speaks none of the built-in protocols.
+/// A model of your own, for a server that speaks none of the built-in protocols.
+///
+/// Pass it to [`Model::custom`]. Report a failed request as a [`ProviderFailure`], and it is
+/// classified and retried by the same rules as those of the built-in providers.
 #[async_trait]
 pub trait Complete: Send + Sync + 'static {
-    /// Answers one request. Text may be pushed to `deltas` as it arrives; whatever is not is passed on afterwards.
+    /// Makes one attempt to answer a request.
+    ///
+    /// The reply's text may be pushed to `deltas` as it arrives. A run shows the user whatever was
+    /// not pushed once the reply is whole.
     async fn complete(
         &self,
         request: &Request<'_>,
@@ -40,47 +51,83 @@ pub trait Complete: Send + Sync + 'static {
 }
 
 impl Model {
-    /// A model of a built-in provider, such as `openai/gpt-4o-mini` or `ollama/qwen3`. Its key is read from the
-    /// provider's usual variable when it is first called.
+    /// Returns a model of a built-in provider, such as `openai/gpt-4o-mini` or `ollama/qwen3`.
+    ///
+    /// The key is read from the provider's usual variable when the model is first called.
     pub fn named(name: &str) -> Result<Self, Error> {
-        let (provider, model) = crate::model::provider::split_model_name(name)?;
-        Ok(Provider::builtin(provider)?.model(model).into())
+        let (provider, model) = Self::split_name(name)?;
+        let provider = Provider::builtin(provider)?;
+        Ok(provider.model(model).into())
     }
 
     /// Splits a name such as `ollama/qwen3` into its provider and its model.
+    ///
+    /// The model's part may hold further slashes.
     pub fn split_name(name: &str) -> Result<(&str, &str), Error> {
-        provider::split_model_name(name)
+        let (provider, model) = name.split_once('/').unwrap_or_default();
+        if provider.is_empty() || model.is_empty() {
+            return Err(Error::new(
+                Code::InvalidTeam,
+                format!("`{name}` is not the name of a model"),
+                "write it as provider/model, such as openai/gpt-4o-mini or ollama/qwen3",
+            ));
+        }
+        Ok((provider, model))
     }
 
-    /// Your own model, under a name for traces and usage.
+    /// Creates a model from your own implementation. The name appears in traces and usage.
     pub fn custom(name: &str, model: impl Complete) -> Self {
         Self {
             name: name.into(),
             inner: Arc::new(model),
+            max_retries: DEFAULT_RETRIES,
             secrets: Arc::default(),
         }
     }
 
-    /// Its name, as `provider/model`.
+    /// Sets how many times a request is retried. The default is 2.
+    ///
+    /// A request is retried if its error has [`Code::Provider`] and
+    /// [is retryable](Error::is_retryable), unless the user has seen text of the reply. The pause
+    /// is [the one that the provider asked for](Error::retry_after), or else one that doubles each
+    /// time. If the provider asks for more than a minute, the error is returned at once.
+    #[must_use]
+    pub fn retries(mut self, retries: usize) -> Self {
+        self.max_retries = retries;
+        self
+    }
+
+    /// Returns the model's name. For a provider's model, that is `provider/model`.
     pub fn name(&self) -> &Name {
         &self.name
     }
 
-    /// Sends one request, outside any run.
+    /// Sends one request, with [retries](Self::retries). This needs no team and no run.
     pub async fn complete(
         &self,
         request: &Request<'_>,
         deltas: &Deltas<'_>,
     ) -> Result<Reply, ModelError> {
-        deltas.restart();
-        let mut result = self.inner.complete(request, deltas).await;
-        if let Some(reply) = result
-            .as_mut()
-            .map_or_else(|error| error.partial.as_deref_mut(), Some)
-        {
-            reply.message.model = self.name.clone();
+        let mut retries = Retries::new(&self.name, self.max_retries);
+        loop {
+            deltas.begin_attempt();
+            let mut failed = match self.inner.complete(request, deltas).await {
+                Ok(mut reply) => {
+                    reply.message.model = self.name.clone();
+                    return Ok(reply);
+                }
+                Err(failed) => failed,
+            };
+
+            let Some(pause) = retries.next_pause(&failed.error, deltas) else {
+                deltas.give_up();
+                if let Some(partial) = &mut failed.partial {
+                    partial.message.model = self.name.clone();
+                }
+                return Err(failed);
+            };
+            tokio::time::sleep(pause).await;
         }
-        result
     }
 }
 
@@ -88,92 +135,4 @@ impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Model").field(&self.name).finish()
     }
-}
-
-/// All that a model is sent in one turn. The history is borrowed from the thread.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Request<'a> {
-    /// The acting agent.
-    pub agent: Name,
-    /// The system prompt.
-    pub instructions: Text,
-    /// The agent's view.
-    pub messages: Vec<Cow<'a, Message>>,
-    /// Its tools, and then its transfers.
-    pub tools: Vec<Arc<ToolSpec>>,
-    /// Whether one must be called.
-    pub tool_choice: ToolChoice,
-    /// The shape of the answer.
-    pub output: Option<Schema>,
-    /// Sampling and the like.
-    pub settings: ModelSettings,
-    /// The run's context, for middleware and headers. It is not sent.
-    pub context: Context,
-}
-
-impl Request<'_> {
-    /// A request with no tools.
-    pub fn new(instructions: impl Into<Text>, messages: impl IntoIterator<Item = Message>) -> Self {
-        let messages = messages.into_iter().map(Cow::Owned).collect();
-        Self {
-            instructions: instructions.into(),
-            messages,
-            ..Self::default()
-        }
-    }
-
-    /// The names of the tools on offer.
-    pub fn tool_names(&self) -> Vec<&str> {
-        self.tools.iter().map(|tool| tool.name.as_str()).collect()
-    }
-
-    /// The text of the user's latest message.
-    pub fn question(&self) -> &str {
-        let last = self
-            .messages
-            .iter()
-            .rfind(|message| matches!(***message, Message::User(_)));
-        last.map_or("", |message| message.text())
-    }
-
-    /// A copy that borrows nothing.
-    pub fn to_owned(&self) -> Request<'static> {
-        let Request {
-            agent,
-            instructions,
-            messages,
-            tools,
-            tool_choice,
-            output,
-            settings,
-            context,
-        } = self.clone();
-        let messages = messages
-            .into_iter()
-            .map(|message| Cow::Owned(message.into_owned()))
-            .collect();
-        Request {
-            agent,
-            instructions,
-            messages,
-            tools,
-            tool_choice,
-            output,
-            settings,
-            context,
-        }
-    }
-}
-
-/// An agent's settings for its model. What is not set is not sent.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ModelSettings {
-    /// The sampling temperature.
-    pub temperature: Option<f64>,
-    /// The most tokens in a reply.
-    pub max_tokens: Option<u32>,
-    /// Further fields for the request's body, in the provider's own terms.
-    pub body: Map<String, Value>,
 }

@@ -1,89 +1,21 @@
-//! The built-in providers, and how servers differ, as data.
+//! The built-in providers, as data.
 
 use handover_core::{Code, Error};
-use serde::{Deserialize, Serialize};
 
-use super::Protocol;
+use super::protocol::Protocol;
+use super::quirks::Quirks;
 
-/// What a server needs or cannot do, beyond its protocol. The defaults are what every known server accepts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Quirks {
-    /// Chat: the token limit is `max_completion_tokens`, not `max_tokens`.
-    pub max_completion_tokens: bool,
-    /// Chat: usage in a stream must be asked for with `stream_options`.
-    pub stream_options: bool,
-    /// Chat: every assistant message with calls must carry `reasoning_content`.
-    pub reasoning_content: bool,
-    /// Prompt caching must be asked for with `cache_control`. On Chat this applies to `anthropic/…` models.
-    pub cache_control: bool,
-    /// It accepts a forced tool choice. If not, the agent is only told in words, and its reply is checked.
-    pub forced_tool_choice: bool,
-    /// It accepts an output schema. If not, the agent is only told in words, and its reply is checked.
-    pub output_schema: bool,
-    /// It still calls tools when it is given an output schema.
-    pub schema_with_tools: bool,
-    /// It accepts a user message directly after a tool result. If not, a short assistant message goes between.
-    pub user_after_tool: bool,
-    /// It accepts two user messages in a row. If not, they are merged.
-    pub repeated_roles: bool,
-    /// It accepts calls in the history of a request that declares no tools. If not, they are retold as text.
-    pub calls_without_tools: bool,
-    /// It accepts images. If not, the model is told that one was left out.
-    pub images: bool,
-    /// It accepts documents. If not, the model is told that one was left out.
-    pub files: bool,
-}
-
-const PORTABLE: Quirks = Quirks {
-    max_completion_tokens: false,
-    stream_options: true,
-    reasoning_content: false,
-    cache_control: false,
-    forced_tool_choice: true,
-    output_schema: true,
-    schema_with_tools: false,
-    user_after_tool: false,
-    repeated_roles: true,
-    calls_without_tools: true,
-    images: true,
-    files: true,
-};
-
-/// The newest Claude models refuse a forced tool choice, and so do older ones while thinking.
-const ANTHROPIC: Quirks = Quirks {
-    cache_control: true,
-    forced_tool_choice: false,
-    repeated_roles: false,
-    ..PORTABLE
-};
-const GEMINI: Quirks = Quirks {
-    repeated_roles: false,
-    ..PORTABLE
-};
-
-impl Quirks {
-    /// What is assumed of an unknown server.
-    pub(super) fn of(protocol: Protocol) -> Self {
-        match protocol {
-            Protocol::Chat | Protocol::Responses => PORTABLE,
-            Protocol::Anthropic => ANTHROPIC,
-            Protocol::Gemini => GEMINI,
-        }
-    }
-}
-
+/// The settings of a provider that can be used by its name alone.
 pub(super) struct Builtin {
     name: &'static str,
-    pub protocol: Protocol,
-    pub base_url: &'static str,
-    /// The first that is set is used.
+    pub(super) protocol: Protocol,
+    pub(super) base_url: &'static str,
+    /// The environment variables that may hold the key, in order of preference.
     key_variables: &'static [&'static str],
-    pub quirks: Quirks,
+    pub(super) quirks: Quirks,
 }
 
-const BUILTINS: [Builtin; 8] = [
+const BUILTINS: &[Builtin] = &[
     Builtin {
         name: "openai",
         protocol: Protocol::Chat,
@@ -92,7 +24,7 @@ const BUILTINS: [Builtin; 8] = [
         quirks: Quirks {
             max_completion_tokens: true,
             schema_with_tools: true,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
     Builtin {
@@ -100,14 +32,14 @@ const BUILTINS: [Builtin; 8] = [
         protocol: Protocol::Anthropic,
         base_url: "https://api.anthropic.com/v1",
         key_variables: &["ANTHROPIC_API_KEY"],
-        quirks: ANTHROPIC,
+        quirks: Quirks::default_for(Protocol::Anthropic),
     },
     Builtin {
         name: "gemini",
         protocol: Protocol::Gemini,
         base_url: "https://generativelanguage.googleapis.com/v1beta",
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        quirks: GEMINI,
+        quirks: Quirks::default_for(Protocol::Gemini),
     },
     Builtin {
         name: "ollama",
@@ -116,7 +48,7 @@ const BUILTINS: [Builtin; 8] = [
         key_variables: &[],
         quirks: Quirks {
             files: false,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
     Builtin {
@@ -127,7 +59,7 @@ const BUILTINS: [Builtin; 8] = [
         quirks: Quirks {
             cache_control: true,
             forced_tool_choice: false,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
     Builtin {
@@ -135,11 +67,11 @@ const BUILTINS: [Builtin; 8] = [
         protocol: Protocol::Chat,
         base_url: "https://api.groq.com/openai/v1",
         key_variables: &["GROQ_API_KEY"],
-        // Only some of its models take a schema.
+        // Only some of Groq's models accept an output schema.
         quirks: Quirks {
             output_schema: false,
             files: false,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
     Builtin {
@@ -150,7 +82,7 @@ const BUILTINS: [Builtin; 8] = [
         quirks: Quirks {
             stream_options: false,
             repeated_roles: false,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
     Builtin {
@@ -163,36 +95,39 @@ const BUILTINS: [Builtin; 8] = [
             forced_tool_choice: false,
             output_schema: false,
             files: false,
-            ..PORTABLE
+            ..Quirks::PORTABLE
         },
     },
 ];
 
 impl Builtin {
-    pub fn key_variable(&self) -> Option<&'static str> {
-        let set = self
-            .key_variables
-            .iter()
-            .find(|variable| std::env::var_os(variable).is_some());
-        set.or(self.key_variables.first()).copied()
+    /// Returns the provider of this name, or an error that lists the names.
+    pub(super) fn find(name: &str) -> Result<&'static Self, Error> {
+        if let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.name == name) {
+            return Ok(builtin);
+        }
+
+        let names: Vec<&str> = BUILTINS.iter().map(|builtin| builtin.name).collect();
+        let names = names.join(", ");
+        Err(Error::new(
+            Code::InvalidTeam,
+            format!("there is no provider `{name}`"),
+            format!("use one of {names}, or define it with a `base_url`"),
+        ))
+    }
+
+    /// Returns the variable to read the key from: the first that is set, or else the first of all.
+    pub(super) fn key_variable(&self) -> Option<&'static str> {
+        for &variable in self.key_variables {
+            if std::env::var_os(variable).is_some() {
+                return Some(variable);
+            }
+        }
+        self.key_variables.first().copied()
     }
 }
 
-pub(super) fn find(name: &str) -> Result<&'static Builtin, Error> {
-    BUILTINS
-        .iter()
-        .find(|builtin| builtin.name == name)
-        .ok_or_else(|| {
-            let known = BUILTINS.map(|builtin| builtin.name).join(", ");
-            let hint = format!("use one of {known}, or define it with a `base_url`");
-            Error::new(
-                Code::InvalidTeam,
-                format!("there is no provider `{name}`"),
-                hint,
-            )
-        })
-}
-
+/// Returns the names of all the environment variables that built-in providers read keys from.
 pub(crate) fn key_variables<'a>() -> impl Iterator<Item = &'a str> {
     BUILTINS
         .iter()

@@ -1,50 +1,58 @@
-//! Model servers. Four adapters translate; what they share (history rules, retries, errors) is written once.
+//! The servers that run models, and the four protocols that they speak.
+//!
+//! A request passes through these modules in order:
+//!
+//! 1. [`history`] turns the agent's view into a history that the server accepts.
+//! 2. The protocol's adapter, such as [`chat`], writes the body with the help of [`encode`].
+//! 3. [`transport`] sends the request, and [`receive`] reads the response.
+//! 4. The adapter reads the body or its events into a [`draft`], with the help of [`decode`].
+//!
+//! Adapters only translate. The rules for histories, errors and retries are shared by all of them.
 
 mod anthropic;
 mod catalog;
 mod chat;
-mod failure;
+mod decode;
+mod draft;
+mod encode;
 mod gemini;
 mod history;
+mod price;
+mod protocol;
+mod quirks;
+mod receive;
 mod responses;
 mod transport;
-mod wire;
 
 use std::time::Duration;
 
-use handover_core::{Code, Error, Name, Usage};
-use schemars::JsonSchema;
+use handover_core::{Error, Name};
 use secrecy::SecretString;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use self::catalog::Quirks;
+use self::catalog::Builtin;
 pub(crate) use self::catalog::key_variables;
-use crate::plumbing::http::Endpoint;
-use crate::{Headers, Model};
+pub use self::price::Price;
+pub use self::protocol::Protocol;
+pub use self::quirks::Quirks;
+use self::transport::Transport;
+use crate::model::Model;
+use crate::model::retry::DEFAULT_RETRIES;
+use crate::plumbing::http::{Endpoint, Headers};
 
-/// The language that a model server speaks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Protocol {
-    /// OpenAI's Chat Completions, which most servers imitate.
-    #[default]
-    Chat,
-    /// OpenAI's Responses.
-    Responses,
-    /// Anthropic's Messages.
-    Anthropic,
-    /// Google's `generateContent`.
-    Gemini,
-}
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A model server. Its models, and those of its clones, share one pool of connections.
+/// A `Provider` is a server that runs models.
+///
+/// The models of a provider, and those of its clones, share one pool of connections.
 ///
 /// ```
 /// # use handover::{Model, Protocol, Provider};
 /// let local = Provider::new("local", Protocol::Chat, "http://127.0.0.1:8080/v1")?;
 /// let small: Model = local.model("smollm2").into();
-/// let claude: Model = Provider::builtin("anthropic")?.retries(4).model("claude-sonnet-4-6").into();
+///
+/// let anthropic = Provider::builtin("anthropic")?.retries(4);
+/// let claude: Model = anthropic.model("claude-sonnet-4-6").into();
 /// # Ok::<(), handover::Error>(())
 /// ```
 #[derive(Clone)]
@@ -54,81 +62,80 @@ pub struct Provider {
     endpoint: Endpoint,
     key: Key,
     quirks: Quirks,
-    headers: Headers,
-    body: Map<String, Value>,
+    extra_headers: Headers,
+    extra_body: Map<String, Value>,
+    /// Whether replies are streamed, or `None` to stream when someone is waiting for the text.
     stream: Option<bool>,
     retries: usize,
     timeout: Duration,
 }
 
+/// The place that a provider's key comes from.
 #[derive(Clone)]
 enum Key {
     None,
+    /// The key is in the environment variable of this name.
     Variable(String),
     Given(SecretString),
 }
 
 impl Provider {
-    /// A server with no key. The URL goes up to and including the version segment.
+    /// Creates a provider that has no key. The URL goes up to and including the version segment.
     pub fn new(name: &str, protocol: Protocol, base_url: &str) -> Result<Self, Error> {
         Ok(Self {
             name: name.into(),
             protocol,
             endpoint: Endpoint::parse(base_url)?,
             key: Key::None,
-            quirks: Quirks::of(protocol),
-            headers: Headers::new(),
-            body: Map::new(),
+            quirks: Quirks::default_for(protocol),
+            extra_headers: Headers::new(),
+            extra_body: Map::new(),
             stream: None,
-            retries: 2,
-            timeout: Duration::from_secs(120),
+            retries: DEFAULT_RETRIES,
+            timeout: DEFAULT_TIMEOUT,
         })
     }
 
-    /// One of `openai`, `anthropic`, `gemini`, `ollama`, `openrouter`, `groq`, `mistral` and `deepseek`.
+    /// Returns a built-in provider.
+    ///
+    /// The names are `openai`, `anthropic`, `gemini`, `ollama`, `openrouter`, `groq`, `mistral` and
+    /// `deepseek`.
     pub fn builtin(name: &str) -> Result<Self, Error> {
-        let entry = catalog::find(name)?;
-        let key = entry
-            .key_variable()
-            .map_or(Key::None, |variable| Key::Variable(variable.into()));
-        Ok(Self {
-            key,
-            quirks: entry.quirks,
-            ..Self::new(name, entry.protocol, entry.base_url)?
-        })
+        let builtin = Builtin::find(name)?;
+        let mut provider = Self::new(name, builtin.protocol, builtin.base_url)?;
+        provider.quirks = builtin.quirks;
+        if let Some(variable) = builtin.key_variable() {
+            provider.key = Key::Variable(variable.into());
+        }
+        Ok(provider)
     }
 
-    /// Moves it to another address. Its key is dropped, since that was meant for the old one.
-    pub fn base_url(self, base_url: &str) -> Result<Self, Error> {
-        Ok(Self {
-            endpoint: Endpoint::parse(base_url)?,
-            key: Key::None,
-            ..self
-        })
+    /// Moves the provider to another URL, and drops the key, which was meant for the old one.
+    pub fn base_url(mut self, base_url: &str) -> Result<Self, Error> {
+        self.endpoint = Endpoint::parse(base_url)?;
+        self.key = Key::None;
+        Ok(self)
     }
 
-    /// Speaks another protocol to it.
+    /// Sets the protocol in which requests are sent.
     #[must_use]
-    pub fn protocol(self, protocol: Protocol) -> Self {
-        Self { protocol, ..self }
+    pub fn protocol(mut self, protocol: Protocol) -> Self {
+        self.protocol = protocol;
+        self
     }
 
     /// Sets the key.
     #[must_use]
-    pub fn api_key(self, key: &str) -> Self {
-        Self {
-            key: Key::Given(key.into()),
-            ..self
-        }
+    pub fn api_key(mut self, key: &str) -> Self {
+        self.key = Key::Given(key.into());
+        self
     }
 
     /// Names the environment variable that holds the key.
     #[must_use]
-    pub fn api_key_env(self, variable: &str) -> Self {
-        Self {
-            key: Key::Variable(variable.into()),
-            ..self
-        }
+    pub fn api_key_env(mut self, variable: &str) -> Self {
+        self.key = Key::Variable(variable.into());
+        self
     }
 
     /// Changes what is assumed about the server.
@@ -138,41 +145,44 @@ impl Provider {
         self
     }
 
-    /// Sends these headers too.
+    /// Sets further headers to send with each request.
     #[must_use]
-    pub fn headers(self, headers: Headers) -> Self {
-        Self { headers, ..self }
-    }
-
-    /// Adds a field to each request's body, such as `reasoning_effort`. Objects are merged into ours.
-    #[must_use]
-    pub fn body(mut self, field: &str, value: impl Into<Value>) -> Self {
-        self.body.insert(field.into(), value.into());
+    pub fn headers(mut self, headers: Headers) -> Self {
+        self.extra_headers = headers;
         self
     }
 
-    /// Streams always, or never. By default a reply is streamed when someone is waiting for its text.
+    /// Adds a field, such as `reasoning_effort`, to the body of each request.
+    ///
+    /// If the body already has an object of that name, the two objects are merged.
     #[must_use]
-    pub fn stream(self, stream: bool) -> Self {
-        Self {
-            stream: Some(stream),
-            ..self
-        }
+    pub fn body(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.extra_body.insert(field.into(), value.into());
+        self
     }
 
-    /// How often a request is tried again after a passing failure: 2 by default.
+    /// Streams every reply, or none. By default a reply is streamed if someone waits for its text.
     #[must_use]
-    pub fn retries(self, retries: usize) -> Self {
-        Self { retries, ..self }
+    pub fn stream(mut self, stream: bool) -> Self {
+        self.stream = Some(stream);
+        self
     }
 
-    /// The longest that one try may take, to the end of the reply: 120 s by default.
+    /// Sets how many times its models [retry](Model::retries) a request. The default is 2.
     #[must_use]
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn retries(mut self, retries: usize) -> Self {
+        self.retries = retries;
+        self
     }
 
-    /// One of its models.
+    /// Sets how long one attempt may take, to the end of the reply. The default is 120 seconds.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Returns the model that the provider knows by this id.
     pub fn model(&self, id: &str) -> ProviderModel {
         ProviderModel {
             provider: self.clone(),
@@ -181,17 +191,18 @@ impl Provider {
         }
     }
 
-    /// The environment variables that it reads keys from.
+    /// Returns the names of the environment variables that the provider reads keys from.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        let key = match &self.key {
-            Key::Variable(variable) => Some(variable.as_str()),
-            _ => None,
-        };
-        key.into_iter().chain(self.headers.variables())
+        let mut variables = Vec::new();
+        if let Key::Variable(variable) = &self.key {
+            variables.push(variable.as_str());
+        }
+        variables.extend(self.extra_headers.variables());
+        variables.into_iter()
     }
 }
 
-/// A model of a [`Provider`]. It converts into a [`Model`].
+/// A `ProviderModel` is one model of a [`Provider`]. It converts into a [`Model`].
 #[derive(Clone)]
 pub struct ProviderModel {
     provider: Provider,
@@ -200,70 +211,23 @@ pub struct ProviderModel {
 }
 
 impl ProviderModel {
-    /// Has outcomes report its cost.
+    /// Sets the model's price, so that outcomes report what they cost.
     #[must_use]
-    pub fn price(self, price: Price) -> Self {
-        Self {
-            price: Some(price),
-            ..self
-        }
+    pub fn price(mut self, price: Price) -> Self {
+        self.price = Some(price);
+        self
     }
 }
 
 impl From<ProviderModel> for Model {
-    fn from(model: ProviderModel) -> Self {
-        let name = format!("{}/{}", model.provider.name, model.id);
-        let secrets = model.provider.variables().map(String::from).collect();
-        let mut model = Self::custom(&name, transport::Transport::new(model));
+    fn from(provider_model: ProviderModel) -> Self {
+        let provider = &provider_model.provider;
+        let name = format!("{}/{}", provider.name, provider_model.id);
+        let retries = provider.retries;
+        let secrets = provider.variables().map(String::from).collect();
+
+        let mut model = Self::custom(&name, Transport::new(provider_model)).retries(retries);
         model.secrets = secrets;
         model
     }
-}
-
-/// What a million tokens cost, in any one currency.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    /// Tokens sent.
-    pub input: f64,
-    /// Tokens received.
-    pub output: f64,
-    /// Tokens read from the cache, if they cost other than `input`.
-    pub cached: Option<f64>,
-    /// Tokens written to the cache, if they cost other than `input`.
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    fn of(&self, usage: Usage, cache_written: u64) -> f64 {
-        let fresh = usage
-            .input
-            .saturating_sub(usage.cached)
-            .saturating_sub(cache_written);
-        let items = [
-            (fresh, self.input),
-            (usage.cached, self.cached.unwrap_or(self.input)),
-            (cache_written, self.cache_write.unwrap_or(self.input)),
-            (usage.output, self.output),
-        ];
-        items
-            .iter()
-            .map(|(tokens, price)| *tokens as f64 * price)
-            .sum::<f64>()
-            / 1e6
-    }
-}
-
-/// A model's own name may hold further slashes.
-pub(crate) fn split_model_name(name: &str) -> Result<(&str, &str), Error> {
-    name.split_once('/')
-        .filter(|(provider, model)| !provider.is_empty() && !model.is_empty())
-        .ok_or_else(|| {
-            let hint = "write it as provider/model, such as openai/gpt-4o-mini or ollama/qwen3";
-            Error::new(
-                Code::InvalidTeam,
-                format!("`{name}` is not the name of a model"),
-                hint,
-            )
-        })
 }

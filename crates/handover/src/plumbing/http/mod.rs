@@ -1,10 +1,15 @@
-//! What providers, URL tools and MCP servers share of HTTP.
+//! The HTTP client that providers, URL tools and MCP servers share, and its care for keys.
 
+mod body;
+mod cause;
 mod client;
+mod endpoint;
 mod headers;
+mod masking;
 
-#[cfg(any(feature = "mcp", feature = "router"))]
-pub(crate) use self::client::describe;
-pub(crate) use self::client::{BodyError, Endpoint, Response, SendError, read_ahead, read_body};
+pub(crate) use self::body::{BodyError, read_ahead, read_body};
+pub(crate) use self::cause::{BoxError, describe};
+pub(crate) use self::endpoint::{Endpoint, Response, SendError};
 pub use self::headers::Headers;
-pub(crate) use self::headers::{insert_secret, mask_whole_secrets, quote, secret_from_env};
+pub(crate) use self::headers::{insert_secret, secret_from_env};
+pub(crate) use self::masking::{mask_whole_secrets, quote, quote_without, secrets};

@@ -1,14 +1,26 @@
 //! The four adapters, against a server that we control and against recorded replies.
 
+// The tests.
 mod crossing;
+mod errors;
 mod failures;
+mod quirks;
 mod recorded;
 mod requests;
-mod rules;
-mod server;
-mod speak;
+mod retries;
 
-use handover::Protocol;
+// What the tests are built of.
+mod random_history;
+mod replies;
+mod rules;
+mod schemas;
+mod server;
+
+use handover::{
+    Code, Deltas, Error, Message, Model, ModelError, Protocol, Provider, Reply, Request,
+};
+
+use crate::support::Scenario;
 
 const PROTOCOLS: [Protocol; 4] = [
     Protocol::Chat,
@@ -16,3 +28,31 @@ const PROTOCOLS: [Protocol; 4] = [
     Protocol::Anthropic,
     Protocol::Gemini,
 ];
+
+/// Returns the support team with all of its agents on one model of a provider.
+fn team_on(provider: &Provider) -> Scenario {
+    let model = Model::from(provider.model("m"));
+    let mut scenario = Scenario::new();
+    for id in ["triage", "billing", "technical"] {
+        scenario = scenario.agent(id, |agent| agent.model(model.clone()));
+    }
+    scenario
+}
+
+/// Returns the error of a run that must fail because of its provider.
+async fn failed_run(provider: &Provider) -> Error {
+    let error = team_on(provider).thread().send("Hi.").await.unwrap_err();
+    assert_eq!(error.code(), Code::Provider);
+    error
+}
+
+/// Sends a greeting to a model, outside any run.
+async fn greet(model: &Model, deltas: &Deltas<'_>) -> Result<Reply, ModelError> {
+    let request = Request::new("", [Message::user("Hi.")]);
+    model.complete(&request, deltas).await
+}
+
+/// Fails a test that was given a protocol which these tests cannot write or check.
+fn unknown_protocol(protocol: Protocol) -> ! {
+    panic!("the tests do not know the protocol {protocol:?}")
+}

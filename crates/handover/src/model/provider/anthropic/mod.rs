@@ -1,7 +1,7 @@
-//! Anthropic's Messages.
+//! The adapter for Anthropic's Messages.
 
 mod reply;
 mod request;
 
-pub(super) use self::reply::Reader;
+pub(super) use self::reply::AnthropicReader;
 pub(super) use self::request::encode;

@@ -1,12 +1,90 @@
-use handover_core::{Attachment, Json, Source, ToolChoice};
-use serde::Serialize;
+//! Writes the requests of Anthropic's Messages.
+
+use handover_core::{Attachment, Json, Source, ToolChoice, ToolSpec};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::model::provider::history::{Part, Role, Turn};
-use crate::model::provider::wire::{AsString, Outgoing, Quoted, is_strict};
+use crate::model::provider::encode::{AsString, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{Part, Role, WireHistory, WireMessage};
 
-/// The API demands a limit. Any budget for thinking comes on top.
+/// The limit of a reply if the agent sets none, since the API demands one. Any budget for thinking
+/// comes on top.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
+
+/// Returns the body of a request.
+pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
+    let settings = settings(outgoing);
+    let system = outgoing.instructions().map(|text| {
+        let cache_control = settings.get("cache_control").cloned();
+        [SystemBlock {
+            text,
+            cache_control,
+        }]
+    });
+
+    outgoing.serialize(&Body {
+        settings,
+        tools: outgoing.tools().map(Tool::new).collect(),
+        system,
+        messages: outgoing.history.messages().map(Message::new).collect(),
+    })
+}
+
+/// Returns the fields of the body other than the conversation and the tools.
+fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
+    let mut settings = outgoing.model_settings();
+    settings.set_optional("max_tokens", outgoing.request.settings.max_tokens);
+    settings.set_optional("temperature", outgoing.request.settings.temperature);
+    settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
+    if let Some(schema) = outgoing.output_schema().filter(is_strict) {
+        let format = json!({"type": "json_schema", "schema": schema});
+        settings.set("output_config", json!({"format": format}));
+    }
+    if outgoing.quirks.cache_control {
+        // At the top level, this follows the end of the history, so no earlier block has to change.
+        settings.set("cache_control", json!({"type": "ephemeral"}));
+    }
+
+    // Thinking is turned on by the user's extra fields, so the rest depends on those.
+    let mut settings = outgoing.with_extra_fields(settings);
+    let budget = thinking_budget(&settings);
+    if budget.is_some() && tool_use_lacks_thinking(outgoing.history) {
+        settings.shift_remove("thinking");
+    }
+    let max_tokens = DEFAULT_MAX_TOKENS.saturating_add(budget.unwrap_or(0));
+    settings.entry("max_tokens").or_insert(max_tokens.into());
+    settings
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    match choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!({"type": "none"})),
+        ToolChoice::Required => Some(json!({"type": "any"})),
+        ToolChoice::Tool(name) => Some(json!({"type": "tool", "name": name})),
+    }
+}
+
+/// Returns the number of tokens for thinking, if thinking is on and has a fixed budget.
+fn thinking_budget(settings: &Map<String, Value>) -> Option<u64> {
+    let thinking = settings.get("thinking")?;
+    if thinking["type"] != "enabled" {
+        return None;
+    }
+    thinking["budget_tokens"].as_u64()
+}
+
+/// Returns whether the first reply since the last user message is sent without its thinking.
+///
+/// The API refuses such a request if thinking has a fixed budget.
+fn tool_use_lacks_thinking(history: &WireHistory<'_>) -> bool {
+    let first_reply = history
+        .messages()
+        .rev()
+        .take_while(|message| message.role != Role::User)
+        .last();
+    first_reply.is_some_and(|reply| reply.native.is_none())
+}
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -15,7 +93,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<[System<'a>; 1]>,
+    system: Option<[SystemBlock<'a>; 1]>,
     messages: Vec<Message<'a>>,
 }
 
@@ -26,11 +104,21 @@ struct Tool<'a> {
     input_schema: &'a Json,
 }
 
+impl<'a> Tool<'a> {
+    fn new(tool: &'a ToolSpec) -> Self {
+        Self {
+            name: &tool.name,
+            description: Quoted::of(&tool.description),
+            input_schema: tool.parameters.json(),
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "text")]
-struct System<'a> {
+struct SystemBlock<'a> {
     text: Quoted<'a>,
-    /// Lets all threads share the cached tools and instructions.
+    /// A cache mark here lets all threads share the cached tools and instructions.
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Value>,
 }
@@ -41,11 +129,35 @@ struct Message<'a> {
     content: Content<'a>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
+impl<'a> Message<'a> {
+    fn new(message: WireMessage<'a>) -> Self {
+        let role = match message.role {
+            Role::Assistant => "assistant",
+            Role::User | Role::Tool => "user",
+        };
+        let content = match message.native {
+            Some(blocks) => Content::Native(blocks),
+            None => Content::Parts(message.parts),
+        };
+        Self { role, content }
+    }
+}
+
+/// The blocks of a message.
 enum Content<'a> {
-    Blocks(#[serde(serialize_with = "blocks")] &'a [Part<'a>]),
+    /// Each part becomes a block while it is written, so no list of blocks is allocated.
+    Parts(&'a [Part<'a>]),
+    /// The blocks of a reply, as the API gave them.
     Native(&'a Json),
+}
+
+impl Serialize for Content<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Parts(parts) => serializer.collect_seq(parts.iter().map(Block::new)),
+            Self::Native(blocks) => blocks.serialize(serializer),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -73,6 +185,32 @@ enum Block<'a> {
     },
 }
 
+impl<'a> Block<'a> {
+    fn new(part: &'a Part<'a>) -> Self {
+        match part {
+            Part::Text(text) => Self::Text {
+                text: Quoted::of(text),
+            },
+            Part::File(file) if file.is_image() => Self::Image {
+                source: FileSource::new(file),
+            },
+            Part::File(file) => Self::Document {
+                source: FileSource::new(file),
+            },
+            Part::Call(call) => Self::ToolUse {
+                id: &call.id,
+                name: &call.name,
+                input: call.arguments,
+            },
+            Part::Result(result) => Self::ToolResult {
+                tool_use_id: &result.id,
+                content: AsString(result.output),
+                is_error: result.is_error,
+            },
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum FileSource<'a> {
@@ -85,130 +223,14 @@ enum FileSource<'a> {
     },
 }
 
-pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
-    let messages = outgoing.history.turns().map(|turn| Message {
-        role: if turn.role == Role::Assistant {
-            "assistant"
-        } else {
-            "user"
-        },
-        content: turn
-            .native
-            .map_or(Content::Blocks(turn.parts), Content::Native),
-    });
-    let tools = outgoing.request.tools.iter().map(|tool| Tool {
-        name: &tool.name,
-        description: Quoted::of(&tool.description),
-        input_schema: tool.parameters.json(),
-    });
-    let settings = settings(outgoing);
-    let system = outgoing.instructions().map(|text| {
-        [System {
-            text,
-            cache_control: settings.get("cache_control").cloned(),
-        }]
-    });
-    outgoing.write(&Body {
-        settings,
-        tools: tools.collect(),
-        system,
-        messages: messages.collect(),
-    })
-}
-
-fn blocks<S: serde::Serializer>(parts: &&[Part<'_>], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(parts.iter().map(|part| match part {
-        Part::Text(text) => Block::Text {
-            text: Quoted::of(text),
-        },
-        Part::File(file) if file.is_image() => Block::Image {
-            source: source(file),
-        },
-        Part::File(file) => Block::Document {
-            source: source(file),
-        },
-        Part::Call {
-            id,
-            name,
-            arguments,
-        } => Block::ToolUse {
-            id,
-            name,
-            input: arguments,
-        },
-        Part::Result { id, result, .. } => Block::ToolResult {
-            tool_use_id: id,
-            content: AsString(&result.output),
-            is_error: result.error,
-        },
-    }))
-}
-
-fn source(file: &Attachment) -> FileSource<'_> {
-    match &file.source {
-        Source::Url(url) => FileSource::Url { url },
-        Source::Base64(data) | Source::Text(data) => FileSource::Base64 {
-            media_type: &file.media_type,
-            data: Quoted::of(data),
-        },
+impl<'a> FileSource<'a> {
+    fn new(file: &'a Attachment) -> Self {
+        match &file.source {
+            Source::Url(url) => Self::Url { url },
+            Source::Base64(data) | Source::Text(data) => Self::Base64 {
+                media_type: &file.media_type,
+                data: Quoted::of(data),
+            },
+        }
     }
-}
-
-fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let tool_choice = match outgoing.tool_choice() {
-        ToolChoice::Auto => None,
-        ToolChoice::None => Some(json!({"type": "none"})),
-        ToolChoice::Required => Some(json!({"type": "any"})),
-        ToolChoice::Tool(name) => Some(json!({"type": "tool", "name": name})),
-    };
-    let schema = outgoing.output_schema().filter(is_strict);
-    let mut settings = outgoing.settings([
-        ("model", Some(outgoing.model.into())),
-        ("stream", outgoing.stream.then(|| true.into())),
-        (
-            "max_tokens",
-            outgoing.request.settings.max_tokens.map(Value::from),
-        ),
-        (
-            "temperature",
-            outgoing.request.settings.temperature.map(Value::from),
-        ),
-        ("tool_choice", tool_choice),
-        (
-            "output_config",
-            schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
-        ),
-        // At the top level it follows the end of the history, so no earlier block has to change.
-        (
-            "cache_control",
-            outgoing
-                .quirks
-                .cache_control
-                .then(|| json!({"type": "ephemeral"})),
-        ),
-    ]);
-    let thinking = settings
-        .get("thinking")
-        .filter(|thinking| thinking["type"] == "enabled");
-    let budget = thinking.and_then(|thinking| thinking["budget_tokens"].as_u64());
-    if budget.is_some() && open_tool_turn_lacks_thinking(outgoing) {
-        settings.shift_remove("thinking");
-    }
-    settings.entry("max_tokens").or_insert(
-        DEFAULT_MAX_TOKENS
-            .saturating_add(budget.unwrap_or(0))
-            .into(),
-    );
-    settings
-}
-
-/// With a fixed budget for thinking, the replies since the last user message must begin with a thinking block.
-fn open_tool_turn_lacks_thinking(outgoing: &Outgoing<'_>) -> bool {
-    let open = outgoing
-        .history
-        .turns()
-        .rev()
-        .take_while(|turn| turn.role != Role::User);
-    open.last()
-        .is_some_and(|first: Turn<'_, '_>| first.native.is_none())
 }

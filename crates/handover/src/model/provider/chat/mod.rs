@@ -1,17 +1,19 @@
-//! OpenAI's Chat Completions, and the many servers that imitate it.
+//! The adapter for OpenAI's Chat Completions, and for the many servers that imitate it.
 
+mod calls;
+mod reasoning;
 mod reply;
 mod request;
 mod think_tags;
 
-pub(super) use self::reply::Reader;
+pub(super) use self::reply::ChatReader;
 pub(super) use self::request::encode;
 
-/// The fields that go back beside a reply, for the servers that want them.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
-struct Native {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    reasoning_content: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    reasoning_details: Vec<serde_json::Value>,
+/// The form in which a reply arrives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    /// Each call and each block of reasoning is complete as it stands.
+    Whole,
+    /// A call or a block of reasoning may be spread over several chunks.
+    Streamed,
 }

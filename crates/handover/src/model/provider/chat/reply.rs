@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+//! Reads the replies of Chat Completions.
 
 use handover_core::{Finish, Json, Usage};
 use serde::Deserialize;
@@ -6,26 +6,44 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Native;
-use super::think_tags::ThinkTags;
-use crate::model::provider::Quirks;
-use crate::model::provider::wire::{
-    self, Draft, DraftCall, Fault, First, Flow, InputDetails, Str, check_count, or_empty, unquote,
+use super::Delivery;
+use super::calls::{CallAssembler, CallPiece};
+use super::reasoning::ChatReasoning;
+use super::think_tags::ThinkTagFilter;
+use crate::model::Quirks;
+use crate::model::provider::decode::{
+    DecodeError, FirstOf, Flow, InputTokenDetails, ReplyReader, Str, or_empty, unquote,
 };
+use crate::model::provider::draft::Draft;
 
 /// A whole reply, or one chunk of a stream.
+///
+/// The fields that few chunks have are boxed, since every chunk is moved several times.
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<First<Choice<'a>>>,
-    // What few chunks have is boxed, since every chunk is moved several times.
+    choices: Option<FirstOf<Choice<'a>>>,
     usage: Option<Box<Tokens>>,
-    x_groq: Option<Groq>,
+    x_groq: Option<GroqExtension>,
     error: Option<IgnoredAny>,
 }
 
+impl<'a> Chunk<'a> {
+    fn tokens(&self) -> Option<&Tokens> {
+        if let Some(tokens) = &self.usage {
+            return Some(tokens);
+        }
+        self.x_groq.as_ref()?.usage.as_deref()
+    }
+
+    fn into_choice(self) -> Option<Choice<'a>> {
+        self.choices?.first
+    }
+}
+
+/// The object in which Groq reports the usage of a stream.
 #[derive(Deserialize)]
-struct Groq {
+struct GroqExtension {
     usage: Option<Box<Tokens>>,
 }
 
@@ -37,10 +55,12 @@ struct Choice<'a> {
     delta: Option<Delta<'a>>,
     #[serde(borrow)]
     finish_reason: Option<Str<'a>>,
+    /// The reason that the model's own provider gave, behind OpenRouter.
     #[serde(borrow)]
     native_finish_reason: Option<Str<'a>>,
 }
 
+/// A whole message, or what one chunk adds to it.
 #[derive(Deserialize)]
 struct Delta<'a> {
     /// A string, or at Mistral a list of parts.
@@ -52,7 +72,7 @@ struct Delta<'a> {
     reasoning_content: Option<Str<'a>>,
     reasoning_details: Option<Vec<Value>>,
     #[serde(borrow)]
-    tool_calls: Option<Vec<Call<'a>>>,
+    tool_calls: Option<Vec<CallPiece<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -62,243 +82,164 @@ struct ContentPart<'a> {
 }
 
 #[derive(Deserialize)]
-struct Call<'a> {
-    index: Option<u64>,
-    #[serde(borrow)]
-    id: Option<Str<'a>>,
-    #[serde(borrow)]
-    function: Option<Function<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Option<Str<'a>>,
-    /// A string of JSON; some servers send the object itself.
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
 struct Tokens {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
     total_tokens: Option<u64>,
-    prompt_tokens_details: Option<InputDetails>,
+    prompt_tokens_details: Option<InputTokenDetails>,
     /// DeepSeek's count of cached tokens.
     prompt_cache_hit_tokens: Option<u64>,
-    /// Mistral's.
+    /// Mistral's count of cached tokens.
     num_cached_tokens: Option<u64>,
 }
 
-pub(in crate::model::provider) struct Reader {
-    keeps_reasoning_content: bool,
-    native: Native,
-    /// From the stream's index of a call to its place in the draft.
-    calls: BTreeMap<u64, usize>,
-    refused: bool,
-    thinking: ThinkTags,
+impl Tokens {
+    fn write_to(&self, draft: &mut Draft) {
+        let input = self.prompt_tokens.unwrap_or(0);
+
+        // Some servers count reasoning only in the total.
+        let rest_of_total = self.total_tokens.unwrap_or(0).saturating_sub(input);
+        let output = self.completion_tokens.unwrap_or(0).max(rest_of_total);
+
+        let details = self.prompt_tokens_details.unwrap_or_default();
+        let cached = details
+            .cached_tokens
+            .or(self.prompt_cache_hit_tokens)
+            .or(self.num_cached_tokens)
+            .unwrap_or(0);
+
+        draft.usage = Usage {
+            input,
+            output,
+            cached,
+        };
+        draft.cache_write_tokens = details.cache_write_tokens.unwrap_or(0);
+    }
 }
 
-impl Reader {
-    pub fn new(quirks: Quirks) -> Self {
-        let (native, calls, thinking) = Default::default();
-        Self {
-            keeps_reasoning_content: quirks.reasoning_content,
-            native,
-            calls,
-            refused: false,
-            thinking,
-        }
-    }
+/// The reader of one reply.
+pub(in crate::model::provider) struct ChatReader {
+    /// Whether the server wants `reasoning_content` back. If not, that field is not stored.
+    keeps_reasoning_content: bool,
+    reasoning: ChatReasoning,
+    calls: CallAssembler,
+    think_tags: ThinkTagFilter,
+}
 
-    fn read(&mut self, chunk: Chunk<'_>, is_whole: bool, draft: &mut Draft) -> Result<(), Fault> {
-        if let Some(tokens) = chunk.usage.or(chunk.x_groq.and_then(|groq| groq.usage)) {
-            let (input, details) = (
-                tokens.prompt_tokens.unwrap_or(0),
-                tokens.prompt_tokens_details.unwrap_or_default(),
-            );
-            // Some servers count reasoning only in the total.
-            let output = tokens
-                .completion_tokens
-                .unwrap_or(0)
-                .max(tokens.total_tokens.unwrap_or(0).saturating_sub(input));
-            let cached = details
-                .cached_tokens
-                .or(tokens.prompt_cache_hit_tokens)
-                .or(tokens.num_cached_tokens)
-                .unwrap_or(0);
-            (draft.usage, draft.cache_written) = (
-                Usage {
-                    input,
-                    output,
-                    cached,
-                },
-                details.cache_write_tokens.unwrap_or(0),
-            );
-        }
-        if chunk.error.is_some() {
-            return Err(Fault::Reported);
-        }
-        let Some(choice) = chunk.choices.and_then(|first| first.0) else {
+impl ReplyReader for ChatReader {
+    fn read_body(&mut self, body: &str, draft: &mut Draft) -> Result<(), DecodeError> {
+        let Some(choice) = read_chunk(body, draft)? else {
             return Ok(());
         };
-        // Some servers fill in both.
-        let message = choice.message.map(|whole| *whole);
-        if let Some(delta) = if is_whole {
-            message
-        } else {
-            choice.delta.or(message)
-        } {
-            self.read_delta(delta, is_whole, draft)?;
+
+        if let Some(message) = choice.message {
+            self.read_delta(*message, Delivery::Whole, draft)?;
+            // A whole message is finished even if the server gives no reason.
+            draft.finish = Some(Finish::Stop);
         }
-        draft.finish = match (
-            or_empty(&choice.finish_reason),
-            or_empty(&choice.native_finish_reason),
-        ) {
-            ("error" | "insufficient_system_resource", _) => return Err(Fault::Reported),
-            ("content_filter", _) => Some(Finish::Refusal),
-            ("length" | "model_length", _) | (_, "length" | "max_tokens") => Some(Finish::Length),
-            ("", _) => draft.finish,
-            _ => draft.finish.or(Some(Finish::Stop)),
+        read_finish_reason(&choice.finish_reason, &choice.native_finish_reason, draft)
+    }
+
+    fn read_event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, DecodeError> {
+        let Some(choice) = read_chunk(data, draft)? else {
+            return Ok(Flow::More);
         };
-        Ok(())
+
+        // Some servers stream a `message` in place of a `delta`, and some fill in both.
+        if let Some(delta) = choice.delta {
+            self.read_delta(delta, Delivery::Streamed, draft)?;
+        } else if let Some(message) = choice.message {
+            self.read_delta(*message, Delivery::Streamed, draft)?;
+        }
+        read_finish_reason(&choice.finish_reason, &choice.native_finish_reason, draft)?;
+        Ok(Flow::More)
+    }
+
+    fn finish(&mut self, draft: &mut Draft) {
+        self.think_tags.finish(&mut draft.text);
+        if !self.reasoning.is_empty() {
+            draft.native = Json::of(&self.reasoning).ok();
+        }
+    }
+}
+
+impl ChatReader {
+    pub(in crate::model::provider) fn new(quirks: Quirks) -> Self {
+        Self {
+            keeps_reasoning_content: quirks.reasoning_content,
+            reasoning: ChatReasoning::default(),
+            calls: CallAssembler::default(),
+            think_tags: ThinkTagFilter::default(),
+        }
     }
 
     fn read_delta(
         &mut self,
         delta: Delta<'_>,
-        is_whole: bool,
+        delivery: Delivery,
         draft: &mut Draft,
-    ) -> Result<(), Fault> {
-        match delta.content.map(RawValue::get) {
-            Some(parts) if parts.starts_with('[') => {
-                for part in serde_json::from_str::<Vec<ContentPart<'_>>>(parts)? {
-                    self.thinking.pass(or_empty(&part.text), &mut draft.text);
-                }
-            }
-            Some(text) => self.thinking.pass(&unquote(text)?, &mut draft.text),
-            None => {}
+    ) -> Result<(), DecodeError> {
+        if let Some(content) = delta.content {
+            self.read_content(content.get(), draft)?;
         }
-        self.refused |= !or_empty(&delta.refusal).is_empty();
-        if self.keeps_reasoning_content {
-            self.native
-                .reasoning_content
-                .push_str(or_empty(&delta.reasoning_content));
+        if !or_empty(&delta.refusal).is_empty() {
+            draft.has_refusal = true;
         }
-        delta
-            .reasoning_details
-            .into_iter()
-            .flatten()
-            .try_for_each(|detail| self.read_reasoning_detail(detail, is_whole))?;
-        delta
-            .tool_calls
-            .into_iter()
-            .flatten()
-            .try_for_each(|call| self.read_call(call, is_whole, draft))
-    }
 
-    fn read_call(
-        &mut self,
-        call: Call<'_>,
-        is_whole: bool,
-        draft: &mut Draft,
-    ) -> Result<(), Fault> {
-        let (id, function) = (or_empty(&call.id), call.function.unwrap_or_default());
-        let name = or_empty(&function.name);
-        let continued =
-            match call.index {
-                _ if is_whole => None,
-                Some(index) => self.calls.get(&index).copied(),
-                None => draft.calls.len().checked_sub(1).filter(|last| {
-                    name.is_empty() || !id.is_empty() && draft.calls[*last].id == id
-                }),
-            };
-        // Some servers give every call the index 0, so a new name under a new id starts another call.
-        let starts_another = |known: &DraftCall| {
-            !name.is_empty() && !id.is_empty() && !known.id.is_empty() && known.id != id
-        };
-        let place = continued
-            .filter(|place| !starts_another(&draft.calls[*place]))
-            .unwrap_or(draft.calls.len());
-        if place == draft.calls.len() {
-            check_count(place)?;
-            draft.calls.push(DraftCall::default());
-            self.calls.extend(call.index.map(|index| (index, place)));
+        if self.keeps_reasoning_content {
+            let more = or_empty(&delta.reasoning_content);
+            self.reasoning.reasoning_content.push_str(more);
         }
-        let known = &mut draft.calls[place];
-        for (field, value) in [(&mut known.id, id), (&mut known.name, name)] {
-            if field.is_empty() {
-                *field = value.into();
-            }
+        for detail in delta.reasoning_details.unwrap_or_default() {
+            self.reasoning.add_detail(detail, delivery)?;
         }
-        match function.arguments.map(RawValue::get) {
-            Some(text) if text.starts_with('"') => known.arguments.push_str(&unquote(text)?),
-            object => known.arguments.push_str(object.unwrap_or_default()),
+
+        for piece in delta.tool_calls.as_deref().unwrap_or_default() {
+            self.calls.add(piece, delivery, &mut draft.calls)?;
         }
         Ok(())
     }
 
-    /// A stream sends each of OpenRouter's reasoning blocks in pieces, with its signature last.
-    fn read_reasoning_detail(&mut self, piece: Value, is_whole: bool) -> Result<(), Fault> {
-        let details = &mut self.native.reasoning_details;
-        let continues = |last: &&mut Value| {
-            !is_whole
-                && last["type"] == piece["type"]
-                && last["index"] == piece["index"]
-                && piece["data"].is_null()
-        };
-        match (details.last_mut().filter(continues), piece) {
-            (Some(Value::Object(block)), Value::Object(piece)) => {
-                for (field, value) in piece.into_iter().filter(|(_, value)| !value.is_null()) {
-                    match (block.get_mut(&field), value) {
-                        (Some(Value::String(text)), Value::String(more))
-                            if matches!(&*field, "text" | "summary" | "signature") =>
-                        {
-                            text.push_str(&more)
-                        }
-                        (_, value) => drop(block.insert(field, value)),
-                    }
-                }
+    /// Reads the JSON text of a `content` field.
+    fn read_content(&mut self, content: &str, draft: &mut Draft) -> Result<(), DecodeError> {
+        if content.starts_with('[') {
+            let parts: Vec<ContentPart<'_>> = serde_json::from_str(content)?;
+            for part in parts {
+                self.think_tags.push(or_empty(&part.text), &mut draft.text);
             }
-            (_, block) => details.push(block),
+        } else {
+            self.think_tags.push(&unquote(content)?, &mut draft.text);
         }
-        check_count(details.len())
+        Ok(())
     }
 }
 
-impl wire::Reader for Reader {
-    fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
-        let chunk: Chunk<'_> = serde_json::from_str(body)?;
-        let has_message = matches!(
-            chunk.choices,
-            Some(First(Some(Choice {
-                message: Some(_),
-                ..
-            })))
-        );
-        self.read(chunk, true, draft)?;
-        if has_message {
-            draft.finish.get_or_insert(Finish::Stop);
-        }
-        Ok(())
+/// Parses a chunk, takes its token counts, and returns its choice if it has one.
+fn read_chunk<'a>(json: &'a str, draft: &mut Draft) -> Result<Option<Choice<'a>>, DecodeError> {
+    let chunk: Chunk<'_> = serde_json::from_str(json)?;
+    // A reply that fails has used tokens too.
+    if let Some(tokens) = chunk.tokens() {
+        tokens.write_to(draft);
     }
+    if chunk.error.is_some() {
+        return Err(DecodeError::Reported);
+    }
+    Ok(chunk.into_choice())
+}
 
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, Fault> {
-        if data.trim_end() == "[DONE]" {
-            return Ok(Flow::Done);
-        }
-        self.read(serde_json::from_str(data)?, false, draft)
-            .map(|()| Flow::More)
-    }
-
-    fn finish(&mut self, draft: &mut Draft) {
-        self.thinking.finish(&mut draft.text);
-        if self.refused {
-            draft.finish = Some(Finish::Refusal);
-        }
-        if !self.native.reasoning_content.is_empty() || !self.native.reasoning_details.is_empty() {
-            draft.native = Json::of(&self.native).ok();
-        }
-    }
+fn read_finish_reason(
+    reason: &Option<Str<'_>>,
+    native_reason: &Option<Str<'_>>,
+    draft: &mut Draft,
+) -> Result<(), DecodeError> {
+    let finish = match (or_empty(reason), or_empty(native_reason)) {
+        ("error" | "insufficient_system_resource", _) => return Err(DecodeError::Reported),
+        ("content_filter", _) => Finish::Refusal,
+        ("length" | "model_length", _) | (_, "length" | "max_tokens") => Finish::Length,
+        ("", _) => return Ok(()),
+        // An ordinary reason does not undo an earlier one, such as `length`.
+        _ => draft.finish.unwrap_or(Finish::Stop),
+    };
+    draft.finish = Some(finish);
+    Ok(())
 }

@@ -1,10 +1,75 @@
-use handover_core::{Json, ToolChoice};
+//! Writes the requests of Chat Completions.
+
+use handover_core::{Json, ToolChoice, ToolSpec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::Native;
-use crate::model::provider::history::{Part, Role, Turn};
-use crate::model::provider::wire::{AsString, AsUrl, Outgoing, Quoted, is_strict};
+use super::reasoning::ChatReasoning;
+use crate::model::Quirks;
+use crate::model::provider::encode::{AsString, AsUrl, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{CallPart, Part, ResultPart, Role, WireMessage};
+
+/// Returns the body of a request.
+pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
+    outgoing.serialize(&Body {
+        settings: settings(outgoing),
+        tools: outgoing.tools().map(Tool::new).collect(),
+        messages: messages(outgoing),
+    })
+}
+
+/// Returns the fields of the body other than the conversation and the tools.
+fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
+    let quirks = outgoing.quirks;
+    let limit_name = if quirks.max_completion_tokens {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
+
+    let mut settings = outgoing.model_settings();
+    if outgoing.is_streamed && quirks.stream_options {
+        settings.set("stream_options", json!({"include_usage": true}));
+    }
+    settings.set_optional("temperature", outgoing.request.settings.temperature);
+    settings.set_optional(limit_name, outgoing.request.settings.max_tokens);
+    settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
+    if let Some(schema) = outgoing.output_schema() {
+        let output = json!({"name": "output", "strict": is_strict(&schema), "schema": schema});
+        let format = json!({"type": "json_schema", "json_schema": output});
+        settings.set("response_format", format);
+    }
+    if quirks.cache_control && outgoing.model.starts_with("anthropic/") {
+        settings.set("cache_control", json!({"type": "ephemeral"}));
+    }
+    outgoing.with_extra_fields(settings)
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    match choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!("none")),
+        ToolChoice::Required => Some(json!("required")),
+        ToolChoice::Tool(name) => Some(json!({"type": "function", "function": {"name": name}})),
+    }
+}
+
+fn messages<'a>(outgoing: &'a Outgoing<'_>) -> Vec<Message<'a>> {
+    // There is room for the system prompt, and for a filler message at either end.
+    let mut messages = Vec::with_capacity(outgoing.request.messages.len() + 3);
+    if let Some(content) = outgoing.instructions() {
+        messages.push(Message::System { content });
+    }
+
+    for message in outgoing.history.messages() {
+        match message.role {
+            Role::User => messages.push(Message::user(&message)),
+            Role::Assistant => messages.push(Message::assistant(&message, outgoing.quirks)),
+            Role::Tool => messages.extend(message.results().map(Message::tool)),
+        }
+    }
+    messages
+}
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -28,6 +93,17 @@ struct Function<'a> {
     parameters: &'a Json,
 }
 
+impl<'a> Tool<'a> {
+    fn new(tool: &'a ToolSpec) -> Self {
+        let function = Function {
+            name: &tool.name,
+            description: Quoted::of(&tool.description),
+            parameters: tool.parameters.json(),
+        };
+        Self { function }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
@@ -35,7 +111,7 @@ enum Message<'a> {
         content: Quoted<'a>,
     },
     User {
-        content: Content<'a>,
+        content: UserContent<'a>,
     },
     Assistant {
         content: Option<Quoted<'a>>,
@@ -52,9 +128,48 @@ enum Message<'a> {
     },
 }
 
+impl<'a> Message<'a> {
+    fn user(message: &WireMessage<'a>) -> Self {
+        let content = if message.has_files() {
+            let parts = message.parts.iter().filter_map(ContentPart::new);
+            UserContent::Parts(parts.collect())
+        } else {
+            UserContent::Text(message.joined_text().map(Quoted))
+        };
+        Self::User { content }
+    }
+
+    fn assistant(message: &WireMessage<'a>, quirks: Quirks) -> Self {
+        let tool_calls: Vec<Call<'_>> = message.calls().map(Call::new).collect();
+        let reasoning: ChatReasoning = message.read_native().unwrap_or_default();
+
+        // A server that wants the field demands it beside calls, even if it is empty.
+        let is_due = !tool_calls.is_empty() || !reasoning.reasoning_content.is_empty();
+        let reasoning_content = if quirks.reasoning_content && is_due {
+            Some(reasoning.reasoning_content)
+        } else {
+            None
+        };
+
+        Self::Assistant {
+            content: message.joined_text().map(Quoted),
+            tool_calls,
+            reasoning_content,
+            reasoning_details: reasoning.reasoning_details,
+        }
+    }
+
+    fn tool(result: &'a ResultPart<'a>) -> Self {
+        Self::Tool {
+            tool_call_id: &result.id,
+            content: AsString(result.output),
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Content<'a> {
+enum UserContent<'a> {
     Text(Option<Quoted<'a>>),
     Parts(Vec<ContentPart<'a>>),
 }
@@ -65,6 +180,27 @@ enum ContentPart<'a> {
     Text { text: Quoted<'a> },
     ImageUrl { image_url: Image<'a> },
     File { file: File<'a> },
+}
+
+impl<'a> ContentPart<'a> {
+    /// Converts a text or a file. Calls and results are not part of a message's content.
+    fn new(part: &'a Part<'a>) -> Option<Self> {
+        match part {
+            Part::Text(text) => Some(Self::Text {
+                text: Quoted::of(text),
+            }),
+            Part::File(file) if file.is_image() => Some(Self::ImageUrl {
+                image_url: Image { url: AsUrl(file) },
+            }),
+            Part::File(file) => Some(Self::File {
+                file: File {
+                    filename: &file.name,
+                    file_data: AsUrl(file),
+                },
+            }),
+            Part::Call(_) | Part::Result(_) => None,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -82,146 +218,24 @@ struct File<'a> {
 #[serde(tag = "type", rename = "function")]
 struct Call<'a> {
     id: &'a str,
-    function: Called<'a>,
+    function: CalledFunction<'a>,
 }
 
 #[derive(Serialize)]
-struct Called<'a> {
+struct CalledFunction<'a> {
     name: &'a str,
     arguments: &'a str,
 }
 
-pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
-    let mut messages = Vec::with_capacity(outgoing.request.messages.len() + 3);
-    messages.extend(
-        outgoing
-            .instructions()
-            .map(|content| Message::System { content }),
-    );
-    for turn in outgoing.history.turns() {
-        match turn.role {
-            Role::User if turn.has_files() => {
-                messages.push(Message::User {
-                    content: Content::Parts(turn.parts.iter().filter_map(part).collect()),
-                });
-            }
-            Role::User => messages.push(Message::User {
-                content: Content::Text(turn.joined_text().map(Quoted)),
-            }),
-            Role::Assistant => messages.push(assistant(&turn, outgoing.quirks.reasoning_content)),
-            Role::Tool => messages.extend(turn.parts.iter().filter_map(|part| match part {
-                Part::Result { id, result, .. } => Some(Message::Tool {
-                    tool_call_id: id,
-                    content: AsString(&result.output),
-                }),
-                _ => None,
-            })),
+impl<'a> Call<'a> {
+    fn new(call: &'a CallPart<'a>) -> Self {
+        let function = CalledFunction {
+            name: &call.name,
+            arguments: call.arguments.as_str(),
+        };
+        Self {
+            id: &call.id,
+            function,
         }
     }
-    let tools = outgoing.request.tools.iter().map(|tool| Tool {
-        function: Function {
-            name: &tool.name,
-            description: Quoted::of(&tool.description),
-            parameters: tool.parameters.json(),
-        },
-    });
-    outgoing.write(&Body {
-        settings: settings(outgoing),
-        tools: tools.collect(),
-        messages,
-    })
-}
-
-fn part<'a>(part: &'a Part<'_>) -> Option<ContentPart<'a>> {
-    Some(match part {
-        Part::Text(text) => ContentPart::Text {
-            text: Quoted::of(text),
-        },
-        Part::File(file) if file.is_image() => ContentPart::ImageUrl {
-            image_url: Image { url: AsUrl(file) },
-        },
-        Part::File(file) => ContentPart::File {
-            file: File {
-                filename: &file.name,
-                file_data: AsUrl(file),
-            },
-        },
-        _ => return None,
-    })
-}
-
-fn assistant<'a>(turn: &Turn<'a, '_>, wants_reasoning: bool) -> Message<'a> {
-    let calls = turn.parts.iter().filter_map(|part| match part {
-        Part::Call {
-            id,
-            name,
-            arguments,
-        } => Some(Call {
-            id,
-            function: Called {
-                name,
-                arguments: arguments.as_str(),
-            },
-        }),
-        _ => None,
-    });
-    let tool_calls: Vec<_> = calls.collect();
-    let Native {
-        reasoning_content,
-        reasoning_details,
-    } = turn
-        .native
-        .and_then(|it| it.read().ok())
-        .unwrap_or_default();
-    let has_reasoning = wants_reasoning && !(tool_calls.is_empty() && reasoning_content.is_empty());
-    let reasoning_content = has_reasoning.then_some(reasoning_content);
-    Message::Assistant {
-        content: turn.joined_text().map(Quoted),
-        tool_calls,
-        reasoning_content,
-        reasoning_details,
-    }
-}
-
-fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let Outgoing {
-        model,
-        quirks,
-        stream,
-        ..
-    } = *outgoing;
-    let limit = if quirks.max_completion_tokens {
-        "max_completion_tokens"
-    } else {
-        "max_tokens"
-    };
-    let tool_choice = match outgoing.tool_choice() {
-        ToolChoice::Auto => None,
-        ToolChoice::None => Some(json!("none")),
-        ToolChoice::Required => Some(json!("required")),
-        ToolChoice::Tool(name) => Some(json!({"type": "function", "function": {"name": name}})),
-    };
-    let format = outgoing.output_schema().map(|schema| {
-        json!({"type": "json_schema", "json_schema": {"name": "output", "strict": is_strict(&schema), "schema": schema}})
-    });
-    let is_cached_on_request = quirks.cache_control && model.starts_with("anthropic/");
-    outgoing.settings([
-        ("model", Some(model.into())),
-        ("stream", stream.then(|| true.into())),
-        (
-            "stream_options",
-            (stream && quirks.stream_options).then(|| json!({"include_usage": true})),
-        ),
-        (
-            "temperature",
-            outgoing.request.settings.temperature.map(Value::from),
-        ),
-        (limit, outgoing.request.settings.max_tokens.map(Value::from)),
-        ("tool_choice", tool_choice),
-        ("response_format", format),
-        (
-            "cache_control",
-            is_cached_on_request.then(|| json!({"type": "ephemeral"})),
-        ),
-    ])
 }

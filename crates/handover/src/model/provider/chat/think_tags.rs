@@ -1,66 +1,89 @@
-//! Drops the `<think>…</think>` that some servers leave at the start of the text.
+//! Removes the `<think>…</think>` that some servers leave at the start of a reply's text.
 
-pub(super) enum ThinkTags {
-    /// Holding what may yet turn out to be the opening tag.
-    Before(String),
-    /// Holding what may be the start of the closing tag.
-    Inside(String),
-    /// Skipping the white space after it.
-    Closed,
-    Text,
+const OPENING_TAG: &str = "<think>";
+const CLOSING_TAG: &str = "</think>";
+
+/// The number of bytes, mostly white space, after which an opening tag is no longer waited for.
+const MAX_HELD_BYTES: usize = 64;
+
+/// A filter that takes a reply's text in pieces, which may end in the middle of a tag.
+#[derive(Default)]
+pub(super) struct ThinkTagFilter {
+    position: Position,
+    /// The text that may turn out to be the start of the next tag.
+    held: String,
 }
 
-impl Default for ThinkTags {
-    fn default() -> Self {
-        Self::Before(String::new())
-    }
+/// The part of the text that the filter has reached.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Position {
+    /// Nothing has come yet that rules out an opening tag.
+    #[default]
+    Start,
+    /// The text is between the two tags.
+    Thinking,
+    /// Only white space has come since the closing tag.
+    AfterThinking,
+    /// The answer has begun, and all further text belongs to it.
+    Answer,
 }
 
-impl ThinkTags {
-    const OPEN: &str = "<think>";
-    const CLOSE: &str = "</think>";
-
-    pub fn pass(&mut self, piece: &str, text: &mut String) {
-        match self {
-            Self::Text => text.push_str(piece),
-            Self::Closed if piece.trim_start().is_empty() => {}
-            Self::Closed => {
-                text.push_str(piece.trim_start());
-                *self = Self::Text;
-            }
-            Self::Before(held) => {
-                held.push_str(piece);
-                if let Some(rest) = held
-                    .trim_start()
-                    .strip_prefix(Self::OPEN)
-                    .map(str::to_owned)
-                {
-                    *self = Self::Inside(String::new());
-                    self.pass(&rest, text);
-                } else if held.len() > 64 || !Self::OPEN.starts_with(held.trim_start()) {
-                    self.finish(text);
-                }
-            }
-            Self::Inside(held) => {
-                held.push_str(piece);
-                if let Some(rest) = held
-                    .split_once(Self::CLOSE)
-                    .map(|(_, rest)| rest.to_owned())
-                {
-                    *self = Self::Closed;
-                    self.pass(&rest, text);
-                } else {
-                    held.drain(
-                        ..held.floor_char_boundary(held.len().saturating_sub(Self::CLOSE.len())),
-                    );
-                }
-            }
+impl ThinkTagFilter {
+    /// Takes the next piece, and appends to `answer` whatever is known to belong there.
+    pub(super) fn push(&mut self, piece: &str, answer: &mut String) {
+        match self.position {
+            Position::Start => self.look_for_opening_tag(piece, answer),
+            Position::Thinking => self.look_for_closing_tag(piece, answer),
+            Position::AfterThinking => self.skip_white_space(piece, answer),
+            Position::Answer => answer.push_str(piece),
         }
     }
 
-    pub fn finish(&mut self, text: &mut String) {
-        if let Self::Before(held) = std::mem::replace(self, Self::Text) {
-            text.push_str(&held);
+    /// Stops waiting for a tag. Text that only looked like an opening tag goes to `answer`.
+    pub(super) fn finish(&mut self, answer: &mut String) {
+        if self.position == Position::Start {
+            answer.push_str(&self.held);
         }
+        self.position = Position::Answer;
+    }
+
+    fn look_for_opening_tag(&mut self, piece: &str, answer: &mut String) {
+        self.held.push_str(piece);
+        let start = self.held.trim_start();
+
+        if let Some(rest) = start.strip_prefix(OPENING_TAG) {
+            let rest = rest.to_owned();
+            self.advance(Position::Thinking, &rest, answer);
+        } else if !OPENING_TAG.starts_with(start) || self.held.len() > MAX_HELD_BYTES {
+            self.finish(answer);
+        }
+    }
+
+    fn look_for_closing_tag(&mut self, piece: &str, answer: &mut String) {
+        self.held.push_str(piece);
+
+        if let Some((_thinking, rest)) = self.held.split_once(CLOSING_TAG) {
+            let rest = rest.to_owned();
+            self.advance(Position::AfterThinking, &rest, answer);
+        } else {
+            // Only the last few bytes can be the start of the tag.
+            let surplus = self.held.len().saturating_sub(CLOSING_TAG.len());
+            let surplus = self.held.floor_char_boundary(surplus);
+            self.held.drain(..surplus);
+        }
+    }
+
+    fn skip_white_space(&mut self, piece: &str, answer: &mut String) {
+        let text = piece.trim_start();
+        if !text.is_empty() {
+            self.advance(Position::Answer, text, answer);
+        }
+    }
+
+    /// Moves on to the next position, and reads the rest of the current piece there.
+    fn advance(&mut self, position: Position, rest: &str, answer: &mut String) {
+        self.held.clear();
+        self.position = position;
+        self.push(rest, answer);
     }
 }

@@ -1,27 +1,30 @@
+//! Reads the replies of `generateContent`.
+
 use handover_core::{Finish, Json, Usage};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::Signatures;
-use crate::model::provider::wire::{
-    self, Draft, DraftCall, Fault, First, Flow, Str, check_count, or_empty,
+use crate::model::provider::decode::{
+    DecodeError, FirstOf, Flow, ReplyReader, Str, check_part_count, or_empty,
 };
+use crate::model::provider::draft::{Draft, DraftCall};
 
 /// A whole reply, or one event of a stream with the parts that are new.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
     #[serde(borrow)]
-    candidates: Option<First<Candidate<'a>>>,
-    prompt_feedback: Option<Feedback>,
+    candidates: Option<FirstOf<Candidate<'a>>>,
+    prompt_feedback: Option<PromptFeedback>,
     usage_metadata: Option<Tokens>,
     error: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Feedback {
+struct PromptFeedback {
     block_reason: Option<IgnoredAny>,
 }
 
@@ -45,20 +48,32 @@ struct Content<'a> {
 struct Part<'a> {
     #[serde(borrow)]
     text: Option<Str<'a>>,
+    /// Whether the text is reasoning, which the user is not shown.
     thought: Option<bool>,
     thought_signature: Option<String>,
     #[serde(borrow)]
-    function_call: Option<Call<'a>>,
+    function_call: Option<FunctionCall<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Call<'a> {
+struct FunctionCall<'a> {
     #[serde(borrow)]
     id: Option<Str<'a>>,
     #[serde(borrow)]
     name: Option<Str<'a>>,
     #[serde(borrow)]
     args: Option<&'a RawValue>,
+}
+
+impl FunctionCall<'_> {
+    fn to_draft_call(&self) -> DraftCall {
+        let arguments = self.args.map(RawValue::get).unwrap_or_default();
+        DraftCall {
+            id: or_empty(&self.id).into(),
+            name: or_empty(&self.name).into(),
+            arguments: arguments.to_owned(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -70,82 +85,102 @@ struct Tokens {
     thoughts_token_count: u64,
 }
 
+impl Tokens {
+    fn to_usage(&self) -> Usage {
+        let answer = self.candidates_token_count;
+        Usage {
+            input: self.prompt_token_count,
+            output: answer.saturating_add(self.thoughts_token_count),
+            cached: self.cached_content_token_count,
+        }
+    }
+}
+
+/// The reader of one reply.
 #[derive(Default)]
-pub(in crate::model::provider) struct Reader {
+pub(in crate::model::provider) struct GeminiReader {
     signatures: Signatures,
 }
 
-impl wire::Reader for Reader {
-    fn whole(&mut self, body: &str, draft: &mut Draft) -> Result<(), Fault> {
+impl ReplyReader for GeminiReader {
+    fn read_body(&mut self, body: &str, draft: &mut Draft) -> Result<(), DecodeError> {
         let response: Response<'_> = serde_json::from_str(body)?;
-        if let Some(tokens) = response.usage_metadata {
-            let output = tokens
-                .candidates_token_count
-                .saturating_add(tokens.thoughts_token_count);
-            draft.usage = Usage {
-                input: tokens.prompt_token_count,
-                output,
-                cached: tokens.cached_content_token_count,
-            };
+        if let Some(tokens) = &response.usage_metadata {
+            draft.usage = tokens.to_usage();
         }
         if response.error.is_some() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
-        if response
-            .prompt_feedback
-            .is_some_and(|feedback| feedback.block_reason.is_some())
+
+        if let Some(feedback) = response.prompt_feedback
+            && feedback.block_reason.is_some()
         {
             draft.finish = Some(Finish::Refusal);
         }
-        let Some(candidate) = response.candidates.and_then(|first| first.0) else {
-            return Ok(());
-        };
-        for part in candidate
-            .content
-            .and_then(|content| content.parts)
-            .into_iter()
-            .flatten()
+        if let Some(candidates) = response.candidates
+            && let Some(candidate) = candidates.first
         {
-            if let Some(call) = part.function_call {
-                check_count(draft.calls.len())?;
-                let arguments = call.args.map_or("", RawValue::get).to_owned();
-                draft.calls.push(DraftCall {
-                    id: or_empty(&call.id).into(),
-                    name: or_empty(&call.name).into(),
-                    arguments,
-                });
-                self.signatures.calls.push(part.thought_signature);
-                continue;
-            }
-            if part.thought != Some(true) {
-                draft.text.push_str(or_empty(&part.text));
-            }
-            self.signatures.text = part.thought_signature.or(self.signatures.text.take());
+            self.read_candidate(candidate, draft)?;
         }
-        draft.finish = match or_empty(&candidate.finish_reason) {
-            "" | "FINISH_REASON_UNSPECIFIED" => draft.finish,
-            "STOP" => Some(Finish::Stop),
-            "MAX_TOKENS" => Some(Finish::Length),
-            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
-            | "IMAGE_SAFETY" => Some(Finish::Refusal),
-            _ => return Err(Fault::Reported),
-        };
         Ok(())
     }
 
-    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, Fault> {
-        self.whole(data, draft).map(|()| Flow::More)
+    fn read_event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, DecodeError> {
+        // An event has the shape of a whole reply, and none of them marks the end of the stream.
+        self.read_body(data, draft)?;
+        Ok(Flow::More)
     }
 
     fn finish(&mut self, draft: &mut Draft) {
-        if self
-            .signatures
-            .calls
-            .iter()
-            .chain([&self.signatures.text])
-            .any(Option::is_some)
-        {
+        if !self.signatures.is_empty() {
             draft.native = Json::of(&self.signatures).ok();
         }
     }
+}
+
+impl GeminiReader {
+    fn read_candidate(
+        &mut self,
+        candidate: Candidate<'_>,
+        draft: &mut Draft,
+    ) -> Result<(), DecodeError> {
+        if let Some(content) = candidate.content {
+            for part in content.parts.unwrap_or_default() {
+                self.read_part(part, draft)?;
+            }
+        }
+        read_finish_reason(or_empty(&candidate.finish_reason), draft)
+    }
+
+    fn read_part(&mut self, part: Part<'_>, draft: &mut Draft) -> Result<(), DecodeError> {
+        if let Some(call) = &part.function_call {
+            check_part_count(draft.calls.len())?;
+            draft.calls.push(call.to_draft_call());
+            self.signatures.calls.push(part.thought_signature);
+            return Ok(());
+        }
+
+        if part.thought != Some(true) {
+            draft.text.push_str(or_empty(&part.text));
+        }
+        if let Some(signature) = part.thought_signature {
+            self.signatures.text = Some(signature);
+        }
+        Ok(())
+    }
+}
+
+fn read_finish_reason(reason: &str, draft: &mut Draft) -> Result<(), DecodeError> {
+    let finish = match reason {
+        "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
+        "STOP" => Finish::Stop,
+        "MAX_TOKENS" => Finish::Length,
+        "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "IMAGE_SAFETY" => {
+            Finish::Refusal
+        }
+        // Any other reason, such as `MALFORMED_FUNCTION_CALL`, names an error.
+        _ => return Err(DecodeError::Reported),
+    };
+    draft.finish = Some(finish);
+    Ok(())
 }

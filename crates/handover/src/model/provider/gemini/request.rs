@@ -1,15 +1,74 @@
-use std::borrow::Cow;
+//! Writes the requests of `generateContent`.
 
-use handover_core::{Json, Source, ToolChoice};
-use serde::Serialize;
+use std::borrow::Cow;
+use std::vec;
+
+use handover_core::{Attachment, Json, Source, ToolChoice, ToolSpec};
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::Signatures;
-use crate::model::provider::history::{self, Role, Turn};
-use crate::model::provider::wire::{Outgoing, Quoted, is_strict, object};
+use crate::model::provider::encode::{Fields, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{Part, Role, WireMessage};
 
-/// Google's stand-in for the signature of a call that no Gemini model made: `skip_thought_signature_validator`.
-const NO_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+/// The signature that Google prescribes for a call which no Gemini model made. It is
+/// `skip_thought_signature_validator` in Base64.
+const STAND_IN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+/// Returns the body of a request.
+pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
+    let system_instruction = outgoing.instructions().map(|text| SystemInstruction {
+        parts: [Data::Text(text)],
+    });
+
+    let function_declarations: Vec<_> = outgoing.tools().map(Declaration::new).collect();
+    let tools = if function_declarations.is_empty() {
+        None
+    } else {
+        Some([Tools {
+            function_declarations,
+        }])
+    };
+
+    outgoing.serialize(&Body {
+        settings: settings(outgoing),
+        system_instruction,
+        tools,
+        contents: outgoing.history.messages().map(Content::new).collect(),
+    })
+}
+
+/// Returns the fields of the body other than the conversation and the tools.
+fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
+    let mut generation = Fields::default();
+    generation.set_optional("temperature", outgoing.request.settings.temperature);
+    generation.set_optional("maxOutputTokens", outgoing.request.settings.max_tokens);
+    if let Some(schema) = outgoing.output_schema() {
+        generation.set("responseMimeType", "application/json");
+        if is_strict(&schema) {
+            generation.set("responseJsonSchema", schema);
+        }
+    }
+
+    let mut settings = Fields::default();
+    if !generation.is_empty() {
+        settings.set("generationConfig", generation);
+    }
+    if let Some(choice) = tool_choice(outgoing.tool_choice()) {
+        settings.set("toolConfig", json!({"functionCallingConfig": choice}));
+    }
+    outgoing.with_extra_fields(settings)
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    match choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!({"mode": "NONE"})),
+        ToolChoice::Required => Some(json!({"mode": "ANY"})),
+        ToolChoice::Tool(name) => Some(json!({"mode": "ANY", "allowedFunctionNames": [name]})),
+    }
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,14 +76,14 @@ struct Body<'a> {
     #[serde(flatten)]
     settings: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system_instruction: Option<System<'a>>,
+    system_instruction: Option<SystemInstruction<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<[Tools<'a>; 1]>,
     contents: Vec<Content<'a>>,
 }
 
 #[derive(Serialize)]
-struct System<'a> {
+struct SystemInstruction<'a> {
     parts: [Data<'a>; 1],
 }
 
@@ -42,33 +101,110 @@ struct Declaration<'a> {
     parameters_json_schema: &'a Json,
 }
 
+impl<'a> Declaration<'a> {
+    fn new(tool: &'a ToolSpec) -> Self {
+        Self {
+            name: &tool.name,
+            description: Quoted::of(&tool.description),
+            parameters_json_schema: tool.parameters.json(),
+        }
+    }
+}
+
+/// One message.
 #[derive(Serialize)]
 struct Content<'a> {
     role: &'static str,
-    #[serde(serialize_with = "parts")]
-    parts: Turn<'a, 'a>,
+    #[serde(rename = "parts", serialize_with = "serialize_parts")]
+    message: WireMessage<'a>,
+}
+
+impl<'a> Content<'a> {
+    fn new(message: WireMessage<'a>) -> Self {
+        let role = match message.role {
+            Role::Assistant => "model",
+            Role::User | Role::Tool => "user",
+        };
+        Self { role, message }
+    }
+}
+
+/// Writes the parts of a message one by one, each with its signature.
+fn serialize_parts<S: Serializer>(
+    message: &WireMessage<'_>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut signer = Signer::new(message.read_native().unwrap_or_default());
+    let mut list = serializer.serialize_seq(Some(message.parts.len()))?;
+    for part in message.parts {
+        list.serialize_element(&SignedPart {
+            data: Data::new(part),
+            thought_signature: signer.signature_for(part),
+        })?;
+    }
+    list.end()
+}
+
+/// Hands out the signatures of one reply to its parts, in order.
+struct Signer {
+    text: Option<String>,
+    calls: vec::IntoIter<Option<String>>,
+    has_seen_call: bool,
+}
+
+impl Signer {
+    fn new(signatures: Signatures) -> Self {
+        Self {
+            text: signatures.text,
+            calls: signatures.calls.into_iter(),
+            has_seen_call: false,
+        }
+    }
+
+    fn signature_for(&mut self, part: &Part<'_>) -> Option<Cow<'static, str>> {
+        match part {
+            Part::Text(_) => self.text.take().map(Cow::Owned),
+            Part::Call(_) => self.next_call_signature(),
+            Part::File(_) | Part::Result(_) => None,
+        }
+    }
+
+    fn next_call_signature(&mut self) -> Option<Cow<'static, str>> {
+        let is_first_call = !self.has_seen_call;
+        self.has_seen_call = true;
+
+        if let Some(Some(signature)) = self.calls.next() {
+            Some(Cow::Owned(signature))
+        } else if is_first_call {
+            // Only the first call of a message must be signed.
+            Some(Cow::Borrowed(STAND_IN_SIGNATURE))
+        } else {
+            None
+        }
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Part<'a> {
+struct SignedPart<'a> {
     #[serde(flatten)]
     data: Data<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     thought_signature: Option<Cow<'static, str>>,
 }
 
+/// What a part holds, apart from its signature.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Data<'a> {
     Text(Quoted<'a>),
     #[serde(rename = "inlineData")]
-    Inline {
+    InlineFile {
         mime_type: &'a str,
         data: Quoted<'a>,
     },
     #[serde(rename = "fileData")]
-    File {
+    LinkedFile {
         mime_type: &'a str,
         file_uri: &'a str,
     },
@@ -80,161 +216,57 @@ enum Data<'a> {
     FunctionResponse {
         id: &'a str,
         name: &'a str,
-        response: Response<'a>,
+        response: ToolResponse<'a>,
     },
 }
 
-/// It must be an object.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Response<'a> {
-    Output(&'a Json),
-    #[serde(untagged)]
-    Object(&'a Json),
-}
-
-pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
-    let role = |turn: &Turn<'_, '_>| {
-        if turn.role == Role::Assistant {
-            "model"
-        } else {
-            "user"
-        }
-    };
-    let contents = outgoing
-        .history
-        .turns()
-        .map(|turn| Content {
-            role: role(&turn),
-            parts: turn,
-        })
-        .collect();
-    let declarations = outgoing.request.tools.iter().map(|tool| Declaration {
-        name: &tool.name,
-        description: Quoted::of(&tool.description),
-        parameters_json_schema: tool.parameters.json(),
-    });
-    let tools = (declarations.len() > 0).then(|| {
-        [Tools {
-            function_declarations: declarations.collect(),
-        }]
-    });
-    let system_instruction = outgoing.instructions().map(|text| System {
-        parts: [Data::Text(text)],
-    });
-    outgoing.write(&Body {
-        settings: settings(outgoing),
-        system_instruction,
-        tools,
-        contents,
-    })
-}
-
-fn parts<S: serde::Serializer>(turn: &Turn<'_, '_>, serializer: S) -> Result<S::Ok, S::Error> {
-    let Signatures {
-        text: mut on_text,
-        calls,
-    } = turn
-        .native
-        .and_then(|it| it.read().ok())
-        .unwrap_or_default();
-    let mut on_calls = calls.into_iter();
-    let mut stand_in = Some(Cow::Borrowed(NO_SIGNATURE));
-    serializer.collect_seq(turn.parts.iter().map(|part| {
-        let (data, thought_signature) = match part {
-            history::Part::Text(text) => {
-                (Data::Text(Quoted::of(text)), on_text.take().map(Cow::Owned))
-            }
-            history::Part::File(file) => match (&file.source, file.media_type.as_str()) {
-                (Source::Url(file_uri), mime_type) => (
-                    Data::File {
-                        mime_type,
-                        file_uri,
-                    },
-                    None,
-                ),
-                (Source::Base64(data) | Source::Text(data), mime_type) => (
-                    Data::Inline {
-                        mime_type,
-                        data: Quoted::of(data),
-                    },
-                    None,
-                ),
+impl<'a> Data<'a> {
+    fn new(part: &'a Part<'a>) -> Self {
+        match part {
+            Part::Text(text) => Self::Text(Quoted::of(text)),
+            Part::File(file) => Self::file(file),
+            Part::Call(call) => Self::FunctionCall {
+                id: &call.id,
+                name: &call.name,
+                args: call.arguments,
             },
-            history::Part::Call {
-                id,
-                name,
-                arguments,
-            } => {
-                // Only a turn's first call needs one.
-                let signature = on_calls
-                    .next()
-                    .flatten()
-                    .map(Cow::Owned)
-                    .or(stand_in.take());
-                (
-                    Data::FunctionCall {
-                        id,
-                        name,
-                        args: arguments,
-                    },
-                    signature,
-                )
-            }
-            history::Part::Result { id, name, result } => {
-                let wrap = if result.output.is_object() {
-                    Response::Object
-                } else {
-                    Response::Output
-                };
-                (
-                    Data::FunctionResponse {
-                        id,
-                        name,
-                        response: wrap(&result.output),
-                    },
-                    None,
-                )
-            }
-        };
-        Part {
-            data,
-            thought_signature,
+            Part::Result(result) => Self::FunctionResponse {
+                id: &result.id,
+                name: &result.name,
+                response: ToolResponse::new(result.output),
+            },
         }
-    }))
+    }
+
+    fn file(file: &'a Attachment) -> Self {
+        let mime_type = &file.media_type;
+        match &file.source {
+            Source::Url(file_uri) => Self::LinkedFile {
+                mime_type,
+                file_uri,
+            },
+            Source::Base64(data) | Source::Text(data) => Self::InlineFile {
+                mime_type,
+                data: Quoted::of(data),
+            },
+        }
+    }
 }
 
-fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let calling = match outgoing.tool_choice() {
-        ToolChoice::Auto => None,
-        ToolChoice::None => Some(json!({"mode": "NONE"})),
-        ToolChoice::Required => Some(json!({"mode": "ANY"})),
-        ToolChoice::Tool(name) => Some(json!({"mode": "ANY", "allowedFunctionNames": [name]})),
-    };
-    let schema = outgoing.output_schema();
-    let generation = object([
-        (
-            "temperature",
-            outgoing.request.settings.temperature.map(Value::from),
-        ),
-        (
-            "maxOutputTokens",
-            outgoing.request.settings.max_tokens.map(Value::from),
-        ),
-        (
-            "responseMimeType",
-            schema.is_some().then(|| "application/json".into()),
-        ),
-        ("responseJsonSchema", schema.filter(is_strict)),
-    ]);
-    outgoing.settings([
-        (
-            "generationConfig",
-            (!generation.is_empty()).then(|| generation.into()),
-        ),
-        (
-            "toolConfig",
-            calling.map(|calling| json!({"functionCallingConfig": calling})),
-        ),
-    ])
+/// A tool's output as an object, which is all that the API accepts.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ToolResponse<'a> {
+    Object(&'a Json),
+    Wrapped { output: &'a Json },
+}
+
+impl<'a> ToolResponse<'a> {
+    fn new(output: &'a Json) -> Self {
+        if output.is_object() {
+            Self::Object(output)
+        } else {
+            Self::Wrapped { output }
+        }
+    }
 }

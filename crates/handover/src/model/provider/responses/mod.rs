@@ -1,7 +1,8 @@
-//! OpenAI's Responses, used without state on the server.
+//! The adapter for OpenAI's Responses. It keeps no state on the server.
 
+mod native;
 mod reply;
 mod request;
 
-pub(super) use self::reply::Reader;
+pub(super) use self::reply::ResponsesReader;
 pub(super) use self::request::encode;

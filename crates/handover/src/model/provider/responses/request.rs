@@ -1,13 +1,79 @@
-use handover_core::{Json, Source, ToolChoice};
+//! Writes the requests of OpenAI's Responses.
+
+use handover_core::{Attachment, Json, Source, ToolChoice, ToolSpec};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::model::provider::history::{Part, Role};
-use crate::model::provider::wire::{AsString, AsUrl, Outgoing, Quoted, is_strict};
+use crate::model::provider::encode::{AsString, AsUrl, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{CallPart, Part, ResultPart, Role, WireMessage};
 
-/// The API refuses a lower limit.
-const FEWEST_OUTPUT_TOKENS: u32 = 16;
+/// The lowest limit on a reply's tokens that the API accepts.
+const MIN_OUTPUT_TOKENS: u32 = 16;
+
+/// Returns the body of a request.
+pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
+    outgoing.serialize(&Body {
+        settings: settings(outgoing),
+        instructions: outgoing.instructions(),
+        tools: outgoing.tools().map(Tool::new).collect(),
+        input: input(outgoing),
+    })
+}
+
+/// Returns the fields of the body other than the conversation and the tools.
+fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
+    let mut settings = outgoing.model_settings();
+    // The server stores nothing, so the reasoning must come with the reply.
+    settings.set("store", false);
+    settings.set("include", json!(["reasoning.encrypted_content"]));
+
+    settings.set_optional("temperature", outgoing.request.settings.temperature);
+    if let Some(max_tokens) = outgoing.request.settings.max_tokens {
+        settings.set("max_output_tokens", max_tokens.max(MIN_OUTPUT_TOKENS));
+    }
+    settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
+    if let Some(schema) = outgoing.output_schema() {
+        let format = json!({
+            "type": "json_schema",
+            "name": "output",
+            "strict": is_strict(&schema),
+            "schema": schema,
+        });
+        settings.set("text", json!({"format": format}));
+    }
+    outgoing.with_extra_fields(settings)
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    match choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => Some(json!("none")),
+        ToolChoice::Required => Some(json!("required")),
+        ToolChoice::Tool(name) => Some(json!({"type": "function", "name": name})),
+    }
+}
+
+/// Returns the conversation as a flat list, in which each call and result is an item of its own.
+fn input<'a>(outgoing: &'a Outgoing<'_>) -> Vec<Item<'a>> {
+    // There is room for a filler message at either end.
+    let mut input = Vec::with_capacity(outgoing.request.messages.len() + 2);
+    for message in outgoing.history.messages() {
+        // A reply's items are sent back all together with their ids, or else they are rebuilt with
+        // neither reasoning nor ids.
+        if let Some(items) = message.read_native::<Vec<&RawValue>>() {
+            input.extend(items.into_iter().map(Item::Native));
+            continue;
+        }
+
+        if let Some(item) = Item::message(&message) {
+            input.push(item);
+        }
+        input.extend(message.calls().map(Item::call));
+        input.extend(message.results().map(Item::result));
+    }
+    input
+}
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -26,8 +92,19 @@ struct Tool<'a> {
     name: &'a str,
     description: Quoted<'a>,
     parameters: &'a Json,
-    /// Left out, it would be taken as true, and the schema rewritten.
     strict: bool,
+}
+
+impl<'a> Tool<'a> {
+    fn new(tool: &'a ToolSpec) -> Self {
+        Self {
+            name: &tool.name,
+            description: Quoted::of(&tool.description),
+            parameters: tool.parameters.json(),
+            // If this were left out, the API would take it as true and rewrite the schema.
+            strict: false,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -46,8 +123,41 @@ enum Item<'a> {
         call_id: &'a str,
         output: AsString<'a>,
     },
+    /// An item of a reply, as the API gave it.
     #[serde(untagged)]
     Native(&'a RawValue),
+}
+
+impl<'a> Item<'a> {
+    /// Returns the item for a message's texts and files, or `None` if it has neither.
+    fn message(message: &WireMessage<'a>) -> Option<Self> {
+        let role = match message.role {
+            Role::Assistant => "assistant",
+            Role::User | Role::Tool => "user",
+        };
+        let content = if message.has_files() {
+            let parts = message.parts.iter().filter_map(ContentPart::new);
+            Content::Parts(parts.collect())
+        } else {
+            Content::Text(Quoted(message.joined_text()?))
+        };
+        Some(Self::Message { role, content })
+    }
+
+    fn call(call: &'a CallPart<'a>) -> Self {
+        Self::FunctionCall {
+            call_id: &call.id,
+            name: &call.name,
+            arguments: call.arguments.as_str(),
+        }
+    }
+
+    fn result(result: &'a ResultPart<'a>) -> Self {
+        Self::FunctionCallOutput {
+            call_id: &result.id,
+            output: AsString(result.output),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -68,110 +178,40 @@ enum ContentPart<'a> {
         detail: &'static str,
     },
     #[serde(rename = "input_file")]
-    File {
+    InlineFile {
         filename: &'a str,
         file_data: AsUrl<'a>,
     },
     #[serde(rename = "input_file")]
-    Link { file_url: AsUrl<'a> },
+    LinkedFile { file_url: AsUrl<'a> },
 }
 
-pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
-    let mut input = Vec::with_capacity(outgoing.request.messages.len() + 2);
-    for turn in outgoing.history.turns() {
-        // A reply's items go back all together with their ids, or rebuilt with neither reasoning nor ids.
-        if let Some(Ok(items)) = turn
-            .native
-            .map(|native| serde_json::from_str::<Vec<_>>(native.as_str()))
-        {
-            input.extend(items.into_iter().map(Item::Native));
-            continue;
+impl<'a> ContentPart<'a> {
+    /// Converts a text or a file. Calls and results are not part of a message's content.
+    fn new(part: &'a Part<'a>) -> Option<Self> {
+        match part {
+            Part::Text(text) => Some(Self::Text {
+                text: Quoted::of(text),
+            }),
+            Part::File(file) => Some(Self::file(file)),
+            Part::Call(_) | Part::Result(_) => None,
         }
-        let content = match turn.has_files() {
-            true => Some(Content::Parts(turn.parts.iter().filter_map(part).collect())),
-            false => turn.joined_text().map(|text| Content::Text(Quoted(text))),
-        };
-        let role = if turn.role == Role::Assistant {
-            "assistant"
-        } else {
-            "user"
-        };
-        input.extend(content.map(|content| Item::Message { role, content }));
-        input.extend(turn.parts.iter().filter_map(|part| match part {
-            Part::Call {
-                id,
-                name,
-                arguments,
-            } => Some(Item::FunctionCall {
-                call_id: id,
-                name,
-                arguments: arguments.as_str(),
-            }),
-            Part::Result { id, result, .. } => Some(Item::FunctionCallOutput {
-                call_id: id,
-                output: AsString(&result.output),
-            }),
-            _ => None,
-        }));
     }
-    let tools = outgoing.request.tools.iter().map(|tool| Tool {
-        name: &tool.name,
-        description: Quoted::of(&tool.description),
-        parameters: tool.parameters.json(),
-        strict: false,
-    });
-    outgoing.write(&Body {
-        settings: settings(outgoing),
-        instructions: outgoing.instructions(),
-        tools: tools.collect(),
-        input,
-    })
-}
 
-fn part<'a>(part: &'a Part<'_>) -> Option<ContentPart<'a>> {
-    Some(match part {
-        Part::Text(text) => ContentPart::Text {
-            text: Quoted::of(text),
-        },
-        Part::File(file) if file.is_image() => ContentPart::Image {
-            image_url: AsUrl(file),
-            detail: "auto",
-        },
-        Part::File(file) if matches!(file.source, Source::Url(_)) => ContentPart::Link {
-            file_url: AsUrl(file),
-        },
-        Part::File(file) => ContentPart::File {
-            filename: &file.name,
-            file_data: AsUrl(file),
-        },
-        _ => return None,
-    })
-}
-
-fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let tool_choice = match outgoing.tool_choice() {
-        ToolChoice::Auto => None,
-        ToolChoice::None => Some(json!("none")),
-        ToolChoice::Required => Some(json!("required")),
-        ToolChoice::Tool(name) => Some(json!({"type": "function", "name": name})),
-    };
-    let text = outgoing.output_schema().map(|schema| {
-        json!({"format": {"type": "json_schema", "name": "output", "strict": is_strict(&schema), "schema": schema}})
-    });
-    let settings = &outgoing.request.settings;
-    outgoing.settings([
-        ("model", Some(outgoing.model.into())),
-        ("stream", outgoing.stream.then(|| true.into())),
-        ("store", Some(false.into())),
-        ("include", Some(json!(["reasoning.encrypted_content"]))),
-        ("temperature", settings.temperature.map(Value::from)),
-        (
-            "max_output_tokens",
-            settings
-                .max_tokens
-                .map(|limit| limit.max(FEWEST_OUTPUT_TOKENS).into()),
-        ),
-        ("tool_choice", tool_choice),
-        ("text", text),
-    ])
+    fn file(file: &'a Attachment) -> Self {
+        let url = AsUrl(file);
+        if file.is_image() {
+            Self::Image {
+                image_url: url,
+                detail: "auto",
+            }
+        } else if matches!(file.source, Source::Url(_)) {
+            Self::LinkedFile { file_url: url }
+        } else {
+            Self::InlineFile {
+                filename: &file.name,
+                file_data: url,
+            }
+        }
+    }
 }

@@ -1,0 +1,65 @@
+//! The model that a history is made for, and what its server accepts.
+
+use handover_core::{Attachment, Source};
+
+use crate::model::{Protocol, Quirks};
+
+/// The length of the longest call id that every provider accepts.
+const MAX_PORTABLE_ID_BYTES: usize = 40;
+
+const ANTHROPIC_MEDIA_TYPES: [&str; 5] = [
+    "image/png",
+    "image/jpeg",
+    "image/gif",
+    "image/webp",
+    "application/pdf",
+];
+
+/// A `Target` is the model that a history is sent to.
+pub(in crate::model::provider) struct Target<'a> {
+    /// The provider's name.
+    pub provider: &'a str,
+    /// The provider's id for the model.
+    pub model: &'a str,
+    pub protocol: Protocol,
+    pub quirks: Quirks,
+}
+
+impl Target<'_> {
+    /// Returns whether an image or a document can be sent as it is.
+    pub(super) fn accepts_file(&self, file: &Attachment) -> bool {
+        let server_accepts = if file.is_image() {
+            self.quirks.images
+        } else {
+            self.quirks.files
+        };
+        let protocol_accepts = match self.protocol {
+            Protocol::Chat => file.is_image() || matches!(file.source, Source::Base64(_)),
+            Protocol::Anthropic => ANTHROPIC_MEDIA_TYPES.contains(&file.media_type.as_str()),
+            Protocol::Responses | Protocol::Gemini => true,
+        };
+        server_accepts && protocol_accepts
+    }
+
+    /// Returns whether a call can keep the id that the model named `author` gave it.
+    pub(super) fn accepts_call_id(&self, id: &str, author: &str) -> bool {
+        let (provider, model) = author.split_once('/').unwrap_or_default();
+        // The models behind a gateway are of many makers, and may refuse each other's ids.
+        provider == self.provider && (model == self.model || is_portable_id(id))
+    }
+
+    /// Returns whether the provider's own form of a reply is the whole reply, with its calls.
+    ///
+    /// In the other protocols, that form holds only what is sent beside the reply.
+    pub(super) fn native_form_holds_calls(&self) -> bool {
+        matches!(self.protocol, Protocol::Anthropic | Protocol::Responses)
+    }
+}
+
+fn is_portable_id(id: &str) -> bool {
+    id.len() <= MAX_PORTABLE_ID_BYTES && id.bytes().all(is_portable_id_byte)
+}
+
+fn is_portable_id_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}

@@ -1,0 +1,102 @@
+//! Removes keys from the text that a server sends back.
+
+use hyper::header::{HeaderMap, HeaderValue};
+
+/// The text that takes the place of a key.
+const MASK: &str = "[key]";
+
+/// The number of bytes in a row that do not match a key by chance.
+const MIN_MATCH_BYTES: usize = 8;
+
+/// The length to which a server's text is cut in an error message.
+const MAX_QUOTE_BYTES: usize = 1000;
+
+/// Returns the values of the sensitive headers.
+pub(crate) fn secrets(headers: &HeaderMap) -> Vec<&str> {
+    headers
+        .values()
+        .filter(|value| value.is_sensitive())
+        .filter_map(without_scheme)
+        .collect()
+}
+
+/// Returns a header's value without a leading scheme, such as `Bearer`.
+fn without_scheme(value: &HeaderValue) -> Option<&str> {
+    let text = value.to_str().ok()?;
+    text.rsplit(' ').next()
+}
+
+/// Masks the keys of a request where a server echoes them in a result.
+///
+/// A short header value, such as a tenant's name, is taken for data and stays.
+pub(crate) fn mask_whole_secrets(text: &str, headers: &HeaderMap) -> String {
+    mask_whole(text, &secrets(headers))
+}
+
+/// Makes a server's text fit for an error message: short, and without the keys of the request.
+pub(crate) fn quote(text: &str, headers: &HeaderMap) -> String {
+    quote_without(text, &secrets(headers))
+}
+
+/// Makes a server's text fit for an error message: short, and without any of these secrets.
+pub(crate) fn quote_without(text: &str, secrets: &[&str]) -> String {
+    // The cut is generous before masking and tight after it, so that no key is left cut in half.
+    let end = text.floor_char_boundary(4 * MAX_QUOTE_BYTES);
+    let masked = mask_whole(text[..end].trim(), secrets);
+    let mut masked = mask_fragments(&masked, secrets);
+
+    if masked.len() > MAX_QUOTE_BYTES {
+        masked.truncate(masked.floor_char_boundary(MAX_QUOTE_BYTES));
+        masked.push('…');
+    }
+    masked
+}
+
+fn mask_whole(text: &str, secrets: &[&str]) -> String {
+    let mut masked = text.to_owned();
+    for secret in secrets {
+        if secret.len() >= MIN_MATCH_BYTES {
+            masked = masked.replace(secret, MASK);
+        }
+    }
+    masked
+}
+
+/// Masks each word that shows a part of a secret.
+fn mask_fragments(text: &str, secrets: &[&str]) -> String {
+    let mut masked = String::new();
+    for piece in text.split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        let separator = &piece[word.len()..];
+
+        if secrets.iter().any(|secret| reveals(word, secret)) {
+            masked.push_str(MASK);
+        } else {
+            masked.push_str(word);
+        }
+        masked.push_str(separator);
+    }
+    masked
+}
+
+fn is_separator(character: char) -> bool {
+    !character.is_ascii_alphanumeric() && !matches!(character, '-' | '_' | '*')
+}
+
+/// Returns whether a word is a secret or a part of one.
+fn reveals(word: &str, secret: &str) -> bool {
+    if word.is_empty() {
+        return false;
+    }
+    // Servers quote the ends of a wrong key, with stars for the rest.
+    let is_starred = word.contains("***");
+    word == secret || is_starred || shares_a_fragment(word, secret)
+}
+
+fn shares_a_fragment(word: &str, secret: &str) -> bool {
+    fragments(word).any(|fragment| fragments(secret).any(|other| other == fragment))
+}
+
+fn fragments(text: &str) -> impl Iterator<Item = &[u8]> {
+    text.as_bytes().windows(MIN_MATCH_BYTES)
+}
