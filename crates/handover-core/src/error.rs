@@ -7,10 +7,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::json::is_default;
 use crate::outcome::Outcome;
-use crate::text::is_default;
 
-/// What went wrong, as a stable name for programs. In JSON it is in snake case.
+/// A `Code` is a stable name for what went wrong. In JSON it is in snake case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -85,7 +85,7 @@ impl fmt::Display for Code {
     }
 }
 
-/// A failure, with a code for programs, and its cause and remedy for people.
+/// An `Error` is a failure, with a code for programs, and its cause and remedy for people.
 ///
 /// If another error caused it, [`source`](std::error::Error::source) returns that one. The source
 /// is not stored, so an error that was read from a thread's log has none.

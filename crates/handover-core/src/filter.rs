@@ -1,41 +1,40 @@
-//! How an edge narrows what its receiver sees.
+//! How a handoff narrows what its receiver sees.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Context, Message};
+use crate::context::Context;
+use crate::message::Message;
+use crate::thread::View;
 
-/// What the receiver of a handoff is shown. A filter never changes the log, and never drops the pending user message
-/// or the handoff's note.
+/// A `Filter` says which messages the receiver of a handoff is shown.
+///
+/// A filter never changes the log. It never drops the user's pending message or the handoff's note.
 #[derive(Clone, Default)]
 pub enum Filter {
-    /// All that the sender could see.
+    /// Keeps all that the sender could see.
     #[default]
     All,
-    /// The last so many messages.
+    /// Keeps this many of the latest messages.
     Last(usize),
-    /// The last user message.
+    /// Keeps the user's latest message.
     LastUser,
-    /// All but tool calls and their results.
+    /// Keeps all but tool calls and their results.
     NoTools,
-    /// Whatever the function leaves.
+    /// Keeps whatever the function leaves.
     Custom(Arc<dyn Fn(&mut History<'_>) + Send + Sync>),
 }
 
 impl Filter {
     pub(crate) fn apply(&self, history: &mut History<'_>) {
-        let messages = &mut history.messages;
         match self {
             Self::All => {}
-            Self::Last(count) => drop(messages.drain(..messages.len().saturating_sub(*count))),
+            Self::Last(count) => history.keep_last(*count),
             Self::LastUser => {
-                let last = messages
-                    .drain(..)
-                    .rfind(|(_, message)| matches!(**message, Message::User(_)));
-                messages.extend(last);
+                history.retain(|message| matches!(message, Message::User(_)));
+                history.keep_last(1);
             }
-            // A call goes with its result.
+            // A call that has lost its result is removed afterwards.
             Self::NoTools => history.retain(|message| !matches!(message, Message::Tool(_))),
             Self::Custom(filter) => filter(history),
         }
@@ -54,40 +53,46 @@ impl fmt::Debug for Filter {
     }
 }
 
-/// The conversation as a filter function gets it. A call that loses its result, or the reverse, is removed afterwards.
+/// A `History` is the conversation as a filter function gets it.
+///
+/// A call that loses its result is removed afterwards, and so is a result that loses its call.
 #[derive(Debug)]
 pub struct History<'a> {
-    /// Each with its position in the thread.
-    pub(crate) messages: Vec<(usize, Cow<'a, Message>)>,
+    pub(crate) view: View<'a>,
     pub(crate) context: &'a Context,
     pub(crate) notes: Vec<String>,
 }
 
 impl History<'_> {
-    /// The messages, oldest first.
+    /// Returns the messages, oldest first.
     pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> + ExactSizeIterator {
-        self.messages.iter().map(|(_, message)| &**message)
+        self.view.iter().map(|item| item.message.as_ref())
     }
 
-    /// The run's context.
+    /// Returns the run's context.
     pub fn context(&self) -> &Context {
         self.context
     }
 
-    /// Keeps only the messages for which `keep` is true. It is asked in order.
+    /// Keeps only the messages for which `keep` returns true. It is asked about them in order.
     pub fn retain(&mut self, mut keep: impl FnMut(&Message) -> bool) {
-        self.messages.retain(|(_, message)| keep(message));
+        self.view.retain(|item| keep(&item.message));
     }
 
-    /// Lets `edit` change each message, for the receiver and those it hands on to.
+    /// Lets `edit` change each message, for the receiver and for the agents that it hands on to.
     pub fn rewrite(&mut self, mut edit: impl FnMut(&mut Message)) {
-        for (_, message) in &mut self.messages {
-            edit(message.to_mut());
+        for item in &mut self.view {
+            edit(item.message.to_mut());
         }
     }
 
-    /// Adds to the handoff's note, such as a summary of what was dropped.
+    /// Adds text to the handoff's note, such as a summary of what was dropped.
     pub fn note(&mut self, text: impl Into<String>) {
         self.notes.push(text.into());
+    }
+
+    fn keep_last(&mut self, count: usize) {
+        let excess = self.view.len().saturating_sub(count);
+        self.view.drain(..excess);
     }
 }

@@ -1,12 +1,18 @@
-//! The pure core of `handover`. It does no IO and reads no clock; applications use the `handover` crate.
+//! The pure core of `handover`. Applications use the `handover` crate, which drives this one.
 //!
-//! A conversation is an append-only log of [`Record`]s. A [`ThreadState`] is that log folded. A [`Machine`] looks at a
-//! thread and a [`Blueprint`] of the team, adds records, and names the next [`Effect`] for a driver to perform.
+//! A conversation is an append-only log of [`Record`]s, and a [`ThreadState`] is that log folded.
+//! A [`Machine`] looks at a thread's state and at a [`TeamSpec`], adds records, and names the next
+//! [`Effect`] for a driver to perform. The driver reports back with an [`Input`].
+//!
+//! Nothing here does IO, reads a clock or shares mutable state, so equal inputs at equal times
+//! give equal records and effects.
 
+mod attachment;
 mod context;
 mod error;
 mod event;
 mod filter;
+mod json;
 mod log;
 mod machine;
 mod message;
@@ -15,41 +21,45 @@ mod outcome;
 mod pairing;
 mod redact;
 mod reply;
-mod strict;
 mod team;
 mod text;
 mod thread;
+mod trim;
 
-pub use context::Context;
+pub use attachment::{Attachment, Source};
+pub use context::{Context, ContextFn};
 pub use error::{Code, Error};
 pub use event::{Child, Event, EventKind};
 pub use filter::{Filter, History};
+pub use json::Json;
 pub use log::{
-    Block, Decision, Ending, Entry, FORMAT_VERSION, Lapse, Move, Mover, Record, Rejection,
-    RunOptions, RunStart, Stage, Timestamp, ToolChoice,
+    Block, CallEnding, Decision, Entry, FORMAT_VERSION, Move, Mover, Record, Rejection, ReplyFault,
+    RequestedTransfer, RunOptions, RunStart, Stage, Timestamp, ToolChoice,
 };
 pub use machine::{
-    Check, CheckResult, Command, Contention, Delegation, Effect, Input, Invocation, Machine,
-    ModelCall, NewRun, Route, Subject, ToolEnd, WhenBusy,
+    Check, CheckResult, Command, Contention, DelegateMessage, DelegateRequest, Delegation, Effect,
+    FinishedRun, Input, Invocation, Machine, ModelCall, NewRun, ParentAnswer, RouterCall,
+    RouterChoice, Subject, Target, ToolEnd, WhenBusy,
 };
 pub use message::{
-    AssistantMessage, Attachment, Message, Reasoning, Source, ToolCall, ToolResult, UserMessage,
+    AssistantMessage, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, Reasoning, ToolCall,
+    ToolResult, UserMessage,
 };
 pub use note::defuse;
 pub use outcome::{Outcome, Output, Pending, Spend, Status, Step};
 pub use pairing::pair_results;
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
-    AfterAnswer, AgentSpec, Blueprint, DelegateSpec, Edge, Instructions, MixedCalls, OnToolError,
-    Problem, Schema, Settings, ToolGuard, ToolSpec, first_sentence, is_portable_tool_name,
+    AfterAnswer, AgentIndex, AgentSpec, DelegateSpec, HandoffSpec, Instructions, MixedCalls,
+    OnToolError, Problem, Schema, SchemaCompiler, Settings, TeamSpec, ToolGuardrail, ToolSpec,
+    is_portable_tool_name,
 };
-pub use text::{Json, Name, Text};
-pub use thread::{Exposure, ThreadState};
+pub use text::{Name, Text};
+pub use thread::{Exposure, ThreadState, UnknownOutcomes};
+pub use trim::cut_for_tokens;
 
-/// A function of the run's context that the team's author supplies.
-pub type ContextFn<T> = std::sync::Arc<dyn Fn(&Context) -> Result<T, Error> + Send + Sync>;
-
-/// The most bytes of text in one user message.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
-/// The most bytes in the attachments of one message together.
-pub const MAX_ATTACHMENT_BYTES: usize = 20 << 20;
+#[doc(hidden)]
+pub struct Route {
+    pub text: Text,
+    pub has_earlier_messages: bool,
+}

@@ -6,17 +6,18 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::text::is_default;
-use crate::{
-    AssistantMessage, Block, Code, Error, Finish, Json, Message, Name, Record, Text, ToolCall,
-    ToolResult, Usage, UserMessage,
-};
+use crate::error::{Code, Error};
+use crate::json::{Json, is_default};
+use crate::log::{Block, Record};
+use crate::message::{AssistantMessage, Message, ToolCall, ToolResult, UserMessage};
+use crate::reply::{Finish, Usage};
+use crate::text::{Name, Text};
 
-/// Where a run stands.
+/// A `Status` says where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// It is at work, or its process died. No outcome has this status.
+    /// The run is at work, or its process died. A run that has ended never has this status.
     Running,
     /// An agent answered.
     Completed,
@@ -24,13 +25,13 @@ pub enum Status {
     Suspended,
     /// A person holds the thread.
     WithHuman,
-    /// A guardrail stopped it, and it was retracted.
+    /// A guardrail stopped the run, and it was taken out of every view.
     Blocked,
-    /// It used up its turns. The thread can go on.
+    /// The run used up its turns. The thread can go on.
     TurnLimit,
-    /// It was cancelled, or a later message took its place.
+    /// The run was cancelled, or a later message took its place.
     Cancelled,
-    /// It failed. It can be resumed.
+    /// The run failed. It can be resumed.
     Failed,
 }
 
@@ -40,11 +41,11 @@ impl fmt::Display for Status {
     }
 }
 
-/// The result of the work done for one user message.
+/// An `Outcome` is the result of the work that was done for one user message.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// How it ended.
+    /// How the run ended.
     pub status: Status,
     /// The answer, if there is one. See [`Outcome::text`] and [`Outcome::parse`].
     pub output: Option<Output>,
@@ -56,24 +57,24 @@ pub struct Outcome {
     pub thread: Option<Name>,
     /// The run's id.
     pub run: Name,
-    /// All tokens, those of delegates and of guardrails' models included.
+    /// All the run's tokens, including those of delegates and of guardrails' models.
     pub usage: Usage,
-    /// The same, by agent and model.
+    /// The same tokens, by agent and model.
     pub usage_by: Vec<Spend>,
-    /// What the models that have a price cost.
+    /// The cost of the models that have a price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    /// Each model call, but for those of delegates.
+    /// The run's model calls, without those of delegates.
     pub steps: Vec<Step>,
     /// The calls that wait for approval.
     pub pending: Vec<Pending>,
-    /// Why it was blocked.
+    /// Why the run was blocked, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<Block>,
-    /// Why it failed.
+    /// Why the run failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// With no store, the whole log: pass it to `Team::carry` to go on.
+    /// The whole log, if the run had no store. Pass it to `Team::carry` to go on.
     #[serde(skip)]
     pub log: Vec<Record>,
     #[serde(skip)]
@@ -81,50 +82,49 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The answer as text; empty if there is none.
+    /// Returns the answer as text, which is empty if there is no answer.
     pub fn text(&self) -> &str {
         self.output.as_ref().map_or("", Output::as_str)
     }
 
-    /// The answer under an output schema, as a type of yours.
+    /// Decodes an answer that was given under an output schema into a type of yours.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let invalid = |why, hint| Error::new(Code::InvalidOutput, why, hint);
-        let hint = "declare that type on the root agent with `Agent::output`";
-        let output = match &self.output {
-            Some(Output::Json(output)) => output,
-            Some(Output::Text(_)) => return Err(invalid("the output is text".into(), hint)),
-            None => {
-                return Err(invalid(
-                    format!("the run is {} and has no output", self.status),
-                    "look at its status first",
-                ));
-            }
-        };
-        output.read().map_err(|error| {
-            let why = format!(
-                "the output is not a `{}`: {error}",
-                std::any::type_name::<T>()
-            );
-            invalid(why, hint)
-        })
+        const DECLARE_IT: &str =
+            "declare that type with `Run::output`, or on the root agent with `Agent::output`";
+
+        match &self.output {
+            Some(Output::Json(json)) => json.read().map_err(|error| {
+                let type_name = std::any::type_name::<T>();
+                let message = format!("the output is not a `{type_name}`: {error}");
+                Error::new(Code::InvalidOutput, message, DECLARE_IT).with_source(error)
+            }),
+            Some(Output::Text(_)) => Err(Error::new(
+                Code::InvalidOutput,
+                "the output is text",
+                DECLARE_IT,
+            )),
+            None => Err(Error::new(
+                Code::InvalidOutput,
+                format!("the run is {} and has no output", self.status),
+                "look at its status first",
+            )),
+        }
     }
 
-    /// The user's message, then each reply with its results: the history to pass to a later run.
+    /// Returns the user's message and then each reply with its results.
+    ///
+    /// This is the history to pass to a later run. It is empty if the run was blocked.
     pub fn messages(&self) -> Vec<Message> {
         if self.status == Status::Blocked {
             return Vec::new();
         }
+
         let mut messages = vec![Message::User(self.question.clone())];
         for step in self.steps.iter().filter(|step| step.finish.is_ok()) {
-            let (text, calls, model) = (
-                step.text.clone(),
-                step.tool_calls.clone(),
-                step.model.clone(),
-            );
             messages.push(Message::Assistant(AssistantMessage {
-                text,
-                calls,
-                model,
+                text: step.text.clone(),
+                calls: step.tool_calls.clone(),
+                model: step.model.clone(),
                 reasoning: None,
             }));
             messages.extend(step.tool_results.iter().cloned().map(Message::Tool));
@@ -132,13 +132,7 @@ impl Outcome {
         messages
     }
 
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_log(self, log: Vec<Record>) -> Self {
-        Self { log, ..self }
-    }
-
-    /// A failed run as an error that carries this outcome; any other as it is.
+    /// Turns a failed run into an error that carries this outcome. Any other run stays as it is.
     pub fn into_result(self) -> Result<Self, Error> {
         match self.error.clone() {
             Some(error) => Err(error.with_outcome(self)),
@@ -147,18 +141,18 @@ impl Outcome {
     }
 }
 
-/// A run's answer.
+/// An `Output` is a run's answer.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Output {
-    /// What the agent said.
+    /// The agent answered in text.
     Text(Text),
-    /// The same under an output schema, which it has been checked against.
+    /// The agent answered under an output schema, and the answer matches it.
     Json(Json),
 }
 
 impl Output {
-    /// The text, or the JSON as text.
+    /// Returns the text, or the JSON as text.
     pub fn as_str(&self) -> &str {
         match self {
             Self::Text(text) => text,
@@ -167,7 +161,7 @@ impl Output {
     }
 }
 
-/// One model call and what came of it.
+/// A `Step` is one model call and what came of it.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
@@ -175,47 +169,47 @@ pub struct Step {
     pub agent: Name,
     /// The model that answered.
     pub model: Name,
-    /// Its text, as the output guardrails let it through.
+    /// The model's text, as the output guardrails let it through.
     pub text: Text,
-    /// Why it stopped.
+    /// Why the model stopped.
     pub finish: Finish,
-    /// The calls that it made.
+    /// The calls that the model made.
     pub tool_calls: Vec<ToolCall>,
-    /// Their results, in the same order. Calls that are still open have none.
+    /// The results of those calls, in the same order. A call that is still open has none.
     pub tool_results: Vec<ToolResult>,
-    /// Its tokens.
+    /// The tokens that the step took.
     pub usage: Usage,
-    /// Whether a script answered, and no real model.
+    /// Whether a script answered in place of a real model.
     #[serde(skip_serializing_if = "is_default")]
     pub scripted: bool,
 }
 
-/// What one agent spent on one model.
+/// A `Spend` is what one agent spent on one model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     /// The agent that acted.
     pub agent: Name,
-    /// The model.
+    /// The model that was called.
     pub model: Name,
-    /// How many calls.
+    /// The number of calls.
     pub calls: u64,
-    /// Their tokens.
+    /// The tokens of those calls.
     pub usage: Usage,
-    /// Their cost, if the model has a price.
+    /// The cost of those calls, if the model has a price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
 }
 
-/// A call that waits for approval.
+/// A `Pending` is a call that waits for approval.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Pending {
-    /// The id to decide it by. It never repeats.
+    /// The id to decide the call by. It never repeats.
     pub id: Name,
-    /// The tool.
+    /// The tool's name.
     pub tool: Name,
-    /// The arguments that it would run with.
+    /// The arguments that the tool would run with.
     pub arguments: Json,
-    /// Why it needs approval.
+    /// Why the call needs approval.
     pub reason: Text,
 }

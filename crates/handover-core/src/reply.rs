@@ -6,44 +6,45 @@ use std::ops::Add;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::is_default;
-use crate::{AssistantMessage, Error, Name, Rejection, Text, ToolCall};
+use crate::error::Error;
+use crate::json::is_default;
+use crate::log::Rejection;
+use crate::message::{AssistantMessage, ToolCall};
+use crate::text::{Name, Text};
 
-/// A model's answer to one request.
+/// A `Reply` is a model's answer to one request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
-    /// What it said.
+    /// What the model said.
     pub message: AssistantMessage,
-    /// Why it stopped.
+    /// Why the model stopped.
     pub finish: Finish,
-    /// The tokens that it took.
+    /// The tokens that the call took.
     pub usage: Usage,
-    /// What those cost, if the model has a price.
+    /// The cost of those tokens, if the model has a price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    /// Whether a script gave it, and no real model.
+    /// Whether a script gave the reply in place of a real model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scripted: bool,
 }
 
 impl Reply {
-    /// A reply of text.
+    /// Creates a reply of text.
     pub fn say(text: impl Into<Text>) -> Self {
-        Self {
-            message: AssistantMessage {
-                text: text.into(),
-                ..Default::default()
-            },
-            ..Default::default()
-        }
+        let mut reply = Self::default();
+        reply.message.text = text.into();
+        reply
     }
 
-    /// A reply that calls a tool. The arguments are anything that prints as JSON, such as `json!({…})` or a `&str`.
+    /// Creates a reply that calls a tool.
+    ///
+    /// The arguments are anything that prints as JSON, such as `json!({…})` or a `&str`.
     pub fn call(tool: &str, arguments: impl ToString) -> Self {
         Self::default().and_call(tool, arguments)
     }
 
-    /// A reply that transfers to an agent, under the default tool name.
+    /// Creates a reply that transfers to an agent, under the default name of that tool.
     pub fn transfer(to: &str) -> Self {
         Self::call(&format!("transfer_to_{to}"), "")
     }
@@ -51,14 +52,13 @@ impl Reply {
     /// Adds a call to the reply.
     #[must_use]
     pub fn and_call(mut self, tool: &str, arguments: impl ToString) -> Self {
-        self.message
-            .calls
-            .push(ToolCall::new(Name::default(), tool, &arguments.to_string()));
+        let call = ToolCall::new(Name::default(), tool, &arguments.to_string());
+        self.message.calls.push(call);
         self.finish = Finish::ToolCalls;
         self
     }
 
-    /// Sets the tokens that it took.
+    /// Sets the tokens that the reply took.
     #[must_use]
     pub fn using(mut self, input: u64, output: u64) -> Self {
         self.usage = Usage {
@@ -70,38 +70,38 @@ impl Reply {
     }
 }
 
-/// Why a model stopped. The last three fail the run.
+/// A `Finish` says why a model stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Finish {
-    /// It was done.
+    /// The model was done.
     #[default]
     Stop,
-    /// It wants tools to run.
+    /// The model wants tools to run.
     ToolCalls,
-    /// It reached its token limit.
+    /// The model reached its token limit. This fails the run.
     Length,
-    /// It, or its provider's filter, refused.
+    /// The model, or its provider's filter, refused to answer. This fails the run.
     Refusal,
-    /// The reply broke off.
+    /// The reply broke off. This fails the run.
     Error,
 }
 
 impl Finish {
-    /// Whether the reply is whole.
+    /// Returns whether the reply is whole.
     pub fn is_ok(self) -> bool {
         matches!(self, Self::Stop | Self::ToolCalls)
     }
 }
 
-/// Token counts.
+/// A `Usage` counts tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// Tokens sent, the cached ones included.
+    /// The tokens that were sent, including the cached ones.
     pub input: u64,
-    /// Tokens received, reasoning included.
+    /// The tokens that were received, including reasoning.
     pub output: u64,
-    /// The part of `input` that was read from the provider's cache.
+    /// The part of `input` that the provider read from its cache.
     pub cached: u64,
 }
 
@@ -123,12 +123,12 @@ impl Sum for Usage {
     }
 }
 
-/// A model call that gave no whole reply.
+/// A `ModelError` describes a model call that gave no whole reply.
 #[derive(Clone, Debug)]
 pub struct ModelError {
-    /// What to tell the caller.
+    /// The error to give the caller.
     pub error: Error,
-    /// Set if the provider found fault with the request itself, so that the thread can be mended.
+    /// What the provider held against the request itself, if anything. The thread is then mended.
     pub rejection: Option<Rejection>,
     /// What had arrived when the reply broke off. It is listed as a step, and is never an answer.
     pub partial: Option<Box<Reply>>,

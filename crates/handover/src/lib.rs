@@ -48,7 +48,6 @@
 mod guardrail;
 mod model;
 mod plumbing;
-#[cfg(feature = "router")]
 mod router;
 mod run;
 pub mod store;
@@ -70,6 +69,14 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use handover_core::{Problem, Reasoning, Schema, Timestamp};
 
+/// The stored form of a thread, for programs that read [`Record::entry`].
+pub mod log {
+    pub use handover_core::{
+        CallEnding, Decision, Entry, FORMAT_VERSION, Move, ReplyFault, RequestedTransfer,
+        RunOptions, RunStart,
+    };
+}
+
 pub use self::guardrail::*;
 pub use self::model::*;
 pub use self::plumbing::http::Headers;
@@ -78,7 +85,6 @@ pub use self::plumbing::process::Program;
 pub use self::plumbing::terminal::printable;
 #[cfg(feature = "router")]
 pub use self::plumbing::text_file::*;
-#[cfg(feature = "router")]
 pub use self::router::*;
 pub use self::run::*;
 pub use self::store::Store;

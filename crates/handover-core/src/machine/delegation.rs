@@ -1,281 +1,351 @@
-//! Tasks lent to other agents.
+//! Tasks that one agent gives to another.
 //!
-//! A delegate is driven by a machine of its own, on a thread of its own. Its records are stored inside its parent's
-//! log, so one lease, one export and one deletion cover the family, and the parent always knows what a child waits for.
+//! A delegate runs on a machine and a thread of its own. Its records are stored inside its parent's
+//! log, so one lease, one export and one deletion cover both.
+//!
+//! Delegates of one reply work side by side, but they share nothing. Their parent owns the turns
+//! that are left and the unknown outcomes, and a delegate asks for those by message. So every
+//! decision follows from the order of one machine's inputs.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::error::{Code, Error};
+use crate::json::Json;
+use crate::log::{Entry, Record, RunOptions};
+use crate::machine::calls::RunningCalls;
+use crate::machine::toolset::OpenCall;
+use crate::machine::{Awaiting, Command, Effect, Machine, NewRun, Progress, unexpected_input};
+use crate::outcome::{Outcome, Output, Status};
+use crate::team::{Delegate, Member, TeamSpec, read_plain_task};
+use crate::text::{Name, Text};
+use crate::thread::{RunState, ThreadState, UnknownOutcomes};
 
-use super::{Command, Machine, NewRun};
-use crate::team::{Member, read_plain_task};
-use crate::thread::{Doubts, Run};
-use crate::{
-    Blueprint, Code, DelegateSpec, Entry, Error, Json, Name, Output, Record, RunOptions, Status,
-    ThreadState,
-};
+/// The most levels of delegates. Those on the last level are offered no delegates.
+const MAX_DEPTH: usize = 3;
 
-/// How many levels of delegates there may be. Those on the last are offered none.
-const MAX_DELEGATION_DEPTH: usize = 3;
-
-/// The work of one call to a delegate, to begin or to take up again.
-#[derive(Debug)]
-pub struct Delegation {
-    agent: Name,
-    thread: ThreadState,
-    command: Command,
-    errand: Errand,
-    family: Family,
+/// Whose thread a machine runs.
+#[derive(Clone, Copy)]
+pub(super) enum Role<'t> {
+    /// The conversation with the user.
+    Main,
+    /// The child thread of a delegate.
+    Delegate {
+        agent: &'t Member,
+        /// The level of the delegate, which is 1 directly below the conversation.
+        depth: usize,
+        /// The step for which the parent last granted a turn. Asking the model again with a
+        /// shorter view is the same step, and takes no second turn.
+        granted_step: Option<usize>,
+    },
 }
 
-/// The turns that are left to the delegates of one reply, and to theirs.
-type Budget = Arc<AtomicUsize>;
-
-/// What a child has from its parent.
-#[derive(Debug)]
-pub(super) struct Errand {
-    /// One from each of its ancestors, the outermost first. A turn is taken from all.
-    budgets: Vec<Budget>,
-    /// The step that has its turn already, so that asking again with a shorter view takes no second one.
-    paid_for: Option<usize>,
-}
-
-/// What a machine shares with the delegates that are at work below it.
-#[derive(Debug, Default)]
-pub(super) struct Family {
-    /// As the outermost machine last knew them, so that one delegate does not repeat another's doubtful call.
-    doubts: Option<Arc<Mutex<Doubts>>>,
-    /// The calls whose delegates cannot go on just now, and why.
-    pub stalled: Vec<(usize, Error)>,
-}
-
-impl Delegation {
-    /// The machine that does the work, and its command. Its records go to the parent as [`Input::Delegated`](super::Input).
-    pub fn into_machine(self, team: &Blueprint) -> Result<(Machine<'_>, Command), Error> {
-        let (root, errand) = (team.member(&self.agent)?, Some(self.errand));
-        Ok((
-            Machine {
-                root,
-                errand,
-                family: self.family,
-                ..Machine::new(team, self.thread, false)
-            },
-            self.command,
-        ))
-    }
-}
-
-impl<'t> Machine<'t> {
-    /// Of a delegate that has stopped: its report, or the words for its parent on why there is none.
-    pub fn report(&self) -> Result<Json, String> {
-        let outcome = self.thread.outcome().ok_or("The delegate never began.")?;
-        let why = match (
-            outcome.status,
-            outcome.output,
-            outcome.blocked,
-            outcome.error,
-        ) {
-            (Status::Completed, Some(Output::Json(report)), ..) => return Ok(report),
-            (Status::Completed, Some(Output::Text(report)), ..) => {
-                return Ok(Json::string(&report));
-            }
-            (_, _, Some(block), _) => format!(
-                "the guardrail `{}` blocked it: {}",
-                block.guardrail, block.reason
-            ),
-            (.., Some(error)) => error.message().into(),
-            (Status::TurnLimit, ..) => "it ran out of turns".into(),
-            (status, ..) => format!("it is {status}"),
-        };
-        Err(format!("`{}` gave no report: {why}.", self.root.spec.id))
+impl Role<'_> {
+    pub fn is_delegate(self) -> bool {
+        matches!(self, Self::Delegate { .. })
     }
 
-    pub(super) fn may_delegate(&self) -> bool {
-        self.errand
-            .as_ref()
-            .is_none_or(|errand| errand.budgets.len() < MAX_DELEGATION_DEPTH)
+    pub fn may_delegate(self) -> bool {
+        self.depth() < MAX_DEPTH
     }
 
-    pub(super) fn delegate_of(&self, index: usize) -> Option<&'t DelegateSpec> {
-        let mut delegates = self.acting().ok()?.delegates();
-        delegates
-            .find(|(_, tool)| tool.name == self.call(index).call.name)
-            .map(|(delegate, _)| delegate)
-    }
-
-    /// The work of a call, if it is one to a delegate. Those of one reply share `budget`.
-    pub(super) fn delegation(
-        &mut self,
-        index: usize,
-        key: &Name,
-        budget: &mut Option<Budget>,
-    ) -> Result<Option<Box<Delegation>>, Error> {
-        let Some(delegate) = self.delegate_of(index) else {
-            return Ok(None);
-        };
-        let family = Family {
-            doubts: Some(self.family.doubts.get_or_insert_default().clone()),
-            stalled: Vec::new(),
-        };
-        let (call, agent) = (self.call(index), self.acting()?);
-        let (thread, command) = match call.child.as_deref().filter(|child| child.run().is_some()) {
-            Some(child) => (child.clone(), Command::Resume),
-            None => {
-                let plain = read_plain_task(&call.call.arguments)
-                    .ok()
-                    .filter(|_| delegate.task.is_none());
-                let message = plain
-                    .unwrap_or_else(|| call.call.arguments.as_str().into())
-                    .into();
-                let RunOptions {
-                    max_turns,
-                    max_handoffs,
-                    ..
-                } = self.run().options;
-                let options = RunOptions {
-                    max_turns,
-                    max_handoffs,
-                    ..RunOptions::default()
-                };
-                let task = NewRun {
-                    id: key.clone(),
-                    message,
-                    options,
-                    ..NewRun::default()
-                };
-                (
-                    ThreadState::with_context(self.thread.context.clone()),
-                    Command::Send(Box::new(task)),
-                )
-            }
-        };
-        let own = &*budget.get_or_insert_with(|| Arc::new(self.turns_left(agent).into()));
-        let budgets = self
-            .errand
-            .iter()
-            .flat_map(|errand| &errand.budgets)
-            .chain([own])
-            .cloned()
-            .collect();
-        let errand = Errand {
-            budgets,
-            paid_for: None,
-        };
-        Ok(Some(Box::new(Delegation {
-            agent: delegate.to.clone(),
-            thread,
-            command,
-            errand,
-            family,
-        })))
-    }
-
-    /// Before a step of a child, and after one of the outermost machine.
-    pub(super) fn share_doubts(&mut self) {
-        let Some(shared) = &self.family.doubts else {
-            return;
-        };
-        let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-        match self.errand {
-            Some(_) => self.thread.doubts.clone_from(&shared),
-            None => shared.clone_from(&self.thread.doubts),
+    pub fn needs_turn_from_parent(self, step: usize) -> bool {
+        match self {
+            Self::Main => false,
+            Self::Delegate { granted_step, .. } => granted_step != Some(step),
         }
     }
 
-    /// Refuses to go on with a run whose delegate has handed off to an agent that the team has since lost.
-    pub(super) fn check_children(&self, run: &Run) -> Result<(), Error> {
-        for child in run.children().filter(|child| child.is_open()) {
-            if let Some(id) = Some(child.agent()).filter(|id| self.team.find(id).is_none()) {
-                let message = format!(
-                    "a task of the thread is with the agent `{id}`, which is no longer in the team"
-                );
-                let hint = format!(
-                    "add `{id}` to the `aliases` of the agent that took its place, or cancel the run"
-                );
-                return Err(Error::new(Code::UnknownAgent, message, hint));
+    fn depth(self) -> usize {
+        match self {
+            Self::Main => 0,
+            Self::Delegate { depth, .. } => depth,
+        }
+    }
+}
+
+/// A `Delegation` is the work of one call to a delegate, to begin or to take up again.
+#[derive(Debug)]
+pub struct Delegation {
+    agent: Name,
+    depth: usize,
+    thread: ThreadState,
+    command: Command,
+}
+
+impl Delegation {
+    /// Returns the machine that does the work, and the command to give it.
+    ///
+    /// The driver passes that machine's records to the parent as [`DelegateMessage::Records`].
+    pub fn into_machine(self, team: &TeamSpec) -> Result<(Machine<'_>, Command), Error> {
+        let mut machine = Machine::new(team, self.thread);
+        machine.role = Role::Delegate {
+            agent: team.member(&self.agent)?,
+            depth: self.depth,
+            granted_step: None,
+        };
+        Ok((machine, self.command))
+    }
+}
+
+/// What a delegate tells its parent. It waits for a [`ParentAnswer`] before it goes on.
+#[derive(Debug)]
+pub enum DelegateMessage {
+    /// The delegate has these records to store.
+    Records(Vec<Record>),
+    /// The delegate came to an [`Effect::AskParent`].
+    Request(DelegateRequest),
+    /// The delegate came to an [`Effect::Stall`]. Its call ends next.
+    Stalled(Error),
+}
+
+/// What a delegate needs from its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DelegateRequest {
+    /// It needs a turn, to call its model.
+    Turn,
+    /// It needs the unknown outcomes, to decide which of its calls need approval.
+    UnknownOutcomes,
+}
+
+/// A parent's answer to a [`DelegateMessage`].
+#[derive(Debug, PartialEq)]
+pub enum ParentAnswer {
+    /// The message has been taken in, and any records are stored.
+    Received,
+    /// The delegate may call its model once.
+    TurnGranted,
+    /// No turn is left.
+    TurnDenied,
+    /// These are the unknown outcomes of the whole conversation.
+    UnknownOutcomes(UnknownOutcomes),
+}
+
+// The delegate's side.
+impl<'t> Machine<'t> {
+    /// Returns the report in a delegate's outcome, or tells its parent why there is none.
+    pub fn report(&self, outcome: &Outcome) -> Result<Json, String> {
+        match (outcome.status, &outcome.output) {
+            (Status::Completed, Some(Output::Json(report))) => Ok(report.clone()),
+            (Status::Completed, Some(Output::Text(report))) => Ok(Json::string(report)),
+            _ => Err(format!(
+                "`{}` gave no report: {}.",
+                self.root().id(),
+                why_no_report(outcome)
+            )),
+        }
+    }
+
+    pub(super) fn ask_parent(&mut self, request: DelegateRequest) -> Progress {
+        self.perform(Effect::AskParent(request), Awaiting::Parent)
+    }
+
+    pub(super) fn on_parent_answer(&mut self, answer: ParentAnswer) -> Progress {
+        match answer {
+            ParentAnswer::TurnGranted => {
+                let step = self.run().steps.len();
+                if let Role::Delegate { granted_step, .. } = &mut self.role {
+                    *granted_step = Some(step);
+                }
+                self.call_model()
             }
-            self.check_children(child)?;
+            ParentAnswer::TurnDenied => self.finish_run(Status::TurnLimit, None),
+            ParentAnswer::UnknownOutcomes(unknown_outcomes) => {
+                self.approve_and_run_given(self.open_calls(), &unknown_outcomes)
+            }
+            ParentAnswer::Received => Err(unexpected_input()),
+        }
+    }
+}
+
+// The parent's side.
+impl<'t> Machine<'t> {
+    /// Returns the work of a call to a delegate. One that has begun goes on from its own records.
+    pub(super) fn delegation(
+        &self,
+        call: &OpenCall<'_>,
+        delegate: &Delegate,
+        key: &Name,
+    ) -> Delegation {
+        let state = self.state_of(call);
+        let (thread, command) = match state.child() {
+            Some(child) if child.run().is_some() => (child.clone(), Command::Resume),
+            _ => {
+                let thread = ThreadState::with_context(self.thread().context().clone());
+                let task = task_of(&state.call.arguments, delegate);
+                (thread, self.command_for_task(task, key))
+            }
+        };
+        Delegation {
+            agent: delegate.spec.to.clone(),
+            depth: self.role.depth() + 1,
+            thread,
+            command,
+        }
+    }
+
+    fn command_for_task(&self, task: Text, key: &Name) -> Command {
+        let own_options = self.run().options();
+        Command::Send(Box::new(NewRun {
+            id: key.clone(),
+            message: task.into(),
+            options: RunOptions {
+                max_turns: own_options.max_turns,
+                max_handoffs: own_options.max_handoffs,
+                ..RunOptions::default()
+            },
+            ..NewRun::default()
+        }))
+    }
+
+    pub(super) fn on_delegate_message(
+        &mut self,
+        mut running: RunningCalls<'t>,
+        call: usize,
+        message: DelegateMessage,
+    ) -> Progress {
+        match message {
+            DelegateMessage::Request(request) => return self.on_delegate_request(running, request),
+            DelegateMessage::Records(records) => self.record_for_delegate(call, records)?,
+            DelegateMessage::Stalled(error) => running.stalled.push((call, error)),
+        }
+        self.answer_delegate(running, ParentAnswer::Received)
+    }
+
+    fn on_delegate_request(
+        &mut self,
+        mut running: RunningCalls<'t>,
+        request: DelegateRequest,
+    ) -> Progress {
+        if request == DelegateRequest::Turn {
+            if running.delegate_turns_left == 0 {
+                return self.answer_delegate(running, ParentAnswer::TurnDenied);
+            }
+            running.delegate_turns_left -= 1;
+        }
+
+        // A turn comes out of every ancestor's budget, and the outermost run has the last word.
+        if self.role.is_delegate() {
+            let awaiting = Awaiting::ParentForDelegate(running);
+            return self.perform(Effect::AskParent(request), awaiting);
+        }
+
+        let answer = match request {
+            DelegateRequest::Turn => ParentAnswer::TurnGranted,
+            DelegateRequest::UnknownOutcomes => {
+                ParentAnswer::UnknownOutcomes(self.thread().unknown_outcomes.clone())
+            }
+        };
+        self.answer_delegate(running, answer)
+    }
+
+    pub(super) fn answer_delegate(
+        &mut self,
+        running: RunningCalls<'t>,
+        answer: ParentAnswer,
+    ) -> Progress {
+        self.perform(Effect::AnswerDelegate(answer), Awaiting::Calls(running))
+    }
+
+    /// Logs a delegate's records inside this thread's log.
+    fn record_for_delegate(&mut self, call: usize, records: Vec<Record>) -> Result<(), Error> {
+        for record in records {
+            let entry = Box::new(record.entry);
+            self.record(Entry::Delegated { call, entry })?;
         }
         Ok(())
     }
 
-    /// By this run's own limits. The team's limit reaches a child through its budget.
-    fn turns_left(&self, agent: &Member) -> usize {
-        let teams = if self.errand.is_some() {
-            usize::MAX
-        } else {
-            self.team.settings().max_turns
+    pub(super) fn delegate_awaits_approval(&self, call: &OpenCall<'_>) -> bool {
+        let Some(child) = self.state_of(call).child_run() else {
+            return false;
         };
-        let run = self.run();
-        run.options
-            .max_turns
-            .or(agent.spec.max_turns)
-            .unwrap_or(teams)
-            .saturating_sub(run.turns())
+        child.status == Status::Suspended && !child.calls.awaiting_approval().is_empty()
     }
 
-    /// Whether the agent's model may be asked once more. A child takes that turn from its budget.
-    pub(super) fn take_turn(&mut self, agent: &Member) -> bool {
-        let step = self.run().steps.len();
-        self.turns_left(agent) > 0
-            && self
-                .errand
-                .as_mut()
-                .is_none_or(|Errand { budgets, paid_for }| {
-                    let take = |budget: &Budget| {
-                        budget
-                            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-                            .is_ok()
-                    };
-                    paid_for.replace(step) == Some(step) || budgets.iter().rev().all(take)
-                })
+    /// Refuses to go on with a run whose delegate is an agent that the team has since lost.
+    pub(super) fn check_delegates_exist(&self, run: &RunState) -> Result<(), Error> {
+        for child in run.calls.child_runs().filter(|child| child.is_open()) {
+            let id = child.agent();
+            if self.team.find(id).is_none() {
+                return Err(Error::new(
+                    Code::UnknownAgent,
+                    format!(
+                        "a task of the thread is with the agent `{id}`, which is no longer in the team"
+                    ),
+                    format!(
+                        "add `{id}` to the `aliases` of the agent that took its place, or cancel the run"
+                    ),
+                ));
+            }
+            self.check_delegates_exist(child)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn adopt(&mut self, call: usize, records: Vec<Record>) -> Result<(), Error> {
-        records.into_iter().try_for_each(|record| {
-            self.record(Entry::Delegated {
-                call,
-                entry: record.entry.into(),
-            })
-        })
-    }
-
-    /// Ends the run of a call's delegate, if that is still open.
-    pub(super) fn close_child(&mut self, call: usize, why: &str) -> Result<(), Error> {
-        self.in_child(call, |child| child.end_open_run(why))
-    }
-
-    /// Settles the calls that were running below a call when its process died, before any delegate goes on.
-    pub(super) fn cut_off_below(&mut self, call: usize) -> Result<(), Error> {
-        self.in_child(call, |child| {
-            child
-                .open_calls()
-                .into_iter()
-                .try_for_each(|index| match &child.call(index).start {
-                    Some(start) if !start.idempotent => child.cut_off(index, "its process stopped"),
-                    _ => child.cut_off_below(index),
-                })
-        })
-    }
-
-    /// Changes the open run of a delegate that is not at work.
-    fn in_child(
+    /// Ends the run of a call's delegate, if that run is still open.
+    pub(super) fn end_delegates_run(
         &mut self,
-        call: usize,
+        call: &OpenCall<'_>,
+        why: &str,
+    ) -> Result<(), Error> {
+        self.change_idle_delegate(call, |child| child.end_open_run(why))
+    }
+
+    /// Ends the calls that a delegate, at any depth, was running when its process died.
+    ///
+    /// This happens before any delegate goes on, so that each of them knows those outcomes to be
+    /// unknown.
+    pub(super) fn cut_off_delegates_calls(&mut self, call: &OpenCall<'_>) -> Result<(), Error> {
+        self.change_idle_delegate(call, |child| {
+            for call in child.open_calls() {
+                if child.state_of(&call).may_have_had_effect() {
+                    child.cut_off(&call, "its process stopped")?;
+                } else {
+                    child.cut_off_delegates_calls(&call)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Changes the open run of a delegate that no driver is running, and logs the change.
+    fn change_idle_delegate(
+        &mut self,
+        call: &OpenCall<'_>,
         change: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let Some(child) = self
-            .call(call)
-            .child
-            .as_deref()
-            .filter(|it| it.run().is_some_and(Run::is_open))
-        else {
-            return Ok(());
+        let thread = match self.state_of(call).child() {
+            Some(thread) if thread.has_open_run() => thread.clone(),
+            _ => return Ok(()),
         };
-        let mut machine = Self {
-            now: self.now,
-            ..Self::new(self.team, child.clone(), false)
-        };
-        change(&mut machine)?;
-        self.adopt(call, machine.take_records())
+
+        let mut child = Self::new(self.team, thread);
+        child.journal.set_time(self.journal.now());
+        change(&mut child)?;
+        self.record_for_delegate(call.index, child.take_records())
+    }
+}
+
+/// Returns what a delegate is sent: its task in words, or the JSON of a typed task.
+fn task_of(arguments: &Json, delegate: &Delegate) -> Text {
+    if delegate.spec.task.is_none()
+        && let Ok(task) = read_plain_task(arguments)
+    {
+        return task;
+    }
+    arguments.as_str().into()
+}
+
+fn why_no_report(outcome: &Outcome) -> String {
+    if let Some(block) = &outcome.blocked {
+        return format!(
+            "the guardrail `{}` blocked it: {}",
+            block.guardrail, block.reason
+        );
+    }
+    if let Some(error) = &outcome.error {
+        return error.message().into();
+    }
+    match outcome.status {
+        Status::TurnLimit => "it ran out of turns".into(),
+        status => format!("it is {status}"),
     }
 }

@@ -1,148 +1,203 @@
-//! What passes between the machine and its driver. An agent is given by its index in the team.
+//! What passes between the machine and its driver.
 
 use std::sync::Arc;
 
-use crate::{
-    Block, Command, Delegation, Error, Json, ModelError, Name, Record, Reply, Schema, Spend, Stage,
-    Text, ToolCall, ToolChoice, ToolSpec,
-};
+use crate::context::Context;
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{Block, RequestedTransfer, Stage, ToolChoice};
+use crate::machine::command::Command;
+use crate::machine::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
+use crate::message::ToolCall;
+use crate::outcome::Spend;
+use crate::reply::{ModelError, Reply};
+use crate::team::{AgentIndex, Schema, ToolSpec};
+use crate::text::{Name, Text};
 
-/// What the driver is to do next.
+/// An `Effect` is what the driver is to do next.
 #[derive(Debug)]
 pub enum Effect {
-    /// Run guardrails, and answer with [`Input::Verdict`].
+    /// Run guardrails, and answer with [`Input::Checked`].
     Check(Check),
-    /// Ask an agent's tool servers what they offer, and answer with [`Input::RemoteTools`].
-    ListTools {
-        /// The agent.
-        agent: usize,
-    },
+    /// Ask this agent's tool sources what they offer, and answer with [`Input::ToolsListed`].
+    ListTools(AgentIndex),
     /// Ask the acting agent's router, and answer with [`Input::Routed`].
-    Route(Route),
-    /// Send the acting agent's view to its model, and answer with [`Input::Reply`].
+    Route(RouterCall),
+    /// Send the acting agent's view to its model, and answer with [`Input::Replied`].
     CallModel(ModelCall),
-    /// Start these tools, if any, and answer with [`Input::ToolEnded`] when one of all that are running ends.
-    CallTools(Vec<Invocation>),
-    /// The run cannot go on just now. It is left as if interrupted, so that it can be resumed.
+    /// Start these calls side by side, and then do as for [`Effect::AwaitCalls`].
+    StartCalls(Vec<Invocation>),
+    /// Wait for the calls that are running. Answer with [`Input::ToolEnded`] when one ends, or with
+    /// [`Input::FromDelegate`] when a delegate has a message.
+    AwaitCalls,
+    /// Answer the delegate whose message came last, and then do as for [`Effect::AwaitCalls`].
+    AnswerDelegate(ParentAnswer),
+    /// Pass this to the parent's machine, and answer with [`Input::FromParent`].
+    AskParent(DelegateRequest),
+    /// Give up for now. The run is left as if a crash had cut it short, so that it can be resumed.
     Stall(Error),
     /// The command is done.
     Stop,
 }
 
-/// What the driver tells the machine.
+/// An `Input` is what the driver tells the machine.
 #[derive(Debug)]
 pub enum Input {
-    /// The first input, and only the first.
+    /// The caller's command, which is the first input and only the first.
     Command(Command),
-    /// What the guardrails found.
-    Verdict(CheckResult),
-    /// What the tool servers offer.
-    RemoteTools(Result<Vec<Arc<ToolSpec>>, Error>),
-    /// The router's target and confidence, if the case is clear.
-    Routed(Option<(Name, f64)>),
-    /// What the model said.
-    Reply(Result<Reply, ModelError>),
-    /// How the call with this index ended.
-    ToolEnded(usize, ToolEnd),
-    /// What the delegate of the call with this index wrote. It waits until that is stored.
-    Delegated(usize, Vec<Record>),
-    /// That delegate came to an [`Effect::Stall`]. Its call ends next.
-    Stalled(usize, Error),
-    /// The effect in flight was abandoned, and the run is to stop.
+    /// The guardrails have given their verdict.
+    Checked(CheckResult),
+    /// The tool sources have listed their tools.
+    ToolsListed(Result<Vec<Arc<ToolSpec>>, Error>),
+    /// The router has answered, with a choice if the case is clear.
+    Routed(Option<RouterChoice>),
+    /// The model has answered.
+    Replied(Result<Reply, ModelError>),
+    /// A running call has ended.
+    ToolEnded {
+        /// The call's [`Invocation::index`].
+        call: usize,
+        /// How it ended.
+        end: ToolEnd,
+    },
+    /// The delegate of a running call has a message, and waits for the answer.
+    FromDelegate {
+        /// The call's [`Invocation::index`].
+        call: usize,
+        /// The message.
+        message: DelegateMessage,
+    },
+    /// The parent has answered this delegate's request.
+    FromParent(ParentAnswer),
+    /// The last effect was abandoned, and the run is to end as cancelled.
     Cancel,
+    /// The last effect was not performed, and the run is to fail with this error.
+    Fail(Error),
 }
 
-/// Texts for guardrails to check, one guardrail after the other, each seeing the rewrites of those before it.
+/// A `Check` holds texts for guardrails to check.
+///
+/// The guardrails run one after the other, and each sees the rewrites of those before it.
 #[derive(Debug)]
 pub struct Check {
-    /// The guardrails, by name.
+    /// The guardrails' names.
     pub guardrails: Vec<Name>,
-    /// A message and its text files, a reply's text, or a call's arguments.
+    /// The texts: a message and its files, a reply's text, or a call's arguments.
     pub texts: Vec<Text>,
     /// What the texts are.
     pub subject: Subject,
 }
 
-/// What a [`Check`] is about.
+/// A `Subject` says what a [`Check`] is about.
 #[derive(Clone, Debug)]
 pub struct Subject {
-    /// The stage.
+    /// Whether the texts are input, output or a call.
     pub stage: Stage,
     /// The acting agent.
     pub agent: Name,
-    /// At the tool stage, the tool.
+    /// The tool, at the tool stage.
     pub tool: Option<Name>,
-    /// Whether the text is meant to be JSON: arguments, or output under a schema.
+    /// Whether the text is meant to be JSON, as arguments and output under a schema are.
     pub is_json: bool,
     /// The run's context.
-    pub context: crate::Context,
+    pub context: Context,
 }
 
-/// What came of a [`Check`].
+/// A `CheckResult` is what came of a [`Check`].
 #[derive(Debug)]
 pub struct CheckResult {
-    /// The texts as the guardrails left them, or the objection.
+    /// The texts as the guardrails left them, or the objection of the one that blocked.
     pub texts: Result<Vec<Text>, Block>,
-    /// A guardrail's reason to have a call approved.
+    /// A guardrail's reason to have the call approved.
     pub ask: Option<Text>,
     /// The guardrails' own model calls.
     pub spent: Vec<Spend>,
 }
 
-/// A message for a router to judge.
+/// A `RouterCall` is a message for a router to judge.
 #[derive(Debug)]
-pub struct Route {
+pub struct RouterCall {
     /// The acting agent.
-    pub agent: usize,
+    pub agent: AgentIndex,
     /// The user's message.
-    pub text: Text,
-    /// Whether the agent's view holds more than that.
+    pub message: Text,
+    /// Whether the agent's view holds more than that message.
     pub has_earlier_messages: bool,
+    /// The agents that the router may choose.
+    pub handoffs: Vec<Name>,
 }
 
-/// All of a request but the messages, which are borrowed from [`ThreadState::view`](crate::ThreadState::view).
+/// A `RouterChoice` is the agent that a router picked.
+#[derive(Debug)]
+pub struct RouterChoice {
+    /// The agent's id.
+    pub to: Name,
+    /// How sure the router is, from 0 to 1.
+    pub confidence: Option<f64>,
+}
+
+/// A `ModelCall` is all of a request but its messages.
+///
+/// The driver borrows those from [`ThreadState::view`](crate::ThreadState::view).
 #[derive(Debug)]
 pub struct ModelCall {
     /// The acting agent.
-    pub agent: usize,
+    pub agent: AgentIndex,
     /// The run's id.
     pub run: Name,
     /// The system prompt.
     pub instructions: Text,
-    /// Tools, and then transfers.
+    /// The tools on offer, with the transfers last.
     pub tools: Vec<Arc<ToolSpec>>,
-    /// Whether one must be called.
+    /// Whether the model must call a tool.
     pub tool_choice: ToolChoice,
     /// The shape of the answer.
     pub output: Option<Schema>,
-    /// The guardrails that text must pass on its way to the user; none if no text is to be shown as it arrives.
-    pub shown_through: Option<Vec<Name>>,
+    /// The guardrails that the reply's text must pass on its way to the user. This is `None` if no
+    /// text is to be shown as it arrives.
+    pub stream_through: Option<Vec<Name>>,
 }
 
-/// One tool, delegate or transfer to run.
+/// An `Invocation` is one call to run.
 #[derive(Debug)]
 pub struct Invocation {
     /// The acting agent.
-    pub agent: usize,
-    /// The index to report its end under.
+    pub agent: AgentIndex,
+    /// The call's place in its reply. The driver reports the call's end under this index.
     pub index: usize,
     /// The call.
     pub call: ToolCall,
-    /// The same for every try of this call, and for no other call.
+    /// The idempotency key, which is the same for every try of this call and for no other call.
     pub key: Name,
-    /// For a delegate, its work.
-    pub delegation: Option<Box<Delegation>>,
-    /// For a transfer, the result to give unless middleware objects.
-    pub transfer_result: Option<Json>,
+    /// What the call runs.
+    pub target: Target,
 }
 
-/// How a tool ended.
+/// A `Target` is what a call runs, once it has passed the agent's middleware.
+#[derive(Debug)]
+pub enum Target {
+    /// The agent's tool of the call's name.
+    Tool,
+    /// A delegate, on a machine of its own.
+    Delegate(Box<Delegation>),
+    /// Nothing, since the machine applies a transfer itself. The call has this result.
+    Transfer(Json),
+}
+
+/// A `ToolEnd` says how a running call ended.
 #[derive(Debug)]
 pub enum ToolEnd {
-    /// With a result, and perhaps the target and reason of a transfer.
-    Done(Json, Option<(Name, Text)>),
-    /// With an error.
+    /// The call gave a result.
+    Done {
+        /// The result.
+        output: Json,
+        /// The transfer that the tool asks for, if any.
+        transfer: Option<RequestedTransfer>,
+    },
+    /// The call failed, and the model is told why.
     Failed(String),
-    /// With no word on whether it had its effect.
-    Lost(String),
+    /// The call gave no result, and may have had its effect. The model is told why.
+    Unknown(String),
+    /// The call met a mistake in the application, which fails the run.
+    Fatal(Error),
 }

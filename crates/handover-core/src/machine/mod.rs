@@ -1,255 +1,324 @@
 //! The run loop's decisions.
 //!
-//! Whatever comes in is first written down as records and folded into the thread. What to do next is then read from
-//! the thread alone, so going on after a pause, a crash or a move to another machine needs no code of its own.
+//! Whatever comes in is first written down as records and folded into the thread. What to do next
+//! is then read from the thread alone, so going on after a pause, a crash or a move to another
+//! process needs no code of its own.
+//!
+//! A transfer passes through these files in order:
+//!
+//! 1. `turn.rs` takes the model's reply and logs it.
+//! 2. `screening.rs` checks each call against its schema, the loop rules and the guardrails.
+//! 3. `approval.rs` suspends the run if a call needs a person's decision.
+//! 4. `calls.rs` has the driver run the calls, and logs their results.
+//! 5. `transfer.rs` logs the move, with the view that `narrowing.rs` works out for the receiver.
+//! 6. `guardrails.rs` has the receiver's input guardrails check the user's message.
+//! 7. `turn.rs` builds the receiver's request.
 
+mod answer;
+mod approval;
 mod calls;
 mod command;
+mod contention;
 mod delegation;
-mod guard;
+mod guardrails;
 mod interface;
+mod journal;
+mod narrowing;
 mod routing;
+mod screening;
 mod send;
+mod toolset;
 mod transfer;
 mod turn;
 
 use std::sync::Arc;
 
-pub use self::command::{Command, Contention};
-pub use self::delegation::Delegation;
-use self::delegation::{Errand, Family};
+use self::calls::RunningCalls;
+pub use self::command::Command;
+pub use self::contention::{Contention, FinishedRun};
+use self::delegation::Role;
+pub use self::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
 pub use self::interface::{
-    Check, CheckResult, Effect, Input, Invocation, ModelCall, Route, Subject, ToolEnd,
+    Check, CheckResult, Effect, Input, Invocation, ModelCall, RouterCall, RouterChoice, Subject,
+    Target, ToolEnd,
 };
+use self::journal::Journal;
+use self::send::IncomingMessage;
 pub use self::send::{NewRun, WhenBusy};
-pub(crate) use self::transfer::ALREADY_TRANSFERRING;
-use crate::team::Member;
-use crate::thread::{Phase, Run};
-use crate::{
-    AfterAnswer, Blueprint, Code, Entry, Error, Event, Json, Mover, Outcome, Record, Reply, Spend,
-    Status, Text, ThreadState, Timestamp, ToolSpec,
-};
+use self::toolset::OpenCall;
+pub(crate) use self::transfer::Rule;
+use crate::error::{Code, Error};
+use crate::event::Event;
+use crate::json::Json;
+use crate::log::{Entry, Mover, Record, Timestamp};
+use crate::outcome::{Outcome, Status};
+use crate::reply::Reply;
+use crate::team::{AfterAnswer, AgentIndex, Member, Schema, TeamSpec, ToolSpec};
+use crate::text::{Name, Text};
+use crate::thread::{Phase, RunState, ThreadState};
 
-/// Carries out one [`Command`] on a thread. Equal inputs at equal times give equal records and effects.
+/// A `Machine` carries out one [`Command`] on a thread.
+///
+/// The driver calls [`step`](Self::step) with the command, stores the new records, performs the
+/// effect, and calls `step` again with what came of that, until the effect is [`Effect::Stop`].
 pub struct Machine<'t> {
-    team: &'t Blueprint,
-    /// The agent whose guardrails and output schema govern: the team's root, or on a child thread the delegate.
-    root: &'t Member,
-    errand: Option<Errand>,
-    family: Family,
-    thread: ThreadState,
-    now: Timestamp,
-    unsaved: Vec<Record>,
-    /// The events of the unsaved records, if anyone listens.
-    events: Option<Vec<Event>>,
-    awaiting: Awaiting,
-    /// The run whose outcome answers the command, if not the latest.
-    replayed: Option<usize>,
-    /// What has been worked out for the acting agent since it received the conversation.
-    stretch: Stretch,
-    /// What guardrails spent before there was a run to book it to.
-    unbooked: Vec<Spend>,
+    team: &'t TeamSpec,
+    role: Role<'t>,
+    journal: Journal,
+    awaiting: Awaiting<'t>,
+    agent_cache: AgentCache,
+    /// The checker for the output schema that the caller gave this run, once it is known.
+    run_output: Option<Schema>,
 }
 
+/// What has been worked out for the acting agent since it received the conversation.
 #[derive(Default)]
-struct Stretch {
+struct AgentCache {
     has_asked_router: bool,
     instructions: Option<Text>,
-    remote_tools: Option<Vec<Arc<ToolSpec>>>,
+    /// The tools that the agent's sources offer.
+    listed_tools: Option<Vec<Arc<ToolSpec>>>,
 }
 
-/// The effect in flight, with what must not be logged before it is answered.
-enum Awaiting {
+/// The input that the machine waits for, with what must not be logged until that input comes.
+enum Awaiting<'t> {
     Command,
-    InputVerdict(Box<NewRun>),
-    RepeatVerdict(Box<NewRun>),
-    ArrivalVerdict,
-    RemoteTools,
-    Route,
+    /// The verdict on a new message, or on a message of the history that a client sent with it.
+    InputCheck(Box<IncomingMessage>),
+    /// The verdict on a message that was sent again, to compare it with the first one.
+    ResendCheck(Box<IncomingMessage>),
+    /// The verdict of a receiver's input guardrails.
+    ArrivalCheck,
+    ToolList,
+    RouterChoice,
     Reply,
-    OutputVerdict(Box<Reply>),
-    CallVerdict(usize),
-    Tools(Vec<usize>),
+    OutputCheck(Box<Reply>),
+    CallCheck(OpenCall<'t>),
+    /// The end of a running call, or a message from a delegate.
+    Calls(RunningCalls<'t>),
+    /// The parent's answer to a request of this delegate.
+    Parent,
+    /// The parent's answer to a request that this delegate passed up for a delegate of its own.
+    ParentForDelegate(RunningCalls<'t>),
+    /// Nothing, because the command is done. Its outcome is that of the latest run.
     Nothing,
+    /// Nothing, because the run with this index did the command's work before.
+    NothingSince(usize),
 }
 
-/// The next effect, or none if records were added and the thread must be looked at again.
-type Progress = Result<Option<Effect>, Error>;
+/// What a part of the machine wants to happen next.
+enum Next {
+    /// The driver is to perform this effect.
+    Perform(Effect),
+    /// The thread is to be looked at again, since records may have been added.
+    Continue,
+}
+
+/// What happens next, or why the command cannot go on.
+type Progress = Result<Next, Error>;
 
 impl<'t> Machine<'t> {
-    /// With `observed`, it also collects events.
-    pub fn new(team: &'t Blueprint, thread: ThreadState, observed: bool) -> Self {
+    /// Creates a machine that waits for its command.
+    pub fn new(team: &'t TeamSpec, thread: ThreadState) -> Self {
         Self {
             team,
-            root: team.root(),
-            errand: None,
-            family: Family::default(),
-            thread,
-            now: 0,
-            unsaved: Vec::new(),
-            events: observed.then(Vec::new),
+            role: Role::Main,
+            journal: Journal::new(thread),
             awaiting: Awaiting::Command,
-            replayed: None,
-            stretch: Stretch::default(),
-            unbooked: Vec::new(),
+            agent_cache: AgentCache::default(),
+            run_output: None,
         }
     }
 
-    /// Takes the command, or the answer to the last effect. The driver must store [`Machine::take_records`] before it
-    /// performs the effect. After an error nothing more is to be stored.
+    /// Makes the machine derive events from its records, for [`Machine::take_events`].
+    pub fn enable_events(&mut self) {
+        self.journal.enable_events();
+    }
+
+    /// Takes the command, or the answer to the last effect, and returns the next effect.
+    ///
+    /// The driver must store [`Machine::take_records`] before it performs that effect.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error if the command is refused. Nothing more is to be stored after that. A run
+    /// that fails is no error here: its failure is logged, and shows in its outcome.
     pub fn step(&mut self, input: Input, now: Timestamp) -> Result<Effect, Error> {
-        self.now = now;
-        if self.errand.is_some() {
-            self.share_doubts();
-        }
-        let effect = self.decide_next(input);
-        if self.errand.is_none() {
-            self.share_doubts();
-        }
-        effect
-    }
+        self.journal.set_time(now);
 
-    fn decide_next(&mut self, input: Input) -> Result<Effect, Error> {
-        let mut progress = match (
-            std::mem::replace(&mut self.awaiting, Awaiting::Nothing),
-            input,
-        ) {
-            (Awaiting::Command, Input::Command(command)) => Ok(self.begin(command)?),
-            (Awaiting::InputVerdict(run), Input::Verdict(verdict)) => {
-                Ok(self.on_input_verdict(run, verdict)?)
-            }
-            (Awaiting::RepeatVerdict(run), Input::Verdict(verdict)) => {
-                Ok(self.on_repeat_verdict(run, verdict)?)
-            }
-            (Awaiting::RepeatVerdict(_), Input::Cancel) => return Err(Command::busy()),
-            (Awaiting::InputVerdict(run), Input::Cancel) => Ok(self.start_cancelled(*run)?),
-            (Awaiting::ArrivalVerdict, Input::Verdict(verdict)) => self.on_arrival_verdict(verdict),
-            // Failing would close calls that may have been approved. Left as if interrupted, the run can be resumed.
-            (Awaiting::RemoteTools, Input::RemoteTools(Err(error)))
-                if matches!(self.run().phase, Phase::Calling(_)) =>
-            {
-                return Ok(Effect::Stall(error));
-            }
-            (Awaiting::RemoteTools, Input::RemoteTools(tools)) => self.on_remote_tools(tools),
-            (Awaiting::Route, Input::Routed(choice)) => self.on_route(choice),
-            (Awaiting::Reply, Input::Reply(Ok(reply))) => self.on_reply(reply),
-            (Awaiting::Reply, Input::Reply(Err(error))) => self.on_model_error(error),
-            (Awaiting::OutputVerdict(reply), Input::Verdict(verdict)) => {
-                self.on_output_verdict(*reply, verdict)
-            }
-            (Awaiting::OutputVerdict(reply), Input::Cancel) => {
-                self.withhold(*reply).and_then(|()| self.cancel())
-            }
-            (Awaiting::CallVerdict(call), Input::Verdict(verdict)) => {
-                self.on_call_verdict(call, verdict)
-            }
-            (Awaiting::Tools(running), Input::ToolEnded(call, end)) => {
-                self.on_tool_end(running, call, end)
-            }
-            (Awaiting::Tools(running), Input::Delegated(call, records)) => self
-                .adopt(call, records)
-                .and_then(|()| self.wait_for_tools(running)),
-            (Awaiting::Tools(running), Input::Stalled(call, error)) => {
-                self.family.stalled.push((call, error));
-                self.wait_for_tools(running)
-            }
-            (Awaiting::Command | Awaiting::Nothing, Input::Cancel) => Ok(Some(Effect::Stop)),
-            (_, Input::Cancel) => self.cancel(),
-            _ => {
-                return Err(Error::new(
-                    Code::WrongState,
-                    "the input answers no effect",
-                    "report this as a bug",
-                ));
-            }
+        let mut progress = match std::mem::replace(&mut self.awaiting, Awaiting::Nothing) {
+            // No run has begun in these states, so an error refuses the command.
+            Awaiting::Command => Ok(self.on_command(input)?),
+            Awaiting::InputCheck(message) => Ok(self.on_input_check(message, input)?),
+            Awaiting::ResendCheck(message) => Ok(self.on_resend_check(message, input)?),
+            Awaiting::Nothing | Awaiting::NothingSince(_) => return Err(unexpected_input()),
+            awaiting => self.on_input_in_run(awaiting, input),
         };
+
         loop {
             progress = match progress {
-                Ok(Some(effect)) => return Ok(effect),
-                Ok(None) => self.advance(),
-                Err(error) => Ok(self.fail(error)?),
+                Ok(Next::Perform(effect)) => return Ok(effect),
+                Ok(Next::Continue) => self.advance(),
+                Err(error) => Ok(self.fail_run(error)?),
             };
         }
     }
 
-    /// The records added since the last call. They must be stored all or none.
+    /// Returns the records that were added since the last call. They must be stored all or none.
     pub fn take_records(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.unsaved)
+        self.journal.take_records()
     }
 
-    /// The events of those records, to pass on once they are stored.
+    /// Returns the events of those records, which are to be passed on once the records are stored.
     pub fn take_events(&mut self) -> Vec<Event> {
-        self.events.as_mut().map(std::mem::take).unwrap_or_default()
+        self.journal.take_events()
     }
 
-    /// The thread with all records so far.
+    /// Returns the thread with all records so far.
     pub fn thread(&self) -> &ThreadState {
-        &self.thread
+        self.journal.thread()
     }
 
-    /// The outcome that answers the command, if the thread has a run, and the thread.
-    pub fn finish(self) -> (Option<Outcome>, ThreadState) {
-        let run = self
-            .replayed
-            .and_then(|index| self.thread.runs().get(index))
-            .or(self.thread.run());
-        (run.map(Run::outcome), self.thread)
+    /// Returns the thread, for a later command to start from.
+    pub fn into_thread(self) -> ThreadState {
+        self.journal.into_thread()
     }
 
+    /// Returns the outcome that answers the command, if the thread has a run.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.commands_run().map(RunState::outcome)
+    }
+
+    /// Returns the id of the run that the command is about, once that is known.
+    pub fn run_id(&self) -> Option<&Name> {
+        match &self.awaiting {
+            Awaiting::Command | Awaiting::InputCheck(_) | Awaiting::ResendCheck(_) => None,
+            _ => Some(&self.commands_run()?.id),
+        }
+    }
+
+    fn commands_run(&self) -> Option<&RunState> {
+        match self.awaiting {
+            Awaiting::NothingSince(index) => self.thread().runs().get(index),
+            _ => self.thread().run(),
+        }
+    }
+
+    /// Returns the agent for which the last effect is performed.
+    ///
+    /// There is none before a run has begun, and none while a receiver's input guardrails have yet
+    /// to admit the conversation.
+    pub fn acting_agent(&self) -> Option<AgentIndex> {
+        match self.awaiting {
+            Awaiting::Command
+            | Awaiting::InputCheck(_)
+            | Awaiting::ResendCheck(_)
+            | Awaiting::ArrivalCheck
+            | Awaiting::Nothing
+            | Awaiting::NothingSince(_) => None,
+            _ => Some(self.acting().ok()?.index),
+        }
+    }
+
+    /// Passes the answer to an effect to the part of the machine that asked for it.
+    fn on_input_in_run(&mut self, awaiting: Awaiting<'t>, input: Input) -> Progress {
+        match (awaiting, input) {
+            (Awaiting::ArrivalCheck, Input::Checked(result)) => self.on_arrival_check(result),
+            (Awaiting::ToolList, Input::ToolsListed(tools)) => self.on_tools_listed(tools),
+            (Awaiting::RouterChoice, Input::Routed(choice)) => self.on_router_choice(choice),
+            (Awaiting::Reply, Input::Replied(Ok(reply))) => self.on_reply(reply),
+            (Awaiting::Reply, Input::Replied(Err(error))) => self.on_model_error(error),
+            (Awaiting::OutputCheck(reply), Input::Checked(result)) => {
+                self.on_output_check(*reply, result)
+            }
+            (Awaiting::CallCheck(call), Input::Checked(result)) => {
+                self.on_call_check(&call, result)
+            }
+            (Awaiting::Calls(running), Input::ToolEnded { call, end }) => {
+                self.on_tool_end(running, call, end)
+            }
+            (Awaiting::Calls(running), Input::FromDelegate { call, message }) => {
+                self.on_delegate_message(running, call, message)
+            }
+            (Awaiting::Parent, Input::FromParent(answer)) => self.on_parent_answer(answer),
+            (Awaiting::ParentForDelegate(running), Input::FromParent(answer)) => {
+                self.answer_delegate(running, answer)
+            }
+            (Awaiting::OutputCheck(reply), Input::Cancel) => {
+                self.record_withheld_reply(*reply)?;
+                self.cancel_run()
+            }
+            (_, Input::Cancel) => self.cancel_run(),
+            (_, Input::Fail(error)) => Err(error),
+            _ => Err(unexpected_input()),
+        }
+    }
+
+    /// Reads from the thread what the run has to do next.
     fn advance(&mut self) -> Progress {
-        let Some(run) = self
-            .thread
+        if self
+            .thread()
             .run()
-            .filter(|run| run.status == Status::Running)
-        else {
-            return Ok(Some(Effect::Stop));
-        };
+            .is_none_or(|run| run.status != Status::Running)
+        {
+            return Ok(Next::Perform(Effect::Stop));
+        }
         let agent = self.acting()?;
+        let run = self.run();
+
+        if run.result.block.is_some() {
+            return self.finish_run(Status::Blocked, None);
+        }
         match run.phase {
-            _ if run.block.is_some() => self.finish_run(Status::Blocked, None),
-            _ if agent.spec.human && !matches!(run.phase, Phase::Calling(_)) => {
+            Phase::Calling(_) if self.must_list_tools(agent) => self.list_tools(agent),
+            Phase::Calling(_) => self.settle_calls(),
+            Phase::Arrived | Phase::Ready | Phase::Answered(_) if agent.is_human() => {
                 self.finish_run(Status::WithHuman, None)
             }
             Phase::Arrived => self.check_arrival(),
-            Phase::Answered(_) => self.judge_answer(),
             Phase::Ready if self.may_ask_router(agent) => self.ask_router(agent),
-            _ if agent.spec.has_remote_tools && self.stretch.remote_tools.is_none() => self
-                .request(
-                    Awaiting::RemoteTools,
-                    Effect::ListTools { agent: agent.index },
-                ),
-            Phase::Ready => self.ask_model(),
-            Phase::Calling(by) => self.settle_calls(by),
+            Phase::Ready if self.must_list_tools(agent) => self.list_tools(agent),
+            Phase::Ready => self.call_model(),
+            Phase::Answered(_) => self.judge_answer(),
         }
     }
 
+    /// Logs an entry.
     fn record(&mut self, entry: Entry) -> Result<(), Error> {
-        let record = Record::new(self.now, entry);
-        self.thread.apply(&record)?;
-        if let Some(events) = &mut self.events {
-            events.extend(Event::of(&record, &self.thread));
-        }
-        self.unsaved.push(record);
-        Ok(())
+        self.journal.record(entry)
     }
 
-    fn proceed(&mut self, entry: Entry) -> Progress {
-        self.record(entry).map(|()| None)
+    /// Logs an entry, and has the thread looked at again.
+    fn record_and_continue(&mut self, entry: Entry) -> Progress {
+        self.record(entry)?;
+        Ok(Next::Continue)
     }
 
-    fn request(&mut self, awaiting: Awaiting, effect: Effect) -> Progress {
+    /// Hands an effect to the driver, and notes which input must answer it.
+    fn perform(&mut self, effect: Effect, awaiting: Awaiting<'t>) -> Progress {
         self.awaiting = awaiting;
-        Ok(Some(effect))
+        Ok(Next::Perform(effect))
     }
 
-    fn run(&self) -> &Run {
-        self.thread
-            .run()
-            .expect("only commands are handled before the first run")
+    /// Returns the latest run.
+    fn run(&self) -> &RunState {
+        let run = self.thread().run();
+        run.expect("only commands are handled before the first run")
     }
 
+    /// Returns the agent that the latest run is with.
     fn acting(&self) -> Result<&'t Member, Error> {
         self.team.member(self.run().agent())
+    }
+
+    /// Returns the agent whose guardrails and output schema govern the whole run.
+    ///
+    /// That is the team's root, or on a child thread the delegate.
+    fn root(&self) -> &'t Member {
+        match self.role {
+            Role::Main => self.team.root(),
+            Role::Delegate { agent, .. } => agent,
+        }
     }
 
     fn finish_run(&mut self, status: Status, output: Option<Json>) -> Progress {
@@ -258,45 +327,59 @@ impl<'t> Machine<'t> {
             error: None,
             output,
         })?;
-        let (agent, root) = (self.acting()?, self.root);
-        let returns = agent.spec.after_answer == AfterAnswer::Return && self.errand.is_none();
-        if status == Status::Completed && returns && agent.index != root.index {
-            self.move_to(
-                root,
-                Mover::Return,
-                agent.edge_to(&root.spec.id),
-                Text::default(),
-            )?;
+        if status == Status::Completed && !self.role.is_delegate() {
+            self.return_to_root_if_asked()?;
         }
-        Ok(None)
+        Ok(Next::Continue)
     }
 
-    fn fail(&mut self, error: Error) -> Progress {
-        if self.thread.run().is_none_or(|run| !run.is_open()) {
+    fn return_to_root_if_asked(&mut self) -> Result<(), Error> {
+        let agent = self.acting()?;
+        let root = self.root();
+        if agent.spec.after_answer != AfterAnswer::Return || agent.index == root.index {
+            return Ok(());
+        }
+        let handoff = agent.handoff_to(root.id());
+        self.move_to(root, Mover::Return, handoff, Text::default())
+    }
+
+    /// Ends the open run as failed. With no open run, the error refuses the command.
+    fn fail_run(&mut self, error: Error) -> Progress {
+        if !self.thread().has_open_run() {
             return Err(error);
         }
         self.close_calls("the run failed")?;
-        self.proceed(Entry::RunFinished {
+        self.record_and_continue(Entry::RunFinished {
             status: Status::Failed,
             error: Some(error),
             output: None,
         })
     }
 
-    fn cancel(&mut self) -> Progress {
-        self.end_open_run("the run was cancelled").map(|()| None)
+    fn cancel_run(&mut self) -> Progress {
+        self.end_open_run("the run was cancelled")?;
+        Ok(Next::Continue)
     }
 
-    /// Ends a run that is at work, waits, or was cut short by a crash.
+    /// Ends the run as cancelled, if it is at work, waits, or was cut short by a crash.
     fn end_open_run(&mut self, why: &str) -> Result<(), Error> {
-        if self.thread.run().is_some_and(Run::is_open) {
-            self.close_calls(why)?;
-            self.record(Entry::RunFinished {
-                status: Status::Cancelled,
-                error: None,
-                output: None,
-            })?;
+        if !self.thread().has_open_run() {
+            return Ok(());
         }
-        Ok(())
+        self.close_calls(why)?;
+        self.record(Entry::RunFinished {
+            status: Status::Cancelled,
+            error: None,
+            output: None,
+        })
     }
+}
+
+/// The error for a driver that answers an effect which the machine did not ask for.
+fn unexpected_input() -> Error {
+    Error::new(
+        Code::Internal,
+        "the input answers no effect",
+        "report this as a bug",
+    )
 }

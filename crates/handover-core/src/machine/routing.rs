@@ -1,54 +1,71 @@
 //! When a router is asked, and how its choice becomes an ordinary transfer call.
 
-use super::{Awaiting, Effect, Machine, Progress, Route};
-use crate::team::Member;
-use crate::{Entry, Mover, Name, ToolCall, ToolChoice};
+use crate::log::{Entry, Mover, ToolChoice};
+use crate::machine::{Awaiting, Effect, Machine, Next, Progress, RouterCall, RouterChoice};
+use crate::message::ToolCall;
+use crate::team::{Handoff, Member};
 
-impl Machine<'_> {
-    /// Only for an agent that starts a run, before anything else has happened in it.
+/// The id of a router's call. The strictest provider takes only ids of nine letters or digits.
+const CALL_ID: &str = "router000";
+
+impl<'t> Machine<'t> {
+    /// A router is asked only when its agent starts a run, before anything else has happened.
     pub(super) fn may_ask_router(&self, agent: &Member) -> bool {
-        let run = self.run();
-        let is_at_start = run.path.len() == 1 && run.steps.is_empty() && run.calls.is_empty();
-        let is_unforced = !run.options.alone && run.options.tool_choice == ToolChoice::Auto;
-        agent.spec.has_router
-            && !self.stretch.has_asked_router
-            && is_at_start
-            && is_unforced
-            && run.question.attachments.is_empty()
-    }
-
-    pub(super) fn ask_router(&mut self, agent: &Member) -> Progress {
-        self.stretch.has_asked_router = true;
-        let has_earlier_messages = self.thread.transcript.sight().positions().nth(1).is_some();
-        self.request(
-            Awaiting::Route,
-            Effect::Route(Route {
-                agent: agent.index,
-                text: self.question().text,
-                has_earlier_messages,
-            }),
-        )
-    }
-
-    /// A choice whose edge is closed, or needs input that only a model can give, is left to the model.
-    pub(super) fn on_route(&mut self, choice: Option<(Name, f64)>) -> Progress {
-        let Some((to, confidence)) = choice else {
-            return Ok(None);
-        };
-        for (edge, tool) in self
-            .acting()?
-            .edges()
-            .filter(|(edge, _)| edge.to == to && edge.input.is_none())
-        {
-            if self.is_on_offer(edge)? {
-                let call = ToolCall::new("router000", tool.name.clone(), "");
-                return self.proceed(Entry::Routed {
-                    call,
-                    by: Mover::Router,
-                    confidence: Some(confidence),
-                });
-            }
+        if !agent.spec.has_router || self.agent_cache.has_asked_router {
+            return false;
         }
-        Ok(None)
+        let run = self.run();
+        let is_at_start = run.route.path.len() == 1 && run.steps.is_empty() && run.calls.is_empty();
+        let is_forced = run.options().alone || run.options().tool_choice != ToolChoice::Auto;
+        let has_files = !run.request.question.attachments.is_empty();
+        is_at_start && !is_forced && !has_files
+    }
+
+    pub(super) fn ask_router(&mut self, agent: &'t Member) -> Progress {
+        self.agent_cache.has_asked_router = true;
+
+        let handoffs = self.routable_handoffs(agent);
+        let call = RouterCall {
+            agent: agent.index,
+            message: self.question().text.clone(),
+            has_earlier_messages: self.thread().transcript.visibility().len() > 1,
+            handoffs: handoffs
+                .iter()
+                .map(|handoff| handoff.to().clone())
+                .collect(),
+        };
+        self.perform(Effect::Route(call), Awaiting::RouterChoice)
+    }
+
+    /// Logs the router's transfer call. Without a choice that can be taken, the model decides.
+    pub(super) fn on_router_choice(&mut self, choice: Option<RouterChoice>) -> Progress {
+        let Some(choice) = choice else {
+            return Ok(Next::Continue);
+        };
+        let handoffs = self.routable_handoffs(self.acting()?);
+        let Some(handoff) = handoffs.iter().find(|handoff| *handoff.to() == choice.to) else {
+            return Ok(Next::Continue);
+        };
+
+        self.record_and_continue(Entry::Routed {
+            call: ToolCall::new(CALL_ID, handoff.tool.name.clone(), "{}"),
+            by: Mover::Router,
+            // JSON has no way to write a number that is not finite.
+            confidence: choice
+                .confidence
+                .filter(|confidence| confidence.is_finite()),
+        })
+    }
+
+    /// Returns the open handoffs, without those that need input which only a model can give.
+    ///
+    /// A condition that fails closes its handoff here. If the model gets a turn, it fails the run.
+    fn routable_handoffs(&self, agent: &'t Member) -> Vec<&'t Handoff> {
+        agent
+            .handoffs
+            .iter()
+            .filter(|handoff| handoff.spec.input.is_none())
+            .filter(|handoff| self.is_open(handoff).unwrap_or(false))
+            .collect()
     }
 }

@@ -1,225 +1,284 @@
-//! The loop rules, and the move from one agent to another with what the receiver may see.
-
-use std::borrow::Cow;
+//! The loop rules, and the move of a conversation from one agent to another.
 
 use serde_json::Value;
 
-use super::{Machine, Progress, Stretch};
-use crate::team::Member;
-use crate::thread::Sight;
-use crate::{
-    Edge, Ending, Entry, Error, Filter, History, Message, Move, Mover, Name, Text, ToolCall, note,
-};
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{CallEnding, Entry, Move, Mover, RequestedTransfer};
+use crate::machine::narrowing::ReceiverView;
+use crate::machine::toolset::{CallKind, OpenCall};
+use crate::machine::{AgentCache, Machine, Next, Progress};
+use crate::message::ToolCall;
+use crate::note;
+use crate::team::{Handoff, Member};
+use crate::text::{Name, Text};
+use crate::thread::Phase;
 
-pub(crate) const ALREADY_TRANSFERRING: &str = "already_transferring";
+/// A rule that a transfer can break.
+#[derive(Clone, Copy)]
+pub(crate) enum Rule {
+    /// A reply transfers only once.
+    AlreadyTransferring,
+    /// The receiver must be in the team.
+    UnknownAgent,
+    /// A delegate's task cannot go to a person.
+    Person,
+    /// A run has only so many transfers.
+    MaxHandoffs,
+    /// An agent gets a message only once, unless it is handed back.
+    Cycle,
+    /// A run that fails on a tool's error makes no transfer.
+    ToolError,
+}
 
-/// The rule that a transfer breaks, and the words for the model.
-pub(super) struct Refusal(&'static str, String);
+impl Rule {
+    /// Returns the rule's name in logs and events.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::AlreadyTransferring => "already_transferring",
+            Self::UnknownAgent => "unknown_agent",
+            Self::Person => "person",
+            Self::MaxHandoffs => "max_handoffs",
+            Self::Cycle => "cycle",
+            Self::ToolError => "tool_error",
+        }
+    }
+}
 
-/// What a receiver will see.
-struct Narrowed {
-    /// With only the rewrites that are new.
-    sight: Sight,
-    messages: usize,
-    /// What the filter adds to the note.
-    remarks: Vec<String>,
+/// A transfer that breaks a rule.
+pub(super) struct Refusal {
+    to: Name,
+    rule: Rule,
+    /// The explanation for the model.
+    why: String,
+}
+
+impl Refusal {
+    fn new(to: &Name, rule: Rule, explanation: &str) -> Self {
+        let code = rule.code();
+        Self {
+            to: to.clone(),
+            rule,
+            why: format!("The transfer to `{to}` was refused ({code}): {explanation}."),
+        }
+    }
 }
 
 impl<'t> Machine<'t> {
-    /// Why the acting agent may not transfer to `to`, given the transfer in this reply that has passed already.
-    pub(super) fn loop_rules(
+    // The loop rules.
+
+    /// Returns why the acting agent may not transfer to `to`, if it may not.
+    ///
+    /// `other_receiver` is the receiver of a transfer in the same reply that has already passed.
+    pub(super) fn check_loop_rules(
         &self,
         to: &Name,
-        edge: Option<&Edge>,
-        winner: Option<&Name>,
+        handoff: Option<&Handoff>,
+        other_receiver: Option<&Name>,
     ) -> Result<Option<Refusal>, Error> {
-        let (run, sender) = (self.run(), self.acting()?);
-        let limits = [
-            run.options.max_handoffs,
-            sender.spec.max_handoffs,
-            self.root.spec.max_handoffs,
-        ];
-        let limit = limits
-            .into_iter()
-            .flatten()
-            .next()
-            .unwrap_or(self.team.settings().max_handoffs);
-        let was_taken = run
-            .path
-            .windows(2)
-            .any(|hop| hop[0] == sender.spec.id && hop[1] == *to);
-        let (rule, why) = if let Some(winner) = winner {
-            (
-                ALREADY_TRANSFERRING,
-                format!("this reply already transfers to `{winner}`. Transfer once in a reply"),
-            )
-        } else if self.team.find(to).is_none() {
-            (
-                "unknown_agent",
-                "the team has no such agent. Help the user yourself".into(),
-            )
-        } else if self.errand.is_some() && self.team.member(to)?.spec.human {
-            (
-                "person",
-                "a task cannot be handed to a person. Say in your report that one is needed".into(),
-            )
-        } else if run.handoffs >= limit || run.options.alone {
-            (
-                "max_handoffs",
-                "no more handoffs are allowed for this message. Help the user yourself".into(),
-            )
-        } else if was_taken || run.path.contains(to) && !edge.is_some_and(|edge| edge.hand_back) {
-            (
-                "cycle",
-                format!(
-                    "`{to}` has already had this message. Help the user yourself, or say what you cannot do"
-                ),
-            )
-        } else {
-            return Ok(None);
+        let sender = self.acting()?;
+        let route = &self.run().route;
+        let refuse = |rule, explanation: &str| Ok(Some(Refusal::new(to, rule, explanation)));
+
+        if let Some(other) = other_receiver {
+            let explanation =
+                format!("this reply already transfers to `{other}`. Transfer once in a reply");
+            return refuse(Rule::AlreadyTransferring, &explanation);
+        }
+        let Some(receiver) = self.team.find(to) else {
+            let explanation = "the team has no such agent. Help the user yourself";
+            return refuse(Rule::UnknownAgent, explanation);
         };
-        Ok(Some(Refusal(
-            rule,
-            format!("The transfer to `{to}` was refused ({rule}): {why}."),
-        )))
+        if self.role.is_delegate() && receiver.is_human() {
+            let explanation =
+                "a task cannot be handed to a person. Say in your report that one is needed";
+            return refuse(Rule::Person, explanation);
+        }
+        if route.transfers >= self.max_handoffs(sender) {
+            let explanation =
+                "no more handoffs are allowed for this message. Help the user yourself";
+            return refuse(Rule::MaxHandoffs, explanation);
+        }
+
+        let is_hand_back = handoff.is_some_and(|handoff| handoff.spec.hand_back);
+        let revisits_agent = route.path.contains(to) && !is_hand_back;
+        if revisits_agent || route.has_gone(sender.id(), to) {
+            let explanation = format!(
+                "`{to}` has already had this message. Help the user yourself, or say what you cannot do"
+            );
+            return refuse(Rule::Cycle, &explanation);
+        }
+        Ok(None)
     }
 
-    pub(super) fn refuse(
+    /// Returns the caller's limit, or else the sender's, the root's or the team's.
+    fn max_handoffs(&self, sender: &Member) -> usize {
+        let options = self.run().options();
+        if options.alone {
+            return 0;
+        }
+        options
+            .max_handoffs
+            .or(sender.spec.max_handoffs)
+            .or(self.root().spec.max_handoffs)
+            .unwrap_or(self.team.settings().max_handoffs)
+    }
+
+    /// Logs the refusal of a transfer call, and makes it that call's result.
+    pub(super) fn refuse_transfer_call(
         &mut self,
-        call: usize,
-        to: &Name,
-        Refusal(rule, why): Refusal,
+        call: &OpenCall<'_>,
+        refusal: Refusal,
     ) -> Result<(), Error> {
+        let why = refusal.why.clone();
+        self.record_refusal(call.index, refusal)?;
+        self.fail_call(call, CallEnding::Refused, "handoff_refused", &why)
+    }
+
+    fn record_refusal(&mut self, call: usize, refusal: Refusal) -> Result<(), Error> {
         self.record(Entry::HandoffRefused {
             call,
-            to: to.clone(),
-            rule: rule.into(),
-            why: why.as_str().into(),
-        })?;
-        // A tool that asked for the transfer keeps its own result.
-        if self.call(call).is_open() {
-            self.fail_call(call, Ending::Refused, "handoff_refused", &why)
-        } else {
-            Ok(())
-        }
+            to: refusal.to,
+            rule: refusal.rule.code().into(),
+            why: refusal.why.into(),
+        })
     }
 
-    /// Tells of the transfers that tools asked for and that a failing run will never make.
-    pub(super) fn drop_tool_transfers(&mut self) -> Result<(), Error> {
-        for index in 0..self.run().calls.len() {
-            let Some((to, _)) = self.call(index).transfer.clone() else {
+    // Transfers that a model, a router or a fallback called.
+
+    /// Applies the transfer call that succeeded, if one did, and otherwise goes back to the model.
+    pub(super) fn after_all_calls(&mut self) -> Progress {
+        let run = self.run();
+        let succeeded = run
+            .calls
+            .iter()
+            .find(|state| state.ending() == Some(CallEnding::Transferred));
+
+        if let Some(state) = succeeded
+            && let CallKind::Transfer(handoff) = self.kind_of(&state.call.name)
+            && let Phase::Calling(by) = run.phase
+        {
+            let receiver = self.team.member(handoff.to())?;
+            let reason = reason_of(&state.call, handoff);
+            self.move_to(receiver, by, Some(handoff), reason)?;
+            return Ok(Next::Continue);
+        }
+        self.call_model()
+    }
+
+    // Transfers that a tool asked for with its result.
+
+    /// Returns the first transfer that a tool asked for and the rules allow, and refuses the others.
+    pub(super) fn winning_tool_transfer(&mut self) -> Result<Option<RequestedTransfer>, Error> {
+        let sender = self.acting()?;
+        let mut winner: Option<RequestedTransfer> = None;
+
+        for (index, mut requested) in self.tool_transfers() {
+            // The tool may know the receiver by an alias.
+            if let Some(receiver) = self.team.find(&requested.to) {
+                requested.to = receiver.id().clone();
+            }
+            if requested.to == *sender.id() {
                 continue;
-            };
+            }
+
+            let handoff = sender.handoff_to(&requested.to);
+            let other_receiver = winner.as_ref().map(|winner| &winner.to);
+            match self.check_loop_rules(&requested.to, handoff, other_receiver)? {
+                Some(refusal) => self.record_refusal(index, refusal)?,
+                None => winner = Some(requested),
+            }
+        }
+        Ok(winner)
+    }
+
+    /// Applies a tool's transfer, and refuses the transfer calls that lose to it.
+    pub(super) fn apply_tool_transfer(
+        &mut self,
+        requested: RequestedTransfer,
+        losing_calls: &[OpenCall<'t>],
+    ) -> Progress {
+        for call in losing_calls {
+            if let CallKind::Transfer(handoff) = call.kind
+                && let Some(refusal) =
+                    self.check_loop_rules(handoff.to(), Some(handoff), Some(&requested.to))?
+            {
+                self.refuse_transfer_call(call, refusal)?;
+            }
+        }
+
+        let receiver = self.team.member(&requested.to)?;
+        let handoff = self.acting()?.handoff_to(receiver.id());
+        self.move_to(receiver, Mover::Tool, handoff, requested.reason)?;
+        Ok(Next::Continue)
+    }
+
+    /// Refuses the transfers that tools asked for, because the run is failing.
+    pub(super) fn drop_tool_transfers(&mut self) -> Result<(), Error> {
+        for (index, RequestedTransfer { to, .. }) in self.tool_transfers() {
             let why =
                 format!("A tool's transfer to `{to}` was not made, because another call failed.");
-            self.refuse(index, &to, Refusal("tool_error", why))?;
+            let rule = Rule::ToolError;
+            self.record_refusal(index, Refusal { to, rule, why })?;
         }
         Ok(())
     }
 
-    /// With the ordinary calls settled, applies the transfer that wins, or else goes back to the model.
-    pub(super) fn settle_transfer(&mut self, by: Mover) -> Progress {
-        let sender = self.acting()?;
-        let mut winner: Option<(Name, Text)> = None;
-        for index in 0..self.run().calls.len() {
-            let Some((to, reason)) = self.call(index).transfer.clone() else {
-                continue;
-            };
-            let to = self
-                .team
-                .find(&to)
-                .map_or(to, |member| member.spec.id.clone());
-            if to == sender.spec.id {
-                continue;
-            }
-            match self.loop_rules(&to, sender.edge_to(&to), winner.as_ref().map(|(to, _)| to))? {
-                Some(refusal) => self.refuse(index, &to, refusal)?,
-                None => winner = Some((to, reason)),
+    /// Returns the transfers that tools have asked for, each with the index of its call.
+    fn tool_transfers(&self) -> Vec<(usize, RequestedTransfer)> {
+        let mut transfers = Vec::new();
+        for (index, state) in self.run().calls.iter().enumerate() {
+            if let Some(ended) = state.ended()
+                && let Some(transfer) = &ended.transfer
+            {
+                transfers.push((index, transfer.clone()));
             }
         }
-        if let Some((to, reason)) = winner {
-            for index in self.open_calls() {
-                let Some(edge) = self.edge_of(index) else {
-                    continue;
-                };
-                if let Some(refusal) = self.loop_rules(&edge.to, Some(edge), Some(&to))? {
-                    self.refuse(index, &edge.to, refusal)?;
-                }
-            }
-            return self
-                .move_to(
-                    self.team.member(&to)?,
-                    Mover::Tool,
-                    sender.edge_to(&to),
-                    reason,
-                )
-                .map(|()| None);
-        }
-        if let Some(effect) = self.start_tools(self.open_calls())? {
-            return Ok(Some(effect));
-        }
-        let applied =
-            (0..self.run().calls.len()).find(|index| self.call(*index).ended(Ending::Transferred));
-        let Some((index, edge)) = applied.and_then(|index| Some((index, self.edge_of(index)?)))
-        else {
-            return self.ask_model();
-        };
-        let reason = reason_of(&self.call(index).call, edge);
-        self.move_to(self.team.member(&edge.to)?, by, Some(edge), reason)
-            .map(|()| None)
+        transfers
     }
 
+    // The move itself.
+
+    /// Makes `receiver` the active agent. If there is a handoff to it, its note and filter apply.
     pub(super) fn move_to(
         &mut self,
-        to: &Member,
+        receiver: &Member,
         by: Mover,
-        edge: Option<&Edge>,
+        handoff: Option<&Handoff>,
         reason: Text,
     ) -> Result<(), Error> {
-        let from = self.thread.active().unwrap_or(&self.root.spec.id).clone();
-        let Narrowed {
-            sight:
-                Sight {
-                    mut ranges,
-                    rewrites,
-                    ..
-                },
+        let sender = self.holder_id().clone();
+        let ReceiverView {
+            mut ranges,
+            rewrites,
             messages,
-            mut remarks,
-        } = self.narrow(to, by, edge.map(|edge| &edge.filter));
-        // A filter can split a view at every exchange, and the log must not repeat all of that at every move.
-        let earlier = self.thread.transcript.earlier_ranges(&to.spec.id);
+            notes: mut remarks,
+        } = self.view_for_receiver(receiver, by, handoff);
+        if !by.is_between_runs() {
+            remarks.extend(self.remarks_on_losing_transfers(&sender, receiver));
+        }
+
+        // A filter can split a view at every exchange, and the log must not repeat all those
+        // ranges at every move. So it holds only the ranges after those that stay the same.
+        let earlier = self.thread().transcript.earlier_visibility(receiver.id());
         let kept = ranges
             .iter()
-            .zip(earlier)
-            .take_while(|(now, then)| now == then)
+            .zip(&earlier.ranges)
+            .take_while(|(new, old)| new == old)
             .count();
         let view = ranges.split_off(kept);
-        if !matches!(by, Mover::Return | Mover::Operator) {
-            let others = self
-                .run()
-                .calls
-                .iter()
-                .filter_map(|call| call.outvoted.as_ref());
-            let others = others.filter(|other| **other != to.spec.id);
-            remarks.extend(
-                others.map(|other| format!("({from} also wanted to transfer to \"{other}\".)")),
-            );
-        }
-        let parts = edge
-            .and_then(|edge| edge.note.as_deref())
-            .into_iter()
-            .chain([reason.as_str()]);
-        // A return is no handoff: it needs a note only to carry what the filter has to say.
-        let is_told = by != Mover::Return || !remarks.is_empty();
-        let note =
-            is_told.then(|| note::handoff(&from, parts.chain(remarks.iter().map(String::as_str))));
-        self.stretch = Stretch::default();
-        let (rewrites, detached, human) =
-            (rewrites.into_iter().collect(), !to.reachable, to.spec.human);
-        let moved = Move {
-            from,
-            to: to.spec.id.clone(),
+
+        // A return to the root is no handoff, so it has a note only if its filter left remarks.
+        let note = if by == Mover::Return && remarks.is_empty() {
+            None
+        } else {
+            Some(handoff_note(&sender, handoff, &reason, &remarks))
+        };
+
+        self.agent_cache = AgentCache::default();
+        self.record(Entry::Moved(Box::new(Move {
+            from: sender,
+            to: receiver.id().clone(),
             by,
             reason,
             note,
@@ -227,98 +286,48 @@ impl<'t> Machine<'t> {
             view,
             messages,
             rewrites,
-            detached,
-            human,
-        };
-        self.record(Entry::Moved(moved.into()))
+            detached: !receiver.is_reachable,
+            human: receiver.is_human(),
+        })))
     }
 
-    fn narrow(&self, receiver: &Member, by: Mover, filter: Option<&Filter>) -> Narrowed {
-        let transcript = &self.thread.transcript;
-        let offered = transcript.offered_to(&receiver.spec.id);
-        let before = transcript.visible(&receiver.spec.id, &offered);
-        let Some(filter) = filter.filter(|filter| !matches!(filter, Filter::All)) else {
-            return Narrowed {
-                messages: before.len(),
-                sight: Sight {
-                    ranges: offered.ranges,
-                    ..Sight::BLIND
-                },
-                remarks: Vec::new(),
-            };
-        };
-        let mut history = History {
-            messages: before.clone(),
-            context: &self.thread.context,
-            notes: Vec::new(),
-        };
-        filter.apply(&mut history);
-
-        let original = |at: usize| {
-            before
-                .binary_search_by_key(&at, |(at, _)| *at)
-                .ok()
-                .map(|index| &before[index].1)
-        };
-        if !matches!(by, Mover::Return | Mover::Operator) {
-            let at = self.run().question_at;
-            original(at)
-                .into_iter()
-                .for_each(|question| restore_question(&mut history, at, question.clone()));
-        }
-        let mut sight = Sight::default();
-        for (at, mut message) in history.messages {
-            sight.extend(at..at + 1);
-            if let Cow::Owned(Message::Assistant(reply)) = &mut message {
-                reply.make_call_ids_distinct(at);
-            }
-            if matches!(message, Cow::Owned(_)) && original(at) != Some(&message) {
-                let mut message = message.into_owned();
-                if let Message::Assistant(reply) = &mut message {
-                    // It would give away what the rewrite took out.
-                    reply.reasoning = None;
-                }
-                sight.rewrites.insert(at, message);
-            }
-        }
-        // A result that lost its call must go too, or a later merge could pair it again and show what no one saw.
-        let mut whole = Sight {
-            ranges: sight.ranges.clone(),
-            ..offered.clone()
-        };
-        whole.rewrites.extend(sight.rewrites.clone());
-        let view = transcript.visible(&receiver.spec.id, &whole);
-        sight.set_ranges(view.iter().map(|(at, _)| *at..at + 1).collect());
-        Narrowed {
-            sight,
-            messages: view.len(),
-            remarks: history.notes,
-        }
+    /// Tells the receiver of the other agents that the same reply wanted to transfer to.
+    fn remarks_on_losing_transfers(&self, sender: &str, receiver: &Member) -> Vec<String> {
+        let losers = self.run().calls.losing_transfers.values();
+        losers
+            .filter(|other| *other != receiver.id())
+            .map(|other| format!("({sender} also wanted to transfer to \"{other}\".)"))
+            .collect()
     }
 }
 
-/// A filter may reword the pending message, but neither drop it, empty it nor take its files.
-fn restore_question<'a>(history: &mut History<'a>, at: usize, question: Cow<'a, Message>) {
-    match history.messages.binary_search_by_key(&at, |(at, _)| *at) {
-        Err(index) => history.messages.insert(index, (at, question)),
-        Ok(index) => {
-            let filtered = std::mem::replace(&mut history.messages[index].1, question.clone());
-            if filtered.text() != question.text() && !filtered.text().trim().is_empty() {
-                history.messages[index].1.to_mut().set_text(filtered.text());
-            }
-        }
-    }
+/// Returns the result of a transfer call that succeeds.
+pub(super) fn transfer_result(handoff: &Handoff) -> Json {
+    Json::with_field("transferred_to", handoff.to())
 }
 
-/// The model's reason, or the whole of its typed input.
-fn reason_of(call: &ToolCall, edge: &Edge) -> Text {
-    match call.arguments.as_str() {
-        "{}" => Text::default(),
-        input if edge.input.is_some() => input.into(),
-        _ => match call.arguments.read::<Value>().unwrap_or_default()["reason"].take() {
-            Value::Null => Text::default(),
-            Value::String(reason) => reason.into(),
-            other => other.to_string().into(),
-        },
+/// Writes the receiver's note: the handoff's fixed text, the sender's reason, and any remarks.
+fn handoff_note(sender: &str, handoff: Option<&Handoff>, reason: &str, remarks: &[String]) -> Text {
+    let fixed_text = handoff.and_then(|handoff| handoff.spec.note.as_deref());
+    let opening = [fixed_text.unwrap_or_default(), reason];
+    let remarks = remarks.iter().map(String::as_str);
+    note::handoff(sender, opening.into_iter().chain(remarks))
+}
+
+/// Returns the reason that a transfer call gives, or the whole of its typed input.
+fn reason_of(call: &ToolCall, handoff: &Handoff) -> Text {
+    let arguments = call.arguments.as_str();
+    if arguments == "{}" {
+        return Text::default();
+    }
+    if handoff.spec.input.is_some() {
+        return arguments.into();
+    }
+
+    let arguments: Value = call.arguments.read().unwrap_or_default();
+    match &arguments["reason"] {
+        Value::Null => Text::default(),
+        Value::String(reason) => reason.into(),
+        other => other.to_string().into(),
     }
 }

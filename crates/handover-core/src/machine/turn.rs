@@ -1,202 +1,150 @@
-//! One model call: what is asked, and what is made of the reply.
+//! One model call: what the model is asked, and what is made of its reply.
 
-use std::sync::Arc;
-
-use super::{Awaiting, Effect, Machine, ModelCall, Progress};
-use crate::team::Member;
-use crate::text::listed;
-use crate::{
-    Code, Edge, Entry, Error, Finish, Instructions, Json, Lapse, Message, ModelError, Mover,
-    Rejection, Reply, Schema, Status, Text, ToolCall, ToolChoice, ToolSpec, note,
-};
+use crate::error::{Code, Error};
+use crate::log::{Entry, Rejection, ReplyFault, ToolChoice};
+use crate::machine::delegation::DelegateRequest;
+use crate::machine::{Awaiting, Effect, Machine, ModelCall, Progress};
+use crate::outcome::Status;
+use crate::reply::{Finish, ModelError, Reply};
+use crate::team::{AgentKind, Instructions, Member, Schema};
+use crate::text::Text;
+use crate::thread::Position;
+use crate::trim::cut_for_tokens;
 
 /// The most calls in one reply.
 const MAX_CALLS: usize = 128;
 
 impl<'t> Machine<'t> {
-    pub(super) fn ask_model(&mut self) -> Progress {
+    // The request.
+
+    /// Calls the acting agent's model, if the run has a turn left.
+    pub(super) fn call_model(&mut self) -> Progress {
         let agent = self.acting()?;
-        if !self.take_turn(agent) {
+        if self.turns_left(agent) == 0 {
             return self.finish_run(Status::TurnLimit, None);
         }
-        let run = self.run();
-        let shown = self.output_schema().is_none() && !self.must_route(agent);
-        let call = ModelCall {
-            agent: agent.index,
-            run: run.id.clone(),
-            tools: self.offered_tools(agent)?,
-            tool_choice: self.tool_choice().clone(),
-            output: self
-                .output_schema()
-                .filter(|_| !self.must_route(agent))
-                .cloned(),
-            shown_through: shown.then(|| self.output_guardrails(agent)),
-            instructions: self.instructions(agent)?,
-        };
+        if self.role.needs_turn_from_parent(self.run().steps.len()) {
+            return self.ask_parent(DelegateRequest::Turn);
+        }
+
+        let call = self.model_call(agent)?;
         self.record(Entry::ModelRequested {
             model: agent.spec.model.clone(),
-            silent: !shown,
+            silent: call.stream_through.is_none(),
         })?;
-        self.request(Awaiting::Reply, Effect::CallModel(call))
+        self.perform(Effect::CallModel(call), Awaiting::Reply)
     }
 
-    fn instructions(&mut self, agent: &Member) -> Result<Text, Error> {
-        if let Some(known) = &self.stretch.instructions {
-            return Ok(known.clone());
+    /// Returns the turns that the run's own limit leaves: the caller's, the agent's or the team's.
+    pub(super) fn turns_left(&self, agent: &Member) -> usize {
+        // The team's limit reaches a delegate through its parent.
+        let team_limit = if self.role.is_delegate() {
+            usize::MAX
+        } else {
+            self.team.settings().max_turns
+        };
+        let run = self.run();
+        let limit = run.options().max_turns.or(agent.spec.max_turns);
+        limit.unwrap_or(team_limit).saturating_sub(run.turns())
+    }
+
+    fn model_call(&mut self, agent: &'t Member) -> Result<ModelCall, Error> {
+        let tools = self.offered_tools(agent)?;
+        let output = self.output_schema()?;
+        let instructions = self.instructions(agent, output.as_ref())?;
+        let mut call = ModelCall {
+            agent: agent.index,
+            run: self.run().id.clone(),
+            instructions,
+            tools,
+            tool_choice: self.tool_choice(),
+            output: None,
+            stream_through: None,
+        };
+
+        // An agent that must route gives no answer, so it needs no schema and shows no text.
+        if self.must_route(agent) {
+            return Ok(call);
         }
+        match output {
+            // Output that does not match is sent back, so none of it is shown as it arrives.
+            Some(schema) => call.output = Some(schema),
+            None => call.stream_through = Some(self.output_guardrails(agent)),
+        }
+        Ok(call)
+    }
+
+    fn instructions(&mut self, agent: &Member, output: Option<&Schema>) -> Result<Text, Error> {
+        const OUTPUT_RULE: &str =
+            "When you give your final answer, write only JSON that matches this JSON Schema:";
+
+        if let Some(cached) = &self.agent_cache.instructions {
+            return Ok(cached.clone());
+        }
+
         let mut text = match &agent.spec.instructions {
             Instructions::Fixed(text) => text.clone(),
-            Instructions::Computed(compute) => compute(&self.thread.context)
-                .map_err(|error| {
-                    error.within(format_args!("the instructions of `{}`", agent.spec.id))
-                })?
-                .into(),
+            Instructions::Computed(compute) => compute(self.thread().context())
+                .map(Text::from)
+                .map_err(|error| error.within(format!("the instructions of `{}`", agent.id())))?,
         };
-        if let Some(schema) = self.output_schema() {
-            let shape =
-                "When you give your final answer, write only JSON that matches this JSON Schema:";
-            text = format!("{text}\n\n{shape}\n{}", schema.json())
-                .trim_start()
-                .into();
+        if let Some(schema) = output {
+            let with_schema = format!("{text}\n\n{OUTPUT_RULE}\n{}", schema.json());
+            text = with_schema.trim_start().into();
         }
-        Ok(self.stretch.instructions.insert(text).clone())
+        self.agent_cache.instructions = Some(text.clone());
+        Ok(text)
     }
 
-    pub(super) fn ordinary_tools(&self, agent: &'t Member) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        let asks = agent.asks.iter().filter(|_| self.may_delegate());
-        agent
-            .spec
-            .tools
-            .iter()
-            .chain(asks)
-            .chain(self.stretch.remote_tools.iter().flatten())
-    }
-
-    /// A person can take over a conversation, but not a delegate's task.
-    pub(super) fn is_on_offer(&self, edge: &Edge) -> Result<bool, Error> {
-        let is_barred = self.errand.is_some() && self.team.member(&edge.to)?.spec.human;
-        Ok(!is_barred && edge.is_open(&self.thread.context)?)
-    }
-
-    pub(super) fn offered_tools(&self, agent: &'t Member) -> Result<Vec<Arc<ToolSpec>>, Error> {
-        let mut tools: Vec<_> = self.ordinary_tools(agent).cloned().collect();
-        for (edge, tool) in agent.edges().filter(|_| !self.run().options.alone) {
-            tools.extend(self.is_on_offer(edge)?.then(|| tool.clone()));
-        }
-        Ok(tools)
-    }
-
-    pub(super) fn on_remote_tools(&mut self, tools: Result<Vec<Arc<ToolSpec>>, Error>) -> Progress {
-        let (agent, tools) = (self.acting()?, tools?);
-        let mut names = std::collections::BTreeSet::new();
-        let id = &agent.spec.id;
-        if let Some(twin) = agent.tools().chain(&tools).find(|t| !names.insert(&t.name)) {
-            let hint = "leave one out with the server's `allow` list, or rename the other";
-            return Err(Error::new(
-                Code::InvalidTeam,
-                format!("`{id}` has two tools named `{}`", twin.name),
-                hint,
-            ));
-        }
-        if let Some(tool) = agent
-            .spec
-            .tool_guardrails
-            .iter()
-            .flat_map(|it| &it.tools)
-            .find(|it| !names.contains(it))
-        {
-            let message = format!("a guardrail names `{tool}`, which is no tool of `{id}`");
-            return Err(Error::new(
-                Code::InvalidTeam,
-                message,
-                format!("use one of {}", listed(names)),
-            ));
-        }
-        self.stretch.remote_tools = Some(tools);
-        Ok(None)
-    }
-
-    /// The root's schema governs the run, whoever answers.
-    pub(super) fn output_schema(&self) -> Option<&'t Schema> {
-        let governor = if self.run().options.alone {
-            self.acting().ok()?
-        } else {
-            self.root
-        };
-        governor.spec.output.as_ref()
-    }
-
-    fn must_route(&self, agent: &Member) -> bool {
-        agent.spec.must_route && !self.run().may_answer && !self.run().options.alone
-    }
-
-    /// The caller's choice holds until the first reply that was not sent back for ignoring it.
-    fn tool_choice(&self) -> &ToolChoice {
+    /// Returns the caller's tool choice, until a reply has come that was not sent back for ignoring it.
+    fn tool_choice(&self) -> ToolChoice {
         let run = self.run();
-        let ignored = run
-            .lapses
-            .iter()
-            .filter(|(lapse, _)| *lapse == Lapse::NoCall)
-            .count();
-        if run.steps.len() == ignored {
-            &run.options.tool_choice
-        } else {
-            &ToolChoice::Auto
+        if run.steps.len() == run.corrections.count(ReplyFault::NoCall) {
+            return run.options().tool_choice.clone();
         }
+        ToolChoice::Auto
     }
+
+    /// Returns whether the agent may not answer in this run, but has to transfer.
+    pub(super) fn must_route(&self, agent: &Member) -> bool {
+        let run = self.run();
+        let is_excused = run.route.has_refusal || run.options().alone;
+        matches!(agent.kind, AgentKind::Routing { .. }) && !is_excused
+    }
+
+    // The reply.
 
     pub(super) fn on_reply(&mut self, mut reply: Reply) -> Progress {
-        let model = &reply.message.model;
-        let error = match reply.finish {
-            Finish::Length => Error::new(
-                Code::Length,
-                format!("the reply of `{model}` was cut off at its token limit"),
-                "raise `max_tokens` or ask for less, then resume",
-            ),
-            Finish::Refusal => Error::new(
-                Code::Refusal,
-                format!("`{model}` refused to answer"),
-                "rephrase the message, or use another model",
-            ),
-            Finish::Error => Error::new(
-                Code::Provider,
-                format!("the reply of `{model}` broke off"),
-                "resume the run",
-            ),
-            _ if reply.message.calls.len() > MAX_CALLS => {
-                let message =
-                    format!("`{model}` made more than the limit of {MAX_CALLS} calls in one reply");
+        if let Err(error) = check_is_usable(&reply) {
+            if reply.finish.is_ok() {
                 reply.finish = Finish::Error;
-                Error::new(
-                    Code::Provider,
-                    message,
-                    "resume the run, or use another model",
-                )
             }
-            Finish::Stop | Finish::ToolCalls => {
-                reply.finish = if reply.message.calls.is_empty() {
-                    Finish::Stop
-                } else {
-                    Finish::ToolCalls
-                };
-                reply
-                    .message
-                    .make_call_ids_distinct(self.thread.transcript.len());
-                if self.must_route(self.acting()?) && !reply.message.text.is_blank() {
-                    (reply.message.text, reply.message.reasoning) = Default::default();
-                }
-                return self.check_reply(reply);
-            }
+            self.record_broken_reply(reply)?;
+            return Err(error);
+        }
+
+        // Providers do not agree on the finish reason of a reply with calls, so the calls decide.
+        reply.finish = if reply.message.calls.is_empty() {
+            Finish::Stop
+        } else {
+            Finish::ToolCalls
         };
-        self.record_broken_reply(reply)?;
-        Err(error)
+        reply
+            .message
+            .make_call_ids_distinct(self.thread().transcript.len());
+        if self.must_route(self.acting()?) && !reply.message.text.is_blank() {
+            reply.message.replace_text(Text::default());
+        }
+        self.check_output(reply)
     }
 
-    /// Lists it as a step. Its calls never run, and its text is kept only if no guardrail would have to judge it:
-    /// half a card number passes every check.
+    /// Logs a reply that cannot be used, so that it counts as a step. Its calls never run.
     fn record_broken_reply(&mut self, mut reply: Reply) -> Result<(), Error> {
         let agent = self.acting()?;
-        if self.must_route(agent) || !self.output_guardrails(agent).is_empty() {
+
+        // No guardrail can judge a fragment: half a card number passes every check.
+        let is_guarded = !self.output_guardrails(agent).is_empty();
+        if is_guarded || self.must_route(agent) {
             reply.message.text = Text::default();
         }
         reply.message.calls.retain(|call| call.malformed.is_none());
@@ -205,175 +153,69 @@ impl<'t> Machine<'t> {
         self.record(Entry::ModelReplied(reply.into()))
     }
 
-    pub(super) fn on_model_error(
-        &mut self,
-        ModelError {
-            error,
-            rejection,
-            partial,
-        }: ModelError,
-    ) -> Progress {
-        if let Some(reply) = partial {
-            self.record_broken_reply(Reply {
-                finish: Finish::Error,
-                ..*reply
-            })?;
-        } else if let Some(why) = rejection {
-            if let Some(before) = (why == Rejection::TooLong)
-                .then(|| self.trim_point())
-                .flatten()
+    pub(super) fn on_model_error(&mut self, failure: ModelError) -> Progress {
+        if let Some(mut partial) = failure.partial {
+            partial.finish = Finish::Error;
+            self.record_broken_reply(*partial)?;
+        } else if let Some(why) = failure.rejection {
+            if why == Rejection::TooLong
+                && let Some(before) = self.trim_point()
             {
-                return self.proceed(Entry::Trimmed { before });
+                return self.record_and_continue(Entry::Trimmed { before });
             }
             self.record(Entry::Rejected { why })?;
         }
-        Err(error)
+        Err(failure.error)
     }
 
-    /// The start of the exchange that leaves about half of the earlier ones in view, if there are any to drop.
-    fn trim_point(&self) -> Option<usize> {
-        let (run, transcript) = (self.run(), &self.thread.transcript);
-        let mut earlier = transcript.view(run.agent());
-        earlier.retain(|(at, _)| *at < run.question_at);
-        let half = earlier
-            .iter()
-            .map(|(_, message)| message.estimated_tokens())
-            .sum::<usize>()
-            / 2;
-        let mut dropped = 0;
-        for (at, message) in &earlier {
-            if dropped >= half && matches!(**message, Message::User(_)) {
-                return Some(*at);
-            }
-            dropped += message.estimated_tokens();
+    /// Returns where to cut the view so that about half of the earlier runs' tokens go.
+    ///
+    /// It returns `None` if the view holds only the current run.
+    fn trim_point(&self) -> Option<Position> {
+        let run = self.run();
+        let question_position = run.request.question_position;
+
+        let mut earlier = self.thread().transcript.view(run.agent());
+        earlier.retain(|item| item.position < question_position);
+        if earlier.is_empty() {
+            return None;
         }
-        (!earlier.is_empty()).then_some(run.question_at)
-    }
 
-    /// Decides whether a reply without calls ends the run.
-    pub(super) fn judge_answer(&mut self) -> Progress {
-        let (agent, run) = (self.acting()?, self.run());
-        let id = &agent.spec.id;
-        let forced = matches!(
-            run.options.tool_choice,
-            ToolChoice::Required | ToolChoice::Tool(_)
-        );
-        if self.must_route(agent) {
-            if let Some(call) = self
-                .fallback(agent)?
-                .filter(|_| self.was_asked_again(Lapse::NotRouted))
-            {
-                return self.proceed(Entry::Routed {
-                    call,
-                    by: Mover::Fallback,
-                    confidence: None,
-                });
-            }
-            let order =
-                "You may not answer the user yourself. Call one of your transfer tools now.";
-            self.ask_again(Lapse::NotRouted, order, || {
-                let hint = "give it a `fallback`, or clearer descriptions of its handoffs";
-                Error::new(
-                    Code::MustRoute,
-                    format!("`{id}` must route, but twice made no transfer"),
-                    hint,
-                )
-            })
-        } else if forced && run.steps.iter().all(|step| step.tool_calls.is_empty()) {
-            self.ask_again(
-                Lapse::NoCall,
-                "You must call a tool before you answer.",
-                || {
-                    let message = format!("`{id}` had to call a tool, but twice did not");
-                    Error::new(
-                        Code::ToolChoice,
-                        message,
-                        "use a model that supports tool choice",
-                    )
-                },
-            )
-        } else if let Some(schema) = self.output_schema() {
-            match read_output(run.steps.last().map_or("", |step| &step.text), schema) {
-                Ok(output) => self.finish_run(Status::Completed, Some(output)),
-                Err(why) => {
-                    let order = format!(
-                        "Your answer does not match the schema: {why}. Answer again, with only JSON."
-                    );
-                    self.ask_again(Lapse::InvalidOutput, &order, || {
-                        let message =
-                            format!("the output of `{id}` twice did not match the schema: {why}");
-                        Error::new(
-                            Code::InvalidOutput,
-                            message,
-                            "simplify the schema, or use a stronger model",
-                        )
-                    })
-                }
-            }
-        } else if run.answer().is_none() {
-            self.ask_again(
-                Lapse::Empty,
-                "Your reply was empty. Answer the user now.",
-                || {
-                    Error::new(
-                        Code::EmptyReply,
-                        format!("`{id}` twice gave an empty reply"),
-                        "resume, or use another model",
-                    )
-                },
-            )
-        } else {
-            self.finish_run(Status::Completed, None)
+        let messages = earlier.iter().map(|item| item.message.as_ref());
+        let tokens: usize = messages
+            .clone()
+            .map(|message| message.estimated_tokens())
+            .sum();
+        match cut_for_tokens(messages, tokens / 2) {
+            Some(index) => Some(earlier[index].position),
+            None => Some(question_position),
         }
-    }
-
-    fn fallback(&self, agent: &Member) -> Result<Option<ToolCall>, Error> {
-        let Some((edge, tool)) = agent
-            .edges()
-            .find(|(edge, _)| Some(&edge.to) == agent.spec.fallback.as_ref())
-        else {
-            return Ok(None);
-        };
-        Ok(self
-            .is_on_offer(edge)?
-            .then(|| ToolCall::new("fallback0", tool.name.clone(), "")))
-    }
-
-    fn was_asked_again(&self, lapse: Lapse) -> bool {
-        self.run()
-            .lapses
-            .iter()
-            .any(|(earlier, agent)| *earlier == lapse && agent == self.run().agent())
-    }
-
-    /// Sends a reply back once; the second time the run fails.
-    fn ask_again(
-        &mut self,
-        lapse: Lapse,
-        order: &str,
-        give_up: impl FnOnce() -> Error,
-    ) -> Progress {
-        if self.was_asked_again(lapse) {
-            return Err(give_up());
-        }
-        self.proceed(Entry::AskedAgain {
-            lapse,
-            note: note::system(order),
-        })
     }
 }
 
-fn read_output(text: &str, schema: &Schema) -> Result<Json, String> {
-    let output =
-        Json::parse(unfenced(text)).map_err(|error| format!("it is not JSON ({error})"))?;
-    schema.check(&output).map(|()| output)
-}
-
-/// Models like to wrap JSON in a Markdown fence.
-pub(super) fn unfenced(text: &str) -> &str {
-    let fenced = text
-        .trim()
-        .strip_prefix("```")
-        .and_then(|rest| rest.strip_suffix("```"));
-    fenced.map_or(text, |inner| inner.strip_prefix("json").unwrap_or(inner))
+/// Refuses a reply that is not whole, or that makes too many calls.
+fn check_is_usable(reply: &Reply) -> Result<(), Error> {
+    let model = &reply.message.model;
+    match reply.finish {
+        Finish::Stop | Finish::ToolCalls if reply.message.calls.len() <= MAX_CALLS => Ok(()),
+        Finish::Stop | Finish::ToolCalls => Err(Error::new(
+            Code::Provider,
+            format!("`{model}` made more than the limit of {MAX_CALLS} calls in one reply"),
+            "resume the run, or use another model",
+        )),
+        Finish::Length => Err(Error::new(
+            Code::Length,
+            format!("the reply of `{model}` was cut off at its token limit"),
+            "raise `max_tokens` or ask for less, then resume",
+        )),
+        Finish::Refusal => Err(Error::new(
+            Code::Refusal,
+            format!("`{model}` refused to answer"),
+            "rephrase the message, or use another model",
+        )),
+        Finish::Error => {
+            let message = format!("the reply of `{model}` broke off");
+            Err(Error::new(Code::Provider, message, "resume the run").with_retryable(true))
+        }
+    }
 }

@@ -1,15 +1,22 @@
-//! The shape of arguments or output.
+//! The shape of a tool's arguments or of a run's output.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Json, Text};
+use crate::json::Json;
+use crate::text::Text;
+
+/// Turns a JSON Schema into a [`Schema`], or says why it is not valid.
+///
+/// The core has no validator of its own, so the driver lends it one.
+pub type SchemaCompiler = fn(&Json) -> Result<Schema, String>;
 
 type Validator = dyn Fn(&Json) -> Result<(), String> + Send + Sync;
 
-/// A JSON Schema, encoded once for models, with the function that checks a value against it.
+/// A `Schema` is a JSON Schema for models to read, with the function that checks values against it.
 #[derive(Clone)]
 pub struct Schema {
     json: Json,
@@ -17,7 +24,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// The validator's error is shown to the model.
+    /// Creates a schema. The model is shown the errors that `validator` returns.
     pub fn new(
         json: Json,
         validator: impl Fn(&Json) -> Result<(), String> + Send + Sync + 'static,
@@ -28,7 +35,7 @@ impl Schema {
         }
     }
 
-    /// The schema itself.
+    /// Returns the JSON Schema.
     pub fn json(&self) -> &Json {
         &self.json
     }
@@ -38,43 +45,40 @@ impl Schema {
         (self.validator)(value)
     }
 
-    /// A plain transfer's arguments. Any object will do: an odd reason is no cause to lose a handoff.
+    /// Returns the schema of a transfer that has no typed input.
     pub(crate) fn optional_reason() -> Self {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-            let reason =
-                json!({"type": "string", "description": "What the next agent should know"});
-            Schema::new(
-                json!({"type": "object", "properties": {"reason": reason}}).into(),
-                |_| Ok(()),
-            )
+            let schema = json!({
+                "type": "object",
+                "properties": {
+                    "reason": {"type": "string", "description": "What the next agent should know"},
+                },
+            });
+            // Any object will do, since an odd reason is no cause to lose a handoff.
+            Schema::new(schema.into(), |_| Ok(()))
         });
         SCHEMA.clone()
     }
 
-    /// The arguments of a delegate that has no type for its task.
+    /// Returns the schema of a call to a delegate that has no typed task.
     pub(crate) fn plain_task() -> Self {
         static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-            let task = json!({"type": "string", "description": "All that it needs: it does not see the conversation"});
-            let schema =
-                json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+            let schema = json!({
+                "type": "object",
+                "properties": {
+                    "task": {
+                        "type": "string",
+                        "description": "All that it needs: it does not see the conversation",
+                    },
+                },
+                "required": ["task"],
+            });
             Schema::new(schema.into(), |arguments| {
-                read_plain_task(arguments).map(drop)
+                read_plain_task(arguments)?;
+                Ok(())
             })
         });
         SCHEMA.clone()
-    }
-}
-
-pub(crate) fn read_plain_task(arguments: &Json) -> Result<Text, String> {
-    #[derive(serde::Deserialize)]
-    struct Arguments {
-        task: Text,
-    }
-    let Arguments { task } = arguments.read().map_err(|error| error.to_string())?;
-    if task.is_blank() {
-        Err("`task` is empty".into())
-    } else {
-        Ok(task)
     }
 }
 
@@ -82,4 +86,18 @@ impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.json.fmt(f)
     }
+}
+
+/// Reads the task from arguments that follow [`Schema::plain_task`].
+pub(crate) fn read_plain_task(arguments: &Json) -> Result<Text, String> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        task: Text,
+    }
+
+    let Arguments { task } = arguments.read().map_err(|error| error.to_string())?;
+    if task.is_blank() {
+        return Err("`task` is empty".into());
+    }
+    Ok(task)
 }

@@ -1,354 +1,289 @@
-//! The folded state of one run.
+//! The state of one run. `fold_run.rs` changes it; this file holds its parts and reads them.
 
-use super::ThreadState;
-use super::sight::Sight;
-use super::transcript::Checkpoint;
-use crate::{
-    Block, Decision, Ending, Error, Event, EventKind, Json, Lapse, Mover, Name, Outcome, Output,
-    Pending, RunOptions, RunStart, Spend, Status, Step, Text, Timestamp, ToolCall, ToolResult,
-    UserMessage,
-};
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{Block, Mover, ReplyFault, RunOptions, RunStart, Timestamp};
+use crate::message::{ToolCall, ToolResult, UserMessage};
+use crate::outcome::{Outcome, Output, Pending, Status, Step};
+use crate::text::{Name, Text};
+use crate::thread::Position;
+use crate::thread::calls::{CallState, Calls};
+use crate::thread::spending::Spending;
+use crate::thread::transcript::{Readers, rename};
+use crate::thread::visibility::Visibility;
 
+/// A `RunState` is the state of the work for one user message.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Run {
+pub(crate) struct RunState {
     pub id: Name,
-    pub key: Option<Name>,
-    pub question: UserMessage,
-    /// The position of the question in the transcript.
-    pub question_at: usize,
-    pub question_was_altered: bool,
-    pub options: RunOptions,
-    pub show_transfers: bool,
-
+    pub request: RunRequest,
     pub status: Status,
     pub phase: Phase,
-    /// Never empty; the last is the acting agent.
-    pub path: Vec<Name>,
-    /// The transfers that count against `max_handoffs`.
-    pub handoffs: usize,
+    /// When the run started or last went on.
+    pub resumed_at: Timestamp,
+    pub route: Route,
+    /// The run's own model calls.
     pub steps: Vec<Step>,
-    /// The first step of the acting agent's stretch.
-    pub stretch_start: usize,
     /// The calls of the latest reply.
-    pub calls: Vec<Call>,
-    /// Notes that wait for those calls, since nothing may come between a call and its result.
-    pub notes_after_results: Vec<Text>,
-    pub told_tool_choice: bool,
-    /// How surely the router chose, if it did.
-    pub confidence: Option<f64>,
-    /// What each agent has already been asked again for.
-    pub lapses: Vec<(Lapse, Name)>,
-    /// A transfer was refused or denied, so an agent that must route may explain instead.
-    pub may_answer: bool,
-    /// The calls that started, by agent. They outlive a retraction.
-    pub effects: Vec<(Name, ToolCall, ToolResult)>,
-    /// The tools that started and are not idempotent, those of finished children included.
-    pub deeds: Vec<Name>,
-    /// What it and its finished children spent.
-    spent: Vec<Spend>,
-    /// The model calls of its finished children.
-    pub delegated_turns: usize,
+    pub calls: Calls,
+    pub corrections: Corrections,
+    pub totals: Totals,
+    pub result: RunResult,
+    pub(super) undo: Undo,
+}
 
-    pub output: Option<Json>,
-    pub error: Option<Error>,
-    pub block: Option<Block>,
-    /// When it started or last went on.
-    pub since: Timestamp,
-    pub stopped_at: Timestamp,
-    pub checkpoint: Checkpoint,
-    /// The acting agent's sight before the trims of the current request.
-    pub untrimmed: Option<Sight>,
+/// What the caller asked for. It never changes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RunRequest {
+    /// The user's message, as the input guardrails let it through.
+    pub question: UserMessage,
+    pub question_position: Position,
+    /// Whether those guardrails changed the message.
+    pub question_was_altered: bool,
+    /// The caller's idempotency key.
+    pub key: Option<Name>,
+    pub options: RunOptions,
+    pub show_transfers: bool,
 }
 
 /// What a running run has to do next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
-    /// An agent has just received the conversation.
+    /// An agent has just received the conversation, and its input guardrails must check it.
     Arrived,
-    /// The model is to be asked.
+    /// The acting agent's model is to be called.
     Ready,
-    /// A reply without calls, at this position, is to be judged.
-    Answered(usize),
-    /// Calls are to be settled.
+    /// The reply at this position has no calls, and may be the answer.
+    Answered(Position),
+    /// The calls that the model, a router or a fallback made are to be settled.
     Calling(Mover),
 }
 
-/// One call of the latest reply, on its way to a result.
+/// The way that a run has taken through the team.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Call {
-    /// With the arguments that the guardrails left.
+pub(crate) struct Route {
+    /// The agents in the order in which they acted. The last is the acting agent.
+    pub path: Vec<Name>,
+    /// The number of transfers that count against `max_handoffs`.
+    pub transfers: usize,
+    /// The index of the first step since the acting agent received the conversation.
+    pub(super) first_step_of_agent: usize,
+    /// How sure the router was, if one chose.
+    pub confidence: Option<f64>,
+    /// Whether a transfer was refused or denied. An agent that must route may then explain that.
+    pub has_refusal: bool,
+}
+
+/// What the engine has told agents about their replies.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Corrections {
+    /// Whether the caller's tool choice has been put into a note.
+    pub(super) has_told_tool_choice: bool,
+    /// Each reply that was sent back: what was wrong with it, and whose it was.
+    pub(super) faults: Vec<(ReplyFault, Name)>,
+    /// The notes that wait for the open calls, since nothing may stand between a call and its result.
+    pub(super) waiting_notes: Vec<Text>,
+}
+
+/// What a run has used and done, together with its delegates whose calls have ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Totals {
+    pub(super) spending: Spending,
+    /// The model calls of those delegates.
+    pub(super) delegate_turns: usize,
+    /// The tools that have started and are not idempotent.
+    pub tools_with_effects: Vec<Name>,
+}
+
+/// How a run stopped.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct RunResult {
+    /// The answer under an output schema.
+    pub output: Option<Json>,
+    pub error: Option<Error>,
+    pub block: Option<Block>,
+    pub stopped_at: Timestamp,
+}
+
+/// What is needed to take back a run's changes to the views.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Undo {
+    /// Who was active and who saw what before the run. A block restores this.
+    pub readers_before_run: Readers,
+    /// The calls that have run. A block cannot take those back, so their agents go on seeing them.
+    pub executed_calls: Vec<ExecutedCall>,
+    /// What the acting agent saw before the current request was trimmed.
+    pub visibility_before_trims: Option<Visibility>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct ExecutedCall {
+    pub agent: Name,
     pub call: ToolCall,
-    pub checked: bool,
-    /// A guardrail's reason to ask for approval.
-    pub ask: Option<Text>,
-    pub approval: Option<Approval>,
-    pub start: Option<Start>,
-    /// A delegate's thread, until the call ends.
-    pub child: Option<Box<ThreadState>>,
-    pub end: Option<(Ending, Json)>,
-    /// The target and reason of a transfer that the tool's result asks for, until that is refused.
-    pub transfer: Option<(Name, Text)>,
-    /// The target of a transfer that lost to another in the same reply.
-    pub outvoted: Option<Name>,
-    pub in_transcript: bool,
+    pub result: ToolResult,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Approval {
-    pub id: Name,
-    pub reason: Text,
-    pub asked_at: Timestamp,
-    pub decision: Option<Decision>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Start {
-    pub key: Name,
-    pub idempotent: bool,
-}
-
-impl Call {
-    pub fn new(call: ToolCall) -> Self {
-        Self {
-            call,
-            checked: false,
-            ask: None,
-            approval: None,
-            start: None,
-            child: None,
-            end: None,
-            transfer: None,
-            outvoted: None,
-            in_transcript: false,
-        }
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.end.is_none()
-    }
-
-    pub fn ended(&self, ending: Ending) -> bool {
-        self.end.as_ref().is_some_and(|(end, _)| *end == ending)
-    }
-
-    pub fn child_run(&self) -> Option<&Run> {
-        self.child.as_ref()?.run()
-    }
-
-    pub fn undecided(&self) -> Option<&Approval> {
-        self.approval
-            .as_ref()
-            .filter(|approval| approval.decision.is_none() && self.is_open())
-    }
-
-    pub fn pending(&self) -> Option<Pending> {
-        let Approval { id, reason, .. } = self.undecided()?.clone();
-        Some(Pending {
-            id,
-            tool: self.call.name.clone(),
-            arguments: self.call.arguments.clone(),
-            reason,
-        })
-    }
-
-    pub fn result(&self) -> Option<ToolResult> {
-        let (ending, output) = self.end.clone()?;
-        Some(ToolResult {
-            id: self.call.id.clone(),
-            output,
-            error: ending.is_error(),
-        })
-    }
-}
-
-impl Run {
-    pub fn new(
+impl RunState {
+    pub(super) fn new(
         start: &RunStart,
         at: Timestamp,
-        question_at: usize,
-        checkpoint: Checkpoint,
+        question_position: Position,
+        readers: Readers,
     ) -> Self {
         Self {
             id: start.run.clone(),
-            key: start.key.clone(),
-            question: start.message.clone(),
-            question_at,
-            question_was_altered: start.altered,
-            options: start.options.clone(),
-            show_transfers: start.show_transfers,
+            request: RunRequest {
+                question: start.message.clone(),
+                question_position,
+                question_was_altered: start.altered,
+                key: start.key.clone(),
+                options: start.options.clone(),
+                show_transfers: start.show_transfers,
+            },
             status: Status::Running,
             phase: Phase::Ready,
-            path: vec![start.agent.clone()],
-            handoffs: 0,
+            resumed_at: at,
+            route: Route {
+                path: vec![start.agent.clone()],
+                transfers: 0,
+                first_step_of_agent: 0,
+                confidence: None,
+                has_refusal: false,
+            },
             steps: Vec::new(),
-            stretch_start: 0,
-            calls: Vec::new(),
-            notes_after_results: Vec::new(),
-            told_tool_choice: false,
-            confidence: None,
-            lapses: Vec::new(),
-            may_answer: false,
-            effects: Vec::new(),
-            deeds: Vec::new(),
-            spent: Vec::new(),
-            delegated_turns: 0,
-            output: None,
-            error: None,
-            block: None,
-            since: at,
-            stopped_at: at,
-            checkpoint,
-            untrimmed: None,
+            calls: Calls::default(),
+            corrections: Corrections::default(),
+            totals: Totals::default(),
+            result: RunResult::default(),
+            undo: Undo {
+                readers_before_run: readers,
+                ..Undo::default()
+            },
         }
     }
 
+    /// Returns the acting agent.
     pub fn agent(&self) -> &Name {
-        self.path
-            .last()
-            .expect("a path starts with one agent and only grows")
+        let last = self.route.path.last();
+        last.expect("a path starts with one agent and only grows")
     }
 
-    /// Whether it was cut short or waits, so that it must end before another begins.
+    pub fn options(&self) -> &RunOptions {
+        &self.request.options
+    }
+
+    /// Returns whether the run is at work, was cut short by a crash, or waits for approval.
     pub fn is_open(&self) -> bool {
         matches!(self.status, Status::Running | Status::Suspended)
     }
 
+    /// Returns the calls that wait for approval, including those of delegates.
     pub fn pending(&self) -> Vec<Pending> {
-        self.undecided()
-            .into_iter()
-            .filter_map(Call::pending)
-            .collect()
+        let waiting = self.calls.awaiting_approval();
+        waiting.into_iter().filter_map(CallState::pending).collect()
     }
 
-    /// Its calls that wait for a decision, and those of its children.
-    pub fn undecided(&self) -> Vec<&Call> {
-        let own = self.calls.iter().filter(|call| call.undecided().is_some());
-        own.chain(self.children().flat_map(Self::undecided))
-            .collect()
-    }
-
-    pub fn children(&self) -> impl Iterator<Item = &Self> {
-        self.calls.iter().filter_map(Call::child_run)
-    }
-
-    /// The model calls that count against its budget.
+    /// Returns the model calls that count against the run's budget, including those of delegates.
     pub fn turns(&self) -> usize {
-        self.steps.len() + self.delegated_turns + self.children().map(Self::turns).sum::<usize>()
+        let of_open_delegates: usize = self.calls.child_runs().map(Self::turns).sum();
+        self.steps.len() + self.totals.delegate_turns + of_open_delegates
     }
 
-    /// What it and all its children have spent.
-    pub fn spending(&self) -> Vec<Spend> {
-        let mut spent = self.spent.clone();
-        self.children()
-            .flat_map(Self::spending)
-            .for_each(|spend| add(&mut spent, &spend));
-        spent
+    /// Returns what the run and all its delegates have spent.
+    pub(super) fn spending(&self) -> Spending {
+        let mut spending = self.totals.spending.clone();
+        for child in self.calls.child_runs() {
+            spending.add_all(&child.spending());
+        }
+        spending
     }
 
-    /// The last thing that the acting agent said since it received the conversation.
+    /// Returns the last thing that the acting agent has said since it received the conversation.
     pub fn answer(&self) -> Option<&Text> {
-        let stretch = self
-            .steps
-            .iter()
-            .skip(self.stretch_start)
-            .filter(|step| step.finish.is_ok());
-        stretch
+        let own_steps = self.steps.iter().skip(self.route.first_step_of_agent);
+        own_steps
+            .filter(|step| step.finish.is_ok())
             .map(|step| &step.text)
             .rfind(|text| !text.is_blank())
     }
 
-    pub fn spend(&mut self, spend: &Spend) {
-        add(&mut self.spent, spend);
-    }
-
-    fn output(&self) -> Option<Output> {
-        let text = match (self.status, &self.output) {
-            (_, Some(json)) => return Some(Output::Json(json.clone())),
-            (Status::Completed, _) => self.answer(),
-            (Status::WithHuman, _) => self
-                .steps
-                .last()
-                .map(|step| &step.text)
-                .filter(|text| !text.is_blank()),
-            _ => None,
-        };
-        text.cloned().map(Output::Text)
-    }
-
     pub fn outcome(&self) -> Outcome {
-        let spent = self.spending();
+        let spending = self.spending();
         Outcome {
             status: self.status,
             output: self.output(),
             agent: self.agent().clone(),
-            path: self.path.clone(),
+            path: self.route.path.clone(),
             thread: None,
             run: self.id.clone(),
-            usage: spent.iter().map(|spend| spend.usage).sum(),
-            cost: total(spent.iter().map(|spend| spend.cost)),
-            usage_by: spent,
+            usage: spending.usage(),
+            cost: spending.cost(),
+            usage_by: spending.into_totals(),
             steps: self.steps.clone(),
             pending: self.pending(),
-            blocked: self.block.clone(),
-            error: self.error.clone(),
+            blocked: self.result.block.clone(),
+            error: self.result.error.clone(),
             log: Vec::new(),
-            question: self.question.clone(),
+            question: self.request.question.clone(),
         }
     }
 
-    pub fn finish_event(&self) -> Event {
-        let Outcome {
-            status,
-            output,
-            agent,
-            path,
-            run,
-            usage,
-            cost,
-            error,
-            ..
-        } = self.outcome();
-        let (turns, elapsed_ms) = (self.turns(), self.stopped_at.saturating_sub(self.since));
-        let kind = EventKind::RunFinish {
-            status,
-            path,
-            output,
-            turns,
-            usage,
-            elapsed_ms,
-            cost,
-            error,
+    fn output(&self) -> Option<Output> {
+        if let Some(json) = &self.result.output {
+            return Some(Output::Json(json.clone()));
+        }
+        let text = match self.status {
+            Status::Completed => self.answer()?,
+            // The agent may have told the user that it is fetching a person.
+            Status::WithHuman => &self.steps.last()?.text,
+            _ => return None,
         };
-        Event::new(kind, run, agent, self.stopped_at)
-    }
-
-    pub fn rename(&mut self, from: &Name, to: &Name) {
-        let lapses = self.lapses.iter_mut().map(|(_, agent)| agent);
-        let effects = self.effects.iter_mut().map(|(agent, ..)| agent);
-        self.path
-            .iter_mut()
-            .chain(lapses)
-            .chain(effects)
-            .filter(|id| *id == from)
-            .for_each(|id| *id = to.clone());
-        self.checkpoint.rename(from, to);
-    }
-}
-
-fn add(spent: &mut Vec<Spend>, spend: &Spend) {
-    match spent
-        .iter_mut()
-        .find(|known| known.agent == spend.agent && known.model == spend.model)
-    {
-        Some(known) => {
-            known.calls = known.calls.saturating_add(spend.calls);
-            known.usage = known.usage + spend.usage;
-            known.cost = total([known.cost, spend.cost]);
+        if text.is_blank() {
+            return None;
         }
-        None => spent.push(spend.clone()),
+        Some(Output::Text(text.clone()))
+    }
+
+    /// Frees all that the run's outcome does not need. Only the latest run can go on or be blocked.
+    pub(super) fn archive(&mut self) {
+        self.undo = Undo::default();
+        self.calls = Calls::default();
+    }
+
+    /// Replaces an agent's id wherever the run still acts on it.
+    pub(super) fn rename(&mut self, from: &Name, to: &Name) {
+        for agent in &mut self.route.path {
+            rename(agent, from, to);
+        }
+        for (_, agent) in &mut self.corrections.faults {
+            rename(agent, from, to);
+        }
+        for executed in &mut self.undo.executed_calls {
+            rename(&mut executed.agent, from, to);
+        }
+        self.undo.readers_before_run.rename(from, to);
     }
 }
 
-fn total(costs: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
-    costs.into_iter().flatten().reduce(|a, b| a + b)
+impl Route {
+    /// Returns whether the run has already gone from one agent directly to the other.
+    pub fn has_gone(&self, from: &Name, to: &Name) -> bool {
+        let mut hops = self.path.array_windows();
+        hops.any(|[sender, receiver]| sender == from && receiver == to)
+    }
+}
+
+impl Corrections {
+    /// Returns whether a reply of `agent` has already been sent back for this fault.
+    pub fn has_sent_back(&self, agent: &Name, fault: ReplyFault) -> bool {
+        self.faults
+            .iter()
+            .any(|(earlier_fault, earlier_agent)| *earlier_fault == fault && earlier_agent == agent)
+    }
+
+    /// Returns how many replies have been sent back for this fault.
+    pub fn count(&self, fault: ReplyFault) -> usize {
+        let faults = self.faults.iter();
+        faults.filter(|(earlier, _)| *earlier == fault).count()
+    }
 }

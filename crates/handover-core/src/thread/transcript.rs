@@ -1,464 +1,330 @@
-//! The messages of a thread by position, and who sees which. Views are read from here.
+//! The messages of a thread by position, and which agent can see which.
+//!
+//! This file changes the transcript. `view.rs` reads views from it.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::sight::{Exposure, Sight};
-use crate::note::{self, defuse};
-use crate::text::is_blank;
-use crate::{AssistantMessage, Message, Name, Rejection, ToolCall, ToolResult, UserMessage};
+use crate::log::Rejection;
+use crate::message::{AssistantMessage, Message, ToolCall, ToolResult};
+use crate::note;
+use crate::pairing::pair_results;
+use crate::text::Name;
+use crate::thread::Position;
+use crate::thread::visibility::{NOTHING, Visibility};
 
-/// A view: messages with their positions.
-pub(crate) type View<'a> = Vec<(usize, Cow<'a, Message>)>;
+/// How much stays of a message that was too long for a model even on its own.
+const SHORTENED_BYTES: usize = 1000;
 
+/// The room for a typical run's messages, so that adding them does not move a long history.
+const ROOM_FOR_A_RUN: usize = 8;
+
+/// A `Transcript` holds every message that a thread has had. Messages are hidden, never removed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Transcript {
-    items: Vec<Item>,
-    /// The active agent's sight, which takes in each new message.
-    sight: Sight,
-    /// What each other agent saw when it last acted.
-    parked: BTreeMap<Name, Sight>,
-    active: Option<Holder>,
-    /// Calls that ran in a retracted run. Their agent sees them whatever its filter, or it would repeat them.
-    pinned: BTreeMap<Name, Vec<usize>>,
+    pub(super) items: Vec<Item>,
+    pub(super) readers: Readers,
+    /// The calls that ran in a run which was then blocked, by agent. The agent sees them whatever
+    /// its filter, or else it would repeat them.
+    pub(super) pinned: BTreeMap<Name, Vec<Position>>,
     /// Where the current run's messages begin.
-    run_start: usize,
+    run_start: Position,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Holder {
-    pub id: Name,
-    pub is_human: bool,
+pub(super) struct Item {
+    pub message: Message,
+    pub audience: Audience,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-struct Item {
-    message: Message,
-    audience: Audience,
-}
-
+/// Who may be shown a message.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Audience {
-    /// Whoever has it in sight.
+    /// Any agent that can see the message's position.
     Anyone,
     /// One agent, until the run ends.
     Only(Name),
-    /// The agent that it is pinned for.
+    /// The agent that the message is pinned for.
     Pinned,
     NoOne,
 }
 
-/// Who was active and who saw what before a run, kept in case the run is retracted.
+/// Which agent is active, and what each agent can see.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Checkpoint {
-    active: Option<Holder>,
-    sight: Sight,
-    parked: BTreeMap<Name, Sight>,
+pub(crate) struct Readers {
+    pub(super) active: Option<ActiveAgent>,
+    /// What the active agent sees. It takes in each new message.
+    pub(super) visibility: Visibility,
+    /// What each other agent saw when it was last active.
+    pub(super) inactive: BTreeMap<Name, Visibility>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct ActiveAgent {
+    pub id: Name,
+    pub is_human: bool,
 }
 
 impl Transcript {
+    /// Returns the position that the next message gets.
     pub fn len(&self) -> usize {
         self.items.len()
     }
 
     pub fn active(&self) -> Option<&Name> {
-        self.active.as_ref().map(|holder| &holder.id)
+        self.readers.active.as_ref().map(|agent| &agent.id)
     }
 
     pub fn is_with_human(&self) -> bool {
-        self.active.as_ref().is_some_and(|holder| holder.is_human)
+        let active = self.readers.active.as_ref();
+        active.is_some_and(|agent| agent.is_human)
     }
 
-    /// The agents that have acted.
+    /// Returns the agents that have acted. An agent may be listed twice.
     pub fn agents(&self) -> impl Iterator<Item = &Name> {
-        self.active()
-            .into_iter()
-            .chain(self.parked.keys())
-            .chain(self.pinned.keys())
+        let others = self.readers.inactive.keys().chain(self.pinned.keys());
+        others.chain(self.active())
     }
 
-    pub fn push(&mut self, message: Message, audience: Audience) {
-        self.sight.extend(self.len()..self.len() + 1);
+    /// Returns what the active agent can see.
+    pub fn visibility(&self) -> &Visibility {
+        &self.readers.visibility
+    }
+
+    pub(super) fn visibility_mut(&mut self) -> &mut Visibility {
+        &mut self.readers.visibility
+    }
+
+    /// Returns what an agent that is not active could see when it last was.
+    pub fn earlier_visibility(&self, agent: &str) -> &Visibility {
+        self.readers.inactive.get(agent).unwrap_or(&NOTHING)
+    }
+
+    /// Returns the most that a transfer can show `receiver`: what the active agent sees, and what
+    /// the receiver saw before.
+    pub fn available_to(&self, receiver: &str) -> Visibility {
+        self.visibility()
+            .merged_into(self.earlier_visibility(receiver))
+    }
+
+    /// Adds a message, which the active agent can see.
+    pub(super) fn push(&mut self, message: Message, audience: Audience) {
+        self.readers.visibility.push(self.items.len());
         self.items.push(Item {
             message: defused(message),
             audience,
         });
     }
 
-    pub fn import(&mut self, messages: &[Message]) {
-        self.items.reserve(messages.len() + 8);
-        let mut messages = messages.iter().peekable();
-        while let Some(message) = messages.next() {
-            let reply = match message {
-                Message::Assistant(reply) if !reply.calls.is_empty() => reply,
-                _ => {
-                    self.push(message.clone(), Audience::Anyone);
-                    continue;
-                }
-            };
-            let results =
-                std::iter::from_fn(|| messages.next_if(|next| matches!(next, Message::Tool(_))));
-            let mut results: Vec<_> = results.filter_map(as_result).map(Some).collect();
-            let mut distinct = reply.clone();
-            distinct.make_call_ids_distinct(self.len());
-            // Ids repeat in real histories, so each call takes the first result with its id that is still free.
-            let answers = reply
-                .calls
-                .iter()
-                .zip(&distinct.calls)
-                .filter_map(|(call, renamed)| {
-                    let result = results
-                        .iter_mut()
-                        .find_map(|slot| slot.take_if(|result| result.id == call.id))?;
-                    Some(Message::Tool(ToolResult {
-                        id: renamed.id.clone(),
-                        ..result.clone()
-                    }))
-                });
-            let answers: Vec<_> = answers.collect();
-            for message in std::iter::once(Message::Assistant(distinct)).chain(answers) {
-                self.push(message, Audience::Anyone);
-            }
-        }
-    }
-
-    pub fn set_audience(&mut self, position: usize, audience: Audience) {
-        if let Some(item) = self.items.get_mut(position) {
-            item.audience = audience;
-        }
-    }
-
-    /// Ends the last run's private messages, and notes how things stand.
-    pub fn begin_run(&mut self, agent: &Name) -> Checkpoint {
-        self.hide_private_messages();
-        self.run_start = self.len();
-        self.active.get_or_insert_with(|| Holder {
-            id: agent.clone(),
-            is_human: false,
-        });
-        Checkpoint {
-            active: self.active.clone(),
-            sight: self.sight.clone(),
-            parked: self.parked.clone(),
-        }
-    }
-
-    pub fn hide_private_messages(&mut self) {
-        for item in self.items[self.run_start..]
-            .iter_mut()
-            .filter(|item| matches!(item.audience, Audience::Only(_)))
-        {
-            item.audience = Audience::NoOne;
-        }
-    }
-
-    /// Takes the current run out of every view.
-    pub fn retract(&mut self, checkpoint: Checkpoint) {
-        Checkpoint {
-            active: self.active,
-            sight: self.sight,
-            parked: self.parked,
-        } = checkpoint;
-        self.items[self.run_start..]
-            .iter_mut()
-            .for_each(|item| item.audience = Audience::NoOne);
-    }
-
-    /// Adds a message that `agent` sees in all later views, and no one else does.
-    pub fn pin(&mut self, agent: &Name, message: Message) {
-        self.pinned
-            .entry(agent.clone())
-            .or_default()
-            .push(self.items.len());
+    /// Adds a message that `agent` sees in all its later views, and that no one else sees.
+    pub(super) fn pin(&mut self, agent: &Name, message: Message) {
+        let positions = self.pinned.entry(agent.clone()).or_default();
+        positions.push(self.items.len());
         self.items.push(Item {
             message,
             audience: Audience::Pinned,
         });
     }
 
-    pub fn sight(&self) -> &Sight {
-        &self.sight
-    }
+    /// Adds a history from outside, with each reply's results put in the order of its calls.
+    pub(super) fn import(&mut self, messages: &[Message]) {
+        self.items.reserve(messages.len() + ROOM_FOR_A_RUN);
 
-    pub fn sight_mut(&mut self) -> &mut Sight {
-        &mut self.sight
-    }
-
-    /// What the active agent sees, and what `receiver` saw before.
-    pub fn offered_to(&self, receiver: &str) -> Sight {
-        self.sight
-            .offered_to(self.parked.get(receiver).unwrap_or(&Sight::BLIND))
-    }
-
-    /// What an agent that is not active saw when it last was.
-    pub fn earlier_ranges(&self, agent: &str) -> &[Range<usize>] {
-        self.parked.get(agent).map_or(&[], |sight| &sight.ranges)
-    }
-
-    pub fn activate(&mut self, from: &Name, to: Holder, sight: Sight) {
-        let senders_sight = std::mem::replace(&mut self.sight, sight);
-        self.parked.insert(from.clone(), senders_sight);
-        self.parked.remove(&to.id);
-        self.active = Some(to);
-    }
-
-    /// Applies the active agent's own input guardrails.
-    pub fn rewrite(&mut self, position: usize, message: Message) {
-        self.sight.rewrites.insert(position, defused(message));
-        self.sight.guarded.insert(position);
-    }
-
-    /// Has the latest reply show a call as it will run.
-    pub fn amend_last_reply(&mut self, amended: &ToolCall) {
-        if let Some(Item {
-            message: Message::Assistant(reply),
-            ..
-        }) = self.items.last_mut()
-        {
-            reply
-                .calls
-                .iter_mut()
-                .filter(|call| call.id == amended.id)
-                .for_each(|call| *call = amended.clone());
-            reply.reasoning = None;
+        let mut remaining = messages;
+        while let Some((message, rest)) = remaining.split_first() {
+            remaining = rest;
+            match message {
+                Message::Assistant(reply) if !reply.calls.is_empty() => {
+                    let results: Vec<_> = rest.iter().map_while(Message::as_result).collect();
+                    remaining = &rest[results.len()..];
+                    self.import_exchange(reply, results);
+                }
+                other => self.push(other.clone(), Audience::Anyone),
+            }
         }
     }
 
-    pub fn rename(&mut self, from: &Name, to: &Name) {
-        rename_agent(&mut self.active, &mut self.parked, from, to);
+    /// Adds a reply and its results, under call ids that are distinct.
+    fn import_exchange(&mut self, reply: &AssistantMessage, results: Vec<&ToolResult>) {
+        let paired = pair_results(&reply.calls, results);
+
+        let mut reply = reply.clone();
+        reply.make_call_ids_distinct(self.len());
+        let ids: Vec<Name> = reply.calls.iter().map(|call| call.id.clone()).collect();
+        self.push(Message::Assistant(reply), Audience::Anyone);
+
+        for (id, result) in ids.into_iter().zip(paired) {
+            if let Some(result) = result {
+                let result = ToolResult {
+                    id,
+                    ..result.clone()
+                };
+                self.push(Message::Tool(result), Audience::Anyone);
+            }
+        }
+    }
+
+    pub(super) fn set_audience(&mut self, position: Position, audience: Audience) {
+        if let Some(item) = self.items.get_mut(position) {
+            item.audience = audience;
+        }
+    }
+
+    /// Marks the start of a run, and returns what [`Transcript::retract_run`] needs to undo it.
+    pub(super) fn begin_run(&mut self, agent: &Name) -> Readers {
+        self.hide_private_messages();
+        self.run_start = self.len();
+        if self.readers.active.is_none() {
+            self.readers.active = Some(ActiveAgent {
+                id: agent.clone(),
+                is_human: false,
+            });
+        }
+        self.readers.clone()
+    }
+
+    /// Hides the current run's messages that were meant for one agent only.
+    pub(super) fn hide_private_messages(&mut self) {
+        for item in &mut self.items[self.run_start..] {
+            if matches!(item.audience, Audience::Only(_)) {
+                item.audience = Audience::NoOne;
+            }
+        }
+    }
+
+    /// Takes the current run out of every view.
+    pub(super) fn retract_run(&mut self, readers_before: Readers) {
+        self.readers = readers_before;
+        for item in &mut self.items[self.run_start..] {
+            item.audience = Audience::NoOne;
+        }
+    }
+
+    /// Makes `receiver` the active agent, and remembers what the sender could see.
+    pub(super) fn activate(
+        &mut self,
+        sender: &Name,
+        receiver: ActiveAgent,
+        visibility: Visibility,
+    ) {
+        let readers = &mut self.readers;
+        let senders_visibility = std::mem::replace(&mut readers.visibility, visibility);
+        readers.inactive.insert(sender.clone(), senders_visibility);
+        readers.inactive.remove(&receiver.id);
+        readers.active = Some(receiver);
+    }
+
+    /// Shows the active agent a message as its own input guardrails left it.
+    pub(super) fn apply_guardrail_rewrite(&mut self, position: Position, message: Message) {
+        let visibility = self.visibility_mut();
+        visibility.rewrites.insert(position, defused(message));
+        visibility.guardrail_rewrites.insert(position);
+    }
+
+    /// Makes the latest reply show a call with the arguments that it will run with.
+    pub(super) fn amend_last_reply(&mut self, amended: &ToolCall) {
+        let Some(item) = self.items.last_mut() else {
+            return;
+        };
+        let Message::Assistant(reply) = &mut item.message else {
+            return;
+        };
+        for call in &mut reply.calls {
+            if call.id == amended.id {
+                *call = amended.clone();
+            }
+        }
+        // The reasoning would give away what the guardrail took out.
+        reply.reasoning = None;
+    }
+
+    /// Replaces an agent's id throughout.
+    pub(super) fn rename(&mut self, from: &Name, to: &Name) {
+        self.readers.rename(from, to);
+
         if let Some(positions) = self.pinned.remove(from) {
             let pinned = self.pinned.entry(to.clone()).or_default();
             pinned.extend(positions);
             pinned.sort_unstable();
         }
-        for item in self
-            .items
-            .iter_mut()
-            .filter(|item| matches!(&item.audience, Audience::Only(who) if who == from))
-        {
-            item.audience = Audience::Only(to.clone());
-        }
-    }
-
-    /// What the active agent sees at a position.
-    pub fn seen(&self, position: usize) -> Option<&Message> {
-        self.sight
-            .rewrites
-            .get(&position)
-            .or(Some(&self.items.get(position)?.message))
-    }
-
-    /// What `agent` is sent, or was when it last acted.
-    pub fn view(&self, agent: &str) -> View<'_> {
-        static BLIND: Sight = Sight::BLIND;
-        let is_active = self.active().is_none_or(|active| active == agent);
-        let sight = if is_active {
-            &self.sight
-        } else {
-            self.parked.get(agent).unwrap_or(&BLIND)
-        };
-        let mut view = self.visible(agent, sight);
-        if let Some(pinned) = self.pinned.get(agent) {
-            view.extend(
-                pinned
-                    .iter()
-                    .filter(|at| **at >= sight.trimmed)
-                    .map(|&at| (at, Cow::Borrowed(&self.items[at].message))),
-            );
-            view.sort_by_key(|(at, _)| *at);
-        }
-        view
-    }
-
-    pub fn exposure(&self, agent: &str) -> Vec<(Exposure, Cow<'_, Message>)> {
-        let everything = Sight {
-            ranges: vec![Range {
-                start: 0,
-                end: self.len(),
-            }],
-            ..Sight::BLIND
-        };
-        let whole = self
-            .visible(agent, &everything)
-            .into_iter()
-            .map(|(at, it)| (at, it.into_owned()));
-        let (mut whole, mut all): (BTreeMap<_, _>, _) = (whole.collect(), Vec::new());
-        for (at, message) in self.view(agent) {
-            let original = whole.remove(&at).filter(|original| *original != *message);
-            all.extend(original.map(|original| (at, Exposure::Rewritten, Cow::Owned(original))));
-            all.push((at, Exposure::Sent, message));
-        }
-        all.extend(
-            whole
-                .into_iter()
-                .map(|(at, message)| (at, Exposure::Hidden, Cow::Owned(message))),
-        );
-        all.sort_by_key(|(at, ..)| *at);
-        all.into_iter()
-            .map(|(_, exposure, message)| (exposure, message))
-            .collect()
-    }
-
-    /// The messages in `sight` that are meant for `agent`, without empty replies or calls and results that lack
-    /// their other half.
-    pub fn visible<'a>(&'a self, agent: &str, sight: &'a Sight) -> View<'a> {
-        let show = |at: usize| {
-            let item = self.items.get(at)?;
-            let shown = match &item.audience {
-                Audience::Anyone => true,
-                Audience::Only(who) => who == agent,
-                Audience::Pinned | Audience::NoOne => false,
-            };
-            shown.then(|| sight.rewrites.get(&at).unwrap_or(&item.message))
-        };
-        let mut view = Vec::with_capacity(sight.ranges.iter().map(|range| range.len()).sum());
-        for (at, message) in sight.positions().filter_map(|at| Some((at, show(at)?))) {
-            match message {
-                Message::Tool(_) => {}
-                Message::Assistant(reply) if !reply.calls.is_empty() => {
-                    // A reply's results stand directly after it, so an id need only be distinct among those.
-                    let is_result = |at: &usize| {
-                        self.items
-                            .get(*at)
-                            .and_then(|it| as_result(&it.message))
-                            .is_some()
-                    };
-                    let results = (at + 1..)
-                        .take_while(is_result)
-                        .filter(|at| sight.sees(*at));
-                    push_exchange(
-                        &mut view,
-                        at,
-                        message,
-                        reply,
-                        results.filter_map(|at| Some((at, show(at)?))),
-                    );
-                }
-                Message::User(user) if !user.attachments.is_empty() => {
-                    view.push((at, Cow::Borrowed(message)))
-                }
-                _ if is_blank(message.text()) => {}
-                _ => view.push((at, Cow::Borrowed(message))),
+        for item in &mut self.items {
+            if let Audience::Only(agent) = &mut item.audience {
+                rename(agent, from, to);
             }
         }
-        view
     }
 
-    /// Replaces what may have made a provider reject a request, so that later runs do not fail the same way.
-    pub fn leave_out(&mut self, position: usize, why: Rejection) {
-        let rewrites = std::iter::once(&mut self.sight).chain(self.parked.values_mut());
-        let rewrites = rewrites.filter_map(|sight| sight.rewrites.get_mut(&position));
-        for message in self
-            .items
-            .get_mut(position)
-            .map(|item| &mut item.message)
-            .into_iter()
-            .chain(rewrites)
-        {
-            if why == Rejection::TooLong && message.text().len() > KEPT_BYTES {
-                let kept = &message.text()[..message.text().floor_char_boundary(KEPT_BYTES)];
-                message.set_text(format!(
-                    "{kept}\n{}",
-                    note::system("The rest was too long for the model.")
-                ));
+    /// Takes from a message what may have made a provider reject it, in every agent's view.
+    pub(super) fn reduce_rejected(&mut self, position: Position, why: Rejection) {
+        if let Some(item) = self.items.get_mut(position) {
+            reduce(&mut item.message, why);
+        }
+
+        let active = std::iter::once(&mut self.readers.visibility);
+        for visibility in active.chain(self.readers.inactive.values_mut()) {
+            if let Some(rewrite) = visibility.rewrites.get_mut(&position) {
+                reduce(rewrite, why);
             }
-            if let Message::User(UserMessage { text, attachments }) = message {
-                for file in attachments.drain(..) {
-                    let why = format!(
-                        "The attachment {} was left out: the model did not accept it.",
-                        file.name
-                    );
-                    *text = format!("{text}\n{}", note::system(&why))
-                        .trim_start()
-                        .into();
-                }
+        }
+    }
+
+    /// Returns whether all the ranges lie within the transcript.
+    pub(super) fn holds(&self, ranges: &[Range<Position>]) -> bool {
+        ranges.iter().all(|range| range.end <= self.len())
+    }
+}
+
+impl Readers {
+    /// Replaces an agent's id. If both ids have a view, that of the new id stays.
+    pub(super) fn rename(&mut self, from: &Name, to: &Name) {
+        if let Some(visibility) = self.inactive.remove(from) {
+            self.inactive.entry(to.clone()).or_insert(visibility);
+        }
+        if let Some(active) = &mut self.active {
+            rename(&mut active.id, from, to);
+            if active.id == *to {
+                self.inactive.remove(to);
             }
         }
     }
 }
 
-/// How much stays of a message that was too long for a model even on its own.
-const KEPT_BYTES: usize = 1000;
-
-impl Checkpoint {
-    pub fn rename(&mut self, from: &Name, to: &Name) {
-        rename_agent(&mut self.active, &mut self.parked, from, to);
+/// Changes `id` to `to` if it is `from`.
+pub(super) fn rename(id: &mut Name, from: &Name, to: &Name) {
+    if id == from {
+        *id = to.clone();
     }
 }
 
-fn rename_agent(
-    active: &mut Option<Holder>,
-    parked: &mut BTreeMap<Name, Sight>,
-    from: &Name,
-    to: &Name,
-) {
-    active
-        .iter_mut()
-        .filter(|holder| holder.id == *from)
-        .for_each(|holder| holder.id = to.clone());
-    if let Some(sight) = parked.remove(from) {
-        parked.entry(to.clone()).or_insert(sight);
-    }
-    if active.as_ref().is_some_and(|holder| holder.id == *to) {
-        parked.remove(to);
-    }
-}
-
-/// Adds a reply with those of its calls that have a result among `results`, and then those results.
-fn push_exchange<'a>(
-    view: &mut View<'a>,
-    at: usize,
-    message: &'a Message,
-    reply: &AssistantMessage,
-    results: impl Iterator<Item = (usize, &'a Message)>,
-) {
-    let reply_at = view.len();
-    view.push((at, Cow::Borrowed(message)));
-    // Results are in the order of their calls.
-    let mut unanswered = &reply.calls[..];
-    let mut answered: Vec<&ToolCall> = Vec::new();
-    for (at, message) in results {
-        let answers =
-            |call: &ToolCall| as_result(message).is_some_and(|result| result.id == call.id);
-        if let Some(index) = unanswered.iter().position(answers) {
-            answered.push(&unanswered[index]);
-            unanswered = &unanswered[index + 1..];
-            view.push((at, Cow::Borrowed(message)));
-        }
-    }
-    if answered.is_empty() && reply.text.is_blank() {
-        view.truncate(reply_at);
-    } else if answered.len() < reply.calls.len() {
-        let (text, model, calls) = (
-            reply.text.clone(),
-            reply.model.clone(),
-            answered.into_iter().cloned().collect(),
-        );
-        view[reply_at].1 = Cow::Owned(Message::Assistant(AssistantMessage {
-            text,
-            calls,
-            model,
-            reasoning: None,
-        }));
-    }
-}
-
-fn as_result(message: &Message) -> Option<&ToolResult> {
-    match message {
-        Message::Tool(result) => Some(result),
-        _ => None,
-    }
-}
-
-/// The log keeps a user's text as typed; in a view it cannot pass for a note.
+/// Returns a message whose user text cannot pass for a note. The log keeps that text as typed.
 pub(super) fn defused(mut message: Message) -> Message {
     if let Message::User(user) = &mut message {
-        for text in user.texts_mut() {
-            if let Cow::Owned(defused) = defuse(text) {
+        user.visit_texts(|text| {
+            if let Cow::Owned(defused) = note::defuse(text) {
                 *text = defused.into();
             }
-        }
+        });
     }
     message
+}
+
+/// Shortens a message that was too long, and replaces each of its files by a note.
+fn reduce(message: &mut Message, why: Rejection) {
+    let text = message.text();
+    if why == Rejection::TooLong && text.len() > SHORTENED_BYTES {
+        let start = &text[..text.floor_char_boundary(SHORTENED_BYTES)];
+        let note = note::system("The rest was too long for the model.");
+        message.set_text(format!("{start}\n{note}"));
+    }
+
+    if let Message::User(user) = message {
+        for file in user.attachments.drain(..) {
+            let note = note::system(&format!(
+                "The attachment {} was left out: the model did not accept it.",
+                file.name
+            ));
+            user.text = format!("{}\n{note}", user.text).trim_start().into();
+        }
+    }
 }

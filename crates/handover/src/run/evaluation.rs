@@ -1,38 +1,47 @@
-//! Measures a team's routing with the ordinary run loop, on a copy of the team that stops at the first transfer.
+//! Measures a team's routing.
+//!
+//! It uses the ordinary run loop, on a copy of the team that stops at the first transfer.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::OptionFuture;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use handover_core::{AgentSpec, Error, EventKind, Json, Mover, Name, Reply, Status, Text};
+use futures_util::{StreamExt, stream};
+use handover_core::{Code, Error, EventKind, Json, Mover, Name, Reply, Status, Text};
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::router::{Example, Examples, Router, progress_bar};
-use crate::{Agent, Call, Middleware, NextTool, Script, Team, ToolError, ToolOutput};
+use crate::model::Script;
+use crate::router::{Example, Examples, progress_bar};
+use crate::team::{Agent, Middleware, NextTool, Team};
+use crate::tool::{Call, Tool, ToolError, ToolOutput};
 
-/// Measures where a team's root sends messages. No tool runs, no specialist is called, and nothing is stored.
+/// What stands for the agent of a message that no specialist should get.
+const NO_AGENT: &str = "none";
+
+/// An `Evaluation` measures where a team's root sends messages.
+///
+/// No tool runs, no specialist is called, and nothing is stored.
 #[must_use]
 pub struct Evaluation {
     team: Team,
     router_only: bool,
     concurrency: usize,
-    context: serde_json::Value,
+    context: Value,
 }
 
-/// Where one message went.
+/// A `Judged` says where one message went.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Judged {
     /// The message.
     pub text: Text,
-    /// The agent that should have got it, or `none`.
+    /// The agent that should have got the message, or `none`.
     pub expected: Name,
-    /// The agent that got it, if any did.
+    /// The agent that got the message, if any did.
     pub got: Option<Name>,
-    /// Who chose that.
+    /// Who chose that agent.
     pub by: Option<Mover>,
-    /// How surely, if the router chose.
+    /// How sure the router was, if it chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,
     /// Why the run failed, if it did.
@@ -41,181 +50,197 @@ pub struct Judged {
 }
 
 impl Judged {
-    /// Whether it went where it should. A run that failed never did.
+    /// Returns whether the message went where it should. If its run failed, it did not.
     pub fn is_right(&self) -> bool {
-        self.error.is_none() && self.got.as_deref().unwrap_or("none") == self.expected
+        self.error.is_none() && self.got.as_deref().unwrap_or(NO_AGENT) == self.expected
+    }
+
+    fn note_transfer(&mut self, to: Name, by: Mover, confidence: Option<f64>) {
+        self.got = Some(to);
+        self.confidence = confidence;
+        // A fallback counts as the model's choice.
+        self.by = match by {
+            Mover::Router => Some(Mover::Router),
+            _ => Some(Mover::Model),
+        };
     }
 }
 
 impl Evaluation {
-    /// Of the router, if there is one, and of the model on what that leaves.
+    /// Creates an evaluation of the root's router, if it has one, and of its model on the rest.
     pub fn of(team: &Team) -> Self {
         Self {
             team: team.clone(),
             router_only: false,
             concurrency: 8,
-            context: serde_json::json!({}),
+            context: json!({}),
         }
     }
 
-    /// Calls no model, and so runs no guardrail either. What the router leaves is not routed.
-    pub fn router_only(self) -> Self {
-        Self {
-            router_only: true,
-            ..self
-        }
+    /// Calls no model and runs no guardrail. A message that the router leaves is not routed.
+    pub fn router_only(mut self) -> Self {
+        self.router_only = true;
+        self
     }
 
-    /// How many messages are under way at once: 8 by default.
-    pub fn concurrency(self, concurrency: usize) -> Self {
-        Self {
-            concurrency: concurrency.max(1),
-            ..self
-        }
+    /// Sets how many messages are under way at once, which is 8 by default.
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.concurrency = concurrency.max(1);
+        self
     }
 
-    /// The context of every run.
-    pub fn context(self, context: serde_json::Value) -> Self {
-        Self { context, ..self }
+    /// Sets the context of every run.
+    pub fn context(mut self, context: Value) -> Self {
+        self.context = context;
+        self
     }
 
-    /// Routes each case, with a progress bar, and gives the results in the same order. It stops if the very first run
-    /// fails, since then all would.
+    /// Routes each case, with a progress bar, and returns the results in the same order.
+    ///
+    /// # Errors
+    ///
+    /// Stops with the error of the very first run if that fails, since then all runs would.
     pub async fn run(self, cases: &Examples) -> Result<Vec<Judged>, Error> {
-        let root = &self.team.0.source.agents[0];
-        let cases = cases.spelt_as(&self.team.handoff_targets(&root.spec.id))?;
-        let can_route = OptionFuture::from(root.router.as_ref().map(Router::prepare)).await;
-        if self.router_only && can_route != Some(true) {
-            let message = format!("the root `{}` has no router that can route", root.spec.id);
+        let cases = cases.spelt_as(&self.team.root().handoff_targets())?;
+        self.prepare_router().await?;
+        let team = self.team_that_only_routes()?;
+
+        let bar = progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}");
+        let mut results = stream::iter(cases.rows())
+            .map(|case| self.judge(&team, case))
+            .buffered(self.concurrency);
+
+        let mut all = Vec::new();
+        while let Some(judged) = results.next().await {
+            if all.is_empty()
+                && let Some(error) = judged.error
+            {
+                return Err(error);
+            }
+            bar.inc(1);
+            all.push(judged);
+        }
+        Ok(all)
+    }
+
+    async fn prepare_router(&self) -> Result<(), Error> {
+        let root = self.team.root();
+        let can_route = match &root.router {
+            Some(router) => router.prepare().await,
+            None => false,
+        };
+        if self.router_only && !can_route {
             return Err(Error::new(
-                crate::Code::WrongState,
-                message,
+                Code::WrongState,
+                format!("the root `{}` has no router that can route", root.spec.id),
                 "give it one or mend it, or evaluate its model too",
             ));
         }
-        let (team, bar) = (
-            self.stand_in()?,
-            progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}"),
-        );
-        let judge = async |(index, case): (usize, &Example)| {
-            let judged = self.judge(&team, case).await;
-            bar.inc(1);
-            judged
-                .error
-                .clone()
-                .filter(|_| index == 0)
-                .map_or(Ok(judged), Err)
-        };
-        stream::iter(cases.rows().iter().enumerate())
-            .map(judge)
-            .buffered(self.concurrency)
-            .try_collect()
-            .await
+        Ok(())
     }
 
     async fn judge(&self, team: &Team, case: &Example) -> Judged {
-        let expected = case.agent.clone().unwrap_or_else(|| "none".into());
         let mut judged = Judged {
             text: case.text.clone(),
-            expected,
+            expected: case.agent.clone().unwrap_or_else(|| NO_AGENT.into()),
             got: None,
             by: None,
             confidence: None,
             error: None,
         };
-        let mut events = team.run(case.text.clone()).context(&self.context).stream();
+        judged.error = self.route(team, &mut judged).await.err();
+        judged
+    }
+
+    /// Runs a case's message to its end, and notes the transfer that it leads to.
+    async fn route(&self, team: &Team, judged: &mut Judged) -> Result<(), Error> {
+        let mut run = team.run(judged.text.clone()).context(&self.context).spawn();
         loop {
-            while let Some(event) = events.next().await {
+            while let Some(event) = run.next().await {
                 if let EventKind::HandoffStart {
                     to, by, confidence, ..
                 } = event.kind
                 {
-                    let by = if by == Mover::Router {
-                        by
-                    } else {
-                        Mover::Model
-                    };
-                    (judged.got, judged.by, judged.confidence) = (Some(to), Some(by), confidence);
+                    judged.note_transfer(to, by, confidence);
                 }
             }
-            // Nothing can run, so whatever asks for approval may have it.
-            match events.outcome().await.and_then(|it| {
-                (it.status == Status::Suspended)
-                    .then(|| team.carry(&it.log))
-                    .transpose()
-            }) {
-                Ok(Some(thread)) => events = thread.approve().stream(),
-                result => {
-                    return Judged {
-                        error: result.err(),
-                        ..judged
-                    };
-                }
+
+            let outcome = run.await?;
+            if outcome.status != Status::Suspended {
+                return Ok(());
             }
+            // No tool can run, so whatever asks for approval may have it.
+            run = team.carry(&outcome.log)?.approve().spawn();
         }
     }
 
-    /// The team with a person in each specialist's place, since a transfer to a person ends the run.
-    fn stand_in(&self) -> Result<Team, Error> {
-        let mut team = self.team.extend();
-        for specialist in &mut team.agents[1..] {
-            let AgentSpec {
-                id,
-                description,
-                instructions,
-                ..
-            } = std::mem::take(&mut specialist.spec);
-            *specialist = Agent {
-                spec: AgentSpec {
-                    id,
-                    description,
-                    instructions,
-                    human: true,
-                    ..AgentSpec::default()
-                },
-                ..Agent::default()
-            };
+    /// Copies the team with a person in each specialist's place, since a person ends the run.
+    fn team_that_only_routes(&self) -> Result<Team, Error> {
+        let mut builder = self.team.extend();
+        for specialist in &mut builder.agents[1..] {
+            *specialist = person_in_place_of(specialist);
         }
-        let root = &mut team.agents[0];
-        // Its model is still offered its delegates, as tools that never run.
-        let asks = self
-            .team
-            .0
-            .blueprint
-            .tools(&root.spec.id)
-            .skip(root.spec.tools.len());
-        root.spec.tools.extend(
-            asks.zip(root.spec.delegates.drain(..))
-                .map(|(tool, _)| Arc::new(tool.clone())),
-        );
+        builder.agents[0] = if self.router_only {
+            self.root_with_only_its_router()
+        } else {
+            self.root_without_delegates()
+        };
+
+        // These runs are no real traffic, so the team's observers are not told of them.
+        builder.observers.clear();
         if self.router_only {
-            let spec = AgentSpec {
-                id: root.spec.id.clone(),
-                edges: root.spec.edges.clone(),
-                ..AgentSpec::default()
-            };
-            let silent = Script::from_fn(|_| Ok(Reply::say("Not routed."))).forgetful();
-            let router = root.router.take();
-            *root = Agent {
-                spec: AgentSpec {
-                    has_router: true,
-                    ..spec
-                },
-                router,
-                ..Agent::default()
-            }
-            .model(silent);
+            builder.middleware.clear();
         }
-        root.middleware.insert(0, Arc::new(NoTools));
-        team.build()
+        builder.middleware.insert(0, Arc::new(SkipTools));
+        builder.build()
+    }
+
+    fn root_with_only_its_router(&self) -> Agent {
+        let original = self.team.root();
+        let no_model = Script::from_fn(|_| Ok(Reply::say("Not routed."))).forgetful();
+
+        let mut root = Agent::new(&original.spec.id).model(no_model);
+        root.spec.handoffs = original.spec.handoffs.clone();
+        root.spec.has_router = true;
+        root.router = original.router.clone();
+        root
+    }
+
+    /// Copies the root with a plain tool in place of each delegate, so that its model is still
+    /// offered them.
+    fn root_without_delegates(&self) -> Agent {
+        let mut root = self.team.root().clone();
+        let delegates = std::mem::take(&mut root.spec.delegates);
+
+        // The tools of an agent's delegates come right after its own.
+        let all_tools = self.team.spec().tools(&root.spec.id);
+        let of_delegates = all_tools
+            .into_iter()
+            .skip(root.tools.len())
+            .take(delegates.len());
+        for spec in of_delegates {
+            let mut tool = Tool::new(&spec.name, async || ());
+            tool.spec = Arc::new(spec.clone());
+            root = root.tool(tool);
+        }
+        root
     }
 }
 
-struct NoTools;
+/// Returns a person whom the root's model cannot tell from the specialist.
+fn person_in_place_of(specialist: &Agent) -> Agent {
+    let person = Agent::human(&specialist.spec.id);
+    match specialist.summary() {
+        Some(summary) => person.description(summary),
+        None => person,
+    }
+}
+
+/// Middleware that gives every call a result without running it. That is all a transfer needs.
+struct SkipTools;
 
 #[async_trait]
-impl Middleware for NoTools {
-    /// A transfer needs no more than any result.
+impl Middleware for SkipTools {
     async fn tool_call(&self, _: Call, _: NextTool<'_>) -> Result<ToolOutput, ToolError> {
         Ok(Json::string("This tool is not available now. Go on without it.").into())
     }

@@ -1,140 +1,176 @@
 //! A handle on one conversation.
 
-use handover_core::{Command, Decision, Error, Name, Record, Text, UserMessage};
+use handover_core::{Command, Decision, Error, Name, Record, Text, ThreadState, UserMessage};
 
-use crate::{Deciding, Run, Sending, Store, Team};
+use crate::run::job::Job;
+use crate::run::{Deciding, Run, Sending};
+use crate::store::Store;
+use crate::team::Team;
 
-/// One conversation of a team. Its methods say what to do; await what they return to do it.
+/// A `Thread` is one conversation of a team.
 ///
-/// One run at a time holds a thread, across processes. Any other is refused with [`Code::Busy`](crate::Code::Busy).
+/// Most of its methods return a [`Run`], which does the work when it is awaited or started. Only
+/// one run at a time holds a thread, across processes. By default any other is refused with
+/// [`Code::Busy`](crate::Code::Busy).
 #[derive(Clone)]
 pub struct Thread {
     team: Team,
-    place: Place,
+    location: Location,
 }
 
 /// Where a thread is kept.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(super) struct Location {
     pub store: Store,
     pub id: Name,
-    /// The store is only this handle's, and the caller keeps the log.
+    /// Whether the caller keeps the log, and the store only holds it for this one handle.
     pub is_carried: bool,
 }
 
-impl Thread {
-    pub(crate) fn new(team: Team, store: Store, id: &str) -> Self {
-        Self {
-            team,
-            place: Place {
-                store,
-                id: id.into(),
-                is_carried: false,
-            },
+impl Team {
+    /// Returns a conversation in a store. It comes into being with its first message.
+    pub fn thread(&self, store: &Store, id: &str) -> Thread {
+        let location = Location {
+            store: store.clone(),
+            id: id.into(),
+            is_carried: false,
+        };
+        Thread {
+            team: self.clone(),
+            location,
         }
     }
 
-    pub(crate) fn carrying(team: Team, log: &[Record]) -> Result<Self, Error> {
+    /// Returns a conversation that goes on from the [`log`](crate::Outcome::log) of a run that had
+    /// no store, such as a suspended one.
+    ///
+    /// Nothing stops two copies of a log from both going on, so take care to do this only once.
+    pub fn carry(&self, log: &[Record]) -> Result<Thread, Error> {
         let id = Name::new_static("carried");
-        Ok(Self {
-            team,
-            place: Place {
-                store: Store::memory_with(&id, log)?,
-                id,
-                is_carried: true,
-            },
+        let location = Location {
+            store: Store::memory_with(&id, log)?,
+            id,
+            is_carried: true,
+        };
+        Ok(Thread {
+            team: self.clone(),
+            location,
         })
     }
+}
 
-    /// Its id in the store.
+impl Thread {
+    /// Returns the thread's id in its store.
     pub fn id(&self) -> &str {
-        &self.place.id
+        &self.location.id
     }
 
     /// Sends a user's message to the agent that holds the thread.
     pub fn send(&self, message: impl Into<UserMessage>) -> Run<Sending> {
-        Run::sending(self.team.clone(), Some(self.place.clone()), message.into())
+        let location = Some(self.location.clone());
+        Run::sending(self.team.clone(), location, message.into())
     }
 
-    /// Finishes a run that failed or whose process died, after waiting out that process's lease. If there is nothing
-    /// to finish, it gives the last run's outcome.
+    /// Finishes a run that failed or whose process died, after waiting out that process's lease.
+    ///
+    /// If there is nothing to finish, it gives the last run's outcome.
     pub fn resume(&self) -> Run {
-        self.command(Command::Resume)
+        self.run(Command::Resume)
     }
 
-    /// Finishes a run whose process died. Unlike [`Thread::resume`] it neither waits for a lease nor tries a failed
-    /// run again, so it is safe to call on any thread at any time.
+    /// Finishes a run whose process died.
+    ///
+    /// Unlike [`Thread::resume`], it neither waits for a lease nor tries a failed run again. So it
+    /// is safe to call on any thread at any time.
     pub fn recover(&self) -> Run {
-        self.command(Command::Recover)
+        self.run(Command::Recover)
     }
 
     /// Approves the pending calls, and goes on once none is left.
     pub fn approve(&self) -> Run<Deciding> {
-        self.decide(true)
+        self.decide(Decision {
+            approve: true,
+            by: None,
+            reason: None,
+        })
     }
 
-    /// Denies the pending calls, and goes on once none is left. The agent is told, and stays in charge.
+    /// Denies the pending calls, and goes on once none is left.
+    ///
+    /// The agent is told of the denial, and stays in charge.
     pub fn deny(&self) -> Run<Deciding> {
-        self.decide(false)
+        self.decide(Decision {
+            approve: false,
+            by: None,
+            reason: None,
+        })
     }
 
-    /// Stops the current run, in whichever process, or denies what is pending. If there is nothing to stop, it gives
-    /// the last run's outcome.
+    /// Stops the current run, in whichever process it is, or denies the pending calls.
+    ///
+    /// If there is nothing to stop, it gives the last run's outcome.
     pub fn cancel(&self) -> Run {
-        self.command(Command::Cancel { run: None })
+        self.run(Command::Cancel { run: None })
     }
 
-    /// Answers the user as the person who holds the thread. `by` is recorded with it.
+    /// Answers the user as the person who holds the thread, and records `by` as the author.
     pub async fn reply(&self, text: impl Into<Text>, by: Option<&str>) -> Result<(), Error> {
         self.reply_then(text, by, None).await
     }
 
-    /// As [`Thread::reply`], and then gives the thread to `agent`, if there is one. It does both or neither.
+    /// Answers as [`Thread::reply`] does, and then gives the thread to `agent`, if there is one.
+    ///
+    /// It does both or neither.
     pub async fn reply_then(
         &self,
         text: impl Into<Text>,
         by: Option<&str>,
         agent: Option<&str>,
     ) -> Result<(), Error> {
-        let (text, by, then) = (text.into(), by.map(Name::from), agent.map(Name::from));
-        self.command::<()>(Command::Reply { text, by, then })
-            .apply()
-            .await
+        self.apply(Command::Reply {
+            text: text.into(),
+            by: by.map(Name::from),
+            then: agent.map(Name::from),
+        })
+        .await
     }
 
-    /// Makes an agent the active one: to take a thread over, give it back, or rescue one whose agent is gone. Any
-    /// pending calls are denied.
+    /// Makes an agent the active one, and denies any pending calls.
+    ///
+    /// Use this to take a thread over, to give it back, or to rescue one whose agent is gone.
     pub async fn reassign(&self, agent: &str) -> Result<(), Error> {
-        self.command::<()>(Command::Reassign(agent.into()))
-            .apply()
-            .await
+        self.apply(Command::Reassign(agent.into())).await
     }
 
-    /// Begins it with the [`log`](crate::Outcome::log) of a run that had no store, such as one that now needs a person.
+    /// Begins the thread with the [`log`](crate::Outcome::log) of a run that had no store, such as
+    /// one that now needs a person.
     pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
-        let notice = self
-            .team
-            .notice(self.id(), &handover_core::ThreadState::fold(log)?, log);
-        self.place.store.create(self.id(), log, notice).await
+        let state = ThreadState::fold(log)?;
+        let notice = self.team.notice(self.id(), &state, log);
+        self.location.store.create(self.id(), log, notice).await
     }
 
-    /// Its whole log.
+    /// Reads the thread's whole log.
     pub async fn log(&self) -> Result<Vec<Record>, Error> {
-        self.place.store.log(&self.place.id).await
+        self.location.store.log(self.id()).await
     }
 
-    fn decide(&self, approve: bool) -> Run<Deciding> {
-        self.command(Command::Decide {
-            calls: Vec::new(),
-            decision: Decision {
-                approve,
-                by: None,
-                reason: None,
-            },
+    fn decide(&self, decision: Decision) -> Run<Deciding> {
+        let all_pending = Vec::new();
+        self.run(Command::Decide {
+            calls: all_pending,
+            decision,
         })
     }
 
-    fn command<Kind>(&self, command: Command) -> Run<Kind> {
-        Run::new(self.team.clone(), Some(self.place.clone()), command)
+    fn run<Kind>(&self, command: Command) -> Run<Kind> {
+        Run::new(self.team.clone(), Some(self.location.clone()), command)
+    }
+
+    /// Performs a command that changes the thread between runs, and so has no outcome.
+    async fn apply(&self, command: Command) -> Result<(), Error> {
+        let job = Job::new(self.team.clone(), Some(self.location.clone()), command);
+        job.perform().await?;
+        Ok(())
     }
 }

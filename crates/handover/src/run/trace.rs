@@ -1,117 +1,162 @@
-//! Events as lines for people.
+//! A run's events as lines for people to read.
 
-use crate::plumbing::terminal::printable;
 use std::io::{IsTerminal, Write};
 
-use handover_core::{Event, EventKind, Mover, Name, Pending, Stage, Status};
+use handover_core::{Block, Event, EventKind, Mover, Name, Pending, Stage, Status, Usage};
 use parking_lot::Mutex;
 
-/// Longer arguments and results are cut.
-const LONGEST_DETAIL: usize = 200;
+use crate::plumbing::terminal::printable;
 
-/// Writes a readable trace: calls, results, handoffs, and a last line with turns, tokens, time and path.
+/// The most characters that are shown of arguments, a result or a reason.
+const MAX_DETAIL_CHARS: usize = 200;
+
+/// A `Tracer` writes a readable trace of runs.
+///
+/// It shows calls, results and handoffs, and ends with a line of turns, tokens, time and path.
 pub struct Tracer {
     out: Mutex<Box<dyn Write + Send>>,
-    colour: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Tone {
-    Quiet = 2,
-    Bad = 31,
-    Good = 32,
-    Waiting = 33,
-    Handoff = 36,
-}
-
-impl Tone {
-    fn of(status: Status) -> Self {
-        match status {
-            Status::Completed => Self::Good,
-            Status::Suspended | Status::WithHuman => Self::Waiting,
-            _ => Self::Bad,
-        }
-    }
+    uses_colour: bool,
 }
 
 impl Tracer {
-    /// Writes to standard error, in colour if that is a terminal and `NO_COLOR` is not set.
+    /// Creates a tracer that writes to standard error.
+    ///
+    /// It uses colour if that is a terminal and `NO_COLOR` is not set.
     pub fn stderr() -> Self {
-        let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let stderr = std::io::stderr();
         Self {
-            colour,
-            ..Self::new(std::io::stderr())
+            uses_colour: stderr.is_terminal() && std::env::var_os("NO_COLOR").is_none(),
+            ..Self::new(stderr)
         }
     }
 
-    /// Writes plain text to anything.
+    /// Creates a tracer that writes plain text to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Self {
         Self {
             out: Mutex::new(Box::new(out)),
-            colour: false,
+            uses_colour: false,
         }
     }
 
     /// Writes an event's line, if it has one.
     pub fn show(&self, event: &Event) {
-        let Some((tone, line)) = describe(event) else {
+        let Some(text) = describe(event) else {
             return;
         };
-        let indent = "  │ ".repeat(event.child.as_ref().map_or(0, |child| child.depth));
-        let line = indent + &printable(&line).replace('\n', " ");
-        let line = if self.colour {
-            format!("\x1b[{}m{line}\x1b[0m\n", tone as u8)
+        let depth = event.child.as_ref().map_or(0, |child| child.depth);
+        let indent = "  │ ".repeat(depth);
+        let text = printable(&text).replace('\n', " ");
+
+        let line = if self.uses_colour {
+            let style = Tone::of(&event.kind).ansi_code();
+            format!("\x1b[{style}m{indent}{text}\x1b[0m\n")
         } else {
-            line + "\n"
+            format!("{indent}{text}\n")
         };
         // A closed pipe is no reason to stop a run.
         let _ = self.out.lock().write_all(line.as_bytes());
     }
 }
 
-fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
-    let because = |reason: &str| {
-        if reason.is_empty() {
-            String::new()
-        } else {
-            format!(": {}", brief(reason))
+/// How a line is coloured.
+#[derive(Clone, Copy)]
+enum Tone {
+    Quiet,
+    Good,
+    Bad,
+    Waiting,
+    Handoff,
+}
+
+impl Tone {
+    fn of(kind: &EventKind) -> Self {
+        match kind {
+            EventKind::HandoffStart { .. }
+            | EventKind::DelegateStart { .. }
+            | EventKind::ThreadReassigned { .. } => Self::Handoff,
+            EventKind::ContextTrimmed { .. } | EventKind::ApprovalRequired(_) => Self::Waiting,
+            EventKind::ApprovalDecided { approve: true, .. } => Self::Good,
+            EventKind::ApprovalDecided { approve: false, .. }
+            | EventKind::ToolEnd { error: true, .. }
+            | EventKind::HandoffRefused { .. }
+            | EventKind::GuardrailBlocked(_) => Self::Bad,
+            EventKind::DelegateFinish { status, .. } | EventKind::RunFinish { status, .. } => {
+                match status {
+                    Status::Completed => Self::Good,
+                    Status::Suspended | Status::WithHuman => Self::Waiting,
+                    _ => Self::Bad,
+                }
+            }
+            _ => Self::Quiet,
         }
-    };
-    let by = |who: &Option<Name>| {
-        who.as_ref()
-            .map(|who| format!(" by {who}"))
-            .unwrap_or_default()
-    };
-    Some(match kind {
-        EventKind::RunResume => (Tone::Quiet, format!("{agent} goes on")),
-        EventKind::ModelResponse {
-            model,
-            usage,
-            scripted,
-            ..
-        } => {
-            let source = if *scripted {
-                "scripted reply, no real model".into()
-            } else {
-                format!("{model}, {} in, {} out", usage.input, usage.output)
-            };
-            (Tone::Quiet, format!("{agent} · {source}"))
+    }
+
+    fn ansi_code(self) -> u8 {
+        match self {
+            Self::Quiet => 2,
+            Self::Bad => 31,
+            Self::Good => 32,
+            Self::Waiting => 33,
+            Self::Handoff => 36,
+        }
+    }
+}
+
+fn describe(event: &Event) -> Option<String> {
+    describe_work(event).or_else(|| describe_course(event))
+}
+
+/// Describes what an agent's model, tools and guardrails do.
+fn describe_work(event: &Event) -> Option<String> {
+    let agent = &event.agent;
+    let line = match &event.kind {
+        EventKind::ModelResponse { scripted: true, .. } => {
+            format!("{agent} · scripted reply, no real model")
+        }
+        EventKind::ModelResponse { model, usage, .. } => {
+            format!(
+                "{agent} · {model}, {} in, {} out",
+                usage.input, usage.output
+            )
+        }
+        EventKind::ContextTrimmed { messages } => {
+            let kept = count(*messages, "message");
+            format!("{agent}: the context was too long; trying again with the last {kept}")
         }
         EventKind::ToolStart {
             tool, arguments, ..
-        } => (
-            Tone::Quiet,
-            format!("{agent} → {tool} {}", brief(arguments.as_str())),
-        ),
-        EventKind::ToolEnd {
-            tool,
-            output,
-            error,
-            ..
-        } => (
-            if *error { Tone::Bad } else { Tone::Quiet },
-            format!("{agent} ← {tool} {}", brief(&output.to_text())),
-        ),
+        } => {
+            format!("{agent} → {tool} {}", shorten(arguments.as_str()))
+        }
+        EventKind::ToolEnd { tool, output, .. } => {
+            format!("{agent} ← {tool} {}", shorten(&output.to_text()))
+        }
+        EventKind::ApprovalRequired(pending) => describe_pending(agent, pending),
+        EventKind::ApprovalDecided {
+            id,
+            approve,
+            by,
+            reason,
+        } => {
+            let decision = if *approve { "approved" } else { "denied" };
+            let by = by
+                .as_ref()
+                .map(|by| format!(" by {by}"))
+                .unwrap_or_default();
+            let reason = after_colon(reason.as_deref().unwrap_or_default());
+            format!("call {id} {decision}{by}{reason}")
+        }
+        EventKind::GuardrailBlocked(block) => describe_block(agent, block),
+        _ => return None,
+    };
+    Some(line)
+}
+
+/// Describes where a run goes, and how it ends.
+fn describe_course(event: &Event) -> Option<String> {
+    let agent = &event.agent;
+    let line = match &event.kind {
+        EventKind::RunResume => format!("{agent} goes on"),
         EventKind::HandoffStart {
             from,
             to,
@@ -120,103 +165,29 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             messages,
             confidence,
         } => {
-            let routed = format!(
-                ", by the router, {:.1}% sure",
-                confidence.unwrap_or_default() * 100.0
-            );
-            let chooser = match by {
-                Mover::Router => &routed,
-                Mover::Tool => ", by a tool",
-                Mover::Caller => ", by the caller",
-                Mover::Fallback => ", as the fallback",
-                _ => "",
-            };
-            (
-                Tone::Handoff,
-                format!(
-                    "handoff {from} ⇒ {to} ({}{chooser}){}",
-                    count(*messages, "message"),
-                    because(reason)
-                ),
+            let messages = count(*messages, "message");
+            let chooser = describe_chooser(*by, *confidence);
+            format!(
+                "handoff {from} ⇒ {to} ({messages}{chooser}){}",
+                after_colon(reason)
             )
         }
         EventKind::HandoffRefused { from, to, code, .. } => {
-            (Tone::Bad, format!("handoff {from} ⇒ {to} refused: {code}"))
+            format!("handoff {from} ⇒ {to} refused: {code}")
         }
-        EventKind::DelegateStart { task } => (
-            Tone::Handoff,
-            format!("{agent} has a task{}", because(task)),
-        ),
+        EventKind::ThreadReassigned { from, to } => format!("reassigned {from} ⇒ {to}"),
+        EventKind::DelegateStart { task } => format!("{agent} has a task{}", after_colon(task)),
         EventKind::DelegateFinish {
             status,
             path,
             turns,
             ..
-        } => (
-            Tone::of(*status),
+        } => {
             format!(
                 "{status} · {} · {}",
                 count(*turns, "turn"),
                 path.join(" → ")
-            ),
-        ),
-        EventKind::ContextTrimmed { messages } => (
-            Tone::Waiting,
-            format!(
-                "{agent}: the context was too long; trying again with the last {}",
-                count(*messages, "message")
-            ),
-        ),
-        EventKind::ApprovalRequired(Pending {
-            id,
-            tool,
-            arguments,
-            reason,
-            ..
-        }) => (
-            Tone::Waiting,
-            format!(
-                "{agent} waits for approval: {tool} {} ({reason}; call {id})",
-                brief(arguments.as_str())
-            ),
-        ),
-        EventKind::ApprovalDecided {
-            id,
-            approve,
-            by: who,
-            reason,
-        } => {
-            let (tone, word) = if *approve {
-                (Tone::Good, "approved")
-            } else {
-                (Tone::Bad, "denied")
-            };
-            (
-                tone,
-                format!(
-                    "call {id} {word}{}{}",
-                    by(who),
-                    because(reason.as_deref().unwrap_or_default())
-                ),
             )
-        }
-        EventKind::GuardrailBlocked(block) => {
-            let what = match block.stage {
-                Stage::Input => "the message",
-                Stage::Output => "the reply",
-                Stage::Tool => "a call",
-            };
-            (
-                Tone::Bad,
-                format!(
-                    "{agent}: the guardrail {} blocked {what}{}",
-                    block.guardrail,
-                    because(&block.reason)
-                ),
-            )
-        }
-        EventKind::ThreadReassigned { from, to } => {
-            (Tone::Handoff, format!("reassigned {from} ⇒ {to}"))
         }
         EventKind::RunFinish {
             status,
@@ -227,39 +198,85 @@ fn describe(Event { kind, agent, .. }: &Event) -> Option<(Tone, String)> {
             cost,
             ..
         } => {
-            let tokens = format!(
-                "{} tokens ({} in, {} out)",
-                usage.input.saturating_add(usage.output),
-                usage.input,
-                usage.output
-            );
-            let cost = cost
-                .map(|cost| format!(" · cost {cost:.6}"))
-                .unwrap_or_default();
-            let time = if *elapsed_ms < 1000 {
-                format!("{elapsed_ms} ms")
-            } else {
-                format!("{:.1} s", *elapsed_ms as f64 / 1e3)
-            };
-            (
-                Tone::of(*status),
-                format!(
-                    "{status} · {} · {tokens}{cost} · {time} · {}",
-                    count(*turns, "turn"),
-                    path.join(" → ")
-                ),
+            let turns = count(*turns, "turn");
+            let spent = describe_spending(*usage, *cost);
+            let time = describe_time(*elapsed_ms);
+            format!(
+                "{status} · {turns} · {spent} · {time} · {}",
+                path.join(" → ")
             )
         }
         _ => return None,
-    })
+    };
+    Some(line)
+}
+
+fn describe_pending(agent: &Name, pending: &Pending) -> String {
+    let Pending {
+        id, tool, reason, ..
+    } = pending;
+    let arguments = shorten(pending.arguments.as_str());
+    format!("{agent} waits for approval: {tool} {arguments} ({reason}; call {id})")
+}
+
+fn describe_block(agent: &Name, block: &Block) -> String {
+    let what = match block.stage {
+        Stage::Input => "the message",
+        Stage::Output => "the reply",
+        _ => "a call",
+    };
+    let reason = after_colon(&block.reason);
+    format!(
+        "{agent}: the guardrail {} blocked {what}{reason}",
+        block.guardrail
+    )
+}
+
+/// Says who chose a transfer, unless it was the model.
+fn describe_chooser(by: Mover, confidence: Option<f64>) -> String {
+    match (by, confidence) {
+        (Mover::Router, Some(confidence)) => {
+            format!(", by the router, {:.1}% sure", confidence * 100.0)
+        }
+        (Mover::Router, None) => ", by the router".into(),
+        (Mover::Tool, _) => ", by a tool".into(),
+        (Mover::Caller, _) => ", by the caller".into(),
+        (Mover::Fallback, _) => ", as the fallback".into(),
+        _ => String::new(),
+    }
+}
+
+fn describe_spending(usage: Usage, cost: Option<f64>) -> String {
+    let total = usage.input.saturating_add(usage.output);
+    let tokens = format!("{total} tokens ({} in, {} out)", usage.input, usage.output);
+    match cost {
+        Some(cost) => format!("{tokens} · cost {cost:.6}"),
+        None => tokens,
+    }
+}
+
+fn describe_time(milliseconds: u64) -> String {
+    if milliseconds < 1000 {
+        return format!("{milliseconds} ms");
+    }
+    format!("{:.1} s", milliseconds as f64 / 1000.0)
+}
+
+/// Returns a detail with a colon in front of it, or nothing if it is empty.
+fn after_colon(detail: &str) -> String {
+    if detail.is_empty() {
+        return String::new();
+    }
+    format!(": {}", shorten(detail))
 }
 
 fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
 }
 
-fn brief(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_DETAIL) {
+fn shorten(text: &str) -> String {
+    match text.char_indices().nth(MAX_DETAIL_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
     }

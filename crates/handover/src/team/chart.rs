@@ -1,139 +1,149 @@
-//! A team described, for people and for programs.
+//! Describes a team, for people and for programs.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
-use handover_core::{AgentSpec, Context, Edge, Filter, Instructions, Name, Text};
+use handover_core::{
+    AgentSpec, Context, DelegateSpec, Filter, HandoffSpec, Instructions, Name, Text,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::Team;
+use crate::team::Team;
 
-/// One agent of a team.
+/// An `AgentInfo` describes one agent of a team.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentInfo {
-    /// Its id.
+    /// The agent's id.
     pub id: Name,
-    /// What it is for.
+    /// What the agent is for.
     pub description: Option<Text>,
-    /// Its first-choice model; none for a person.
+    /// The agent's first-choice model. A person has none.
     pub model: Option<Name>,
-    /// Whether it is a person.
+    /// Whether the agent is a person.
     pub human: bool,
     /// The agents that it can hand off to.
     pub handoffs: Vec<Link>,
-    /// The agents that it can lend a task to.
+    /// The agents that it can give a task to.
     pub delegates: Vec<Link>,
 }
 
-/// A way from one agent to another.
+/// A `Link` is a way from one agent to another.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Link {
     /// The other agent.
     pub to: Name,
-    /// What is special about it, in a word or two each, such as `approval`.
+    /// What is special about this way, in a word or two each, such as `approval`.
     pub marks: Vec<String>,
 }
 
 impl Team {
-    /// Its agents and the ways between them, the root first.
+    /// Describes the team's agents and the ways between them, the root first.
     pub fn describe(&self) -> Vec<AgentInfo> {
-        self.0.blueprint.agents().map(describe).collect()
+        self.spec().agents().map(AgentInfo::of).collect()
     }
 
-    /// An agent's instructions under a context; none if there is no such agent, or the context does not fit them.
+    /// Returns an agent's instructions under a context.
+    ///
+    /// It returns `None` if there is no such agent, or if the context does not fit them.
     pub fn instructions(&self, agent: &str, context: &Context) -> Option<Text> {
-        match &self
-            .0
-            .blueprint
-            .agents()
-            .find(|spec| spec.id == agent)?
-            .instructions
-        {
+        match &self.find(agent)?.spec.instructions {
             Instructions::Fixed(text) => Some(text.clone()),
             Instructions::Computed(compute) => compute(context).ok().map(Text::from),
         }
     }
 
-    /// Its graph, as a Mermaid flowchart. Delegates are on dotted lines.
+    /// Draws the team as a Mermaid flowchart, with delegates on dotted lines.
     pub fn mermaid(&self) -> String {
-        // Ids such as `end` and `a--b` would be read as syntax, so they are only labels.
-        let (agents, nodes): (_, HashMap<_, _>) = (
-            self.describe(),
-            self.agents().into_iter().zip(0..).collect(),
-        );
-        let mut chart = String::from("flowchart LR\n");
-        for (node, agent) in agents.iter().enumerate() {
-            let (open, close) = if agent.human {
-                ("([", "])")
+        let agents = self.describe();
+        let mut lines = vec!["flowchart LR".to_owned()];
+
+        // Mermaid would read ids such as `end` and `a--b` as syntax, so ids are only labels.
+        let mut nodes = HashMap::new();
+        for (number, agent) in agents.iter().enumerate() {
+            let node = format!("a{number}");
+            let id = &agent.id;
+            if agent.human {
+                lines.push(format!("    {node}([\"{id}\"])"));
             } else {
-                ("[", "]")
-            };
-            let _ = writeln!(chart, "    a{node}{open}\"{}\"{close}", agent.id);
+                lines.push(format!("    {node}[\"{id}\"]"));
+            }
+            nodes.insert(id, node);
         }
-        for (node, agent) in agents.iter().enumerate() {
-            let handoffs = agent.handoffs.iter().map(|link| ("-->", link));
-            for (arrow, Link { to, marks }) in
-                handoffs.chain(agent.delegates.iter().map(|link| ("-.->", link)))
-            {
-                let label = if marks.is_empty() {
-                    String::new()
-                } else {
-                    format!("|{}|", marks.join(", "))
-                };
-                let _ = writeln!(chart, "    a{node} {arrow}{label} a{}", nodes[to.as_str()]);
+
+        for agent in &agents {
+            let from = &nodes[&agent.id];
+            for link in &agent.handoffs {
+                lines.push(format!(
+                    "    {from} -->{} {}",
+                    link.label(),
+                    nodes[&link.to]
+                ));
+            }
+            for link in &agent.delegates {
+                lines.push(format!(
+                    "    {from} -.->{} {}",
+                    link.label(),
+                    nodes[&link.to]
+                ));
             }
         }
-        chart
+        lines.join("\n") + "\n"
     }
 }
 
-fn describe(agent: &AgentSpec) -> AgentInfo {
-    let delegates = agent
-        .delegates
-        .iter()
-        .map(|it| link(&it.to, [(it.approval, "approval")]));
-    AgentInfo {
-        id: agent.id.clone(),
-        description: agent.summary(),
-        model: (!agent.human).then(|| agent.model.clone()),
-        human: agent.human,
-        handoffs: agent.edges.iter().map(handoff).collect(),
-        delegates: delegates.collect(),
+impl AgentInfo {
+    fn of(agent: &AgentSpec) -> Self {
+        let model = if agent.human {
+            None
+        } else {
+            Some(agent.model.clone())
+        };
+        Self {
+            id: agent.id.clone(),
+            description: agent.summary(),
+            model,
+            human: agent.human,
+            handoffs: agent.handoffs.iter().map(Link::of_handoff).collect(),
+            delegates: agent.delegates.iter().map(Link::of_delegate).collect(),
+        }
     }
 }
 
-fn handoff(
-    Edge {
-        to,
-        approval,
-        condition,
-        hand_back,
-        filter,
-        ..
-    }: &Edge,
-) -> Link {
-    let view = (!matches!(filter, Filter::All), &*format!("{filter:?}"));
-    link(
-        to,
-        [
-            (*approval, "approval"),
-            (condition.is_some(), "conditional"),
-            (*hand_back, "hand back"),
-            view,
-        ],
-    )
-}
+impl Link {
+    fn of_handoff(handoff: &HandoffSpec) -> Self {
+        let mut marks = Vec::new();
+        if handoff.approval {
+            marks.push("approval".into());
+        }
+        if handoff.condition.is_some() {
+            marks.push("conditional".into());
+        }
+        if handoff.hand_back {
+            marks.push("hand back".into());
+        }
+        if !matches!(handoff.filter, Filter::All) {
+            marks.push(format!("{:?}", handoff.filter));
+        }
+        let to = handoff.to.clone();
+        Self { to, marks }
+    }
 
-fn link<const N: usize>(to: &Name, marks: [(bool, &str); N]) -> Link {
-    Link {
-        to: to.clone(),
-        marks: marks
-            .iter()
-            .filter(|(is_set, _)| *is_set)
-            .map(|(_, it)| it.to_string())
-            .collect(),
+    fn of_delegate(delegate: &DelegateSpec) -> Self {
+        let mut marks = Vec::new();
+        if delegate.approval {
+            marks.push("approval".into());
+        }
+        let to = delegate.to.clone();
+        Self { to, marks }
+    }
+
+    /// Returns the marks as the label of a Mermaid arrow.
+    fn label(&self) -> String {
+        if self.marks.is_empty() {
+            return String::new();
+        }
+        format!("|{}|", self.marks.join(", "))
     }
 }

@@ -1,22 +1,26 @@
-//! An edge from one agent to another.
+//! A way from one agent to another.
 
 use std::sync::Arc;
 
-use handover_core::{Edge, Filter, History, Schema, Text};
+use handover_core::{Context, Error, Filter, HandoffSpec, History, Schema, Text};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::plumbing::schema;
 
-/// A handoff that an agent may make. The model sees it as the tool `transfer_to_<id>`. For the defaults, pass the
-/// target's id to [`Agent::handoff`](crate::Agent::handoff).
+/// A `Handoff` lets one agent transfer the conversation to another.
+///
+/// The sender's model sees it as the tool `transfer_to_<id>`. For the default settings, pass the
+/// receiver's id to [`Agent::handoff`](crate::Agent::handoff).
 ///
 /// ```
 /// use handover::{Filter, Handoff};
 ///
 /// #[derive(serde::Deserialize)]
-/// struct Customer { plan: String }
+/// struct Customer {
+///     plan: String,
+/// }
 ///
 /// let handoff = Handoff::to("technical")
 ///     .view(Filter::LastUser)
@@ -24,106 +28,105 @@ use crate::plumbing::schema;
 ///     .when(|customer: Customer| customer.plan == "pro");
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Handoff {
-    pub(crate) edge: Edge,
-    pub(crate) problem: Option<String>,
+    pub(super) spec: HandoffSpec,
+    /// What is wrong with the schema of the input. It is reported when the team is built.
+    pub(super) problem: Option<String>,
 }
 
 impl Handoff {
-    /// A handoff to the agent with this id.
+    /// Creates a handoff to the agent with this id.
     pub fn to(agent: &str) -> Self {
+        let spec = HandoffSpec {
+            to: agent.into(),
+            ..HandoffSpec::default()
+        };
         Self {
-            edge: Edge {
-                to: agent.into(),
-                ..Edge::default()
-            },
+            spec,
             problem: None,
         }
     }
 
-    /// Names its tool.
-    #[must_use]
+    /// Names the handoff's tool.
     pub fn tool_name(mut self, name: &str) -> Self {
-        self.edge.tool_name = Some(name.into());
+        self.spec.tool_name = Some(name.into());
         self
     }
 
-    /// Tells the sender when to take it. By default this is the target's description, or else the first sentence of
-    /// the target's instructions.
-    #[must_use]
+    /// Tells the sender when to take the handoff.
+    ///
+    /// The default is the receiver's description, or else the first sentence of its instructions.
     pub fn description(mut self, description: impl Into<Text>) -> Self {
-        self.edge.description = Some(description.into());
+        self.spec.description = Some(description.into());
         self
     }
 
     /// Tells the receiver something, ahead of the sender's reason.
-    #[must_use]
     pub fn note(mut self, note: impl Into<Text>) -> Self {
-        self.edge.note = Some(note.into());
+        self.spec.note = Some(note.into());
         self
     }
 
     /// Narrows what the receiver sees.
-    #[must_use]
     pub fn view(mut self, filter: Filter) -> Self {
-        self.edge.filter = filter;
+        self.spec.filter = filter;
         self
     }
 
     /// Narrows or rewrites what the receiver sees, with a function.
-    #[must_use]
     pub fn filter(self, filter: impl Fn(&mut History<'_>) + Send + Sync + 'static) -> Self {
         self.view(Filter::Custom(Arc::new(filter)))
     }
 
     /// Asks the sender for a `T` in place of a reason. The receiver gets it as JSON in its note.
-    #[must_use]
     pub fn input<T: JsonSchema + DeserializeOwned>(self) -> Self {
-        self.with_input(schema::require_object(schema::of_type::<T>().0))
+        self.with_input(schema::of_arguments::<T>())
     }
 
-    /// As [`Handoff::input`], from a JSON Schema.
-    #[must_use]
+    /// Does what [`Handoff::input`] does, with a JSON Schema in place of a type.
     pub fn input_schema(self, schema: Value) -> Self {
         self.with_input(schema::compile_arguments(schema))
     }
 
     fn with_input(mut self, schema: Result<Schema, String>) -> Self {
-        self.problem = schema.map(|schema| self.edge.input = Some(schema)).err();
+        self.problem = schema.as_ref().err().cloned();
+        self.spec.input = schema.ok();
         self
     }
 
-    /// Offers it only while a condition on the run's context holds. A context that is not a `C` fails the run.
-    #[must_use]
+    /// Offers the handoff only while a condition on the run's context holds.
+    ///
+    /// A context that is not a `C` fails the run.
     pub fn when<C: DeserializeOwned>(
-        mut self,
+        self,
         condition: impl Fn(C) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.edge.condition = Some(Arc::new(move |context| context.read().map(&condition)));
-        self
+        self.try_when(move |context| Ok(condition(context.read()?)))
     }
 
-    /// As [`Handoff::when`], on the untyped context. An error fails the run.
-    #[must_use]
+    /// Offers the handoff only while a condition on the untyped context holds.
+    ///
+    /// An error fails the run.
     pub fn try_when(
         mut self,
-        condition: impl Fn(&crate::Context) -> Result<bool, crate::Error> + Send + Sync + 'static,
+        condition: impl Fn(&Context) -> Result<bool, Error> + Send + Sync + 'static,
     ) -> Self {
-        self.edge.condition = Some(Arc::new(condition));
+        self.spec.condition = Some(Arc::new(condition));
         self
     }
 
-    /// Allows it although the target has already had this message. No edge is taken twice in a run, even so.
-    #[must_use]
+    /// Allows the handoff although the receiver has already had this message.
+    ///
+    /// Even so, no handoff is taken twice in one run.
     pub fn hand_back(mut self) -> Self {
-        self.edge.hand_back = true;
+        self.spec.hand_back = true;
         self
     }
 
     /// Suspends the run until a person approves the transfer.
-    #[must_use]
     pub fn needs_approval(mut self) -> Self {
-        self.edge.approval = true;
+        self.spec.approval = true;
         self
     }
 }

@@ -4,15 +4,23 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Message, ModelError, Name, Outcome, Rejection, Reply, UserMessage};
+use handover_core::{Error, ModelError, Name, Outcome, Rejection, Reply, UserMessage};
 
-use crate::{Call, Deltas, Model, Request, ToolError, ToolOutput};
+use crate::model::{Deltas, Model, Request};
+use crate::tool::{Call, ToolError, ToolOutput};
 
+/// Middleware in the order in which it is entered.
 pub(crate) type Layers = [Arc<dyn Middleware>];
 
-/// Wraps one agent's model calls and tool calls; the root's also wraps every run. The first added is outermost.
+/// `Middleware` wraps model calls, tool calls and runs. Each method passes the work on by default.
+///
+/// Add it to one agent with [`Agent::middleware`](crate::Agent::middleware), or to all with
+/// [`TeamBuilder::middleware`](crate::TeamBuilder::middleware). The team's middleware is outside an
+/// agent's, and what was added first is outermost.
 ///
 /// ```
+/// use std::time::Instant;
+///
 /// use handover::{Call, Middleware, NextTool, ToolError, ToolOutput, async_trait};
 ///
 /// struct Timed;
@@ -20,7 +28,8 @@ pub(crate) type Layers = [Arc<dyn Middleware>];
 /// #[async_trait]
 /// impl Middleware for Timed {
 ///     async fn tool_call(&self, call: Call, next: NextTool<'_>) -> Result<ToolOutput, ToolError> {
-///         let (tool, start) = (call.tool.clone(), std::time::Instant::now());
+///         let tool = call.tool.clone();
+///         let start = Instant::now();
 ///         let result = next.run(call).await;
 ///         eprintln!("{tool} took {:?}", start.elapsed());
 ///         result
@@ -29,7 +38,10 @@ pub(crate) type Layers = [Arc<dyn Middleware>];
 /// ```
 #[async_trait]
 pub trait Middleware: Send + Sync + 'static {
-    /// Around each model call. What it changes in the request is not stored. Its reply passes the output guardrails.
+    /// Wraps each model call.
+    ///
+    /// Changes to the request are not stored. The reply that this returns still passes the output
+    /// guardrails.
     async fn model_call(
         &self,
         request: Request<'_>,
@@ -38,19 +50,28 @@ pub trait Middleware: Send + Sync + 'static {
         next.run(request).await
     }
 
-    /// Around each tool call and transfer, after guardrails and approval and within the tool's timeout. An error
+    /// Wraps each tool call and each transfer.
+    ///
+    /// It is called after the guardrails and the approval, and within the tool's timeout. An error
     /// stops a transfer.
     async fn tool_call(&self, call: Call, next: NextTool<'_>) -> Result<ToolOutput, ToolError> {
         next.run(call).await
     }
 
-    /// Around each run and each time that one goes on, if this is the root's middleware.
+    /// Wraps a run, and is called again each time that the run is resumed.
+    ///
+    /// The middleware of the team and of the root wraps every run from start to end.
+    ///
+    /// The middleware of another agent wraps the part in which that agent acts. If the agent hands
+    /// the conversation on, `next` returns the outcome so far, whose status is
+    /// [`Running`](crate::Status::Running). Returning an error while the run is still going fails
+    /// the run.
     async fn run(&self, _run: &RunInfo, next: NextRun<'_>) -> Result<Outcome, Error> {
         next.run().await
     }
 }
 
-/// The rest of the way to the model.
+/// The rest of the way to the model: any inner middleware, and then the model itself.
 #[derive(Clone, Copy)]
 pub struct NextModel<'a> {
     pub(crate) layers: &'a Layers,
@@ -62,64 +83,74 @@ pub struct NextModel<'a> {
 impl NextModel<'_> {
     /// Calls the model. Its text streams to the user as it arrives.
     pub async fn run(self, request: Request<'_>) -> Result<Reply, ModelError> {
-        if let Some((layer, layers)) = self.layers.split_first() {
-            return layer
-                .model_call(request, NextModel { layers, ..self })
-                .await;
+        match self.layers.split_first() {
+            Some((layer, layers)) => {
+                let next = NextModel { layers, ..self };
+                layer.model_call(request, next).await
+            }
+            None => self.try_each_model(&request).await,
         }
-        let (first, fallbacks) = self
-            .models
-            .split_first()
-            .expect("a team is built only if each agent has a model");
-        let mut result = first.complete(&request, self.deltas).await;
-        for model in fallbacks {
-            // Too long a context is mended by trimming it, and text that was shown cannot be taken back.
-            let may_fall_back = |error: &&ModelError| {
-                error.rejection != Some(Rejection::TooLong) && !self.deltas.has_shown_text()
-            };
-            let Some(earlier) = result.as_ref().err().filter(may_fall_back).cloned() else {
-                break;
-            };
-            result = model
-                .complete(&request, self.deltas)
-                .await
-                .map_err(|error| ModelError {
-                    error: error.error.within(format_args!(
-                        "{}; then its fallback failed too",
-                        earlier.error.message()
-                    )),
-                    rejection: error.rejection.or(earlier.rejection),
-                    partial: error.partial,
-                });
-        }
-        result
     }
 
     /// Calls the model without streaming. Use this if you may change or replace its text.
     pub async fn run_withheld(self, request: Request<'_>) -> Result<Reply, ModelError> {
-        NextModel {
+        let silent = NextModel {
             deltas: &Deltas::none(),
             ..self
+        };
+        silent.run(request).await
+    }
+
+    /// Calls the agent's model, and then its fallbacks for as long as the calls fail.
+    async fn try_each_model(self, request: &Request<'_>) -> Result<Reply, ModelError> {
+        let mut last_failure: Option<ModelError> = None;
+        for model in self.models {
+            let failure = match model.complete(request, self.deltas).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => with_earlier_failure(failure, last_failure),
+            };
+
+            // A request that is too long is mended by trimming, and shown text cannot be taken back.
+            if failure.rejection == Some(Rejection::TooLong) || self.deltas.has_shown_text() {
+                return Err(failure);
+            }
+            last_failure = Some(failure);
         }
-        .run(request)
-        .await
+        Err(last_failure.expect("a team is built only if each agent has a model"))
     }
 }
 
-type ToolFuture = BoxFuture<'static, Result<ToolOutput, ToolError>>;
+/// Makes a fallback's failure also tell of the failure that led to it.
+fn with_earlier_failure(failure: ModelError, earlier: Option<ModelError>) -> ModelError {
+    let Some(earlier) = earlier else {
+        return failure;
+    };
+    let lead_in = format!("{}; then its fallback failed too", earlier.error.message());
 
-/// The rest of the way to the tool.
+    // Another try may get through on either model.
+    let is_retryable = failure.error.is_retryable() || earlier.error.is_retryable();
+    ModelError {
+        error: failure.error.within(lead_in).with_retryable(is_retryable),
+        rejection: failure.rejection.or(earlier.rejection),
+        partial: failure.partial,
+    }
+}
+
+/// The rest of the way to the tool: any inner middleware, and then the tool itself.
 #[derive(Clone, Copy)]
 pub struct NextTool<'a> {
     pub(crate) layers: &'a Layers,
-    pub(crate) tool: &'a (dyn Fn(Call) -> ToolFuture + Sync),
+    pub(crate) tool: &'a (dyn Fn(Call) -> BoxFuture<'static, Result<ToolOutput, ToolError>> + Sync),
 }
 
 impl NextTool<'_> {
     /// Runs the tool.
     pub async fn run(self, call: Call) -> Result<ToolOutput, ToolError> {
         match self.layers.split_first() {
-            Some((layer, layers)) => layer.tool_call(call, NextTool { layers, ..self }).await,
+            Some((layer, layers)) => {
+                let next = NextTool { layers, ..self };
+                layer.tool_call(call, next).await
+            }
             None => (self.tool)(call).await,
         }
     }
@@ -131,11 +162,12 @@ impl NextTool<'_> {
 pub struct RunInfo {
     /// The stored thread, if any.
     pub thread: Option<Name>,
-    /// The user's message, before any guardrail; none if an earlier run goes on.
+    /// The user's message before any guardrail, or a delegate's task. There is none if an earlier
+    /// run is being resumed.
     pub message: Option<UserMessage>,
 }
 
-/// The rest of the way to the run.
+/// The rest of the way to the run: any inner middleware, and then the run itself.
 pub struct NextRun<'a> {
     pub(crate) layers: &'a Layers,
     pub(crate) info: &'a RunInfo,
@@ -143,75 +175,18 @@ pub struct NextRun<'a> {
 }
 
 impl NextRun<'_> {
-    /// Does the run. If this is never called, nothing is stored.
+    /// Does the work that the middleware wraps.
+    ///
+    /// If this is never called at the start of a run, nothing is stored. If it is never called
+    /// after a transfer, the run ends there.
     pub async fn run(self) -> Result<Outcome, Error> {
         match self.layers.split_first() {
-            Some((layer, layers)) => layer.run(self.info, NextRun { layers, ..self }).await,
+            Some((layer, layers)) => {
+                let info = self.info;
+                let next = NextRun { layers, ..self };
+                layer.run(info, next).await
+            }
             None => self.run.await,
         }
-    }
-}
-
-/// Middleware that keeps a long thread within a budget of tokens, by leaving whole old exchanges out of the request.
-///
-/// It drops about half the budget at a time, so that the start of the request stays the same for many turns and the
-/// provider's prompt cache keeps hitting. The current exchange is never dropped. Tokens are estimated on the high
-/// side, at three bytes each.
-#[derive(Clone, Copy, Debug)]
-pub struct ContextWindow {
-    budget: usize,
-}
-
-impl ContextWindow {
-    /// The budget covers instructions, tools and messages.
-    pub fn new(tokens: usize) -> Self {
-        Self { budget: tokens }
-    }
-
-    /// How many messages to drop. Cuts are counted from the thread's start, so they stay put as it grows.
-    fn cut(&self, request: &Request<'_>) -> usize {
-        let tools = request
-            .tools
-            .iter()
-            .map(|it| it.name.len() + it.description.len() + it.parameters.json().as_str().len());
-        let room = self
-            .budget
-            .saturating_sub((request.instructions.len() + tools.sum::<usize>()) / 3);
-        let total: usize = request
-            .messages
-            .iter()
-            .map(|message| message.estimated_tokens())
-            .sum();
-        let to_drop = total
-            .saturating_sub(room)
-            .next_multiple_of((room / 2).max(1));
-        let (mut cut, mut dropped) = (0, 0);
-        for (index, message) in request
-            .messages
-            .iter()
-            .enumerate()
-            .take_while(|_| to_drop > 0)
-        {
-            if matches!(**message, Message::User(_)) {
-                cut = index;
-                if dropped >= to_drop {
-                    break;
-                }
-            }
-            dropped += message.estimated_tokens();
-        }
-        cut
-    }
-}
-
-#[async_trait]
-impl Middleware for ContextWindow {
-    async fn model_call(
-        &self,
-        mut request: Request<'_>,
-        next: NextModel<'_>,
-    ) -> Result<Reply, ModelError> {
-        request.messages.drain(..self.cut(&request));
-        next.run(request).await
     }
 }

@@ -1,6 +1,7 @@
-//! Telling a URL that a thread needs someone.
+//! Tells a URL that a thread needs someone.
 //!
-//! A notice is stored with the records that cause it and removed once it is delivered, so no crash can lose one.
+//! A notice is stored together with the records that cause it, and is removed once it has been
+//! delivered. So no crash can lose one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,101 +11,121 @@ use handover_core::{Code, Context, Entry, Error, Record, Status, ThreadState};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::json;
 
-use crate::plumbing::http::{Endpoint, SendError};
-use crate::store::Notice;
-use crate::{Headers, Store, Team};
+use crate::plumbing::backoff::Backoff;
+use crate::plumbing::http::{Endpoint, Headers, SendError};
+use crate::plumbing::id::new_id;
+use crate::store::{Notice, Store};
+use crate::team::Team;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const AT_ONCE: usize = 64;
-/// The wait after a failure doubles from a second up to this.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// A URL that is sent a JSON POST, at least once, whenever a stored thread needs an approval or a person. A server
-/// delivers these by itself; without one, call [`Team::send_notices`].
+/// How long other processes leave a notice alone once this one has claimed it.
+const CLAIM_TIME: Duration = Duration::from_secs(15);
+
+/// The most notices that are delivered side by side.
+const BATCH_SIZE: usize = 64;
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_mins(5));
+
+/// A `Notify` is a URL that is told whenever a stored thread needs an approval or a person.
+///
+/// Each notice is a JSON POST, and is sent at least once. A server delivers notices by itself.
+/// Without one, call [`Team::send_notices`].
 #[derive(Clone)]
-pub struct Notify(Arc<(Endpoint, Headers)>);
+pub struct Notify {
+    endpoint: Arc<Endpoint>,
+    headers: Headers,
+}
 
 impl Notify {
-    /// Notices go to this URL, with these headers.
+    /// Has notices sent to this URL, with these headers.
     pub fn url(url: &str, headers: Headers) -> Result<Self, Error> {
-        Ok(Self(Arc::new((Endpoint::parse(url)?, headers))))
+        let endpoint = Arc::new(Endpoint::parse(url)?);
+        Ok(Self { endpoint, headers })
     }
 
-    pub(crate) fn variables(&self) -> impl Iterator<Item = String> {
-        self.0.1.variables().map(String::from)
+    pub(super) fn secret_variables(&self) -> impl Iterator<Item = String> {
+        self.headers.variables().map(String::from)
+    }
+
+    /// Posts a notice, and then removes it from the store or sets the time of its next try.
+    async fn deliver(&self, notice: Notice, store: &Store) -> Result<(), Error> {
+        let result = self.post(notice.body).await;
+        let retry_in = match result {
+            Ok(()) => None,
+            Err(_) => Some(BACKOFF.pause_after(notice.tries)),
+        };
+        store.settle_notice(notice.id, retry_in).await?;
+        result
     }
 
     async fn post(&self, body: String) -> Result<(), Error> {
-        let (endpoint, mut headers) = (&self.0.0, self.0.1.resolve(&Context::default())?);
+        let mut headers = self.headers.resolve(&Context::default())?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let why = match tokio::time::timeout(TIMEOUT, endpoint.post(headers, body.into())).await {
+
+        let request = self.endpoint.post(headers, body.into());
+        let why = match tokio::time::timeout(TIMEOUT, request).await {
             Ok(Ok(response)) if response.status().is_success() => return Ok(()),
             Ok(Ok(response)) => format!("it answered {}", response.status()),
             Ok(Err(SendError::Unreachable(why) | SendError::Lost(why))) => why.to_string(),
-            Err(_) => format!("it did not answer in {TIMEOUT:?}"),
+            Err(_elapsed) => format!("it did not answer in {TIMEOUT:?}"),
         };
-        let message = format!("{} could not be notified: {why}", endpoint.origin());
         Err(Error::new(
             Code::Unavailable,
-            message,
+            format!("{} could not be notified: {why}", self.endpoint.origin()),
             "check `notify`; the notice is kept, and a server tries it again",
         ))
-    }
-
-    async fn deliver(
-        &self,
-        Notice { id, body, tries }: Notice,
-        store: &Store,
-    ) -> Result<(), Error> {
-        let result = self.post(body).await;
-        let wait =
-            Duration::from_secs(2_u64.saturating_pow(tries.saturating_sub(1))).min(LONGEST_WAIT);
-        store
-            .backend()
-            .settle_notice(id, result.is_err().then_some(wait))
-            .await
-            .and(result)
     }
 }
 
 impl Team {
-    /// Delivers the notices that are due, if the team has a [`Notify`]. One that fails is kept for a later call.
+    /// Delivers the notices that are due, if the team has a [`Notify`].
+    ///
+    /// # Errors
+    ///
+    /// Returns the first failure. A notice that failed is kept for a later call.
     pub async fn send_notices(&self, store: &Store) -> Result<(), Error> {
-        let Some(notify) = &self.0.source.notify else {
+        let Some(notify) = &self.inner.builder.notify else {
             return Ok(());
         };
         loop {
-            let due = store
-                .backend()
-                .claim_notices(AT_ONCE, TIMEOUT * 3 / 2)
-                .await?;
-            let are_all = due.len() < AT_ONCE;
-            let results =
-                join_all(due.into_iter().map(|notice| notify.deliver(notice, store))).await;
-            results.into_iter().collect::<Result<(), _>>()?;
-            if are_all {
+            let due = store.claim_notices(BATCH_SIZE, CLAIM_TIME).await?;
+            let is_last_batch = due.len() < BATCH_SIZE;
+
+            let deliveries = due.into_iter().map(|notice| notify.deliver(notice, store));
+            for result in join_all(deliveries).await {
+                result?;
+            }
+            if is_last_batch {
                 return Ok(());
             }
         }
     }
 
-    /// The notice to store with the last records of a command, if they leave the thread waiting.
+    /// Returns the notice to store with a command's last records, if they leave the thread waiting.
     pub(crate) fn notice(
         &self,
         id: &str,
         thread: &ThreadState,
         records: &[Record],
     ) -> Option<String> {
-        self.0.source.notify.as_ref()?;
+        let status = thread.status()?;
+        let needs_someone = matches!(status, Status::Suspended | Status::WithHuman);
+        if !needs_someone || self.inner.builder.notify.is_none() {
+            return None;
+        }
+
+        // A person's own reply leaves the thread with that person, and needs no notice.
         let cause = records
             .iter()
-            .rfind(|it| matches!(it.entry, Entry::RunFinished { .. } | Entry::Moved(_)))?;
-        let status = thread
-            .status()
-            .filter(|status| matches!(status, Status::Suspended | Status::WithHuman))?;
-        let (agent, pending) = (thread.active(), thread.pending());
+            .rfind(|record| matches!(record.entry, Entry::RunFinished { .. } | Entry::Moved(_)))?;
         let notice = json!({
-            "id": crate::plumbing::id::new_id(), "thread": id, "status": status, "agent": agent, "pending": pending, "at": cause.at,
+            "id": new_id(),
+            "thread": id,
+            "status": status,
+            "agent": thread.active(),
+            "pending": thread.pending(),
+            "at": cause.at,
         });
         Some(notice.to_string())
     }

@@ -1,336 +1,295 @@
 //! The one run loop. It asks the core what to do, stores what the core wrote, and does it.
+//!
+//! The library, the command, the server and every delegate run through [`Driver::drive`].
 
-mod child;
-mod hold;
+mod agent_middleware;
+mod calls;
+mod delegates;
+mod lease;
+mod model_call;
 mod queue;
-mod tools;
 
 use handover_core::{
-    Code, Command, Effect, Error, Event, EventKind, Input, Machine, ModelCall, Outcome, Record,
-    ThreadState,
+    AgentIndex, Check, CheckResult, Command, Effect, Error, EventKind, Input, Machine, Name,
+    Outcome, Record, RouterCall, RouterChoice, ThreadState,
 };
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
 
-use self::child::Parent;
-use self::hold::{Claim, Hold};
-use self::tools::Tools;
+use self::calls::CallRunner;
+use self::delegates::ParentLink;
+pub(super) use self::lease::{Claim, ThreadLease};
+use crate::guardrail;
 use crate::plumbing::clock::now;
-use crate::run::thread::Place;
-use crate::{Deltas, NextModel, Request, Team, guardrail};
-
-/// A command with all that it needs.
-pub(crate) struct Job {
-    pub team: Team,
-    pub place: Option<Place>,
-    pub command: Command,
-    pub listeners: Listeners,
-    pub cancel: Option<CancellationToken>,
-}
-
-type Observer = dyn Fn(&Event) + Send + Sync;
-
-#[derive(Default)]
-pub(crate) struct Listeners {
-    pub observers: Vec<Box<Observer>>,
-    pub(super) handle: Option<crate::run::handle::HandleSender>,
-    pub ignore_deltas: bool,
-}
-
-impl Listeners {
-    fn any(&self) -> bool {
-        self.handle.is_some() || !self.observers.is_empty()
-    }
-
-    fn want_deltas(&self) -> bool {
-        self.any() && !self.ignore_deltas
-    }
-
-    fn tell(&self, event: Event) {
-        self.observers.iter().for_each(|observer| observer(&event));
-        if let Some(handle) = &self.handle {
-            handle.send(event);
-        }
-    }
-}
-
-impl Job {
-    pub fn own_cancel_token(&mut self) -> CancellationToken {
-        let token = self.cancel.take().unwrap_or_default().child_token();
-        self.cancel.insert(token).clone()
-    }
-
-    pub async fn outcome(self) -> Result<Outcome, Error> {
-        let outcome = self.perform().await?;
-        outcome
-            .ok_or_else(|| {
-                Error::new(
-                    Code::WrongState,
-                    "the thread has had no run",
-                    "send it a message",
-                )
-            })?
-            .into_result()
-    }
-
-    pub async fn perform(self) -> Result<Option<Outcome>, Error> {
-        let Self {
-            team,
-            place,
-            mut command,
-            listeners,
-            cancel,
-        } = self;
-        let Some(place) = place else {
-            let machine = Machine::new(&team.0.blueprint, ThreadState::default(), listeners.any());
-            let mut log = Vec::new();
-            let mut driver = Driver::new(
-                &team,
-                machine,
-                Journal::Unstored(&mut log),
-                &listeners,
-                cancel,
-            );
-            driver.run(command).await?;
-            return Ok(driver
-                .machine
-                .finish()
-                .0
-                .map(|outcome| outcome.with_log(log)));
-        };
-        // Boxed, so that runs with no store do not carry the room for one.
-        let stored = Box::pin(async {
-            // The store can ask for a stop too, and that must not cancel the caller's token.
-            let cancel = cancel.map_or_else(CancellationToken::new, |token| token.child_token());
-            let (hold, thread) = match Hold::claim(&place, &mut command, cancel.clone()).await? {
-                Claim::Held(hold, thread) => (hold, *thread),
-                Claim::Done(done) => {
-                    let (outcome, event) = *done;
-                    listeners.tell(event);
-                    return Ok(Some(outcome));
-                }
-            };
-            let machine = Machine::new(&team.0.blueprint, thread, listeners.any());
-            let mut driver = Driver::new(
-                &team,
-                machine,
-                Journal::Stored(&hold),
-                &listeners,
-                Some(cancel),
-            );
-            let result = tokio::select! {
-                biased;
-                result = driver.run(command) => result,
-                lost = hold.keep_alive() => Err(lost),
-            };
-            driver.tools.stop().await;
-            let (outcome, thread) = driver.machine.finish();
-            hold.let_go(result.is_ok().then_some(thread)).await;
-            result.map(|()| outcome)
-        });
-        let Some(mut outcome): Option<Outcome> = stored.await? else {
-            return Ok(None);
-        };
-        if place.is_carried {
-            return Ok(Some(outcome.with_log(place.store.log(&place.id).await?)));
-        }
-        outcome.thread = Some(place.id);
-        Ok(Some(outcome))
-    }
-}
+use crate::router::RouteRequest;
+use crate::run::listeners::Listeners;
+use crate::run::logging;
+use crate::team::Team;
 
 /// Where a driver's records go.
-enum Journal<'a> {
-    Unstored(&'a mut Vec<Record>),
-    Stored(&'a Hold),
-    Delegated(Parent),
+pub(super) enum Storage<'a> {
+    /// Into the outcome, for a run with no store.
+    Memory(Vec<Record>),
+    /// Into the store, under this lease.
+    Store(&'a ThreadLease),
+    /// To the parent of this delegate, which stores them in its own log.
+    Parent(ParentLink),
 }
 
-struct Driver<'a> {
+/// A `Driver` performs the effects of one machine.
+pub(super) struct Driver<'a> {
     team: &'a Team,
     machine: Machine<'a>,
-    journal: Journal<'a>,
-    listeners: &'a Listeners,
-    cancel: Option<CancellationToken>,
-    tools: Tools<'a>,
-    /// What the user has seen of the reply under way, if it is one to show.
-    shown: Option<String>,
+    storage: Storage<'a>,
+    /// A delegate has no listeners. Its parent reports its events.
+    listeners: Option<&'a Listeners>,
+    /// The run's span, until the run's id has been recorded in it.
+    unnamed_span: Option<&'a Span>,
+    cancel: Option<&'a CancellationToken>,
+    calls: CallRunner,
+    state: State,
+    /// The text that the user has seen of the current reply, if that reply is being streamed.
+    shown_text: Option<String>,
+}
+
+/// Where the loop stands.
+enum State {
+    /// The machine is to be given this input.
+    HasInput(Input),
+    /// This effect is to be performed. The records that led to it are stored.
+    HasEffect(Effect),
+    /// The loop is in the middle of a step, or an error or a drop left it there.
+    Busy,
+    /// The command is done, and all its records are stored.
+    Stopped,
 }
 
 impl<'a> Driver<'a> {
-    fn new(
-        team: &'a Team,
-        machine: Machine<'a>,
-        journal: Journal<'a>,
-        listeners: &'a Listeners,
-        cancel: Option<CancellationToken>,
-    ) -> Self {
+    pub fn new(team: &'a Team, machine: Machine<'a>, storage: Storage<'a>) -> Self {
         Self {
             team,
             machine,
-            journal,
-            listeners,
-            cancel,
-            tools: Tools::new(team),
-            shown: None,
+            storage,
+            listeners: None,
+            unnamed_span: None,
+            cancel: None,
+            calls: CallRunner::default(),
+            state: State::Busy,
+            shown_text: None,
         }
     }
 
-    async fn run(&mut self, command: Command) -> Result<(), Error> {
-        let (mut input, cancel) = (Input::Command(command), self.cancel.take());
+    /// Has the run's events go to these listeners, and its id to this span.
+    pub fn listeners(mut self, listeners: &'a Listeners, span: &'a Span) -> Self {
+        if listeners.want_events() {
+            self.machine.enable_events();
+        }
+        self.listeners = Some(listeners);
+        self.unnamed_span = Some(span);
+        self
+    }
+
+    pub fn cancel_on(mut self, cancel: Option<&'a CancellationToken>) -> Self {
+        self.cancel = cancel;
+        self
+    }
+
+    /// Performs a command to its end, and returns the outcome if the thread has had a run.
+    pub async fn run(&mut self, command: Command) -> Result<Option<Outcome>, Error> {
+        let info = self.run_info(&command);
+        let mut agent = self.first_agent_for(&command);
+        self.state = State::HasInput(Input::Command(command));
+
+        // Each round covers one agent, so that its middleware can wrap just that part of the run.
         loop {
-            let effect = self.machine.step(input, now())?;
-            self.save(&effect).await?;
-            input = match (effect, &cancel) {
-                (Effect::Stop, _) => return Ok(()),
-                (Effect::Stall(error), _) => {
-                    if let Journal::Delegated(parent) = &self.journal {
-                        parent.stall(error.clone()).await;
-                    }
-                    return Err(error);
+            if let Some(agent) = agent
+                && !self.team.agent_middleware(agent).is_empty()
+            {
+                if let Some(result) = Box::pin(self.drive_in_middleware(agent, &info)).await {
+                    return result.map(Some);
                 }
-                (effect, None) => self.perform(effect).await,
-                (effect, Some(cancel)) => {
-                    match cancel.run_until_cancelled(self.perform(effect)).await {
-                        Some(input) => input,
-                        // A result that is already there is worth more than an unknown outcome.
-                        None => self.tools.stop().await.unwrap_or(Input::Cancel),
-                    }
-                }
-            };
+            } else {
+                self.drive(agent).await?;
+            }
+
+            if let State::Stopped = self.state {
+                return self.outcome().await;
+            }
+            agent = self.machine.acting_agent();
         }
     }
 
-    /// Stores the new records, and only then tells of them.
-    async fn save(&mut self, next: &Effect) -> Result<(), Error> {
-        let records = self.machine.take_records();
-        match &mut self.journal {
-            Journal::Unstored(log) => log.extend(records),
-            Journal::Stored(hold) => {
-                let (thread, is_last) = (self.machine.thread(), matches!(next, Effect::Stop));
-                let notice = is_last
-                    .then(|| self.team.notice(&hold.place.id, thread, &records))
-                    .flatten();
-                hold.append(&records, thread, is_last, notice).await?;
+    /// Runs the loop until the command is done, or until an agent other than `agent` is to act.
+    async fn drive(&mut self, agent: Option<AgentIndex>) -> Result<(), Error> {
+        loop {
+            self.state = match std::mem::replace(&mut self.state, State::Busy) {
+                State::HasInput(input) => self.step(input).await?,
+                State::HasEffect(effect) => State::HasInput(self.perform_or_cancel(effect).await),
+                State::Busy | State::Stopped => unreachable!("the loop has work whenever it runs"),
+            };
+
+            let acting = self.machine.acting_agent();
+            let has_new_agent = acting.is_some() && acting != agent;
+            if has_new_agent || matches!(self.state, State::Stopped) {
+                return Ok(());
             }
-            Journal::Delegated(parent) => parent.store(records).await,
         }
-        self.tools.acknowledge();
-        for event in self.machine.take_events() {
-            if let EventKind::ModelResponse { .. } = event.kind {
-                // Text that was not streamed, or was held for a verdict, follows now.
-                self.shown
-                    .take()
-                    .and_then(|shown| event.rest_of_text(&shown))
-                    .into_iter()
-                    .for_each(|it| self.listeners.tell(it));
+    }
+
+    /// Gives the machine an input, stores what it wrote, and only then tells anyone of that.
+    async fn step(&mut self, input: Input) -> Result<State, Error> {
+        let effect = self.machine.step(input, now())?;
+        let is_last = matches!(effect, Effect::Stop);
+        self.store_records(is_last).await?;
+        self.report_events();
+
+        match effect {
+            Effect::Stop => Ok(State::Stopped),
+            Effect::Stall(error) => {
+                if let Storage::Parent(parent) = &self.storage {
+                    parent.report_stall(error.clone()).await;
+                }
+                Err(error)
             }
-            self.listeners.tell(event);
+            effect => Ok(State::HasEffect(effect)),
+        }
+    }
+
+    async fn store_records(&mut self, is_last: bool) -> Result<(), Error> {
+        let records = self.machine.take_records();
+        if records.is_empty() {
+            return Ok(());
+        }
+
+        let thread = self.machine.thread();
+        match &mut self.storage {
+            Storage::Memory(log) => log.extend(records),
+            Storage::Parent(parent) => parent.store(records).await,
+            Storage::Store(lease) if is_last => {
+                let notice = self.team.notice(&lease.location.id, thread, &records);
+                lease.append_last(&records, thread, notice).await?;
+            }
+            Storage::Store(lease) => lease.append(&records, thread).await?,
         }
         Ok(())
     }
 
+    fn report_events(&mut self) {
+        let Some(listeners) = self.listeners else {
+            return;
+        };
+        if let Some(run) = self.machine.run_id()
+            && let Some(span) = self.unnamed_span.take()
+        {
+            logging::record_run_id(span, run);
+        }
+
+        for event in self.machine.take_events() {
+            // Text that was not streamed, or was held back for a guardrail, precedes its reply.
+            if let EventKind::ModelResponse { .. } = event.kind
+                && let Some(shown) = self.shown_text.take()
+                && let Some(last_delta) = event.rest_of_text(&shown)
+            {
+                listeners.tell(last_delta);
+            }
+            listeners.tell(event);
+        }
+    }
+
+    async fn perform_or_cancel(&mut self, effect: Effect) -> Input {
+        let Some(cancel) = self.cancel else {
+            return self.perform(effect).await;
+        };
+        if let Some(input) = cancel.run_until_cancelled(self.perform(effect)).await {
+            return input;
+        }
+
+        // A result that has already come is worth more than an unknown outcome, so it goes first.
+        self.calls.stop().await.unwrap_or(Input::Cancel)
+    }
+
     async fn perform(&mut self, effect: Effect) -> Input {
         let context = self.machine.thread().context();
+        // The rare effects are boxed, so that every run does not carry the room for them.
         match effect {
-            Effect::Check(check) => Input::Verdict(
-                Box::pin(guardrail::run(
-                    check,
-                    &self.team.0.guardrails,
-                    &self.team.0.secrets,
-                ))
-                .await,
-            ),
-            Effect::ListTools { agent } => {
-                Input::RemoteTools(Box::pin(self.tools.list_remote(agent, context)).await)
+            Effect::Check(check) => {
+                Input::Checked(Box::pin(run_guardrails(self.team, check)).await)
             }
-            #[cfg(feature = "router")]
-            Effect::Route(route) => {
-                let router = self.team.0.source.agents[route.agent].router.as_ref();
-                Input::Routed(
-                    futures_util::future::OptionFuture::from(
-                        router.map(|router| Box::pin(router.choose(route))),
-                    )
+            Effect::ListTools(agent) => {
+                let listing = self.calls.list_tools(self.team, agent, context);
+                Input::ToolsListed(Box::pin(listing).await)
+            }
+            Effect::Route(call) => Input::Routed(Box::pin(self.ask_router(call)).await),
+            Effect::CallModel(call) => Input::Replied(self.call_model(call).await),
+            Effect::StartCalls(invocations) => {
+                let thread = self.thread_id().cloned();
+                self.calls
+                    .start(self.team, invocations, context, thread)
                     .await
-                    .flatten(),
-                )
             }
-            #[cfg(not(feature = "router"))]
-            Effect::Route(_) => Input::Routed(None),
-            Effect::CallModel(call) => self.call_model(call).await,
-            Effect::CallTools(calls) => self.tools.run(calls, context).await,
-            Effect::Stop | Effect::Stall(_) => Input::Cancel,
+            Effect::AwaitCalls => self.calls.next().await,
+            Effect::AnswerDelegate(answer) => {
+                self.calls.answer_delegate(answer);
+                self.calls.next().await
+            }
+            Effect::AskParent(request) => match &self.storage {
+                Storage::Parent(parent) => Input::FromParent(parent.ask(request).await),
+                _ => unreachable!("only a delegate's machine asks its parent"),
+            },
+            Effect::Stop | Effect::Stall(_) => unreachable!("`step` ends the loop on these"),
         }
     }
 
-    async fn call_model(&mut self, call: ModelCall) -> Input {
-        let ModelCall {
-            agent: index,
-            run,
-            instructions,
-            tools,
-            tool_choice,
-            output,
-            shown_through,
-        } = call;
-        let (team, listeners, thread) = (&self.team.0, self.listeners, self.machine.thread());
-        let agent = &team.source.agents[index];
-        let (id, at) = (&agent.spec.id, now());
+    async fn ask_router(&self, call: RouterCall) -> Option<RouterChoice> {
+        let agent = self.team.agent(call.agent);
+        let request = RouteRequest {
+            agent: agent.spec.id.clone(),
+            message: call.message,
+            has_earlier_messages: call.has_earlier_messages,
+            handoffs: call.handoffs,
+            context: self.machine.thread().context().clone(),
+        };
+        let choice = agent.router.as_ref()?.route(&request).await?;
+        Some(RouterChoice {
+            to: choice.to,
+            confidence: choice.confidence,
+        })
+    }
 
-        let followers = match &self.journal {
-            Journal::Stored(Hold { place, .. }) => place.store.followers(&place.id),
+    /// Returns the id of the stored thread. For a delegate, that is its parent's.
+    fn thread_id(&self) -> Option<&Name> {
+        match &self.storage {
+            Storage::Parent(parent) => parent.thread.as_ref(),
+            _ => self.listeners?.thread(),
+        }
+    }
+
+    /// Returns where the run stands, with the thread's id or its log.
+    async fn outcome(&mut self) -> Result<Option<Outcome>, Error> {
+        let Some(mut outcome) = self.machine.outcome() else {
+            return Ok(None);
+        };
+        match (&mut self.storage, &self.state) {
+            (Storage::Store(lease), _) => outcome = lease.location.complete(outcome).await?,
+            (Storage::Memory(log), State::Stopped) => outcome.log = std::mem::take(log),
+            (Storage::Memory(log), _) => outcome.log = log.clone(),
+            (Storage::Parent(_), _) => {}
+        }
+        Ok(Some(outcome))
+    }
+
+    /// Stops any calls that are still running. Returns the thread's state if all of it is stored.
+    pub async fn shut_down(mut self) -> Option<ThreadState> {
+        self.calls.stop().await;
+        match self.state {
+            State::Stopped => Some(self.machine.into_thread()),
             _ => None,
-        };
-        let shown_through =
-            shown_through.filter(|_| listeners.want_deltas() || followers.is_some());
-        // Text streams only if every guardrail on its way is a mask.
-        let masks: Option<Vec<_>> = shown_through.as_ref().and_then(|it| {
-            it.iter()
-                .map(|name| team.guardrails[name].stream_filter())
-                .collect()
-        });
-        let sink = |text| {
-            let delta = Event::delta(run.clone(), id.clone(), at, text);
-            followers
-                .iter()
-                .for_each(|followers| followers.tell(thread.len(), &delta));
-            if listeners.want_deltas() {
-                listeners.tell(delta);
-            }
-        };
-        let deltas = masks.map_or_else(Deltas::none, |masks| Deltas::filtered(&sink, masks));
-
-        let (messages, settings, context) = (
-            thread.view(id),
-            agent.settings.clone(),
-            thread.context().clone(),
-        );
-        let request = Request {
-            agent: id.clone(),
-            instructions,
-            messages,
-            tools,
-            tool_choice,
-            output,
-            settings,
-            context,
-        };
-        let mut result = NextModel {
-            layers: &agent.middleware,
-            models: &team.models[index],
-            deltas: &deltas,
         }
-        .run(request)
-        .await;
-        if let Some(reply) = result
-            .as_mut()
-            .ok()
-            .filter(|reply| reply.message.model.is_empty())
-        {
-            reply.message.model = "middleware".into();
-        }
-        self.shown = shown_through
-            .filter(|_| listeners.want_deltas())
-            .map(|_| deltas.into_shown());
-        Input::Reply(result)
     }
+}
+
+async fn run_guardrails(team: &Team, check: Check) -> CheckResult {
+    let span = logging::guardrails_span(&check.subject.agent);
+    let checking = guardrail::run_check(check, team.guardrails(), team.secrets());
+    checking.instrument(span).await
 }

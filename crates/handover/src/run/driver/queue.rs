@@ -1,57 +1,62 @@
-//! A message's place in the queue for a thread. The queue is the store's, so its order holds across processes.
+//! A message's place in the queue for a thread.
+//!
+//! The store keeps the queue, so its order holds across processes.
 
-use handover_core::{Code, Error};
+use handover_core::{Code, Error, WhenBusy};
 
-use super::hold::POLL;
-use crate::run::thread::Place;
+use crate::plumbing::id::random;
+use crate::run::driver::lease::POLL_INTERVAL;
+use crate::run::thread::Location;
 use crate::store::check_id;
 
 /// The most messages that wait for one thread.
 const MAX_QUEUED: usize = 32;
 
+/// A `Ticket` is a place in a thread's queue. Dropping it leaves the queue.
 pub(super) struct Ticket<'a> {
-    place: &'a Place,
+    location: &'a Location,
     id: i64,
+    /// An interrupting message goes first, or else those that wait would start only to be
+    /// interrupted in their turn.
     is_urgent: bool,
+    /// The number of tickets ahead of this one, when the store was last asked.
     ahead: usize,
 }
 
 impl<'a> Ticket<'a> {
-    /// An urgent ticket keeps those that wait from starting, only to be interrupted in their turn.
-    pub async fn join(place: &'a Place, is_urgent: bool) -> Result<Self, Error> {
-        check_id(&place.id)?;
+    pub async fn join(location: &'a Location, when_busy: WhenBusy) -> Result<Self, Error> {
+        check_id(&location.id)?;
         let mut ticket = Self {
-            place,
-            id: crate::plumbing::id::random().cast_signed(),
-            is_urgent,
+            location,
+            id: random().cast_signed(),
+            is_urgent: when_busy == WhenBusy::Interrupt,
             ahead: 0,
         };
         ticket.renew().await?;
+
         if ticket.ahead >= MAX_QUEUED {
-            let message = format!("the limit of {MAX_QUEUED} messages already wait for the thread");
             return Err(Error::new(
                 Code::Overloaded,
-                message,
+                format!("the limit of {MAX_QUEUED} messages already wait for the thread"),
                 "send it again when some have been answered",
             ));
         }
         Ok(ticket)
     }
 
+    /// Keeps the ticket from expiring, and learns how many are ahead of it.
     pub async fn renew(&mut self) -> Result<(), Error> {
-        self.ahead = self
-            .place
-            .store
-            .backend()
-            .queue(&self.place.id, self.id, self.is_urgent)
-            .await?;
+        let Location { store, id, .. } = self.location;
+        self.ahead = store.queue(id, self.id, self.is_urgent).await?;
         Ok(())
     }
 
-    /// Returns once no one is ahead.
-    pub async fn reach_the_front(&mut self) -> Result<(), Error> {
+    /// Waits until no ticket is ahead of this one.
+    pub async fn wait_for_turn(&mut self) -> Result<(), Error> {
         while self.ahead > 0 {
-            tokio::time::sleep(POLL / 2 * self.ahead as u32).await;
+            // The further back a ticket is, the less often it needs to look.
+            let pause = POLL_INTERVAL / 2 * self.ahead as u32;
+            tokio::time::sleep(pause).await;
             self.renew().await?;
         }
         Ok(())
@@ -60,6 +65,7 @@ impl<'a> Ticket<'a> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        drop(self.place.store.backend().leave_queue(self.id));
+        // Leaving takes effect even if no one awaits it.
+        drop(self.location.store.leave_queue(self.id));
     }
 }

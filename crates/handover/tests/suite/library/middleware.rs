@@ -80,6 +80,8 @@ async fn middleware_belongs_to_one_agent_sees_transfers_and_the_roots_wraps_the_
             "root transfer_to_technical",
             "root model",
             "root transfer_to_billing",
+            "outer run",
+            "inner run",
             "outer model",
             "inner model",
         ]
@@ -88,7 +90,16 @@ async fn middleware_belongs_to_one_agent_sees_transfers_and_the_roots_wraps_the_
     // The next run starts with billing, and the root's middleware still wraps it.
     seen.lock().clear();
     scenario.send("More.").await;
-    assert_eq!(*seen.lock(), ["root run", "outer model", "inner model"]);
+    assert_eq!(
+        *seen.lock(),
+        [
+            "root run",
+            "outer run",
+            "inner run",
+            "outer model",
+            "inner model"
+        ]
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,234 @@
+//! What observers are told.
+//!
+//! Every event but a text delta is derived from one record, so a thread's events can be replayed.
+
+mod from_record;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::json::{Json, is_default};
+use crate::log::{Block, Mover, Timestamp};
+use crate::message::ToolCall;
+use crate::outcome::{Output, Pending, Status};
+use crate::reply::{Finish, Usage};
+use crate::text::{Name, Text};
+
+/// An `Event` is something that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The stored thread that it happened on, if any. It is not part of the JSON.
+    #[serde(skip)]
+    pub thread: Option<Name>,
+    /// The run's id.
+    pub run: Name,
+    /// The agent that was acting.
+    pub agent: Name,
+    /// When it happened. A text delta has the time of its request.
+    pub at: Timestamp,
+    /// The number of the event's record in the thread's log, from 1. A text delta has none, and
+    /// neither has the end of an earlier run when that is reported again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<usize>,
+    /// The delegate's thread that it happened on, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<Child>,
+}
+
+/// A `Child` describes the thread on which a delegate works.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Child {
+    /// The key of the call that began the thread.
+    pub id: Name,
+    /// The `id` of that call, as in its `tool.start` event.
+    pub call: Name,
+    /// The agent that made that call.
+    pub parent: Name,
+    /// The id of that agent's own child thread, if it is a delegate too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<Name>,
+    /// How deeply the delegate is nested. It is 1 for a delegate of the thread itself.
+    pub depth: usize,
+}
+
+/// The kinds of [`Event`]. In JSON the kind is under `type`.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+#[expect(
+    missing_docs,
+    reason = "an event's fields are described with the event"
+)]
+pub enum EventKind {
+    /// The user's `message` is stored, with the files that `attachments` names.
+    #[serde(rename = "run.start")]
+    RunStart {
+        message: Text,
+        attachments: Vec<Text>,
+    },
+
+    /// The run goes on after a pause, a failure or a crash.
+    #[serde(rename = "run.resume")]
+    RunResume,
+
+    /// A model is called.
+    #[serde(rename = "model.request")]
+    ModelRequest { model: Name },
+
+    /// A piece of text for the user has arrived.
+    #[serde(rename = "text.delta")]
+    TextDelta { text: String },
+
+    /// A model answered, and `text` is all its deltas together. A delegate's `text` is empty,
+    /// since it is not meant for the user.
+    #[serde(rename = "model.response")]
+    ModelResponse {
+        model: Name,
+        text: Text,
+        finish: Finish,
+        tool_calls: Vec<ToolCall>,
+        usage: Usage,
+        #[serde(skip_serializing_if = "is_default")]
+        scripted: bool,
+    },
+
+    /// A tool or a transfer starts.
+    #[serde(rename = "tool.start")]
+    ToolStart {
+        id: Name,
+        tool: Name,
+        arguments: Json,
+    },
+
+    /// A call has its result. A call that never started has only this event.
+    #[serde(rename = "tool.end")]
+    ToolEnd {
+        id: Name,
+        tool: Name,
+        output: Json,
+        error: bool,
+    },
+
+    /// The conversation passes to another agent, which sees this many `messages` before the note.
+    /// If a router chose the agent, `confidence` says how sure the router was.
+    #[serde(rename = "handoff.start")]
+    HandoffStart {
+        from: Name,
+        to: Name,
+        by: Mover,
+        reason: Text,
+        messages: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        confidence: Option<f64>,
+    },
+
+    /// A transfer broke the rule that `code` names.
+    #[serde(rename = "handoff.refused")]
+    HandoffRefused {
+        from: Name,
+        to: Name,
+        code: Name,
+        reason: Text,
+    },
+
+    /// A delegate has received its `task`.
+    #[serde(rename = "delegate.start")]
+    DelegateStart { task: Text },
+
+    /// A delegate stopped. Its report is the result of the call.
+    #[serde(rename = "delegate.finish")]
+    DelegateFinish {
+        status: Status,
+        path: Vec<Name>,
+        turns: usize,
+        usage: Usage,
+    },
+
+    /// The request was too long for the model, and the view is down to this many `messages`.
+    #[serde(rename = "context.trimmed")]
+    ContextTrimmed { messages: usize },
+
+    /// A call waits for a decision.
+    #[serde(rename = "approval.required")]
+    ApprovalRequired(Pending),
+
+    /// A pending call was decided.
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided {
+        id: Name,
+        approve: bool,
+        by: Option<Name>,
+        reason: Option<Text>,
+    },
+
+    /// A guardrail objected. At the `tool` stage the run goes on.
+    #[serde(rename = "guardrail.blocked")]
+    GuardrailBlocked(Block),
+
+    /// The person who holds the thread wrote to the user.
+    #[serde(rename = "human.reply")]
+    HumanReply { text: Text, by: Option<Name> },
+
+    /// The thread was given to another agent between runs.
+    #[serde(rename = "thread.reassigned")]
+    ThreadReassigned { from: Name, to: Name },
+
+    /// The run stopped, `elapsed_ms` after it started or last went on.
+    #[serde(rename = "run.finish")]
+    RunFinish {
+        status: Status,
+        path: Vec<Name>,
+        output: Option<Output>,
+        turns: usize,
+        usage: Usage,
+        elapsed_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
+    },
+}
+
+impl Event {
+    pub(crate) fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
+        Self {
+            kind,
+            thread: None,
+            run,
+            agent,
+            at,
+            seq: None,
+            child: None,
+        }
+    }
+
+    /// Creates the event for a piece of text that the user is to see.
+    #[doc(hidden)]
+    pub fn delta(run: Name, agent: Name, at: Timestamp, text: String) -> Self {
+        Self::new(EventKind::TextDelta { text }, run, agent, at)
+    }
+
+    /// Returns the last delta of a `model.response`: what is left of its text after `shown`.
+    ///
+    /// Text is left if it was not streamed, or was held back for a guardrail.
+    #[doc(hidden)]
+    pub fn rest_of_text(&self, shown: &str) -> Option<Self> {
+        let EventKind::ModelResponse { text, finish, .. } = &self.kind else {
+            return None;
+        };
+        let rest = text.strip_prefix(shown)?;
+        if rest.is_empty() || !finish.is_ok() {
+            return None;
+        }
+
+        let mut delta = Self::delta(self.run.clone(), self.agent.clone(), self.at, rest.into());
+        delta.thread = self.thread.clone();
+        Some(delta)
+    }
+}

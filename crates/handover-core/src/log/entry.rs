@@ -1,0 +1,413 @@
+//! The kinds of things that happen to a thread. `thread/fold.rs` says what each of them does.
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::json::{Json, is_default};
+use crate::message::{Message, ToolCall, UserMessage};
+use crate::outcome::{Spend, Status};
+use crate::reply::Reply;
+use crate::text::{Name, Text};
+
+/// An `Entry` is something that happened to a thread.
+///
+/// A field named `call` is an index into the calls of the latest reply. A position is an index
+/// into all the messages that the thread has had.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(
+    missing_docs,
+    reason = "an entry's fields are described with the entry"
+)]
+pub enum Entry {
+    /// The caller brought earlier messages along.
+    Imported { messages: Vec<Message> },
+
+    /// A user's message was accepted.
+    RunStarted(Box<RunStart>),
+
+    /// A run went on after a pause, a failure or a crash.
+    RunResumed {},
+
+    /// The acting agent's model was called. If the call is `silent`, its text is not shown to the
+    /// user as it arrives.
+    ModelRequested {
+        model: Name,
+        #[serde(default, skip_serializing_if = "is_default")]
+        silent: bool,
+    },
+
+    /// The model answered. The text is what the output guardrails let through.
+    ModelReplied(Box<Reply>),
+
+    /// The reply would not do, and the `note` tells the agent why.
+    AskedAgain {
+        #[serde(rename = "lapse")]
+        fault: ReplyFault,
+        note: Text,
+    },
+
+    /// A router or a fallback made a transfer call, in place of the model.
+    Routed {
+        call: ToolCall,
+        by: Mover,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        confidence: Option<f64>,
+    },
+
+    /// A call passed its guardrails. They may have rewritten its `arguments`, or given a reason
+    /// to `ask` for approval.
+    CallChecked {
+        call: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<Json>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ask: Option<Text>,
+    },
+
+    /// A call waits for a decision, under an `id` that never repeats.
+    ApprovalRequired { call: usize, id: Name, reason: Text },
+
+    /// A pending call of this thread, or of one of its delegates, was decided.
+    ApprovalDecided { id: Name, decision: Decision },
+
+    /// A tool is about to run, under this idempotency `key`.
+    ToolStarted {
+        call: usize,
+        key: Name,
+        #[serde(default, skip_serializing_if = "is_default")]
+        idempotent: bool,
+    },
+
+    /// Something happened on the child thread of a call to a delegate.
+    Delegated { call: usize, entry: Box<Entry> },
+
+    /// A call has its result, and its tool may have asked for a `transfer`.
+    ToolEnded {
+        call: usize,
+        ending: CallEnding,
+        output: Json,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        transfer: Option<RequestedTransfer>,
+    },
+
+    /// A transfer broke a `rule`. If a tool's result asked for the transfer, `call` is the call
+    /// to that tool, and the agent is told `why` in a note.
+    HandoffRefused {
+        call: usize,
+        to: Name,
+        rule: Name,
+        why: Text,
+    },
+
+    /// Another agent became the active one.
+    Moved(Box<Move>),
+
+    /// The receiver's input guardrails passed the user's message. They may have rewritten it for
+    /// that agent.
+    Admitted {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rewrite: Option<UserMessage>,
+    },
+
+    /// The request was too long, so the messages `before` this position left the agent's view.
+    Trimmed { before: usize },
+
+    /// The provider rejected the request for good. Later runs leave out what may have caused that.
+    Rejected { why: Rejection },
+
+    /// A guardrail stopped a message, a reply or a call.
+    Blocked(Block),
+
+    /// A guardrail called a model of its own.
+    Spent(Spend),
+
+    /// The run stopped. It has an `output` only under a schema, since text is in the replies.
+    RunFinished {
+        status: Status,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output: Option<Json>,
+    },
+
+    /// The person who holds the thread wrote to the user.
+    HumanReplied { text: Text, by: Option<Name> },
+
+    /// An alias mapped an agent's earlier id to its present one.
+    Renamed { from: Name, to: Name },
+}
+
+impl Entry {
+    /// Returns whether the entry must survive a power cut before the run goes on.
+    ///
+    /// Losing any other entry in mid-run only makes a model or an idempotent tool run again.
+    pub fn needs_sync(&self) -> bool {
+        match self {
+            Self::ToolStarted { idempotent, .. } => !idempotent,
+            Self::Delegated { entry, .. } => entry.needs_sync(),
+            _ => false,
+        }
+    }
+}
+
+/// The contents of [`Entry::RunStarted`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunStart {
+    /// The run's id.
+    pub run: Name,
+    /// The agent that held the thread.
+    pub agent: Name,
+    /// The message as the input guardrails let it through. It is empty if they blocked it.
+    pub message: UserMessage,
+    /// Whether the guardrails changed the message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub altered: bool,
+    /// The caller's idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Name>,
+    /// The context that replaces that of earlier runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    /// The caller's choices.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: RunOptions,
+    /// The team's setting of this name, which the fold needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub show_transfers: bool,
+}
+
+/// The caller's choices for one run. They are logged, so that they hold when the run is resumed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The most model calls, in place of the team's and the agents' limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<usize>,
+    /// The most transfers, in place of the team's and the agents' limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_handoffs: Option<usize>,
+    /// Whether the first turn must call a tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_choice: ToolChoice,
+    /// Whether the agent is offered no handoffs, and answers under its own output schema.
+    #[serde(skip_serializing_if = "is_default")]
+    pub alone: bool,
+    /// The JSON Schema of the answer, in place of any agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Json>,
+}
+
+/// A `ToolChoice` says whether a model must call a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// The model may call no tool.
+    None,
+    /// The model must call a tool.
+    Required,
+    /// The model must call this tool.
+    Tool(Name),
+}
+
+impl ToolChoice {
+    pub(crate) fn forces_a_call(&self) -> bool {
+        matches!(self, Self::Required | Self::Tool(_))
+    }
+}
+
+/// A `ReplyFault` says why a reply was sent back to its model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReplyFault {
+    /// The reply had no text.
+    Empty,
+    /// The reply did not match the output schema.
+    InvalidOutput,
+    /// The agent must route, and made no transfer.
+    NotRouted,
+    /// The caller required a tool call, and the reply made none.
+    NoCall,
+}
+
+/// A `CallEnding` says how a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallEnding {
+    /// The tool ran and gave a result.
+    Done,
+    /// The tool ran and failed.
+    Failed,
+    /// The tool timed out or lost its connection, and may have had its effect.
+    Unknown,
+    /// The run stopped while the tool ran, which may have had its effect.
+    CutOff,
+    /// The tool never started.
+    NotRun,
+    /// The delegate began, and gave no report.
+    Unreported,
+    /// The transfer is applied.
+    Transferred,
+    /// A rule, a guardrail or a person refused the transfer.
+    Refused,
+    /// The call concerns only its sender: the tool does not exist, or the transfer came to nothing.
+    Void,
+}
+
+impl CallEnding {
+    /// Returns whether the model is told that the call failed.
+    pub(crate) fn is_error(self) -> bool {
+        !matches!(self, Self::Done | Self::Transferred)
+    }
+
+    /// Returns whether a tool or a delegate began its work.
+    pub(crate) fn has_run(self) -> bool {
+        match self {
+            Self::Done | Self::Failed | Self::Unknown | Self::CutOff | Self::Unreported => true,
+            Self::NotRun | Self::Transferred | Self::Refused | Self::Void => false,
+        }
+    }
+}
+
+/// A transfer that a tool asks for with its result. The log holds it as a pair.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(Name, Text)", into = "(Name, Text)")]
+pub struct RequestedTransfer {
+    /// The receiver.
+    pub to: Name,
+    /// What the receiver is told.
+    pub reason: Text,
+}
+
+impl From<(Name, Text)> for RequestedTransfer {
+    fn from((to, reason): (Name, Text)) -> Self {
+        Self { to, reason }
+    }
+}
+
+impl From<RequestedTransfer> for (Name, Text) {
+    fn from(transfer: RequestedTransfer) -> Self {
+        (transfer.to, transfer.reason)
+    }
+}
+
+/// A `Decision` is the answer of a person, or of a timeout, to a pending call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    /// Whether the call may run.
+    pub approve: bool,
+    /// Who decided.
+    pub by: Option<Name>,
+    /// Why they decided so. The model reads the reason for a denial.
+    pub reason: Option<Text>,
+}
+
+/// A `Move` is a change of the active agent, with the receiver's view as it was worked out then.
+///
+/// The view is logged so that a filter runs only once, and so that the fold needs no team.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Move {
+    /// The sender.
+    pub from: Name,
+    /// The receiver.
+    pub to: Name,
+    /// Who chose the receiver.
+    pub by: Mover,
+    /// The reason that they gave.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub reason: Text,
+    /// The note that the receiver is shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<Text>,
+    /// How many ranges of the receiver's earlier view it keeps, counted from the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: usize,
+    /// The ranges of positions that the receiver sees after those.
+    pub view: Vec<Range<usize>>,
+    /// The number of messages in the receiver's whole view.
+    pub messages: usize,
+    /// The messages that the filter changed, by position.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewrites: Vec<(usize, Message)>,
+    /// Whether no handoffs led from the root to the receiver at that time. If so, that is no
+    /// reason to refuse the thread later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detached: bool,
+    /// Whether the receiver is a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub human: bool,
+}
+
+/// A `Mover` says who moved a conversation to another agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mover {
+    /// The sender's model called a transfer tool.
+    Model,
+    /// A tool asked for the transfer with its result.
+    Tool,
+    /// The code that sent the message named the agent.
+    Caller,
+    /// The sender's router chose the agent.
+    Router,
+    /// The sender must route and did not, so its `fallback` was taken.
+    Fallback,
+    /// The sender has answered, and has `after_answer = "return"`.
+    Return,
+    /// An operator reassigned the thread.
+    Operator,
+}
+
+impl Mover {
+    /// Returns whether such a move happens while no run is open.
+    pub(crate) fn is_between_runs(self) -> bool {
+        matches!(self, Self::Return | Self::Operator)
+    }
+}
+
+/// A `Rejection` says what a provider held against a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rejection {
+    /// The request does not fit the model's context window.
+    TooLong,
+    /// Something else is wrong with the request's contents.
+    Invalid,
+}
+
+/// A `Block` is a guardrail's objection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Block {
+    /// The guardrail's name.
+    pub guardrail: Name,
+    /// What the guardrail was checking.
+    pub stage: Stage,
+    /// Why the guardrail objected.
+    pub reason: Text,
+}
+
+/// A `Stage` says what a guardrail checks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The guardrail checks the user's message.
+    Input,
+    /// The guardrail checks a model's text for the user.
+    Output,
+    /// The guardrail checks the arguments of a call.
+    Tool,
+}

@@ -1,0 +1,151 @@
+//! Calls that wait for a person's decision.
+
+use crate::error::{Code, Error};
+use crate::log::{Decision, Entry};
+use crate::machine::toolset::OpenCall;
+use crate::machine::{Machine, Next, Progress};
+use crate::message::MAX_MESSAGE_BYTES;
+use crate::text::{Name, Text, list_names};
+use crate::thread::{CallStatus, Screening, ThreadState, UnknownOutcomes};
+
+impl Machine<'_> {
+    /// Asks for approval of a call that needs it, or ends a call that was denied.
+    pub(super) fn settle_approval(
+        &mut self,
+        call: &OpenCall<'_>,
+        unknown_outcomes: &UnknownOutcomes,
+    ) -> Result<(), Error> {
+        match &self.state_of(call).status {
+            CallStatus::Proposed => {
+                let Some(reason) = self.reason_to_ask(call, unknown_outcomes) else {
+                    return Ok(());
+                };
+                self.record(Entry::ApprovalRequired {
+                    call: call.index,
+                    id: self.new_key(call),
+                    reason,
+                })
+            }
+            CallStatus::Denied { reason } => {
+                let why = match reason {
+                    Some(reason) => format!("This call was denied: {reason}. Do not try it again."),
+                    None => "This call was denied. Do not try it again.".into(),
+                };
+                self.fail_call(call, call.kind.ending_if_rejected(), "denied", &why)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns why a call needs approval, if it does.
+    fn reason_to_ask(
+        &self,
+        call: &OpenCall<'_>,
+        unknown_outcomes: &UnknownOutcomes,
+    ) -> Option<Text> {
+        let state = self.state_of(call);
+        let name = &state.call.name;
+
+        if unknown_outcomes.may_be_repeated_by(&state.call) {
+            return Some(
+                format!("an earlier call to `{name}` may already have taken effect").into(),
+            );
+        }
+        if let Screening::NeedsApproval(reason) = &state.screening {
+            return Some(reason.clone());
+        }
+        if call.kind.tool()?.approval {
+            return Some(format!("`{name}` needs approval").into());
+        }
+        None
+    }
+
+    /// Logs a person's decision on the calls with these ids, or on all if there are no ids.
+    pub(super) fn decide(&mut self, ids: &[Name], decision: &Decision) -> Progress {
+        if let Some(reason) = &decision.reason
+            && reason.len() > MAX_MESSAGE_BYTES
+        {
+            return Err(Error::too_large("the reason", MAX_MESSAGE_BYTES));
+        }
+        let ids = calls_to_decide(self.thread(), ids)?;
+        self.check_agents_exist()?;
+        if decision.approve && self.approvals_have_expired() {
+            return Err(Error::new(
+                Code::ApprovalExpired,
+                "the call has waited longer than `approval_timeout`",
+                "resume the thread to tell the agent so; it can then ask again",
+            ));
+        }
+
+        self.record(Entry::RunResumed {})?;
+        for id in ids {
+            let decision = decision.clone();
+            self.record(Entry::ApprovalDecided { id, decision })?;
+        }
+        Ok(Next::Continue)
+    }
+
+    /// Returns whether any pending call has waited for as long as the team allows.
+    pub(super) fn approvals_have_expired(&self) -> bool {
+        let Some(run) = self.thread().run() else {
+            return false;
+        };
+        let waiting = run.calls.awaiting_approval();
+        let requests = waiting.iter().filter_map(|state| state.approval_request());
+        let Some(first_asked_at) = requests.map(|request| request.asked_at).min() else {
+            return false;
+        };
+
+        let waited_ms = self.journal.now().saturating_sub(first_asked_at);
+        u128::from(waited_ms) >= self.team.settings().approval_timeout.as_millis()
+    }
+
+    pub(super) fn deny_expired_approvals(&mut self) -> Result<(), Error> {
+        if self.approvals_have_expired() {
+            self.deny_pending("no decision was made in time")?;
+        }
+        Ok(())
+    }
+
+    /// Denies every pending call, in no one's name.
+    pub(super) fn deny_pending(&mut self, why: &str) -> Result<(), Error> {
+        for pending in self.thread().pending() {
+            self.record(Entry::ApprovalDecided {
+                id: pending.id,
+                decision: Decision {
+                    approve: false,
+                    by: None,
+                    reason: Some(why.into()),
+                },
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the ids that a decision covers: those in `asked`, or all pending ones if it is empty.
+pub(super) fn calls_to_decide(thread: &ThreadState, asked: &[Name]) -> Result<Vec<Name>, Error> {
+    let mut pending: Vec<Name> = thread.pending().into_iter().map(|call| call.id).collect();
+
+    if let Some(id) = asked.iter().find(|id| !pending.contains(id)) {
+        let message = format!("the call `{id}` is not pending: it is unknown or already settled");
+        return Err(not_pending(message, &pending));
+    }
+    if pending.is_empty() {
+        let message = "no call is pending: any there was is already settled";
+        return Err(not_pending(message.into(), &pending));
+    }
+
+    if !asked.is_empty() {
+        pending.retain(|id| asked.contains(id));
+    }
+    Ok(pending)
+}
+
+fn not_pending(message: String, pending: &[Name]) -> Error {
+    let hint = format!(
+        "look at the thread again; pending now: {}",
+        list_names(pending)
+    );
+    Error::new(Code::NotPending, message, hint)
+}

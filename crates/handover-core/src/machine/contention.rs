@@ -1,0 +1,106 @@
+//! What a command does while another process holds its thread.
+
+use crate::error::{Code, Error};
+use crate::event::Event;
+use crate::machine::approval::calls_to_decide;
+use crate::machine::command::{Command, ended_run};
+use crate::machine::send::{NewRun, WhenBusy};
+use crate::outcome::{Outcome, Status};
+use crate::thread::{RunState, ThreadState};
+
+/// What a command does while another process holds its thread.
+#[derive(Debug)]
+pub enum Contention {
+    /// It waits, because the holder is at the same work or is about to let go.
+    Wait,
+    /// It waits for the lease to run out, but gives up if the holder shows that it is alive.
+    WaitIfDead,
+    /// It asks the holder to stop, and waits.
+    Interrupt,
+    /// It needs no lease, because this run has done its work.
+    Done(Box<FinishedRun>),
+}
+
+/// An earlier run that answers a command.
+#[derive(Debug)]
+pub struct FinishedRun {
+    /// The run's outcome.
+    pub outcome: Outcome,
+    /// The run's `run.finish` event.
+    pub event: Event,
+}
+
+impl Contention {
+    fn done(run: &RunState) -> Self {
+        Self::Done(Box::new(FinishedRun {
+            outcome: run.outcome(),
+            event: Event::run_finish(run),
+        }))
+    }
+}
+
+impl Command {
+    /// Decides what to do about a thread that another process holds.
+    ///
+    /// A decision or a cancel is tied to what the thread holds now. So however long it waits, it
+    /// never approves a call or stops a run that its sender has not seen.
+    ///
+    /// # Errors
+    ///
+    /// Returns the refusal if the command is not to wait.
+    pub fn contend(&mut self, thread: &ThreadState) -> Result<Contention, Error> {
+        match self {
+            Self::Send(new) => new.contend(thread),
+            Self::Resume => Ok(Contention::WaitIfDead),
+            Self::Decide { calls, .. } => {
+                *calls = calls_to_decide(thread, calls)?;
+                Ok(Contention::Wait)
+            }
+            Self::Cancel { run: meant } => {
+                if let Some(index) = ended_run(thread, meant.as_ref()) {
+                    return Ok(Contention::done(&thread.runs()[index]));
+                }
+                let open_run = thread.run().filter(|run| run.is_open());
+                *meant = open_run.map(|run| run.id.clone());
+                Ok(Contention::Interrupt)
+            }
+            // The holder is only storing a message for the person, or is about to let go.
+            Self::Reply { .. } | Self::Reassign(_) if !is_running(thread) => Ok(Contention::Wait),
+            Self::Recover | Self::Reply { .. } | Self::Reassign(_) => Err(Self::busy()),
+        }
+    }
+
+    /// Returns the error for a thread that a live run holds.
+    pub fn busy() -> Error {
+        Error::new(
+            Code::Busy,
+            "another run holds the thread",
+            "try again when it has finished, or cancel it; if its process died, `resume` takes over",
+        )
+    }
+}
+
+impl NewRun {
+    fn contend(&self, thread: &ThreadState) -> Result<Contention, Error> {
+        if let Some(index) = self.run_with_same_key(thread)? {
+            let earlier = &thread.runs()[index];
+            // Only the machine, under the lease, can make an exact comparison.
+            if earlier.status == Status::Running || self.must_match_exactly {
+                return Ok(Contention::Wait);
+            }
+            return Ok(Contention::done(earlier));
+        }
+
+        match self.when_busy {
+            WhenBusy::Queue => Ok(Contention::Wait),
+            WhenBusy::Interrupt => Ok(Contention::Interrupt),
+            // The holder may be about to store a first copy of this very message.
+            WhenBusy::Reject if self.key.is_some() && !is_running(thread) => Ok(Contention::Wait),
+            WhenBusy::Reject => Err(Command::busy()),
+        }
+    }
+}
+
+fn is_running(thread: &ThreadState) -> bool {
+    thread.status() == Some(Status::Running)
+}

@@ -1,0 +1,263 @@
+//! Which guardrails apply when, and what their verdicts do.
+
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{Block, Entry, Stage};
+use crate::machine::answer::without_code_fence;
+use crate::machine::toolset::OpenCall;
+use crate::machine::{Awaiting, Check, CheckResult, Effect, Machine, Next, Progress, Subject};
+use crate::message::{Message, UserMessage};
+use crate::outcome::Spend;
+use crate::reply::{Finish, Reply};
+use crate::team::Member;
+use crate::text::{Name, Text};
+use crate::thread::Screening;
+
+impl Machine<'_> {
+    /// Returns the root's input guardrails, and then the agent's own.
+    pub(super) fn input_guardrails(&self, agent: &Member) -> Vec<Name> {
+        let of_root = &self.root().spec.input_guardrails;
+        let own = without(&agent.spec.input_guardrails, of_root);
+        of_root.iter().chain(own).cloned().collect()
+    }
+
+    /// Returns the agent's own output guardrails, and then the root's.
+    pub(super) fn output_guardrails(&self, agent: &Member) -> Vec<Name> {
+        let of_root = &self.root().spec.output_guardrails;
+        let own = without(&agent.spec.output_guardrails, of_root);
+        own.chain(of_root).cloned().collect()
+    }
+
+    fn subject(&self, stage: Stage, agent: &Member) -> Subject {
+        Subject {
+            stage,
+            agent: agent.id().clone(),
+            tool: None,
+            is_json: false,
+            context: self.thread().context().clone(),
+        }
+    }
+
+    /// Logs the guardrails' own model calls.
+    pub(super) fn record_spending(&mut self, spent: Vec<Spend>) -> Result<(), Error> {
+        for spend in spent {
+            self.record(Entry::Spent(spend))?;
+        }
+        Ok(())
+    }
+
+    // The user's message.
+
+    pub(super) fn message_check(
+        &self,
+        guardrails: Vec<Name>,
+        message: &UserMessage,
+        agent: &Member,
+    ) -> Check {
+        let mut texts = Vec::new();
+        message.clone().visit_texts(|text| texts.push(text.clone()));
+        Check {
+            guardrails,
+            texts,
+            subject: self.subject(Stage::Input, agent),
+        }
+    }
+
+    /// Returns the run's user message as the acting agent sees it.
+    pub(super) fn question(&self) -> &UserMessage {
+        let request = &self.run().request;
+        match self
+            .thread()
+            .transcript
+            .message_for_active(request.question_position)
+        {
+            Some(Message::User(message)) => message,
+            _ => &request.question,
+        }
+    }
+
+    /// Has the input guardrails of an agent that has just received the conversation check it.
+    pub(super) fn check_arrival(&mut self) -> Progress {
+        let agent = self.acting()?;
+
+        // The root's guardrails checked the message when the run started.
+        let own = without(
+            &agent.spec.input_guardrails,
+            &self.root().spec.input_guardrails,
+        );
+        let guardrails: Vec<Name> = own.cloned().collect();
+        if guardrails.is_empty() {
+            return self.record_and_continue(Entry::Admitted { rewrite: None });
+        }
+
+        let check = self.message_check(guardrails, self.question(), agent);
+        self.perform(Effect::Check(check), Awaiting::ArrivalCheck)
+    }
+
+    pub(super) fn on_arrival_check(&mut self, result: CheckResult) -> Progress {
+        self.record_spending(result.spent)?;
+
+        let entry = match message_after_check(self.question(), result.texts) {
+            Ok(checked) if checked == *self.question() => Entry::Admitted { rewrite: None },
+            Ok(checked) => Entry::Admitted {
+                rewrite: Some(checked),
+            },
+            Err(block) => Entry::Blocked(block),
+        };
+        self.record_and_continue(entry)
+    }
+
+    // The model's text.
+
+    /// Logs a reply, once its text has passed the output guardrails.
+    pub(super) fn check_output(&mut self, reply: Reply) -> Progress {
+        let agent = self.acting()?;
+        let guardrails = self.output_guardrails(agent);
+        if guardrails.is_empty() || reply.message.text.is_blank() {
+            return self.record_and_continue(Entry::ModelReplied(reply.into()));
+        }
+
+        let mut subject = self.subject(Stage::Output, agent);
+        subject.is_json = self.output_schema()?.is_some();
+        let text = if subject.is_json {
+            without_code_fence(&reply.message.text).into()
+        } else {
+            reply.message.text.clone()
+        };
+
+        let check = Check {
+            guardrails,
+            texts: vec![text],
+            subject,
+        };
+        self.perform(Effect::Check(check), Awaiting::OutputCheck(reply.into()))
+    }
+
+    pub(super) fn on_output_check(&mut self, mut reply: Reply, result: CheckResult) -> Progress {
+        self.record_spending(result.spent)?;
+
+        match only_text(result.texts) {
+            Ok(text) => {
+                if text != reply.message.text {
+                    reply.message.replace_text(text);
+                }
+                self.record_and_continue(Entry::ModelReplied(reply.into()))
+            }
+            Err(block) => {
+                self.record_withheld_reply(reply)?;
+                self.record_and_continue(Entry::Blocked(block))
+            }
+        }
+    }
+
+    /// Logs that a reply was paid for, and nothing that it said.
+    pub(super) fn record_withheld_reply(&mut self, mut reply: Reply) -> Result<(), Error> {
+        reply.message.replace_text(Text::default());
+        reply.message.calls.clear();
+        reply.finish = Finish::Stop;
+        self.record(Entry::ModelReplied(reply.into()))
+    }
+
+    // The arguments of a call.
+
+    /// Returns the check that a call has yet to pass, if any.
+    pub(super) fn call_check(&self, call: &OpenCall<'_>) -> Result<Option<Check>, Error> {
+        let agent = self.acting()?;
+        let state = self.state_of(call);
+        if state.screening != Screening::Unchecked {
+            return Ok(None);
+        }
+
+        let tool = &state.call.name;
+        let guardrails: Vec<Name> = agent
+            .spec
+            .tool_guardrails
+            .iter()
+            .filter(|guard| guard.covers(tool))
+            .map(|guard| guard.guardrail.clone())
+            .collect();
+        if guardrails.is_empty() {
+            return Ok(None);
+        }
+
+        let mut subject = self.subject(Stage::Tool, agent);
+        subject.tool = Some(tool.clone());
+        subject.is_json = true;
+        Ok(Some(Check {
+            guardrails,
+            texts: vec![state.call.arguments.as_str().into()],
+            subject,
+        }))
+    }
+
+    pub(super) fn on_call_check(&mut self, call: &OpenCall<'_>, result: CheckResult) -> Progress {
+        self.record_spending(result.spent)?;
+
+        let text = match only_text(result.texts) {
+            Ok(text) => text,
+            Err(block) => {
+                let why = format!(
+                    "The guardrail `{}` rejected this call: {}",
+                    block.guardrail, block.reason
+                );
+                self.record(Entry::Blocked(block))?;
+                return self.reject_checked_call(call, &why);
+            }
+        };
+        let Some(arguments) = Json::parse(&text).ok().filter(Json::is_object) else {
+            let why = "A guardrail rewrote the arguments into something that is not a JSON object.";
+            return self.reject_checked_call(call, why);
+        };
+
+        let was_rewritten = arguments != self.state_of(call).call.arguments;
+        self.record_and_continue(Entry::CallChecked {
+            call: call.index,
+            arguments: was_rewritten.then_some(arguments),
+            ask: result.ask,
+        })
+    }
+
+    fn reject_checked_call(&mut self, call: &OpenCall<'_>, why: &str) -> Progress {
+        self.fail_call(
+            call,
+            call.kind.ending_if_rejected(),
+            "guardrail_rejected",
+            why,
+        )?;
+        Ok(Next::Continue)
+    }
+}
+
+/// Returns a message as its guardrails left it.
+pub(super) fn message_after_check(
+    message: &UserMessage,
+    texts: Result<Vec<Text>, Block>,
+) -> Result<UserMessage, Block> {
+    let mut checked_texts = texts?.into_iter();
+    let mut message = message.clone();
+    message.visit_texts(|text| {
+        if let Some(checked) = checked_texts.next() {
+            *text = checked;
+        }
+    });
+
+    // A message that was rewritten into nothing cannot be sent to a model.
+    if message.is_blank() {
+        return Err(Block {
+            guardrail: "input".into(),
+            stage: Stage::Input,
+            reason: "the guardrails left nothing of the message".into(),
+        });
+    }
+    Ok(message)
+}
+
+/// Returns the text of a check that had only one.
+fn only_text(texts: Result<Vec<Text>, Block>) -> Result<Text, Block> {
+    Ok(texts?.pop().unwrap_or_default())
+}
+
+/// Returns the guardrails of `own` that are not also in `of_root`.
+fn without<'a>(own: &'a [Name], of_root: &'a [Name]) -> impl Iterator<Item = &'a Name> {
+    own.iter().filter(|name| !of_root.contains(name))
+}

@@ -1,0 +1,405 @@
+//! What the entries within a run do to that run and to the transcript.
+
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{Block, CallEnding, Entry, Mover, ReplyFault, Stage, Timestamp, ToolChoice};
+use crate::machine::Rule;
+use crate::message::{Message, ToolCall, UserMessage};
+use crate::note;
+use crate::outcome::{Spend, Status, Step};
+use crate::reply::Reply;
+use crate::text::{Name, Text};
+use crate::thread::Position;
+use crate::thread::calls::{ApprovalRequest, CallState, CallStatus, Calls, Screening, StartedCall};
+use crate::thread::fold::{Applied, OutOfPlace, require};
+use crate::thread::run::{ExecutedCall, Phase, RunState};
+use crate::thread::transcript::{Audience, Transcript};
+
+impl RunState {
+    /// Applies an entry to this run, which is open.
+    pub(super) fn apply(
+        &mut self,
+        entry: &Entry,
+        at: Timestamp,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        match entry {
+            Entry::Admitted { rewrite } => self.admit(rewrite.as_ref(), transcript),
+            Entry::ModelRequested { .. } => self.request_model(transcript)?,
+            Entry::ModelReplied(reply) => self.add_reply(reply, transcript),
+            Entry::AskedAgain { fault, note } => self.send_reply_back(*fault, note, transcript),
+            Entry::Trimmed { before } => self.trim(*before, transcript),
+            Entry::Routed {
+                call,
+                by,
+                confidence,
+            } => {
+                self.route.confidence = *confidence;
+                self.add_routed_call(call, *by, transcript);
+            }
+            Entry::CallChecked {
+                call,
+                arguments,
+                ask,
+            } => self.pass_call(*call, arguments.as_ref(), ask.as_ref(), transcript)?,
+            Entry::ApprovalRequired { call, id, reason } => {
+                self.require_approval(*call, id, reason, at)?;
+            }
+            Entry::ApprovalDecided { id, decision } => {
+                let state = self.calls.find_awaiting(id).ok_or(OutOfPlace)?;
+                state.decide(decision);
+            }
+            Entry::ToolStarted {
+                call,
+                key,
+                idempotent,
+            } => self.start_call(*call, key, *idempotent)?,
+            Entry::HandoffRefused {
+                call,
+                to,
+                rule,
+                why,
+            } => self.refuse_transfer(*call, to, rule, why, transcript)?,
+            Entry::Blocked(block) => self.note_block(block),
+            Entry::Spent(spend) => self.totals.spending.add(spend),
+            Entry::RunFinished {
+                status,
+                error,
+                output,
+            } => self.finish(*status, error.as_ref(), output.as_ref(), at, transcript)?,
+            // The thread applies all other entries itself.
+            _ => return Err(OutOfPlace),
+        }
+        Ok(())
+    }
+
+    // The model's turn.
+
+    fn admit(&mut self, rewrite: Option<&UserMessage>, transcript: &mut Transcript) {
+        if let Some(message) = rewrite {
+            let message = Message::User(message.clone());
+            transcript.apply_guardrail_rewrite(self.request.question_position, message);
+        }
+        self.phase = Phase::Ready;
+    }
+
+    fn request_model(&mut self, transcript: &mut Transcript) -> Applied {
+        if let Phase::Calling(_) = self.phase {
+            require(self.calls.all_have_ended())?;
+        }
+        self.phase = Phase::Ready;
+
+        if self.steps.is_empty() && !self.corrections.has_told_tool_choice {
+            self.tell_tool_choice(transcript);
+        }
+        Ok(())
+    }
+
+    /// Some providers refuse or ignore a forced tool choice, so the agent also gets it in a note.
+    fn tell_tool_choice(&mut self, transcript: &mut Transcript) {
+        let instruction = match &self.options().tool_choice {
+            ToolChoice::Auto => return,
+            ToolChoice::None => "Answer without calling a tool.".into(),
+            ToolChoice::Required => "Begin by calling one of your tools.".into(),
+            ToolChoice::Tool(name) => format!("Begin by calling `{name}`."),
+        };
+        self.corrections.has_told_tool_choice = true;
+        self.tell_agent(note::system(&instruction), transcript);
+    }
+
+    /// Adds a note that only the acting agent sees, and only in this run.
+    fn tell_agent(&self, note: Text, transcript: &mut Transcript) {
+        transcript.push(Message::Note(note), Audience::Only(self.agent().clone()));
+    }
+
+    fn add_reply(&mut self, reply: &Reply, transcript: &mut Transcript) {
+        let message = &reply.message;
+        let agent = self.agent().clone();
+        self.totals.spending.add(&Spend {
+            agent: agent.clone(),
+            model: message.model.clone(),
+            calls: 1,
+            usage: reply.usage,
+            cost: reply.cost,
+        });
+        self.steps.push(Step {
+            agent,
+            model: message.model.clone(),
+            text: message.text.clone(),
+            finish: reply.finish,
+            tool_calls: message.calls.clone(),
+            tool_results: Vec::new(),
+            usage: reply.usage,
+            scripted: reply.scripted,
+        });
+        self.undo.visibility_before_trims = None;
+
+        // A reply that broke off counts as a step, but is no part of the conversation.
+        if !reply.finish.is_ok() {
+            return;
+        }
+        self.calls = Calls::new(&message.calls);
+        self.phase = if message.calls.is_empty() {
+            Phase::Answered(transcript.len())
+        } else {
+            Phase::Calling(Mover::Model)
+        };
+        transcript.push(Message::Assistant(message.clone()), Audience::Anyone);
+    }
+
+    fn send_reply_back(&mut self, fault: ReplyFault, note: &Text, transcript: &mut Transcript) {
+        let agent = self.agent().clone();
+        self.withdraw_answer(Audience::Only(agent.clone()), transcript);
+        self.tell_agent(note.clone(), transcript);
+        self.corrections.faults.push((fault, agent));
+    }
+
+    /// Limits who sees a reply that did not become the answer, and readies the next turn.
+    fn withdraw_answer(&mut self, audience: Audience, transcript: &mut Transcript) {
+        if let Phase::Answered(position) = self.phase {
+            transcript.set_audience(position, audience);
+        }
+        self.phase = Phase::Ready;
+    }
+
+    fn trim(&mut self, before: Position, transcript: &mut Transcript) {
+        if self.undo.visibility_before_trims.is_none() {
+            self.undo.visibility_before_trims = Some(transcript.visibility().clone());
+        }
+        transcript.visibility_mut().trim(before);
+    }
+
+    // The calls of a reply.
+
+    fn add_routed_call(&mut self, call: &ToolCall, by: Mover, transcript: &mut Transcript) {
+        let message = Message::calling(call.clone());
+        self.calls = Calls::new(message.calls());
+        self.phase = Phase::Calling(by);
+        transcript.push(message, Audience::Anyone);
+    }
+
+    fn pass_call(
+        &mut self,
+        index: usize,
+        new_arguments: Option<&Json>,
+        reason_to_ask: Option<&Text>,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        let state = self.calls.open_mut(index).ok_or(OutOfPlace)?;
+        state.screening = match reason_to_ask {
+            Some(reason) => Screening::NeedsApproval(reason.clone()),
+            None => Screening::Passed,
+        };
+        if let Some(arguments) = new_arguments {
+            state.call.arguments = arguments.clone();
+            transcript.amend_last_reply(&state.call);
+        }
+        Ok(())
+    }
+
+    fn require_approval(
+        &mut self,
+        index: usize,
+        id: &Name,
+        reason: &Text,
+        at: Timestamp,
+    ) -> Applied {
+        let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
+        require(state.status == CallStatus::Proposed)?;
+        state.status = CallStatus::AwaitingApproval(ApprovalRequest {
+            id: id.clone(),
+            reason: reason.clone(),
+            asked_at: at,
+        });
+        Ok(())
+    }
+
+    fn start_call(&mut self, index: usize, key: &Name, idempotent: bool) -> Applied {
+        let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
+        let was_approved = match &state.status {
+            CallStatus::Proposed => false,
+            CallStatus::Approved => true,
+            // An idempotent tool starts again after a crash.
+            CallStatus::Started(earlier) => earlier.was_approved,
+            CallStatus::AwaitingApproval(_) | CallStatus::Denied { .. } | CallStatus::Ended(_) => {
+                return Err(OutOfPlace);
+            }
+        };
+
+        state.status = CallStatus::Started(StartedCall {
+            key: key.clone(),
+            idempotent,
+            was_approved,
+            child: None,
+        });
+        if !idempotent {
+            self.totals.tools_with_effects.push(state.call.name.clone());
+        }
+        Ok(())
+    }
+
+    fn refuse_transfer(
+        &mut self,
+        index: usize,
+        to: &Name,
+        rule: &str,
+        why: &str,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        let lost_to_another = rule == Rule::AlreadyTransferring.code();
+        if lost_to_another {
+            self.calls.losing_transfers.insert(index, to.clone());
+        }
+
+        // A transfer call learns of its refusal from its own result, which follows this entry.
+        let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
+        let CallStatus::Ended(ended) = &mut state.status else {
+            return Ok(());
+        };
+
+        // A tool that asked for the transfer has its result already, so the agent gets a note.
+        require(ended.transfer.is_some())?;
+        ended.transfer = None;
+        if !lost_to_another {
+            self.route.has_refusal = true;
+        }
+        self.corrections.waiting_notes.push(note::system(why));
+        if self.calls.all_have_ended() {
+            self.add_waiting_notes(transcript);
+        }
+        Ok(())
+    }
+
+    /// Adds what a delegate used and did, now that its call has ended.
+    pub(super) fn add_totals_of(&mut self, child: &Self) {
+        let totals = &mut self.totals;
+        totals.delegate_turns += child.turns();
+        totals.spending.add_all(&child.spending());
+        totals
+            .tools_with_effects
+            .extend_from_slice(&child.totals.tools_with_effects);
+    }
+
+    /// Brings the run up to date with a call that has just got its result.
+    pub(super) fn call_has_ended(
+        &mut self,
+        index: usize,
+        ending: CallEnding,
+        transcript: &mut Transcript,
+    ) {
+        let lost_to_another = self.calls.losing_transfers.contains_key(&index);
+        if ending == CallEnding::Refused && !lost_to_another {
+            self.route.has_refusal = true;
+        }
+
+        // The calls of a router or a fallback belong to no step.
+        if self.phase == Phase::Calling(Mover::Model)
+            && let Some(step) = self.steps.last_mut()
+        {
+            step.tool_results = self.calls.iter().filter_map(CallState::result).collect();
+        }
+
+        if self.calls.all_have_ended() {
+            self.add_results(transcript);
+            self.add_waiting_notes(transcript);
+        }
+    }
+
+    /// Adds the results in the order of their calls, whatever the order in which they came.
+    fn add_results(&mut self, transcript: &mut Transcript) {
+        let agent = self.agent().clone();
+        for state in self.calls.iter() {
+            let (Some(ending), Some(result)) = (state.ending(), state.result()) else {
+                continue;
+            };
+            if ending.has_run() {
+                self.undo.executed_calls.push(ExecutedCall {
+                    agent: agent.clone(),
+                    call: state.call.clone(),
+                    result: result.clone(),
+                });
+            }
+
+            // Hiding a result hides its call too.
+            let audience = match ending {
+                CallEnding::Transferred if !self.request.show_transfers => Audience::NoOne,
+                CallEnding::Refused | CallEnding::Void => Audience::Only(agent.clone()),
+                _ => Audience::Anyone,
+            };
+            transcript.push(Message::Tool(result), audience);
+        }
+    }
+
+    fn add_waiting_notes(&mut self, transcript: &mut Transcript) {
+        for note in std::mem::take(&mut self.corrections.waiting_notes) {
+            self.tell_agent(note, transcript);
+        }
+    }
+
+    // The end of the run.
+
+    fn note_block(&mut self, block: &Block) {
+        // A blocked call only gets an error as its result, and the run goes on.
+        if block.stage != Stage::Tool {
+            self.result.block = Some(block.clone());
+        }
+    }
+
+    fn finish(
+        &mut self,
+        status: Status,
+        error: Option<&Error>,
+        output: Option<&Json>,
+        at: Timestamp,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        match status {
+            Status::Running => return Err(OutOfPlace),
+            Status::Suspended => require(!self.calls.all_have_ended())?,
+            _ => require(self.calls.all_have_ended())?,
+        }
+        self.status = status;
+        self.result.error = error.cloned();
+        self.result.output = output.cloned();
+        self.result.stopped_at = at;
+
+        match status {
+            // These runs can go on, so their private messages stay.
+            Status::Suspended => {}
+            Status::Failed => self.withdraw_answer(Audience::NoOne, transcript),
+            Status::Blocked => self.retract(transcript),
+            Status::Cancelled if self.phase == Phase::Arrived => {
+                // The receiver's guardrails never passed the message, so the receiver must not get
+                // it along with the next one.
+                let question = self.request.question_position;
+                transcript.visibility_mut().hide(question..question + 1);
+                transcript.hide_private_messages();
+            }
+            _ => transcript.hide_private_messages(),
+        }
+        Ok(())
+    }
+
+    /// Takes a blocked run out of every view, except for the calls that really ran.
+    fn retract(&mut self, transcript: &mut Transcript) {
+        const EXPLANATION: &str = "A reply to the user was withheld. These calls of yours did run, so do not repeat them.";
+
+        let undo = std::mem::take(&mut self.undo);
+        transcript.retract_run(undo.readers_before_run);
+
+        let mut previous_agent = None;
+        for ExecutedCall {
+            agent,
+            call,
+            result,
+        } in undo.executed_calls
+        {
+            if previous_agent.as_ref() != Some(&agent) {
+                transcript.pin(&agent, Message::Note(note::system(EXPLANATION)));
+            }
+            transcript.pin(&agent, Message::calling(call));
+            transcript.pin(&agent, Message::Tool(result));
+            previous_agent = Some(agent);
+        }
+    }
+}

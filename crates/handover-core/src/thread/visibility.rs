@@ -1,0 +1,123 @@
+//! Which messages of a thread one agent can see.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use crate::message::Message;
+use crate::thread::Position;
+
+/// A `Visibility` holds the positions that one agent can see, and the messages that it sees changed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Visibility {
+    /// The visible positions. The ranges ascend, and neither overlap nor touch.
+    pub ranges: Vec<Range<Position>>,
+    /// What the agent sees in place of the message at a position.
+    pub rewrites: BTreeMap<Position, Message>,
+    /// The positions of the rewrites that an input guardrail made. Such a rewrite holds even if
+    /// the message leaves the view and comes back.
+    pub guardrail_rewrites: BTreeSet<Position>,
+    /// Where the view was last cut because it was too long for the model.
+    pub trimmed_before: Position,
+}
+
+/// The visibility of an agent that has never held the thread.
+pub(super) static NOTHING: Visibility = Visibility {
+    ranges: Vec::new(),
+    rewrites: BTreeMap::new(),
+    guardrail_rewrites: BTreeSet::new(),
+    trimmed_before: 0,
+};
+
+impl Visibility {
+    /// Returns the visible positions, in order.
+    pub fn positions(&self) -> impl Iterator<Item = Position> {
+        self.ranges.iter().cloned().flatten()
+    }
+
+    /// Returns the number of visible positions.
+    pub fn len(&self) -> usize {
+        self.ranges.iter().map(Range::len).sum()
+    }
+
+    pub fn sees(&self, position: Position) -> bool {
+        contains(&self.ranges, position)
+    }
+
+    /// Makes one more position visible. It must come after all that are.
+    pub fn push(&mut self, position: Position) {
+        self.push_range(position..position + 1);
+    }
+
+    /// Adds a range that starts no earlier than the last one does.
+    fn push_range(&mut self, range: Range<Position>) {
+        if range.is_empty() {
+            return;
+        }
+        match self.ranges.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => self.ranges.push(range),
+        }
+    }
+
+    /// Makes exactly these ranges visible, and forgets the filters' rewrites outside them.
+    ///
+    /// The ranges may overlap, and may come in any order.
+    pub fn set_ranges(&mut self, mut ranges: Vec<Range<Position>>) {
+        // A merge brings two sorted lists, and the stable sort is quick on those.
+        ranges.sort_by_key(|range| range.start);
+        self.ranges.clear();
+        for range in ranges {
+            self.push_range(range);
+        }
+
+        self.rewrites.retain(|position, _| {
+            contains(&self.ranges, *position) || self.guardrail_rewrites.contains(position)
+        });
+    }
+
+    /// Returns all that either this agent or `receiver` sees.
+    pub fn merged_into(&self, receiver: &Self) -> Self {
+        let mut merged = receiver.clone();
+        for (&position, message) in &self.rewrites {
+            // Where both agents have a rewrite, the receiver's stays.
+            if !self.sees(position) || receiver.rewrites.contains_key(&position) {
+                continue;
+            }
+            if self.guardrail_rewrites.contains(&position) {
+                // The sender's guardrail takes nothing from an agent that has seen the original.
+                if receiver.sees(position) {
+                    continue;
+                }
+                merged.guardrail_rewrites.insert(position);
+            }
+            merged.rewrites.insert(position, message.clone());
+        }
+
+        merged.set_ranges([self.ranges.as_slice(), &receiver.ranges].concat());
+        merged
+    }
+
+    /// Makes a range of positions invisible.
+    pub fn hide(&mut self, gap: Range<Position>) {
+        let mut remaining = Vec::with_capacity(self.ranges.len() * 2);
+        for range in &self.ranges {
+            let before_gap = range.start..range.end.min(gap.start);
+            let after_gap = range.start.max(gap.end)..range.end;
+            remaining.extend([before_gap, after_gap]);
+        }
+        self.set_ranges(remaining);
+    }
+
+    /// Hides all before a position, because the view was too long for the model.
+    pub fn trim(&mut self, before: Position) {
+        self.hide(0..before);
+        self.trimmed_before = before;
+    }
+}
+
+fn contains(ranges: &[Range<Position>], position: Position) -> bool {
+    let first_candidate = ranges.partition_point(|range| range.end <= position);
+    ranges
+        .get(first_candidate)
+        .is_some_and(|range| range.contains(&position))
+}

@@ -1,0 +1,244 @@
+//! Runs the calls of one reply.
+//!
+//! Each call is a task of its own, so that one which blocks or panics harms no other.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, try_join_all};
+use handover_core::{
+    AgentIndex, Context, Error, Input, Invocation, Json, Name, ParentAnswer, RequestedTransfer,
+    Target, ToolEnd, ToolSpec,
+};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::run::driver::delegates::{DelegateInbox, run_delegate};
+use crate::run::logging;
+use crate::team::{NextTool, Team, bad_schema};
+use crate::tool::{
+    Call, DEFAULT_TIMEOUT, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput, ToolsRequest,
+};
+
+/// The most bytes of a tool's error that a model is shown.
+const MAX_ERROR_BYTES: usize = 4000;
+
+type ToolFuture = BoxFuture<'static, Result<ToolOutput, ToolError>>;
+
+/// The calls that a driver has started, and the means to start more.
+#[derive(Default)]
+pub(super) struct CallRunner {
+    /// The tools that the acting agent's sources listed.
+    listed_tools: Vec<Tool>,
+    running: JoinSet<Input>,
+    /// The messages of delegates. Most runs have no delegate, so this is made on first use.
+    inbox: Option<Box<DelegateInbox>>,
+}
+
+/// What a call runs once it has passed the middleware.
+enum Work {
+    Tool(Tool),
+    /// The delegate's run is shared, so middleware that calls it twice does not start it twice.
+    Delegate(Shared<ToolFuture>),
+    /// A transfer has nothing to run, and has this result.
+    Transfer(Json),
+}
+
+impl CallRunner {
+    /// Asks an agent's sources for their tools, and keeps those for the calls that follow.
+    pub async fn list_tools(
+        &mut self,
+        team: &Team,
+        agent: AgentIndex,
+        context: &Context,
+    ) -> Result<Vec<Arc<ToolSpec>>, Error> {
+        let agent = team.agent(agent);
+        let id = &agent.spec.id;
+        let request = ToolsRequest::new(id.clone(), context.clone(), team.secrets().clone());
+        let listings = agent
+            .tool_sources
+            .iter()
+            .map(|source| source.tools(&request));
+        self.listed_tools = try_join_all(listings).await?.concat();
+
+        let mut specs = Vec::with_capacity(self.listed_tools.len());
+        for tool in &self.listed_tools {
+            let name = &tool.spec.name;
+            if let Some(why) = &tool.problem {
+                return Err(bad_schema(id, name, &format!("the arguments of `{name}`"), why).error);
+            }
+            specs.push(tool.spec.clone());
+        }
+        Ok(specs)
+    }
+
+    /// Starts the calls side by side, and then waits as [`CallRunner::next`] does.
+    pub async fn start(
+        &mut self,
+        team: &Team,
+        invocations: Vec<Invocation>,
+        context: &Context,
+        thread: Option<Name>,
+    ) -> Input {
+        for invocation in invocations {
+            let Invocation {
+                agent,
+                index,
+                call,
+                key,
+                target,
+            } = invocation;
+            let work = match target {
+                // A transfer runs alone, and without middleware there is nothing to wait for.
+                Target::Transfer(result) if team.call_middleware(agent).is_empty() => {
+                    return call_ended(index, Ok(result.into()));
+                }
+                Target::Transfer(result) => Work::Transfer(result),
+                Target::Tool => Work::Tool(self.tool_named(&call.name, team, agent).clone()),
+                Target::Delegate(delegation) => {
+                    let parent = self
+                        .inbox
+                        .get_or_insert_default()
+                        .link(index, thread.clone());
+                    Work::Delegate(run_delegate(team.clone(), *delegation, parent).shared())
+                }
+            };
+
+            let call = Call {
+                agent: team.agent(agent).spec.id.clone(),
+                tool: call.name,
+                arguments: call.arguments,
+                key,
+                context: context.clone(),
+            };
+            // The span is made here, in the run's task, so that it is a child of the run's span.
+            let span = logging::tool_call_span(&call.agent, &call.tool, &call.key);
+            let team = team.clone();
+            let task = async move { call_ended(index, work.run(call, &team, agent).await) };
+            self.running.spawn(task.instrument(span));
+        }
+        self.next().await
+    }
+
+    fn tool_named<'a>(&'a self, name: &str, team: &'a Team, agent: AgentIndex) -> &'a Tool {
+        let mut tools = team.agent(agent).tools.iter().chain(&self.listed_tools);
+        let tool = tools.find(|tool| tool.spec.name == name);
+        tool.expect("the machine starts only tools that the agent has")
+    }
+
+    /// Waits until a running call ends, or until a delegate has a message.
+    pub async fn next(&mut self) -> Input {
+        let Some(inbox) = &mut self.inbox else {
+            return next_to_end(&mut self.running).await;
+        };
+        tokio::select! {
+            // A call must not end ahead of its delegate's records.
+            biased;
+            message = inbox.next() => message,
+            ended = next_to_end(&mut self.running) => ended,
+        }
+    }
+
+    /// Answers the delegate whose message came last.
+    pub fn answer_delegate(&mut self, answer: ParentAnswer) {
+        if let Some(inbox) = &mut self.inbox {
+            inbox.answer(answer);
+        }
+    }
+
+    /// Stops all running calls. Returns one result or message that had come anyway, if any had.
+    pub async fn stop(&mut self) -> Option<Input> {
+        self.running.abort_all();
+        if let Some(inbox) = &mut self.inbox
+            && let Some(message) = inbox.try_next()
+        {
+            return Some(message);
+        }
+        while let Some(joined) = self.running.join_next().await {
+            if let Ok(ended) = joined {
+                return Some(ended);
+            }
+        }
+        None
+    }
+}
+
+impl Work {
+    /// Runs a call through the agent's middleware, within its timeout, and catches any panic.
+    async fn run(
+        &self,
+        call: Call,
+        team: &Team,
+        agent: AgentIndex,
+    ) -> Result<ToolOutput, ToolError> {
+        let next = NextTool {
+            layers: team.call_middleware(agent),
+            tool: &|call| self.start(call, team),
+        };
+        let guarded = AssertUnwindSafe(next.run(call)).catch_unwind();
+
+        let timeout = self.timeout();
+        match tokio::time::timeout(timeout, guarded).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_panic)) => Err(ToolError::Failed("the tool panicked".into())),
+            Err(_elapsed) => Err(ToolError::Unknown(format!(
+                "the tool timed out after {timeout:?}"
+            ))),
+        }
+    }
+
+    fn start(&self, call: Call, team: &Team) -> ToolFuture {
+        match self {
+            Self::Tool(tool) => tool.call(call, team.secrets().clone()),
+            Self::Delegate(run) => run.clone().boxed(),
+            Self::Transfer(result) => std::future::ready(Ok(result.clone().into())).boxed(),
+        }
+    }
+
+    fn timeout(&self) -> Duration {
+        match self {
+            Self::Tool(tool) => tool.timeout,
+            // A delegate is bounded by its turns.
+            Self::Delegate(_) => Duration::MAX,
+            Self::Transfer(_) => DEFAULT_TIMEOUT,
+        }
+    }
+}
+
+async fn next_to_end(running: &mut JoinSet<Input>) -> Input {
+    match running.join_next().await {
+        Some(Ok(ended)) => ended,
+        // Each task catches its panics, so it fails to join only when the runtime shuts down.
+        Some(Err(_)) | None => Input::Cancel,
+    }
+}
+
+/// Turns what a call gave into the machine's input.
+fn call_ended(call: usize, mut result: Result<ToolOutput, ToolError>) -> Input {
+    if let Ok(output) = &result
+        && output.value.as_str().len() > MAX_OUTPUT_BYTES
+    {
+        result = Err(ToolError::too_large());
+    }
+
+    let end = match result {
+        Ok(output) => ToolEnd::Done {
+            output: output.value,
+            transfer: output.transfer.map(|transfer| RequestedTransfer {
+                to: transfer.to,
+                reason: transfer.reason,
+            }),
+        },
+        Err(ToolError::Failed(why)) => ToolEnd::Failed(shortened(why)),
+        Err(ToolError::Unknown(why)) => ToolEnd::Unknown(shortened(why)),
+        Err(ToolError::Fatal(error)) => ToolEnd::Fatal(error),
+    };
+    Input::ToolEnded { call, end }
+}
+
+fn shortened(mut why: String) -> String {
+    why.truncate(why.floor_char_boundary(MAX_ERROR_BYTES));
+    why
+}

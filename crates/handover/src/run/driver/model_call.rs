@@ -1,0 +1,90 @@
+//! Sends the acting agent's view to its model, and streams the text that comes back.
+
+use handover_core::{Event, ModelCall, ModelError, Name, Reply};
+use tracing::Instrument;
+
+use crate::model::{Deltas, Request, StreamFilter};
+use crate::plumbing::clock::now;
+use crate::run::driver::{Driver, Storage};
+use crate::run::logging;
+use crate::store::DeltaPublisher;
+use crate::team::{NextModel, Team};
+
+impl Driver<'_> {
+    pub(super) async fn call_model(&mut self, call: ModelCall) -> Result<Reply, ModelError> {
+        let agent = self.team.agent(call.agent);
+        let thread = self.machine.thread();
+
+        // Text goes to the run's own listeners, and to those who follow its thread.
+        let listeners = self.listeners.filter(|listeners| listeners.want_deltas());
+        let followers = self.followers();
+        let requested_at = now();
+        let show_text = |text: String| {
+            let delta = Event::delta(call.run.clone(), agent.spec.id.clone(), requested_at, text);
+            if let Some(followers) = &followers {
+                followers.publish(thread.len(), &delta);
+            }
+            if let Some(listeners) = listeners {
+                listeners.tell(delta);
+            }
+        };
+
+        let deltas = if (listeners.is_some() || followers.is_some())
+            && let Some(guardrails) = &call.stream_through
+            && let Some(filters) = stream_filters(self.team, guardrails)
+        {
+            Deltas::filtered(&show_text, filters)
+        } else {
+            Deltas::none()
+        };
+
+        let request = Request {
+            agent: agent.spec.id.clone(),
+            instructions: call.instructions,
+            messages: thread.view(&agent.spec.id),
+            tools: call.tools,
+            tool_choice: call.tool_choice,
+            output: call.output,
+            settings: agent.settings.clone(),
+            context: thread.context().clone(),
+        };
+        let next = NextModel {
+            layers: self.team.call_middleware(call.agent),
+            models: self.team.models(call.agent),
+            deltas: &deltas,
+        };
+        let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
+        let result = next.run(request).instrument(span).await;
+
+        let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
+        self.shown_text = is_for_listeners.then(|| deltas.into_shown());
+        result.map(with_model_name)
+    }
+
+    /// Returns the way to those who follow the thread in this process, if anyone does.
+    fn followers(&self) -> Option<DeltaPublisher> {
+        let Storage::Store(lease) = &self.storage else {
+            return None;
+        };
+        lease.location.store.delta_publisher(&lease.location.id)
+    }
+}
+
+/// Returns the filters that do these guardrails' work on a stream.
+///
+/// It returns `None` if one of them needs the whole text, and then nothing is streamed.
+fn stream_filters(team: &Team, guardrails: &[Name]) -> Option<Vec<Box<dyn StreamFilter>>> {
+    let known = team.guardrails();
+    guardrails
+        .iter()
+        .map(|name| known[name].stream_filter())
+        .collect()
+}
+
+/// Names the source of a reply that no model gave.
+fn with_model_name(mut reply: Reply) -> Reply {
+    if reply.message.model.is_empty() {
+        reply.message.model = "middleware".into();
+    }
+    reply
+}

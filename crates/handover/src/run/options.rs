@@ -1,0 +1,185 @@
+//! The options of a run that answers a message, and of one that decides pending calls.
+
+use handover_core::{
+    Attachment, Code, Command, Context, Decision, Error, Message, Name, NewRun, Text, ToolChoice,
+    WhenBusy,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::plumbing::schema;
+use crate::run::Run;
+
+/// Marks a [`Run`] that answers a new message.
+pub enum Sending {}
+
+/// Marks a [`Run`] that decides pending calls.
+pub enum Deciding {}
+
+impl Run<Sending> {
+    pub(super) fn new_run(&mut self) -> &mut NewRun {
+        match &mut self.job.command {
+            Command::Send(new) => new,
+            _ => unreachable!("a `Run<Sending>` is only made for a message"),
+        }
+    }
+
+    /// Sets the [`Context`] of this run and of later ones.
+    pub fn context(mut self, context: &impl Serialize) -> Self {
+        match Context::new(context) {
+            Ok(context) => self.new_run().context = Some(context),
+            Err(error) => self.refusal = Some(error),
+        }
+        self
+    }
+
+    /// Sets some keys of the context, for this run and for later ones, and keeps the other keys.
+    ///
+    /// These keys win over those of [`context`](Self::context), so use this for what you know for
+    /// certain, such as who has signed in.
+    pub fn context_overrides(mut self, keys: &impl Serialize) -> Self {
+        match Context::new(keys) {
+            Ok(keys) => self.new_run().context_overrides = Some(keys),
+            Err(error) => self.refusal = Some(error),
+        }
+        self
+    }
+
+    /// Adds an image or a file to the message.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.new_run().message.attachments.push(attachment);
+        self
+    }
+
+    /// Gives the message an idempotency key, which makes it safe to send again.
+    ///
+    /// Sent again with the same key, the message gets the first run's outcome, or finishes that run.
+    pub fn key(mut self, key: &str) -> Self {
+        self.new_run().key = Some(key.into());
+        self
+    }
+
+    /// Puts earlier messages before this one. Guardrails do not check them.
+    pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
+        self.new_run().history.extend(messages);
+        self
+    }
+
+    /// Puts earlier messages from a client that you do not trust before this one.
+    ///
+    /// They count only if the thread is new. Only what users and assistants said is kept, as the
+    /// input and output guardrails leave it.
+    pub fn client_history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
+        self.new_run().client_history.extend(messages);
+        self
+    }
+
+    /// Sets what the message does if another run holds the thread. By default it is refused.
+    pub fn when_busy(mut self, policy: WhenBusy) -> Self {
+        self.new_run().when_busy = policy;
+        self
+    }
+
+    /// Transfers to this agent first, with no model call. No handoff needs to lead to it.
+    pub fn to(mut self, agent: &str) -> Self {
+        self.new_run().to = Some(agent.into());
+        self
+    }
+
+    /// Has this agent answer by itself, with no handoffs and under its own output schema.
+    pub fn alone(mut self, agent: &str) -> Self {
+        self.new_run().options.alone = true;
+        self.to(agent)
+    }
+
+    /// Has this run end with a `T`, whichever agent answers and whatever type the agents declare.
+    ///
+    /// Read the answer with [`Outcome::parse`](crate::Outcome::parse). The schema is stored with
+    /// the run, so it still holds after an approval or a crash.
+    ///
+    /// ```
+    /// # use handover::{Agent, Reply, Script, Team};
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Mood {
+    ///     is_angry: bool,
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), handover::Error> {
+    /// # let script = Script::new().agent("support", [Reply::say(r#"{"is_angry": true}"#)]);
+    /// # let team = Team::builder(script).root(Agent::new("support")).build()?;
+    /// let outcome = team.run("This is the third time!").output::<Mood>().await?;
+    /// assert!(outcome.parse::<Mood>()?.is_angry);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn output<T: JsonSchema + DeserializeOwned>(mut self) -> Self {
+        let (schema, _) = schema::of_type::<T>();
+        self.new_run().output = Some(schema);
+        self
+    }
+
+    /// Does what [`output`](Self::output) does, with a JSON Schema in place of a type.
+    pub fn output_schema(mut self, schema: &Value) -> Self {
+        match schema::compile(schema) {
+            Ok(schema) => self.new_run().output = Some(schema),
+            Err(why) => {
+                self.refusal = Some(Error::new(
+                    Code::InvalidInput,
+                    format!("the schema of the run's output {why}"),
+                    "write a JSON Schema that refers to no other file",
+                ));
+            }
+        }
+        self
+    }
+
+    /// Forces or forbids a tool call in the first turn.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.new_run().options.tool_choice = choice;
+        self
+    }
+
+    /// Sets the most model calls in this run, whatever the team and its agents say.
+    pub fn max_turns(mut self, turns: usize) -> Self {
+        self.new_run().options.max_turns = Some(turns);
+        self
+    }
+
+    /// Sets the most transfers in this run, whatever the team and its agents say.
+    pub fn max_handoffs(mut self, handoffs: usize) -> Self {
+        self.new_run().options.max_handoffs = Some(handoffs);
+        self
+    }
+}
+
+impl Run<Deciding> {
+    fn decision(&mut self) -> &mut Decision {
+        match &mut self.job.command {
+            Command::Decide { decision, .. } => decision,
+            _ => unreachable!("a `Run<Deciding>` is only made for a decision"),
+        }
+    }
+
+    /// Decides the call with this id, and not all that are pending. Repeat it for more calls.
+    pub fn call(mut self, id: &str) -> Self {
+        if let Command::Decide { calls, .. } = &mut self.job.command {
+            calls.push(id.into());
+        }
+        self
+    }
+
+    /// Records who decided.
+    pub fn by(mut self, who: impl Into<Name>) -> Self {
+        self.decision().by = Some(who.into());
+        self
+    }
+
+    /// Records why. The model reads the reason for a denial.
+    pub fn reason(mut self, reason: impl Into<Text>) -> Self {
+        self.decision().reason = Some(reason.into());
+        self
+    }
+}
