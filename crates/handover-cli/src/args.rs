@@ -1,53 +1,40 @@
-//! The command line's grammar.
+//! The grammar of the command line.
+//!
+//! The doc comments of [`Cli`], of the variants and of the fields are the text of `--help`, so they
+//! speak to the user.
 
+use std::env;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
+use handover::Status;
 use handover_server::Server;
+use serde_json::Value;
 
-use crate::store::StoreAddress;
+use crate::options::Options;
 
-pub const DEFAULT_STORE: &str = ".handover/threads.db";
-const EXIT_STATUS: &str = "Exit status: 0 completed; 1 failed, or another error; 2 bad usage or team file; \
-                           3 suspended or with_human; 4 blocked, turn_limit or cancelled.";
+const EXIT_STATUS_HELP: &str = "Exit status: 0 completed; 1 failed, or another error; \
+    2 bad usage or team file; 3 suspended or with_human; 4 blocked, turn_limit or cancelled.";
+
+/// The environment variables that may hold the user's login name, in the order of preference.
+const LOGIN_VARIABLES: [&str; 3] = ["USER", "LOGNAME", "USERNAME"];
 
 /// Run a team of agents that hand a conversation to each other.
 #[derive(Parser)]
-#[command(name = "handover", version, after_help = EXIT_STATUS)]
+#[command(name = "handover", version, after_help = EXIT_STATUS_HELP)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+
     #[command(flatten)]
     pub options: Options,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Common options")]
-pub struct Options {
-    /// Where the threads are: a SQLite file, or postgres://…
-    #[arg(
-        long,
-        global = true,
-        env = "HANDOVER_STORE",
-        hide_env_values = true,
-        default_value = DEFAULT_STORE,
-        value_name = "PATH|URL"
-    )]
-    pub store: StoreAddress,
-    /// Put every agent on this model: provider/model, or script:FILE
-    #[arg(long, global = true)]
-    pub model: Option<String>,
-    /// Print the result as one JSON object
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Print events as JSON Lines
-    #[arg(long, global = true)]
-    pub events: bool,
-}
-
+/// The subcommands of `handover`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Answer one message
@@ -61,35 +48,14 @@ pub enum Command {
     /// Stop a thread's current run, or deny what is pending
     Cancel(Target),
     /// Answer as the person who holds a thread
-    Reply {
-        #[command(flatten)]
-        target: Target,
-        /// The answer, or - to read it from standard input
-        text: String,
-        /// Then give the thread to this agent
-        #[arg(long, value_name = "AGENT")]
-        to: Option<String>,
-        #[command(flatten)]
-        who: Who,
-    },
+    Reply(ReplyArgs),
     /// Make an agent a thread's active one
-    Reassign {
-        #[command(flatten)]
-        target: Target,
-        /// The agent that gets the next message
-        agent: String,
-    },
+    Reassign(ReassignArgs),
     /// List, show, delete, export and import stored threads
     #[command(subcommand)]
     Threads(ThreadsCommand),
     /// Validate a team file, and warn of what is probably not meant
-    Check {
-        /// The team file
-        team: PathBuf,
-        /// Print the team as a Mermaid flowchart
-        #[arg(long)]
-        graph: bool,
-    },
+    Check(CheckArgs),
     /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
     Eval(EvalArgs),
     /// Serve the HTTP API and the web page
@@ -99,7 +65,7 @@ pub enum Command {
     /// Print a shell's completion script
     Completions {
         /// The shell
-        shell: clap_complete::Shell,
+        shell: Shell,
     },
     /// Write a working team to start from
     Init {
@@ -109,162 +75,14 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
-pub struct Target {
-    /// The team file
-    pub team: PathBuf,
-    /// The thread
-    #[arg(long, value_name = "ID")]
-    pub thread: String,
-}
-
-#[derive(Args)]
-pub struct Who {
-    /// Your name, for the record [default: your login name]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
-}
-
-impl Who {
-    pub fn name(&self) -> String {
-        let login = || {
-            ["USER", "LOGNAME", "USERNAME"]
-                .into_iter()
-                .find_map(|variable| std::env::var(variable).ok())
-        };
-        self.by
-            .clone()
-            .or_else(login)
-            .unwrap_or_else(|| "the command line".into())
-    }
-}
-
-#[derive(Args)]
-pub struct Conversation {
-    /// The team file
-    pub team: PathBuf,
-    /// The thread to go on with [default: a new one]
-    #[arg(long, value_name = "ID")]
-    pub thread: Option<String>,
-    /// A JSON object for tools, conditions and instructions; it carries over to later messages
-    #[arg(long, value_name = "JSON")]
-    pub context: Option<String>,
-    /// The most model calls for a message
-    #[arg(long, value_name = "N")]
-    pub max_turns: Option<usize>,
-    /// The most transfers for a message
-    #[arg(long, value_name = "N")]
-    pub max_handoffs: Option<usize>,
-}
-
-#[derive(Args)]
-pub struct RunArgs {
-    #[command(flatten)]
-    pub conversation: Conversation,
-    /// The user's message, or - to read it from standard input
-    pub message: String,
-    /// Transfer to this agent first, with no model call
-    #[arg(long, value_name = "AGENT")]
-    pub to: Option<String>,
-    /// Makes sending again to this thread safe: the same key gives the first run's outcome, or finishes that run
-    #[arg(long, value_name = "KEY", requires = "thread")]
-    pub key: Option<String>,
-    /// An image or a file to send along; may be repeated
-    #[arg(long, value_name = "FILE")]
-    pub attach: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct ChatArgs {
-    #[command(flatten)]
-    pub conversation: Conversation,
-    #[command(flatten)]
-    pub who: Who,
-}
-
-#[derive(Args)]
-pub struct ApproveArgs {
-    #[command(flatten)]
-    pub target: Target,
-    /// Deny instead
-    #[arg(long)]
-    pub deny: bool,
-    /// Why; on a denial the agent reads it
-    #[arg(long, value_name = "TEXT")]
-    pub reason: Option<String>,
-    /// Decide only this call; may be repeated [default: all that are pending]
-    #[arg(long, value_name = "ID")]
-    pub call: Vec<String>,
-    #[command(flatten)]
-    pub who: Who,
-}
-
-#[derive(Args)]
-pub struct EvalArgs {
-    /// The team file
-    pub team: PathBuf,
-    /// The cases: a message under `text`, and under `agent` where it should go, or `none`
-    pub cases: PathBuf,
-    /// Call no model; what the router leaves is not routed
-    #[arg(long)]
-    pub router_only: bool,
-    /// Exit with status 1 if the accuracy is below this, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = share)]
-    pub min_accuracy: Option<f64>,
-    /// How many cases are under way at once
-    #[arg(long, default_value_t = 8, value_name = "N")]
-    pub concurrency: usize,
-    /// The context of every case
-    #[arg(long, default_value = "{}", value_name = "JSON")]
-    pub context: String,
-}
-
-#[derive(Args)]
-pub struct ServeArgs {
-    /// The team file
-    pub team: PathBuf,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1:8700", value_name = "ADDR")]
-    pub listen: String,
-    /// Let applications see the arguments and results of tools, and the reasons for transfers
-    #[arg(long)]
-    pub show_tools: bool,
-    /// The most runs at work or queued at once
-    #[arg(long, default_value = Server::DEFAULT_MAX_RUNS.to_string(), value_name = "N")]
-    pub max_runs: NonZeroUsize,
-    /// How long runs get to finish after SIGTERM; the rest are left to another replica
-    #[arg(long, default_value = "25s", value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub drain_timeout: Duration,
-}
-
-fn status() -> impl TypedValueParser<Value = handover::Status> {
-    let words = [
-        "running",
-        "completed",
-        "suspended",
-        "with_human",
-        "blocked",
-        "turn_limit",
-        "cancelled",
-        "failed",
-    ];
-    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share))
-        .ok_or("it is not a number from 0 to 1, such as 0.95")
-}
-
+/// The subcommands of `handover threads`.
 #[derive(Subcommand)]
 pub enum ThreadsCommand {
     /// List the threads, the latest changed first
     List {
         /// Only those whose latest run has this status, such as suspended or with_human
-        #[arg(long, value_parser = status())]
-        status: Option<handover::Status>,
+        #[arg(long, value_parser = status_parser())]
+        status: Option<Status>,
     },
     /// Print a thread
     Show {
@@ -297,4 +115,231 @@ pub enum ThreadsCommand {
         /// The file, or - for standard input
         file: PathBuf,
     },
+}
+
+/// The existing thread that a subcommand acts on, and its team.
+#[derive(Args)]
+pub struct Target {
+    /// The team file
+    pub team: PathBuf,
+
+    /// The thread
+    #[arg(long, value_name = "ID")]
+    pub thread: String,
+}
+
+/// The person who approves, denies or replies.
+#[derive(Args)]
+pub struct Operator {
+    /// Your name, for the record [default: your login name]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Operator {
+    /// Returns the name to record: the value of `--by`, or else the login name.
+    pub fn name(&self) -> String {
+        if let Some(name) = &self.by {
+            return name.clone();
+        }
+        for variable in LOGIN_VARIABLES {
+            if let Ok(login) = env::var(variable) {
+                return login;
+            }
+        }
+        "the command line".to_owned()
+    }
+}
+
+/// The arguments of the subcommands that send messages, which are `run` and `chat`.
+#[derive(Args)]
+pub struct SendArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// The thread to go on with [default: a new one]
+    #[arg(long, value_name = "ID")]
+    pub thread: Option<String>,
+
+    /// A JSON object for tools, conditions and instructions; it carries over to later messages
+    #[arg(long, value_name = "JSON")]
+    pub context: Option<String>,
+
+    /// The most model calls for a message
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<usize>,
+
+    /// The most transfers for a message
+    #[arg(long, value_name = "N")]
+    pub max_handoffs: Option<usize>,
+}
+
+/// The arguments of `handover run`.
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub send: SendArgs,
+
+    /// The user's message, or - to read it from standard input
+    pub message: String,
+
+    /// Transfer to this agent first, with no model call
+    #[arg(long, value_name = "AGENT")]
+    pub to: Option<String>,
+
+    /// Makes sending again to this thread safe: the same key gives the first run's outcome, or
+    /// finishes that run
+    #[arg(long, value_name = "KEY", requires = "thread")]
+    pub key: Option<String>,
+
+    /// An image or a file to send along; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+}
+
+/// The arguments of `handover chat`.
+#[derive(Args)]
+pub struct ChatArgs {
+    #[command(flatten)]
+    pub send: SendArgs,
+
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+/// The arguments of `handover approve`.
+#[derive(Args)]
+pub struct ApproveArgs {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Deny instead
+    #[arg(long)]
+    pub deny: bool,
+
+    /// Why; on a denial the agent reads it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+
+    /// Decide only this call; may be repeated [default: all that are pending]
+    #[arg(long, value_name = "ID")]
+    pub call: Vec<String>,
+
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+/// The arguments of `handover reply`.
+#[derive(Args)]
+pub struct ReplyArgs {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// The answer, or - to read it from standard input
+    pub text: String,
+
+    /// Then give the thread to this agent
+    #[arg(long, value_name = "AGENT")]
+    pub to: Option<String>,
+
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+/// The arguments of `handover reassign`.
+#[derive(Args)]
+pub struct ReassignArgs {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// The agent that gets the next message
+    pub agent: String,
+}
+
+/// The arguments of `handover check`.
+#[derive(Args)]
+pub struct CheckArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// Print the team as a Mermaid flowchart
+    #[arg(long)]
+    pub graph: bool,
+}
+
+/// The arguments of `handover eval`.
+#[derive(Args)]
+pub struct EvalArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// The cases: a message under `text`, and under `agent` where it should go, or `none`
+    pub cases: PathBuf,
+
+    /// Call no model; what the router leaves is not routed
+    #[arg(long)]
+    pub router_only: bool,
+
+    /// Exit with status 1 if the accuracy is below this, from 0 to 1
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    pub min_accuracy: Option<f64>,
+
+    /// How many cases are under way at once
+    #[arg(long, default_value_t = 8, value_name = "N")]
+    pub concurrency: usize,
+
+    /// The context of every case
+    #[arg(long, default_value = "{}", value_name = "JSON")]
+    pub context: String,
+}
+
+/// The arguments of `handover serve`.
+#[derive(Args)]
+pub struct ServeArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1:8700", value_name = "ADDR")]
+    pub listen: String,
+
+    /// Let applications see the arguments and results of tools, and the reasons for transfers
+    #[arg(long)]
+    pub show_tools: bool,
+
+    /// The most runs at work or queued at once
+    #[arg(long, default_value = Server::DEFAULT_MAX_RUNS.to_string(), value_name = "N")]
+    pub max_runs: NonZeroUsize,
+
+    /// How long runs get to finish after SIGTERM; the rest are left to another replica
+    #[arg(
+        long,
+        default_value = "25s",
+        value_name = "TIME",
+        value_parser = humantime::parse_duration
+    )]
+    pub drain_timeout: Duration,
+}
+
+/// Returns a parser for the name of a status. `--help` and the completions list its names.
+fn status_parser() -> impl TypedValueParser<Value = Status> {
+    let names = [
+        "running",
+        "completed",
+        "suspended",
+        "with_human",
+        "blocked",
+        "turn_limit",
+        "cancelled",
+        "failed",
+    ];
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(Value::String(name)))
+}
+
+/// Parses a number from 0 to 1.
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    match text.parse() {
+        Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
+        _ => Err("it is not a number from 0 to 1, such as 0.95"),
+    }
 }

@@ -1,81 +1,58 @@
-//! The `handover` command. It reads arguments and prints; everything else is the library's.
+//! The `handover` command.
+//!
+//! This crate reads arguments and prints results. All the work on teams, threads and runs is the
+//! library's. `args` holds the grammar, and `commands` a module for each group of subcommands.
 
 mod args;
-mod chat;
-mod check;
-mod eval;
+mod commands;
+mod exit;
 mod input;
+mod options;
 mod output;
-mod runs;
-mod serve;
-mod setup;
 mod signals;
-mod store;
-mod telemetry;
-mod threads;
+mod watch;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use handover::{Code, Error, TeamFile};
-use tokio::runtime::Builder;
+use handover::{Code, Error};
+use tokio::runtime::{Builder, Runtime};
 
-use self::args::{Cli, Command, Options};
-use self::output::Exit;
+use self::args::{Cli, Command};
+use self::exit::Exit;
+use self::options::Options;
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    // Only a server has work for more than one thread.
-    let is_server = matches!(command, Command::Serve(_));
-    let runtime = if is_server {
-        Builder::new_multi_thread()
-    } else {
-        Builder::new_current_thread()
-    }
-    .enable_all()
-    .build();
-    let result = runtime
-        .map_err(|error| {
-            Error::new(
-                Code::Unavailable,
-                format!("cannot start: {error}"),
-                "check the process's limits",
-            )
-        })
-        .and_then(|runtime| runtime.block_on(dispatch(command, &options)));
-    output::exit(result.unwrap_or_else(|error| output::failure(&error, &options)))
-}
 
-async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error> {
-    match command {
-        Command::Run(args) => runs::run(args, options).await,
-        Command::Chat(args) => chat::chat(args, options).await,
-        Command::Approve(args) => runs::approve(args, options).await,
-        Command::Resume(target) => runs::go_on(&target, options, handover::Thread::resume).await,
-        Command::Cancel(target) => runs::go_on(&target, options, handover::Thread::cancel).await,
-        Command::Reply {
-            target,
-            text,
-            to,
-            who,
-        } => threads::reply(&target, &text, to, &who, options).await,
-        Command::Reassign { target, agent } => threads::reassign(&target, &agent, options).await,
-        Command::Threads(command) => threads::manage(command, options).await,
-        Command::Check { team, graph } => check::check(&team, graph, options),
-        Command::Eval(args) => eval::eval(args, options).await,
-        Command::Serve(args) => serve::serve(args, options).await,
-        Command::Init { dir } => setup::init(&dir),
-        Command::Schema => Ok(setup::schema()),
-        Command::Completions { shell } => Ok(setup::completions(shell)),
-    }
-}
-
-impl Options {
-    fn team(&self, path: &Path) -> Result<TeamFile, Error> {
-        match &self.model {
-            Some(model) => TeamFile::load_with_model(path, model),
-            None => TeamFile::load(path),
+    let mut exit = match execute(command, &options) {
+        Ok(exit) => exit,
+        Err(error) => {
+            output::error(&error, &options);
+            Exit::from(&error)
         }
+    };
+    if let Some(error) = output::write_error() {
+        output::note(&format!("error: the output could not be written: {error}"));
+        exit = Exit::Failure;
     }
+    ExitCode::from(exit.code())
+}
+
+fn execute(command: Command, options: &Options) -> Result<Exit, Error> {
+    let runtime = runtime_for(&command)?;
+    runtime.block_on(commands::dispatch(command, options))
+}
+
+fn runtime_for(command: &Command) -> Result<Runtime, Error> {
+    // Only a server has work for more than one thread.
+    let mut builder = match command {
+        Command::Serve(_) => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+
+    builder.enable_all().build().map_err(|error| {
+        let message = format!("cannot start: {error}");
+        Error::new(Code::Unavailable, message, "check the process's limits")
+    })
 }

@@ -1,135 +1,168 @@
-//! Everything that is printed goes through here, so that no control code reaches a terminal and no closed pipe panics.
+//! Prints text, tables and JSON.
+//!
+//! Commands print through this module and never with `println!`, so that no control code reaches a
+//! terminal and no closed pipe causes a panic.
 
-use std::fmt::Write as _;
-use std::io::{self, Write};
-use std::process::ExitCode;
+use std::io::{self, ErrorKind, Write};
 use std::sync::OnceLock;
 
-use handover::{Code, Error, Status, Usage, printable};
+use handover::{Error, Usage, printable};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::args::Options;
+use crate::options::Options;
 
-/// The first failure to write to standard output. A run goes on regardless, but the exit status must tell.
+/// The most characters that a column of a table is padded to. A longer cell overflows its column.
+const MAX_COLUMN_WIDTH: usize = 60;
+
+/// JSON Lines are written in batches of about this many bytes.
+const BATCH_BYTES: usize = 64 * 1024;
+
+/// The first failure to write to standard output. A run goes on regardless, but the exit status
+/// must report the failure.
 static WRITE_ERROR: OnceLock<io::Error> = OnceLock::new();
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Exit {
-    Success = 0,
-    Failure = 1,
-    Usage = 2,
-    Waiting = 3,
-    Stopped = 4,
-}
-
-impl From<Status> for Exit {
-    fn from(status: Status) -> Self {
-        match status {
-            Status::Completed => Self::Success,
-            Status::Failed | Status::Running => Self::Failure,
-            Status::Suspended | Status::WithHuman => Self::Waiting,
-            Status::Blocked | Status::TurnLimit | Status::Cancelled => Self::Stopped,
-        }
-    }
-}
-
-pub fn exit(exit: Exit) -> ExitCode {
-    match WRITE_ERROR
+/// Returns the first failure to write to standard output.
+///
+/// A closed pipe is no failure, because a reader such as `head` may stop whenever it likes.
+pub fn write_error() -> Option<&'static io::Error> {
+    WRITE_ERROR
         .get()
-        .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
-    {
-        Some(error) => {
-            note(&format!("error: the output could not be written: {error}"));
-            ExitCode::FAILURE
-        }
-        None => ExitCode::from(exit as u8),
-    }
+        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
 }
 
-fn write(text: &str) {
-    let mut out = io::stdout().lock();
-    if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        let _ = WRITE_ERROR.set(error);
-    }
-}
-
-/// Text on standard output, as it is.
+/// Prints text on standard output, with no line break after it.
 pub fn text(text: &str) {
     write(&printable(text));
 }
 
-/// A line on standard output.
+/// Prints a line on standard output.
 pub fn line(line: &str) {
     text(&format!("{line}\n"));
 }
 
-/// Rows in aligned columns on standard output.
-pub fn table(rows: &[Vec<String>]) {
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count().min(60))
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
-        format!("{}\n", cells.trim_end())
-    };
-    text(&rows.iter().map(line).collect::<String>());
-}
-
-/// A line on standard error.
+/// Prints a line on standard error.
 pub fn note(line: &str) {
+    // If standard error fails, there is nowhere left to report that.
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
-/// One line of JSON on standard output.
+/// Prints the warnings of a team file on standard error, each with a blank line after it.
+pub fn warnings(warnings: &[Error]) {
+    for warning in warnings {
+        note(&format!("warning: {warning}\n"));
+    }
+}
+
+/// Prints an error on standard error. Under `--json` it also prints an outcome on standard output.
+pub fn error(error: &Error, options: &Options) {
+    if options.json {
+        match error.outcome() {
+            Some(outcome) => json(outcome),
+            None => json(&outcome_without_a_run(error)),
+        }
+    }
+    note(&format!("error: {error}"));
+}
+
+/// Gives an error the shape of an outcome, so that a script can read every result in one way.
+fn outcome_without_a_run(error: &Error) -> Value {
+    json!({
+        "status": "failed",
+        "output": null,
+        "agent": null,
+        "path": [],
+        "thread": null,
+        "run": null,
+        "usage": Usage::default(),
+        "usage_by": [],
+        "steps": [],
+        "pending": [],
+        "error": error,
+    })
+}
+
+/// Prints a header and rows in aligned columns on standard output.
+pub fn table(header: &[String], rows: &[Vec<String>]) {
+    let mut widths: Vec<usize> = header.iter().map(|cell| padded_width(cell)).collect();
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = padded_width(cell).max(*width);
+        }
+    }
+
+    let mut table = table_line(header, &widths);
+    for row in rows {
+        table.push_str(&table_line(row, &widths));
+    }
+    text(&table);
+}
+
+fn padded_width(cell: &str) -> usize {
+    cell.chars().count().min(MAX_COLUMN_WIDTH)
+}
+
+fn table_line(cells: &[String], widths: &[usize]) -> String {
+    let mut line = String::new();
+    for (cell, &width) in cells.iter().zip(widths) {
+        line.push_str(&format!("{cell:width$}  "));
+    }
+    format!("{}\n", line.trim_end())
+}
+
+/// Prints one line of JSON on standard output.
 pub fn json(value: &impl Serialize) {
     json_lines([value]);
 }
 
-/// JSON Lines on standard output. What a terminal would act on is escaped, so nothing is lost.
+/// Prints JSON Lines on standard output.
 pub fn json_lines(values: impl IntoIterator<Item = impl Serialize>) {
-    let mut lines = String::new();
+    let mut batch = String::new();
     for value in values {
-        for c in serde_json::to_string(&value).unwrap_or_default().chars() {
-            match matches!(c, ' '..='~') || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
-                true => lines.push(c),
-                false => drop(write!(lines, "\\u{:04x}", u32::from(c))),
-            }
-        }
-        lines.push('\n');
-        if lines.len() > 1 << 16 {
-            write(&std::mem::take(&mut lines));
+        let json = serde_json::to_string(&value).unwrap_or_default();
+        push_escaped(&mut batch, &json);
+        batch.push('\n');
+
+        if batch.len() > BATCH_BYTES {
+            write(&batch);
+            batch.clear();
         }
     }
-    write(&lines);
+    write(&batch);
 }
 
-/// Reports an error. Under `--json` it has the shape of an outcome, even if no run began.
-pub fn failure(error: &Error, options: &Options) -> Exit {
-    match error.outcome() {
-        Some(outcome) if options.json => json(outcome),
-        None if options.json => json(&json!({
-            "status": "failed", "output": null, "agent": null, "path": [], "thread": null, "run": null,
-            "usage": Usage::default(), "usage_by": [], "steps": [], "pending": [], "error": error,
-        })),
-        _ => {}
+/// Appends JSON text, with an escape for each character that a terminal would act on.
+///
+/// Plain text has such characters replaced. An escape loses nothing for a program that reads it.
+fn push_escaped(batch: &mut String, json: &str) {
+    for character in json.chars() {
+        if is_printable(character) {
+            batch.push(character);
+        } else {
+            batch.push_str(&format!("\\u{:04x}", u32::from(character)));
+        }
     }
-    note(&format!("error: {error}"));
-    let is_usage = matches!(
-        error.code(),
-        Code::InvalidTeam | Code::InvalidInput | Code::InvalidContext
-    );
-    if is_usage && error.outcome().is_none() {
-        Exit::Usage
-    } else {
-        Exit::Failure
+}
+
+fn is_printable(character: char) -> bool {
+    // Nearly all JSON is ASCII, which needs no further test.
+    if matches!(character, ' '..='~') {
+        return true;
     }
+    let mut buffer = [0; char::MAX_LEN_UTF8];
+    let text: &str = character.encode_utf8(&mut buffer);
+    printable(text) == text
+}
+
+/// Writes text that is known to be safe, and remembers a failure for [`write_error`].
+fn write(text: &str) {
+    if let Err(error) = write_and_flush(text) {
+        WRITE_ERROR.get_or_init(|| error);
+    }
+}
+
+fn write_and_flush(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
 }

@@ -1,0 +1,88 @@
+//! `handover serve`: the HTTP API and the web page.
+
+mod credentials;
+mod listener;
+mod telemetry;
+
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use handover::{CancellationToken, Error, TeamFile};
+use handover_server::Server;
+use tokio::net::TcpListener;
+
+use self::credentials::Credentials;
+use self::telemetry::Telemetry;
+use crate::args::ServeArgs;
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::output;
+use crate::signals::Signals;
+
+/// How long clients get to read the rest of their responses once the runs have ended.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Serves a team until a signal comes, and then lets the runs at work finish.
+pub async fn serve(args: &ServeArgs, options: &Options) -> Result<Exit, Error> {
+    let TeamFile { team, warnings, .. } = options.load_team(&args.team)?;
+    output::warnings(&warnings);
+
+    let credentials = Credentials::from_env()?;
+    let store = options.store.open_or_create().await?;
+    let telemetry = Telemetry::from_env()?;
+    let (listener, address) = listener::bind(&args.listen).await?;
+    #[cfg(unix)]
+    listener::raise_open_file_limit();
+    team.prepare().await;
+
+    let mut builder = Server::builder(team.clone(), store, credentials.tokens())
+        .show_tools(args.show_tools)
+        .max_runs(args.max_runs.get())
+        .on_trouble(|error| output::note(&format!("error: {error}")));
+    if let Some(telemetry) = &telemetry {
+        builder = builder.trace(telemetry.tracer(), telemetry.captures_text());
+    }
+    let server = builder.start();
+
+    // Signals are caught before the announcement, because a supervisor may send one right after it.
+    let signals = Signals::listen();
+    credentials.announce(address);
+    serve_until_signal(&server, listener, signals, args.drain_timeout).await;
+
+    team.shutdown().await;
+    if let Some(telemetry) = telemetry {
+        telemetry.flush();
+    }
+    Ok(Exit::Success)
+}
+
+/// Answers requests until the first signal, and then drains. A second signal ends the drain early.
+async fn serve_until_signal(
+    server: &Server,
+    listener: TcpListener,
+    mut signals: Signals,
+    drain_timeout: Duration,
+) {
+    let listener = listener.tap_io(|connection| {
+        // Without this option the connection still works, though streamed text may lag.
+        let _ = connection.set_nodelay(true);
+    });
+    // A bare router would be built anew for each connection.
+    let service = server.router().into_make_service();
+    let drained = CancellationToken::new();
+    let http = axum::serve(listener, service);
+    let http = http.with_graceful_shutdown(drained.clone().cancelled_owned());
+    let http_task = tokio::spawn(http.into_future());
+
+    signals.next().await;
+    let time = humantime::format_duration(drain_timeout);
+    output::note(&format!("finishing the runs at work, for up to {time}"));
+    tokio::select! {
+        () = server.drain(drain_timeout) => {}
+        () = signals.next() => server.drain(Duration::ZERO).await,
+    }
+
+    // The connections that are still open after `LINGER` end with the process.
+    drained.cancel();
+    let _ = tokio::time::timeout(LINGER, http_task).await;
+}

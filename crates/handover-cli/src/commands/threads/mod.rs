@@ -1,0 +1,132 @@
+//! `handover threads`: the subcommands that work on a store and need no team file.
+
+pub mod transcript;
+
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use handover::store::{MAX_IMPORT_BYTES, ThreadInfo, parse_import};
+use handover::{Error, Example, Examples, Status};
+use serde_json::{Value, json};
+
+use crate::args::ThreadsCommand;
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::{input, output};
+
+/// The last second of the year 9999, in Unix milliseconds. The formatter knows no later time.
+const LATEST_PRINTABLE_TIME: u64 = 253_402_300_799_000;
+
+/// Executes a subcommand of `handover threads`.
+pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit, Error> {
+    match command {
+        ThreadsCommand::List { status } => list(status, options).await?,
+        ThreadsCommand::Show { id, agent } => show(&id, agent.as_deref(), options).await?,
+        ThreadsCommand::Delete { id } => delete(&id, options).await?,
+        ThreadsCommand::Export { id } => export(&id, options).await?,
+        ThreadsCommand::Examples { agent } => examples(agent.as_deref(), options).await?,
+        ThreadsCommand::Import { id, file } => import(&id, &file, options).await?,
+    }
+    Ok(Exit::Success)
+}
+
+async fn list(status: Option<Status>, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    let threads = store.list(status).await?;
+
+    if options.json {
+        output::json(&json!({"threads": threads}));
+    } else if threads.is_empty() {
+        output::note(&format!("no such threads in {}", options.store));
+    } else {
+        let header = ["THREAD", "STATUS", "AGENT", "UPDATED"].map(String::from);
+        let rows: Vec<_> = threads.iter().map(list_row).collect();
+        output::table(&header, &rows);
+    }
+    Ok(())
+}
+
+fn list_row(thread: &ThreadInfo) -> Vec<String> {
+    let status = match thread.summary.status {
+        // No process holds the lease, so the one that started the run has died.
+        Some(Status::Running) if !thread.held => "interrupted".to_owned(),
+        Some(status) => status.to_string(),
+        None => "imported".to_owned(),
+    };
+    let agent = thread.summary.agent.as_deref().unwrap_or("-");
+
+    let since_epoch = Duration::from_millis(thread.updated.min(LATEST_PRINTABLE_TIME));
+    let updated = humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch);
+
+    vec![
+        thread.id.to_string(),
+        status,
+        agent.to_owned(),
+        updated.to_string(),
+    ]
+}
+
+async fn show(id: &str, agent: Option<&str>, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    let snapshot = store.snapshot(id).await?;
+
+    match agent {
+        Some(agent) => transcript::print_view(id, &snapshot, agent, options)?,
+        None => transcript::print_thread(id, &snapshot, options),
+    }
+    Ok(())
+}
+
+async fn delete(id: &str, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    store.delete(id).await?;
+    confirm("deleted", id, options);
+    Ok(())
+}
+
+async fn export(id: &str, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    output::json_lines(store.log(id).await?);
+    Ok(())
+}
+
+async fn import(id: &str, file: &Path, options: &Options) -> Result<(), Error> {
+    let text = input::text(file, MAX_IMPORT_BYTES)?;
+    let log = parse_import(&text).map_err(|error| error.within(file.display()))?;
+    // The text may be large, and is not needed while the log is stored.
+    drop(text);
+
+    let store = options.store.open_or_create().await?;
+    store.import(id, &log).await?;
+    confirm("imported", id, options);
+    Ok(())
+}
+
+/// Says what was done to a thread. `action` is a past participle, such as "deleted".
+fn confirm(action: &str, id: &str, options: &Options) {
+    if options.json {
+        output::json(&json!({"thread": id, action: true}));
+    } else {
+        output::line(&format!("{action} thread {id}"));
+    }
+}
+
+async fn examples(agent: Option<&str>, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    let examples = Examples::from_store(&store, agent).await?;
+
+    if options.json {
+        let rows: Vec<Value> = examples.rows().iter().map(example_json).collect();
+        output::json(&json!({"rows": rows}));
+    } else {
+        output::text(&examples.to_csv());
+        let count = examples.rows().len();
+        output::note(&format!("{count} examples from {}", options.store));
+    }
+    Ok(())
+}
+
+fn example_json(example: &Example) -> Value {
+    let agent = example.agent.as_deref().unwrap_or("none");
+    json!({"text": example.text, "agent": agent})
+}
