@@ -1,33 +1,87 @@
-// Talks to the starter team with AG-UI's own client, which checks the order and the shape of every event.
+// Talks to the starter team with AG-UI's own client, which checks the order and the shape of every
+// event.
+//
+// Usage: node ag-ui.cjs SERVER_URL APPLICATION_TOKEN SIGN_IN_LINK
 
 const assert = require("node:assert/strict");
 const { HttpAgent } = require("@ag-ui/client");
 
-const [url, token, link] = process.argv.slice(2);
-const agent = new HttpAgent({ url: `${url}/ag-ui`, threadId: "t", headers: { authorization: `Bearer ${token}` } });
+const [url, applicationToken, link] = process.argv.slice(2);
+const operatorToken = link.split("#token=")[1];
 
-async function run(content) {
+const agent = new HttpAgent({
+  url: `${url}/ag-ui`,
+  threadId: "t",
+  headers: { authorization: `Bearer ${applicationToken}` },
+});
+
+/** Runs the agent on the messages so far, and returns the run's result and its events. */
+async function runAgent() {
   const events = [];
-  if (content) agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
-  const { result } = await agent.runAgent({}, { onEvent: ({ event }) => void events.push(event) });
-  return { result, ofType: (type) => events.filter((event) => event.type === type) };
+  const subscriber = {
+    onEvent({ event }) {
+      events.push(event);
+    },
+  };
+  const { result } = await agent.runAgent({}, subscriber);
+  return { result, events };
+}
+
+/** Adds a user's message, and runs the agent. */
+function send(content) {
+  agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
+  return runAgent();
+}
+
+function eventsOfType(run, type) {
+  return run.events.filter((event) => event.type === type);
+}
+
+function lastAnswer() {
+  return agent.messages.at(-1).content;
+}
+
+/** Approves a pending call as an operator, outside AG-UI. */
+function approve(callId) {
+  return fetch(`${url}/threads/t/decisions`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${operatorToken}` },
+    body: JSON.stringify({ approve: true, calls: [callId] }),
+  });
+}
+
+async function aHandoffStreamsAsTwoSteps() {
+  const run = await send("I was charged twice for March.");
+
+  const steps = eventsOfType(run, "STEP_STARTED").map((event) => event.stepName);
+  const calls = eventsOfType(run, "TOOL_CALL_START").map((event) => event.toolCallName);
+  assert.deepEqual(steps, ["triage", "billing"]);
+  assert.deepEqual(calls, ["transfer_to_billing", "lookup_invoice"]);
+  assert.ok(eventsOfType(run, "TEXT_MESSAGE_CONTENT").length > 3);
+  assert.match(lastAnswer(), /^Here is what you were charged/);
+}
+
+async function aRunWithNoMessageFetchesTheAnswerAfterAnApproval() {
+  const run = await send([{ type: "text", text: "Please refund one." }]);
+  assert.deepEqual(run.result, { status: "suspended", agent: "billing", path: ["billing"] });
+
+  const [approvalRequest] = eventsOfType(run, "CUSTOM");
+  await approve(approvalRequest.value.id);
+  await runAgent();
+
+  assert.equal(lastAnswer().trim(), "Done: ch_302 is refunded.");
+}
+
+async function theConversationGoesOn() {
+  const run = await send("And April?");
+
+  assert.equal(run.result.status, "completed");
 }
 
 async function main() {
-  const first = await run("I was charged twice for March.");
-  assert.deepEqual(first.ofType("STEP_STARTED").map((event) => event.stepName), ["triage", "billing"]);
-  assert.deepEqual(first.ofType("TOOL_CALL_START").map((event) => event.toolCallName), ["transfer_to_billing", "lookup_invoice"]);
-  assert.ok(first.ofType("TEXT_MESSAGE_CONTENT").length > 3);
-  assert.match(agent.messages.at(-1).content, /^Here is what you were charged/);
-
-  const second = await run([{ type: "text", text: "Please refund one." }]);
-  assert.deepEqual(second.result, { status: "suspended", agent: "billing", path: ["billing"] });
-
-  const body = JSON.stringify({ approve: true, calls: [second.ofType("CUSTOM")[0].value.id] });
-  await fetch(`${url}/threads/t/decisions`, { method: "POST", body, headers: { authorization: `Bearer ${link.split("=")[1]}` } });
-  await run();
-  assert.equal(agent.messages.at(-1).content.trim(), "Done: ch_302 is refunded.");
-  assert.equal((await run("And April?")).result.status, "completed");
+  await aHandoffStreamsAsTwoSteps();
+  await aRunWithNoMessageFetchesTheAnswerAfterAnApproval();
+  await theConversationGoesOn();
 }
 
 void main();

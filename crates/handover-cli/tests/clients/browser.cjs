@@ -1,112 +1,196 @@
-// A shift at the desk, in Chromium. With HANDOVER_TEST_SCREENSHOTS set, each state is saved to that folder.
+// Uses the web page in Chromium as an operator would. The steps run in order, on one page.
+//
+// Usage: node browser.cjs SERVER_URL APPLICATION_TOKEN SIGN_IN_LINK
+//
+// If HANDOVER_TEST_SCREENSHOTS names a folder, a picture of each state is saved there.
 
 const assert = require("node:assert/strict");
 const { chromium } = require("playwright-core");
 
-const [url, token, link] = process.argv.slice(2);
-const { HANDOVER_TEST_CHROMIUM: executablePath, HANDOVER_TEST_SCREENSHOTS: screenshots } = process.env;
+const [url, applicationToken, link] = process.argv.slice(2);
+const screenshotFolder = process.env.HANDOVER_TEST_SCREENSHOTS;
+
+const DESKTOP = { width: 1360, height: 820 };
+const PHONE = { width: 390, height: 780 };
+
+/** A message that would change the page's title if the page treated it as HTML. */
 const MARKUP = `<img src=x onerror="document.title='pwned'"><script>document.title='pwned'</script>`;
 
-function asUser(thread, text) {
-  const init = { method: "POST", headers: { authorization: `Bearer ${token}` }, body: JSON.stringify({ text }) };
-  return fetch(`${url}/threads/${encodeURIComponent(thread)}/messages`, init);
+/** Sends a customer's message, as an application does. */
+function sendAsCustomer(thread, text) {
+  return fetch(`${url}/threads/${encodeURIComponent(thread)}/messages`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${applicationToken}` },
+    body: JSON.stringify({ text }),
+  });
 }
 
-async function shift(page) {
-  const shot = (name) => screenshots && page.screenshot({ path: `${screenshots}/${name}.png` });
-  const press = (name) => page.getByRole("button", { name, exact: true }).click();
-  const see = (text, within = "#scroller") => page.locator(within).getByText(text).first().waitFor();
-  const write = async (text) => {
-    await page.locator("#text").fill(text);
-    await page.keyboard.press("Enter");
-  };
+async function saveScreenshot(page, name) {
+  if (screenshotFolder) {
+    await page.screenshot({ path: `${screenshotFolder}/${name}.png` });
+  }
+}
 
+function clickButton(page, name) {
+  return page.getByRole("button", { name, exact: true }).click();
+}
+
+/** Waits until `text` is visible in the conversation, or in the element that `selector` names. */
+function expectText(page, text, selector = "#scroller") {
+  return page.locator(selector).getByText(text).first().waitFor();
+}
+
+async function typeMessage(page, text) {
+  await page.locator("#text").fill(text);
+  await page.keyboard.press("Enter");
+}
+
+async function signIn(page) {
   await page.goto(url);
-  await page.getByLabel("Token").fill(token);
-  await press("Sign in");
-  await see("not the operators' token", "#sign-in");
-  await shot("sign-in");
-  await page.goto(link);
-  await see("Talk to the team");
-  assert.ok(!page.url().includes("token"));
-  await shot("new");
+  await page.getByLabel("Token").fill(applicationToken);
+  await clickButton(page, "Sign in");
+  await expectText(page, "not the operators' token", "#sign-in");
+  await saveScreenshot(page, "sign-in");
 
-  await asUser("order-1187", "I can't log in and my payment failed.");
-  await asUser("order-1192", "Why is my invoice so high? I want a refund.");
-  await write("I was charged twice for March.");
-  await see("triage handed off to billing");
-  await see("Here is what you were charged");
+  await page.goto(link);
+  await expectText(page, "Talk to the team");
+  assert.ok(!page.url().includes("token"));
+  await saveScreenshot(page, "new");
+}
+
+/** Starts two further threads: one with delegates, and one that waits for an approval. */
+async function receiveOtherCustomers() {
+  await sendAsCustomer("order-1187", "I can't log in and my payment failed.");
+  await sendAsCustomer("order-1192", "Why is my invoice so high? I want a refund.");
+}
+
+async function watchAHandoff(page) {
+  await typeMessage(page, "I was charged twice for March.");
+  await expectText(page, "triage handed off to billing");
+  await expectText(page, "Here is what you were charged");
   await page.locator('.edge.lit[data-way="triage billing"]').waitFor({ state: "attached" });
-  await shot("handoff");
+  await saveScreenshot(page, "handoff");
 
   await page.getByTitle("See what billing was sent").first().click();
-  await see('[Handed off from "triage"]', "#prompt");
+  await expectText(page, '[Handed off from "triage"]', "#prompt");
   await page.keyboard.press("Escape");
+}
 
-  await write("Please refund one.");
-  await see("ch_302", "#pending");
-  await see("2", "#inbox-count");
-  await shot("approval");
+async function approveARefund(page) {
+  await typeMessage(page, "Please refund one.");
+  await expectText(page, "ch_302", "#pending");
+  await expectText(page, "2", "#inbox-count");
+  await saveScreenshot(page, "approval");
+
   await page.getByLabel("Your name").fill("night shift");
-  await press("Approve");
-  await see("refund was approved by night shift");
-  await see("Done: ch_302 is refunded.");
+  await clickButton(page, "Approve");
+  await expectText(page, "refund was approved by night shift");
+  await expectText(page, "Done: ch_302 is refunded.");
+}
 
-  await press("Take over");
-  await see("With a person", "#standing");
+async function takeOverAndHandBack(page) {
+  await clickButton(page, "Take over");
+  await expectText(page, "With a person", "#standing");
+
   const thread = await page.locator("#title").textContent();
-  await asUser(thread, MARKUP);
-  await see(MARKUP);
-  await write("I have checked it: the money is on its way.");
-  await see("desk · night shift");
-  await page.emulateMedia({ colorScheme: "dark" });
-  await shot("taken-over");
-  await press("Hand back");
-  await see("Reassigned from desk to triage");
+  await sendAsCustomer(thread, MARKUP);
+  await expectText(page, MARKUP);
 
-  await write("Now the app crashes.");
-  await see("Which error message do you see?");
+  await typeMessage(page, "I have checked it: the money is on its way.");
+  await expectText(page, "desk · night shift");
+  await saveScreenshot(page, "taken-over");
+
+  await clickButton(page, "Hand back");
+  await expectText(page, "Reassigned from desk to triage");
+}
+
+async function seeWhatANarrowViewHides(page) {
+  await typeMessage(page, "Now the app crashes.");
+  await expectText(page, "Which error message do you see?");
+
   await page.getByTitle("See what technical was sent").click();
-  await see("I was charged twice for March.", "#prompt .hidden >> nth=0");
-  await shot("prompt");
+  await expectText(page, "I was charged twice for March.", "#prompt .hidden >> nth=0");
+  await saveScreenshot(page, "prompt");
   await page.keyboard.press("Escape");
+}
 
-  await page.emulateMedia({ colorScheme: "light" });
+async function searchForAThreadWithDelegates(page) {
   await page.keyboard.press("/");
   await page.keyboard.type("order-118");
   await page.locator("#threads li:only-child a").click();
-  await see("billing called lookup_invoice", ".delegate >> nth=0");
-  await shot("delegates");
 
-  await page.setViewportSize({ width: 390, height: 780 });
+  await expectText(page, "billing called lookup_invoice", ".delegate >> nth=0");
+  await saveScreenshot(page, "delegates");
+}
+
+async function denyARefundOnAPhone(page) {
+  await page.setViewportSize(PHONE);
   await page.getByRole("button", { name: /^Threads/ }).click();
-  await shot("narrow-threads");
+  await saveScreenshot(page, "narrow-threads");
+
   await page.locator("#inbox a").click();
-  await see("ch_302", "#pending");
+  await expectText(page, "ch_302", "#pending");
   await page.reload();
-  await see("ch_302", "#pending");
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
-  await shot("narrow-approval");
+  await expectText(page, "ch_302", "#pending");
+  const contentWidth = await page.evaluate(() => document.documentElement.scrollWidth);
+  assert.equal(contentWidth, PHONE.width);
+  await saveScreenshot(page, "narrow-approval");
+
+  // The shortcut "a" moves the focus to the reason of the pending call.
   await page.keyboard.press("a");
   await page.keyboard.type("Not charged twice.");
-  await press("Deny");
-  await see("The refund did not go through.");
-  await press("Timeline");
-  await shot("narrow-timeline");
+  await clickButton(page, "Deny");
+  await expectText(page, "The refund did not go through.");
+
+  await clickButton(page, "Timeline");
+  await saveScreenshot(page, "narrow-timeline");
+}
+
+async function useThePage(page) {
+  await signIn(page);
+  await receiveOtherCustomers();
+  await watchAHandoff(page);
+  await approveARefund(page);
+
+  await page.emulateMedia({ colorScheme: "dark" });
+  await takeOverAndHandBack(page);
+  await seeWhatANarrowViewHides(page);
+  await page.emulateMedia({ colorScheme: "light" });
+
+  await searchForAThreadWithDelegates(page);
+  await denyARefundOnAPhone(page);
   assert.notEqual(await page.title(), "pwned");
 }
 
-async function main() {
-  const browser = await chromium.launch({ executablePath });
-  const page = await browser.newPage({ viewport: { width: 1360, height: 820 } });
+/** Returns a list that grows with script errors, policy violations and requests to other hosts. */
+function collectFaults(page) {
   const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => /Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));
+  page.on("pageerror", (error) => {
+    faults.push(error.message);
+  });
+  page.on("console", (message) => {
+    if (/Security Policy|Trusted/.test(message.text())) {
+      faults.push(message.text());
+    }
+  });
+  page.on("request", (request) => {
+    if (!request.url().startsWith(url)) {
+      faults.push(request.url());
+    }
+  });
+  return faults;
+}
+
+async function main() {
+  const browser = await chromium.launch({ executablePath: process.env.HANDOVER_TEST_CHROMIUM });
+  const page = await browser.newPage({ viewport: DESKTOP });
+  const faults = collectFaults(page);
+
   try {
-    await shift(page);
+    await useThePage(page);
   } finally {
     await browser.close();
+    // A fault explains a failed step better than the step's timeout does.
     assert.deepEqual(faults, []);
   }
 }

@@ -1,4 +1,7 @@
-"""Validates the OpenAPI document, and real responses against it."""
+"""Validates the OpenAPI document, and real responses against it.
+
+Usage: python openapi_check.py SERVER_URL APPLICATION_TOKEN SIGN_IN_LINK
+"""
 
 import json
 import sys
@@ -8,38 +11,70 @@ import urllib.request
 import jsonschema
 import openapi_spec_validator
 
-url, application, link = sys.argv[1:]
-operator = link.split("#token=")[1]
+# The keys under which the document describes a success and an error.
+SUCCESS = "200"
+ERROR = "default"
+
+# The values for the parameters of routes.
+PATH_PARAMETERS = {"id": "t", "seq": 2}
 
 
-def fetch(token, method, path, body=None):
-    data = json.dumps(body).encode() if body else None
-    request = urllib.request.Request(url + path, data, {"Authorization": f"Bearer {token}"}, method=method.upper())
-    try:
-        return "200", json.load(urllib.request.urlopen(request))
-    except urllib.error.HTTPError as refusal:
-        return "default", json.load(refusal)
+class Client:
+    """Sends requests with one token, and validates each response against the server's document."""
+
+    def __init__(self, url, token):
+        self.url = url
+        self.token = token
+        _, self.document = self.fetch("get", "/openapi.json")
+
+    def fetch(self, method, path, body=None):
+        """Returns `SUCCESS` or `ERROR`, and the body of the response."""
+        request = urllib.request.Request(
+            self.url + path,
+            method=method.upper(),
+            headers={"Authorization": f"Bearer {self.token}"},
+            data=json.dumps(body).encode() if body else None,
+        )
+        try:
+            return SUCCESS, json.load(urllib.request.urlopen(request))
+        except urllib.error.HTTPError as refusal:
+            return ERROR, json.load(refusal)
+
+    def check(self, method, route, body=None, expected=SUCCESS):
+        """Sends a request, asserts that its response is as the document says, and returns that response."""
+        kind, response = self.fetch(method, route.format(**PATH_PARAMETERS), body)
+        assert kind == expected, response
+
+        operation = self.document["paths"][route][method]
+        schema = operation["responses"][kind]["content"]["application/json"]["schema"]
+        # The schema's references point into the document's components.
+        jsonschema.validate(response, {**schema, "components": self.document["components"]})
+        return response
 
 
-_, document = fetch(application, "get", "/openapi.json")
-openapi_spec_validator.validate(document)
+def main():
+    url, application_token, link = sys.argv[1:]
+    application = Client(url, application_token)
+    operator = Client(url, link.split("#token=")[1])
+
+    openapi_spec_validator.validate(application.document)
+
+    messages = "/threads/{id}/messages"
+    operator.check("post", messages, {"text": "I was charged twice."})
+    suspended = application.check("post", messages, {"text": "Refund one."})
+    application.check("post", messages, {"text": "Hello?"}, expected=ERROR)
+
+    denial = {"approve": False, "calls": [suspended["pending"][0]["id"]]}
+    operator.check("post", "/threads/{id}/decisions", denial)
+    operator.check("post", "/threads/{id}/reassign", {"agent": "desk"})
+    operator.check("post", "/threads/{id}/reply", {"text": "Hello."})
+
+    application.check("get", "/threads/{id}")
+    for route in ["/threads/{id}", "/threads/{id}/prompts/{seq}", "/threads", "/team", "/healthz"]:
+        operator.check("get", route)
+
+    operator.check("delete", "/threads/{id}")
 
 
-def check(expected, token, method, route, body=None):
-    status, response = fetch(token, method, route.format(id="t", seq=2), body)
-    assert status == expected, response
-    described = document["paths"][route][method]["responses"][status]["content"]["application/json"]
-    jsonschema.validate(response, {**described["schema"], "components": document["components"]})
-    return response
-
-
-check("200", operator, "post", "/threads/{id}/messages", {"text": "I was charged twice."})
-pending = check("200", application, "post", "/threads/{id}/messages", {"text": "Refund one."})["pending"]
-check("default", application, "post", "/threads/{id}/messages", {"text": "Hello?"})
-check("200", operator, "post", "/threads/{id}/decisions", {"approve": False, "calls": [pending[0]["id"]]})
-check("200", operator, "post", "/threads/{id}/reassign", {"agent": "desk"})
-check("200", operator, "post", "/threads/{id}/reply", {"text": "Hello."})
-check("200", application, "get", "/threads/{id}")
-for route in ["/threads/{id}", "/threads/{id}/prompts/{seq}", "/threads", "/team", "/healthz"]:
-    check("200", operator, "get", route)
-check("200", operator, "delete", "/threads/{id}")
+if __name__ == "__main__":
+    main()

@@ -1,97 +1,98 @@
-//! What earlier releases stored must open, whole. The files in `../fixtures` are never edited.
+//! What earlier releases stored must open, whole. The files in `tests/fixtures` are never edited.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
+use handover::Record;
 use serde_json::Value;
 
-use crate::postgres::Cluster;
-use crate::sandbox::*;
+use crate::support::cluster::Cluster;
+use crate::support::process::{Finish, Finished, parse_json_lines};
+use crate::support::sandbox::Sandbox;
+use crate::support::{crate_path, files_with_extension, list_folder};
 
-fn releases() -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    std::fs::read_dir(folder)
-        .unwrap()
-        .map(|release| release.unwrap().path())
-        .collect()
+/// The fixtures of one release. Each of its stores holds the same suspended thread, `t`.
+struct Release {
+    folder: PathBuf,
 }
 
-fn read(release: &Path, name: &str) -> String {
-    std::fs::read_to_string(release.join(name)).unwrap()
+impl Release {
+    fn all() -> Vec<Self> {
+        let folders = list_folder(&crate_path("tests/fixtures"));
+        folders.into_iter().map(|folder| Self { folder }).collect()
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.join(name)).unwrap()
+    }
 }
 
-/// Later releases may say more of a thread, but nothing else.
-fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => part
+/// Returns whether `actual` has all that `recorded` has. Later releases may add fields to objects.
+fn includes(actual: &Value, recorded: &Value) -> bool {
+    match (actual, recorded) {
+        (Value::Object(actual), Value::Object(recorded)) => recorded
             .iter()
-            .all(|(key, part)| whole.get(key).is_some_and(|whole| contains(whole, part))),
-        (Value::Array(whole), Value::Array(part)) => {
-            whole.len() == part.len()
-                && whole
-                    .iter()
-                    .zip(part)
-                    .all(|(whole, part)| contains(whole, part))
+            .all(|(key, value)| actual.contains_key(key) && includes(&actual[key], value)),
+        (Value::Array(actual), Value::Array(recorded)) => {
+            let mut pairs = actual.iter().zip(recorded);
+            actual.len() == recorded.len() && pairs.all(|(left, right)| includes(left, right))
         }
-        _ => whole == part,
+        _ => actual == recorded,
     }
 }
 
-/// The thread `t` reads as it did, each agent sees what it saw, and its pending call can still be approved.
-fn is_whole(it: &Sandbox, release: &Path, store: &str) {
-    let handover = |args: &[&str]| it.handover(&[args, &["--store", store]].concat()).exits(0);
-    assert_eq!(
-        handover(&["threads", "export", "t"]).stdout,
-        read(release, "log.jsonl")
-    );
-    for shown in read(release, "shown.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap())
-    {
-        let agent = shown["agent"]
-            .as_str()
-            .filter(|_| shown.get("messages").is_some());
-        let args = Vec::from_iter(
-            ["threads", "show", "t", "--json"]
-                .into_iter()
-                .chain(agent.into_iter().flat_map(|it| ["--agent", it])),
-        );
-        assert!(contains(&handover(&args).json(), &shown), "{args:?}");
+/// Runs a command on `store`, and asserts that it succeeds.
+#[track_caller]
+fn run_on(sandbox: &Sandbox, store: &str, arguments: &str) -> Finished {
+    let mut command = sandbox.command(arguments);
+    command.args(["--store", store]).finish().assert_success()
+}
+
+/// Asserts that the thread `t` in `store` reads as it did in `release`, that each agent sees what
+/// it saw, and that the pending call can still be approved.
+fn assert_thread_is_whole(sandbox: &Sandbox, store: &str, release: &Release) {
+    let exported = run_on(sandbox, store, "threads export t");
+    assert_eq!(exported.stdout, release.read("log.jsonl"));
+
+    // A recorded line is either the whole thread, or one agent's view with its messages.
+    for recorded in parse_json_lines(&release.read("shown.jsonl")) {
+        let mut arguments = "threads show t --json".to_owned();
+        if recorded.get("messages").is_some() {
+            arguments.push_str(" --agent ");
+            arguments.push_str(recorded["agent"].as_str().unwrap());
+        }
+        let shown = run_on(sandbox, store, &arguments).json();
+        assert!(includes(&shown, &recorded), "{arguments}");
     }
-    let team = it.read("team.toml").replace(
-        "[agents.triage]",
-        "approval_timeout = '100y'\n[agents.triage]",
-    );
-    it.write("team.toml", &team);
-    assert_eq!(
-        handover(&["approve", "team.toml", "--thread", "t"])
-            .stdout
-            .trim(),
-        "Done: ch_302 is refunded."
-    );
+
+    // The call has been pending since the release.
+    sandbox.prepend("team.toml", "approval_timeout = '100y'");
+    let approved = run_on(sandbox, store, "approve team.toml --thread t");
+    assert_eq!(approved.stdout.trim(), "Done: ch_302 is refunded.");
 }
 
 #[test]
-fn every_releases_log_and_sqlite_files_open() {
-    for release in releases() {
-        let it = Sandbox::new();
-        it.handover(&[
-            "threads",
-            "import",
-            "t",
-            release.join("log.jsonl").to_str().unwrap(),
-            "--store",
-            "db",
-        ])
-        .exits(0);
-        is_whole(&it, &release, "db");
-        let files = std::fs::read_dir(&release)
-            .unwrap()
-            .map(|file| file.unwrap().path());
-        for database in files.filter(|file| file.extension().is_some_and(|it| it == "db")) {
-            let it = Sandbox::new();
-            std::fs::write(it.path("db"), std::fs::read(database).unwrap()).unwrap();
-            is_whole(&it, &release, "db");
+fn every_releases_log_imports() {
+    for release in Release::all() {
+        let sandbox = Sandbox::starter();
+        sandbox.write("log.jsonl", &release.read("log.jsonl"));
+
+        run_on(&sandbox, "db", "threads import t log.jsonl");
+
+        assert_thread_is_whole(&sandbox, "db", &release);
+    }
+}
+
+#[test]
+fn every_releases_sqlite_files_open() {
+    for release in Release::all() {
+        for database in files_with_extension(&release.folder, "db") {
+            // A copy is opened, because opening a database migrates it.
+            let sandbox = Sandbox::starter();
+            fs::write(sandbox.path("db"), fs::read(database).unwrap()).unwrap();
+
+            assert_thread_is_whole(&sandbox, "db", &release);
         }
     }
 }
@@ -99,38 +100,33 @@ fn every_releases_log_and_sqlite_files_open() {
 #[test]
 #[ignore = "needs Postgres"]
 fn every_releases_postgres_dump_opens() {
-    for release in releases() {
+    for release in Release::all() {
         let cluster = Cluster::start();
-        cluster.restore(&read(&release, "postgres.sql"));
-        is_whole(&Sandbox::new(), &release, &cluster.url("postgres"));
+        cluster.execute(&release.read("postgres.sql"));
+
+        assert_thread_is_whole(&Sandbox::starter(), &cluster.url(), &release);
     }
+}
+
+/// Returns the kinds of entry that a log can hold, which the error for an unknown kind lists.
+fn known_entry_kinds() -> BTreeSet<String> {
+    let error = Record::decode(r#"{"v":1,"at":0,"entry":{"?":{}}}"#).unwrap_err();
+
+    // Every second piece lies between two backticks. The first of those is the unknown kind.
+    let quoted_names = error.message().split('`').skip(1).step_by(2);
+    quoted_names.skip(1).map(String::from).collect()
 }
 
 #[test]
 fn the_fixtures_hold_every_kind_of_entry() {
-    // The error for an unknown kind lists those that there are.
-    let error = handover::Record::decode(r#"{"v":1,"at":0,"entry":{"?":{}}}"#).unwrap_err();
-    let known: BTreeSet<_> = error
-        .message()
-        .split('`')
-        .skip(3)
-        .step_by(2)
-        .map(String::from)
-        .collect();
-    let logs: String = releases()
-        .iter()
-        .map(|release| read(release, "log.jsonl"))
-        .collect();
-    let kind = |line| {
-        serde_json::from_str::<Value>(line).unwrap()["entry"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .next()
-            .cloned()
-    };
-    assert_eq!(
-        logs.lines().filter_map(kind).collect::<BTreeSet<_>>(),
-        known
-    );
+    let mut recorded_kinds = BTreeSet::new();
+    for release in Release::all() {
+        for record in parse_json_lines(&release.read("log.jsonl")) {
+            // An entry is an object whose only key is its kind.
+            let entry = record["entry"].as_object().unwrap();
+            recorded_kinds.extend(entry.keys().cloned());
+        }
+    }
+
+    assert_eq!(recorded_kinds, known_entry_kinds());
 }

@@ -1,128 +1,158 @@
-//! Endless input, under a cap on memory and time: each refusal names its limit.
+//! Endless input, under a cap on memory and time. Each refusal must name its limit.
 
 use std::io::Write;
-use std::net::TcpListener;
+use std::thread;
 
-use crate::sandbox::*;
+use serde_json::json;
 
-/// Runs a shell line in which `handover` has 2 GiB of address space and 20 s of CPU.
-fn capped(it: &Sandbox, line: &str) -> String {
-    let script = format!(
-        "handover() {{ (ulimit -v 2097152; ulimit -t 20; exec {BINARY} \"$@\"); }}; {line} 2>&1"
-    );
-    finish(it.program("sh", &["-c", &script]).spawn().unwrap()).stdout
-}
+use crate::support::http::RawServer;
+use crate::support::process::Finish;
+use crate::support::sandbox::{BINARY, Sandbox};
 
+/// The address space that the binary gets, in KiB: 2 GiB.
+const MAX_MEMORY_KIB: usize = 2 * 1024 * 1024;
+
+/// The processor time that the binary gets.
+const MAX_CPU_SECONDS: usize = 20;
+
+/// A depth of nesting that would overflow the stack of a parser with no limit.
+const DEPTH: usize = 50_000;
+
+/// Runs a line of shell in which `handover` is capped, and asserts that its output names `limit`.
 #[track_caller]
-fn is_refused(it: &Sandbox, line: &str, limit: &str) {
-    let said = capped(it, line);
-    assert!(said.contains(limit), "{line}: no {limit:?} in {said:.2000}");
+fn assert_refused(sandbox: &Sandbox, line: &str, limit: &str) {
+    let script = format!(
+        r#"
+        handover() (
+            ulimit -v {MAX_MEMORY_KIB}
+            ulimit -t {MAX_CPU_SECONDS}
+            exec {BINARY} "$@"
+        )
+        {line} 2>&1
+        "#
+    );
+
+    let output = sandbox.shell(&script).finish().stdout;
+    assert!(
+        output.contains(limit),
+        "{line}: no {limit:?} in {output:.2000}"
+    );
 }
 
 #[test]
 fn no_file_or_stream_is_read_without_end() {
-    let it = Sandbox::new();
-    it.write(
-        "routed.toml",
-        "model = 'ollama/m'\nagents.a = { handoffs = ['b'], router.examples = '/dev/zero' }\nagents.b = {}",
-    );
-    for (line, limit) in [
-        ("yes | handover run team.toml -", "limit of 1 MiB"),
-        (
-            "yes | handover reply team.toml --thread t -",
-            "limit of 1 MiB",
-        ),
-        (
-            "handover run team.toml Hello --attach /dev/zero",
-            "limit of 20 MiB",
-        ),
-        ("handover threads import t /dev/zero", "limit of 256 MiB"),
-        ("handover check /dev/zero", "limit of 8 MiB"),
-        (
-            "handover check team.toml --model script:/dev/zero",
-            "limit of 8 MiB",
-        ),
-        ("handover check routed.toml", "limit of 64 MiB"),
-        ("handover eval team.toml /dev/zero", "limit of 64 MiB"),
-    ] {
-        is_refused(&it, line, limit);
+    let sandbox = Sandbox::starter();
+    let routed_team = "
+        model = 'ollama/m'
+        agents.a = { handoffs = ['b'], router.examples = '/dev/zero' }
+        agents.b = {}
+    ";
+    sandbox.write("routed.toml", routed_team);
+    let cases = [
+        ("yes | handover run team.toml -", 1),
+        ("yes | handover reply team.toml --thread t -", 1),
+        ("handover run team.toml Hello --attach /dev/zero", 20),
+        ("handover threads import t /dev/zero", 256),
+        ("handover check /dev/zero", 8),
+        ("handover check team.toml --model script:/dev/zero", 8),
+        ("handover check routed.toml", 64),
+        ("handover eval team.toml /dev/zero", 64),
+    ];
+
+    for (line, mebibytes) in cases {
+        assert_refused(&sandbox, line, &format!("limit of {mebibytes} MiB"));
     }
 }
 
 #[test]
-fn a_tool_or_a_guardrail_that_never_stops_writing_is_stopped() {
-    let it = Sandbox::with_tools(&["t"], "tools = ['t']\n[tools.t]\ncommand = ['yes']");
-    is_refused(&it, "handover run team.toml t", "limit of 1 MiB");
-    let it = Sandbox::with_tools(
-        &[],
-        "input_guardrails = ['g']\n[guardrails.g]\ncommand = ['yes']",
-    );
-    is_refused(&it, "handover run team.toml Hello", "limit of");
+fn a_tool_that_never_stops_writing_is_stopped() {
+    let sandbox = Sandbox::with_one_tool("command = ['yes']");
+
+    assert_refused(&sandbox, "handover run team.toml t", "limit of 1 MiB");
+}
+
+#[test]
+fn a_guardrail_that_never_stops_writing_is_stopped() {
+    let team = "
+        input_guardrails = ['g']
+        [guardrails.g]
+        command = ['yes']
+    ";
+    let sandbox = Sandbox::with_tools(&[], team);
+
+    assert_refused(&sandbox, "handover run team.toml Hello", "limit of");
+}
+
+/// Starts a model server whose response repeats `piece` until the client hangs up. Returns its URL.
+fn endless_model_server(media_type: &str, piece: String) -> String {
+    let server = RawServer::bind();
+    let base_url = format!("{}/v1", server.url());
+    let head = format!("HTTP/1.1 200 OK\r\ncontent-type: {media_type}\r\n\r\n");
+
+    thread::spawn(move || {
+        let mut connection = server.accept();
+        // A client rejects a response that arrives before it has begun its request.
+        connection.peek(&mut [0]).unwrap();
+        connection.write_all(head.as_bytes()).unwrap();
+        while connection.write_all(piece.as_bytes()).is_ok() {}
+    });
+    base_url
 }
 
 #[test]
 fn a_reply_that_never_ends_is_cut_off() {
-    let delta = format!(
-        "data: {{\"choices\":[{{\"delta\":{{\"content\":\"{}\"}}}}]}}\n\n",
-        "a".repeat(4000)
-    );
+    let delta = json!({"choices": [{"delta": {"content": "a".repeat(4000)}}]});
+    let whole_event = format!("data: {delta}\n\n");
     let cases = [
         ("application/json", " ".repeat(4096), "limit of 16 MiB"),
         ("text/event-stream", "a".repeat(4096), "limit of 64 MiB"),
-        ("text/event-stream", delta, "limit of 64 MiB"),
+        ("text/event-stream", whole_event, "limit of 64 MiB"),
     ];
+
     for (media_type, piece, limit) in cases {
-        let (it, listener) = (Sandbox::empty(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        it.write(
-            "team.toml",
-            &format!(
-                "model = 'p/m'\nproviders.p = {{ base_url = '{url}', retries = 0 }}\n[agents.a]"
-            ),
-        );
-        std::thread::spawn(move || {
-            let mut connection = listener.accept().unwrap().0;
-            connection.peek(&mut [0]).unwrap();
-            write!(
-                connection,
-                "HTTP/1.1 200 OK\r\ncontent-type: {media_type}\r\n\r\n"
-            )
-            .unwrap();
-            while connection.write_all(piece.as_bytes()).is_ok() {}
-        });
-        is_refused(
-            &it,
-            "handover run team.toml Hello --json | tail -c 2000",
-            limit,
-        );
+        let sandbox = Sandbox::with_provider(&endless_model_server(media_type, piece));
+
+        let line = "handover run team.toml Hello --json | tail -c 2000";
+        assert_refused(&sandbox, line, limit);
     }
 }
 
+/// Returns arrays inside arrays, which are both JSON and TOML.
+fn nested_arrays() -> String {
+    format!("{}{}", "[".repeat(DEPTH), "]".repeat(DEPTH))
+}
+
 #[test]
-fn nesting_has_an_end_wherever_it_comes_in() {
-    let (it, deep) = (Sandbox::new(), "[".repeat(50_000) + &"]".repeat(50_000));
-    it.write("deep.json", &format!(r#"{{"messages": {deep}}}"#));
-    it.write("deep.toml", &format!("[agents.a]\nbody.a = {deep}"));
-    let log = format!(
-        r#"{{"v":1,"at":0,"entry":{}"#,
-        r#"{"delegated":{"call":0,"entry":"#.repeat(50_000)
-    );
-    it.write(
-        "deep.jsonl",
-        &format!("{{\"v\":1,\"at\":0,\"entry\":{{\"run_resumed\":{{}}}}}}\n{log}"),
-    );
-    for (line, limit) in [
-        (
-            r#"handover run team.toml Hello --context "$(cat deep.json)""#,
-            "100 levels",
-        ),
-        ("handover threads import t deep.json", "limit of 128 levels"),
-        (
-            "handover threads import t deep.jsonl",
-            "limit of 128 levels",
-        ),
-        ("handover check deep.toml", "limit of 80 levels"),
-    ] {
-        is_refused(&it, line, limit);
-    }
+fn nesting_has_a_limit_in_a_context_and_in_imported_messages() {
+    let sandbox = Sandbox::starter();
+    let json = format!(r#"{{"messages": {}}}"#, nested_arrays());
+    sandbox.write("deep.json", &json);
+
+    let as_context = r#"handover run team.toml Hello --context "$(cat deep.json)""#;
+    assert_refused(&sandbox, as_context, "100 levels");
+
+    let as_messages = "handover threads import t deep.json";
+    assert_refused(&sandbox, as_messages, "limit of 128 levels");
+}
+
+#[test]
+fn nesting_has_a_limit_in_an_imported_log() {
+    let sandbox = Sandbox::empty();
+    let valid_record = r#"{"v":1,"at":0,"entry":{"run_resumed":{}}}"#;
+    let record_start = r#"{"v":1,"at":0,"entry":"#;
+    let nested_entries = r#"{"delegated":{"call":0,"entry":"#.repeat(DEPTH);
+    let log = format!("{valid_record}\n{record_start}{nested_entries}");
+    sandbox.write("deep.jsonl", &log);
+
+    let line = "handover threads import t deep.jsonl";
+    assert_refused(&sandbox, line, "limit of 128 levels");
+}
+
+#[test]
+fn nesting_has_a_limit_in_a_team_file() {
+    let sandbox = Sandbox::empty();
+    let team = format!("[agents.a]\nbody.a = {}", nested_arrays());
+    sandbox.write("deep.toml", &team);
+
+    assert_refused(&sandbox, "handover check deep.toml", "limit of 80 levels");
 }

@@ -1,11 +1,14 @@
-//! The `handover` binary, run as a user would. Tests that need outside servers are ignored by default; `.ci/run` runs
-//! them.
+//! Tests of the `handover` binary, which is run as a user would run it.
+//!
+//! The tests that need outside programs are ignored by default. `.ci/run` provides those programs
+//! and runs them.
 #![cfg(unix)]
 
 mod clients;
 mod commands;
 mod crashes;
 mod docs;
+mod eval;
 mod fixtures;
 mod limits;
 mod mcp;
@@ -13,10 +16,10 @@ mod postgres;
 mod real_model;
 mod replicas;
 mod router;
-mod sandbox;
 mod serve;
+mod support;
 mod team_files;
-// Elsewhere the roots to trust cannot be given in a variable.
+// On other systems the roots to trust cannot be given in an environment variable.
 #[cfg(target_os = "linux")]
 mod tls;
 mod tools;

@@ -1,200 +1,225 @@
 //! Tools from the MCP project's own reference server, `@modelcontextprotocol/server-everything`.
 
+use std::fs;
 use std::net::TcpStream;
 use std::process::Stdio;
 
 use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::sandbox::*;
+use crate::support::http::free_port;
+use crate::support::process::{Background, Finish, Finished, is_running};
+use crate::support::sandbox::Sandbox;
+use crate::support::{assert_contains, assert_lacks, exit, provided, wait_until};
 
-/// A command for the server that also notes its process id.
-fn command() -> [String; 3] {
-    [
-        "sh".into(),
-        "-c".into(),
-        format!(
-            "echo $$ > pid; exec {}",
-            provided("HANDOVER_TEST_MCP_SERVER")
-        ),
-    ]
+fn reference_server() -> String {
+    provided("HANDOVER_TEST_MCP_SERVER")
 }
 
-fn serve_http(it: &Sandbox, port: u16) -> Background {
-    let mut command = it.program(&provided("HANDOVER_TEST_MCP_SERVER"), &["streamableHttp"]);
-    let server = Background(
-        command
-            .env("PORT", port.to_string())
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
+/// Returns a shell script that writes its process id to the file `pid`, and becomes the server.
+fn server_that_records_its_pid() -> String {
+    format!("echo $$ > pid; exec {}", reference_server())
+}
+
+/// Starts the reference server over HTTP, and waits until it listens.
+fn start_http_server(sandbox: &Sandbox, port: u16) -> Background {
+    let mut command = sandbox.program(reference_server());
+    command
+        .arg("streamableHttp")
+        .env("PORT", port.to_string())
+        .stdout(Stdio::null());
+
+    let server = Background::spawn(&mut command);
     wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
     server
 }
 
-fn with_a_specialist(server: &str) -> Sandbox {
-    Sandbox::with_tools(
-        &["echo", "get-env", "get-sum"],
-        &format!(
-            "handoffs = ['b']\n[agents.b]\nmcp = ['s']\n[mcp.s]\nallow = ['echo', 'get-env']\n{server}"
-        ),
-    )
+fn http_url(port: u16) -> String {
+    format!("http://127.0.0.1:{port}/mcp")
 }
 
-fn ask_specialist(it: &Sandbox, tool: &str) -> Finished {
-    let mut command = it.command(&[
-        "run",
-        "team.toml",
-        tool,
-        "--to",
-        "b",
-        "--thread",
-        "t",
-        "--json",
-    ]);
-    finish(command.env("OPENAI_API_KEY", "tulip").spawn().unwrap())
-}
+/// Creates a team in which only the specialist `b` has the MCP server that `server_table` defines.
+fn with_a_specialist(server_table: &str) -> Sandbox {
+    let team = format!(
+        "
+        handoffs = ['b']
 
-#[test]
-fn a_server_that_cannot_start_fails_the_run_with_its_words() {
-    let it = with_a_specialist("command = ['sh', '-c', 'echo no licence >&2']");
-    ask_specialist(&it, "echo")
-        .exits(1)
-        .complains("the MCP server `s` could not be started")
-        .complains("no licence");
-}
+        [agents.b]
+        mcp = ['s']
 
-#[test]
-#[ignore = "needs the reference MCP server"]
-fn over_stdio_it_starts_when_needed_sees_no_key_and_stops_on_exit() {
-    let it = with_a_specialist(&format!("command = {:?}", command()));
-    it.send("Hi.").exits(0);
-    assert!(!it.path("pid").exists());
-    assert_eq!(ask_specialist(&it, "echo").exits(0).result(), "Echo: hello");
-    assert!(!is_running(&it.read("pid")));
-    let environment = ask_specialist(&it, "get-env").result().to_string();
-    assert!(environment.contains("PATH") && !environment.contains("tulip"));
-    assert_eq!(
-        ask_specialist(&it, "get-sum").result()["code"],
-        "unknown_tool"
+        [mcp.s]
+        allow = ['echo', 'get-env']
+        {server_table}
+        "
     );
+    Sandbox::with_tools(&["echo", "get-env", "get-sum"], &team)
+}
+
+/// Creates a team whose specialist needs approval to call `echo` on the server at `port`.
+fn with_approval_over_http(port: u16) -> Sandbox {
+    with_a_specialist(&format!("url = '{}'\napproval = ['echo']", http_url(port)))
+}
+
+/// Makes the specialist call `tool` on the thread `t`, with a provider's key in the environment.
+fn ask_specialist(sandbox: &Sandbox, tool: &str) -> Finished {
+    sandbox
+        .command(&format!("run team.toml {tool} --to b --thread t --json"))
+        .env("OPENAI_API_KEY", "tulip")
+        .finish()
+}
+
+#[test]
+fn a_server_that_cannot_start_fails_the_run_with_its_own_message() {
+    let sandbox = with_a_specialist("command = ['sh', '-c', 'echo no licence >&2']");
+
+    let run = ask_specialist(&sandbox, "echo");
+
+    run.assert_exit(exit::FAILURE)
+        .assert_stderr_has("the MCP server `s` could not be started")
+        .assert_stderr_has("no licence");
 }
 
 #[test]
 #[ignore = "needs the reference MCP server"]
-fn over_http_its_tools_can_need_approval() {
+fn over_stdio_a_server_starts_when_needed_sees_no_key_and_stops_on_exit() {
+    let script = server_that_records_its_pid();
+    let sandbox = with_a_specialist(&format!("command = ['sh', '-c', '{script}']"));
+
+    sandbox.send("Hi.").assert_success();
+    assert!(!sandbox.path("pid").exists(), "the root needs no server");
+
+    let echo = ask_specialist(&sandbox, "echo").assert_success();
+    assert_eq!(echo.first_tool_result(), "Echo: hello");
+    assert!(!is_running(sandbox.recorded_pid()));
+
+    let get_env = ask_specialist(&sandbox, "get-env");
+    let environment = get_env.first_tool_result().to_string();
+    assert_contains(&environment, "PATH");
+    assert_lacks(&environment, "tulip");
+
+    let not_allowed = ask_specialist(&sandbox, "get-sum");
+    assert_eq!(not_allowed.first_tool_result()["code"], "unknown_tool");
+}
+
+#[test]
+#[ignore = "needs the reference MCP server"]
+fn over_http_a_servers_tools_can_need_approval() {
     let port = free_port();
-    let it = with_a_specialist(&format!(
-        "url = 'http://127.0.0.1:{port}/mcp'\napproval = ['echo']"
-    ));
-    let _server = serve_http(&it, port);
-    ask_specialist(&it, "echo").exits(3);
-    assert_eq!(
-        it.on_thread("approve", &[]).exits(0).result(),
-        "Echo: hello"
-    );
-}
+    let sandbox = with_approval_over_http(port);
+    let _server = start_http_server(&sandbox, port);
+    ask_specialist(&sandbox, "echo").assert_exit(exit::WAITING);
 
-fn echoing_team(server: McpServer) -> Team {
-    let model = Script::from_fn(|request| match request.messages.len() {
-        1 => Ok(Reply::call("echo", json!({"message": "hello"}))),
-        _ => Ok(Reply::say(request.messages[2].text())),
-    });
-    Team::builder(model)
-        .root(Agent::new("a").mcp(server))
-        .build()
-        .unwrap()
-}
+    let approved = sandbox.on_thread("approve").assert_success();
 
-#[tokio::test]
-#[ignore = "needs the reference MCP server"]
-async fn a_server_that_died_is_started_again() {
-    let it = Sandbox::empty();
-    let team = echoing_team(McpServer::command(
-        "s",
-        Program::new(command()).folder(it.path("")),
-    ));
-    for _ in 0..2 {
-        assert_eq!(team.run("Hi.").await.unwrap().text(), r#""Echo: hello""#);
-        let pid = it.read("pid");
-        kill_process(
-            Pid::from_raw(pid.trim().parse().unwrap()).unwrap(),
-            Signal::KILL,
-        )
-        .unwrap();
-        wait_until(|| !is_running(&pid));
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs the reference MCP server"]
-async fn an_http_server_that_was_restarted_gets_a_new_session() {
-    let (it, port) = (Sandbox::empty(), free_port());
-    let headers =
-        Headers::new().computed(|context: Value| [("x-customer", context["id"].to_string())]);
-    let team = echoing_team(
-        McpServer::url("s", &format!("http://127.0.0.1:{port}/mcp"), headers).unwrap(),
-    );
-    for _ in 0..2 {
-        let _server = serve_http(&it, port);
-        for id in [1, 2] {
-            assert_eq!(
-                team.run("Hi.")
-                    .context(&json!({"id": id}))
-                    .await
-                    .unwrap()
-                    .text(),
-                r#""Echo: hello""#
-            );
-        }
-    }
+    assert_eq!(approved.first_tool_result(), "Echo: hello");
 }
 
 #[test]
 #[ignore = "needs the reference MCP server"]
 fn an_approval_given_while_the_server_is_down_is_kept() {
     let port = free_port();
-    let it = with_a_specialist(&format!(
-        "url = 'http://127.0.0.1:{port}/mcp'\napproval = ['echo']"
-    ));
-    let server = serve_http(&it, port);
-    ask_specialist(&it, "echo").exits(3);
+    let sandbox = with_approval_over_http(port);
+    let server = start_http_server(&sandbox, port);
+    ask_specialist(&sandbox, "echo").assert_exit(exit::WAITING);
+
     drop(server);
-    it.on_thread("approve", &[])
-        .exits(1)
-        .complains("then resume");
-    let _server = serve_http(&it, port);
-    assert_eq!(it.on_thread("resume", &[]).exits(0).result(), "Echo: hello");
+    sandbox
+        .on_thread("approve")
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("then resume");
+
+    let _server = start_http_server(&sandbox, port);
+    let resumed = sandbox.on_thread("resume").assert_success();
+    assert_eq!(resumed.first_tool_result(), "Echo: hello");
 }
 
 #[test]
 #[ignore = "needs the reference MCP server"]
 fn a_delegates_approved_call_waits_while_its_server_is_down() {
-    let command = [
-        "sh".into(),
-        "-c".into(),
-        format!(
-            "test ! -e down && exec {}",
-            provided("HANDOVER_TEST_MCP_SERVER")
-        ),
-    ];
     let team = format!(
-        "delegates = ['b']\n[agents.b]\nmcp = ['s']\n[mcp.s]\napproval = ['echo']\ncommand = {command:?}"
-    );
-    let it = Sandbox::with_tools(&["echo"], &team);
-    let rules = "[[reply]]\nagent = 'a'\ncall = 'ask_b'\narguments.task = 'echo'\n[[reply]]\nafter = 'ask_b'\nsay = '{{ result }}'\n";
-    it.write("script.toml", &format!("{rules}{}", it.read("script.toml")));
-    it.send("Go.").exits(3);
+        "
+        delegates = ['b']
 
-    it.write("down", "");
-    it.on_thread("approve", &[])
-        .exits(1)
-        .complains("could not be started");
-    std::fs::remove_file(it.path("down")).unwrap();
-    assert_eq!(
-        it.on_thread("resume", &[]).exits(0).json()["output"],
-        "Echo: hello"
+        [agents.b]
+        mcp = ['s']
+
+        [mcp.s]
+        approval = ['echo']
+        command = ['sh', '-c', 'test ! -e down && exec {}']
+        ",
+        reference_server()
     );
+    let delegating_rules = "
+        [[reply]]
+        agent = 'a'
+        call = 'ask_b'
+        arguments.task = 'echo'
+
+        [[reply]]
+        after = 'ask_b'
+        say = '{{ result }}'
+    ";
+    let sandbox = Sandbox::with_tools(&["echo"], &team);
+    sandbox.prepend("script.toml", delegating_rules);
+    sandbox.send("Go.").assert_exit(exit::WAITING);
+
+    sandbox.write("down", "");
+    sandbox
+        .on_thread("approve")
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("could not be started");
+
+    fs::remove_file(sandbox.path("down")).unwrap();
+    let resumed = sandbox.on_thread("resume").assert_success();
+    assert_eq!(resumed.json()["output"], "Echo: hello");
+}
+
+/// Builds a team in this process that calls `echo` on `server`, and says the result as JSON.
+fn echoing_team(server: McpServer) -> Team {
+    let model = Script::from_fn(|request| match request.messages.as_slice() {
+        [_question, _call, result] => Ok(Reply::say(result.text())),
+        _ => Ok(Reply::call("echo", json!({"message": "hello"}))),
+    });
+
+    let root = Agent::new("a").mcp(server);
+    Team::builder(model).root(root).build().unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs the reference MCP server"]
+async fn a_server_that_died_is_started_again() {
+    let sandbox = Sandbox::empty();
+    let script = server_that_records_its_pid();
+    let program = Program::new(["sh", "-c", &script]).folder(sandbox.path("."));
+    let team = echoing_team(McpServer::command("s", program));
+
+    for _ in 0..2 {
+        let outcome = team.run("Hi.").await.unwrap();
+        assert_eq!(outcome.text(), r#""Echo: hello""#);
+
+        let pid = sandbox.recorded_pid();
+        kill_process(pid, Signal::KILL).unwrap();
+        wait_until(|| !is_running(pid));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the reference MCP server"]
+async fn an_http_server_that_was_restarted_gets_a_new_session() {
+    let sandbox = Sandbox::empty();
+    let port = free_port();
+    let customer_header = |context: Value| [("x-customer", context["id"].to_string())];
+    let headers = Headers::new().computed(customer_header);
+    let team = echoing_team(McpServer::url("s", &http_url(port), headers).unwrap());
+
+    for _ in 0..2 {
+        let _server = start_http_server(&sandbox, port);
+
+        for customer in [1, 2] {
+            let context = json!({"id": customer});
+            let outcome = team.run("Hi.").context(&context).await.unwrap();
+            assert_eq!(outcome.text(), r#""Echo: hello""#);
+        }
+    }
 }

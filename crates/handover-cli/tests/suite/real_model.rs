@@ -1,108 +1,130 @@
-//! Against llama.cpp's server with a tiny model, which proves the wire and not the routing: the model calls a tool
-//! only by imitating earlier calls.
+//! Runs against llama.cpp's server with a tiny model.
+//!
+//! These tests prove the wire formats and not the routing, because that model calls a tool only by
+//! imitating earlier calls.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::sandbox::*;
+use crate::support::process::{Finish, text_deltas};
+use crate::support::sandbox::Sandbox;
+use crate::support::{exit, provided};
 
-fn team(streamed: bool) -> Sandbox {
-    let (it, url) = (Sandbox::empty(), provided("HANDOVER_TEST_MODEL_URL"));
-    let providers = ["chat", "responses", "anthropic"].map(|it| {
-        format!(
-            "providers.{it} = {{ protocol = '{it}', base_url = '{url}', stream = {streamed} }}\n"
-        )
-    });
-    let specialist = |id, protocol| {
-        format!(
-            "[agents.{id}]\nmodel = '{protocol}/smollm2'\ninstructions = 'Answer in one short sentence.'\ntemperature = 0\nmax_tokens = 300\n"
-        )
-    };
-    let triage = "[agents.triage]\nmodel = 'chat/smollm2'\ninstructions = 'Transfer the user.'\ntemperature = 0\nmax_tokens = 100\n\
-                  handoffs = [{ to = 'billing', view = 'last_user' }]\n";
-    let specialists = [
-        specialist("billing", "chat"),
-        specialist("second", "responses"),
-        specialist("third", "anthropic"),
-    ];
-    it.write(
-        "team.toml",
-        &(providers.concat() + triage + &specialists.concat()),
-    );
+/// A team with a specialist for each protocol. Each provider is named after its protocol.
+const AGENTS: &str = "
+    [agents.triage]
+    model = 'chat/smollm2'
+    instructions = 'Transfer the user.'
+    temperature = 0
+    max_tokens = 100
+    handoffs = [{ to = 'billing', view = 'last_user' }]
 
-    let exchange = |question| {
-        let call =
-            json!({"id": "1", "function": {"name": "transfer_to_billing", "arguments": "{}"}});
-        [
-            json!({"role": "user", "content": question}),
-            json!({"role": "assistant", "tool_calls": [call]}),
-            json!({"role": "tool", "tool_call_id": "1", "content": "ok"}),
-        ]
-    };
-    let messages = [
+    [agents.billing]
+    model = 'chat/smollm2'
+    instructions = 'Answer in one short sentence.'
+    temperature = 0
+    max_tokens = 300
+
+    [agents.second]
+    model = 'responses/smollm2'
+    instructions = 'Answer in one short sentence.'
+    temperature = 0
+    max_tokens = 300
+
+    [agents.third]
+    model = 'anthropic/smollm2'
+    instructions = 'Answer in one short sentence.'
+    temperature = 0
+    max_tokens = 300
+";
+
+/// How the server is asked to send its replies.
+#[derive(Clone, Copy, PartialEq)]
+enum Replies {
+    Streamed,
+    Whole,
+}
+
+fn model_url() -> String {
+    provided("HANDOVER_TEST_MODEL_URL")
+}
+
+/// Creates the team, and a thread `t` with four transfers for the model to imitate.
+fn team_with_history(replies: Replies) -> Sandbox {
+    let url = model_url();
+    let stream = replies == Replies::Streamed;
+    let mut team = AGENTS.to_owned();
+    for protocol in ["chat", "responses", "anthropic"] {
+        team.push_str(&format!(
+            "
+            [providers.{protocol}]
+            protocol = '{protocol}'
+            base_url = '{url}'
+            stream = {stream}
+            "
+        ));
+    }
+
+    let sandbox = Sandbox::empty();
+    sandbox.write("team.toml", &team);
+    sandbox
+        .command("threads import t -")
+        .finish_with_input(&history_of_transfers())
+        .assert_success();
+    sandbox
+}
+
+/// Returns a conversation in OpenAI's chat format, in which each question leads to a transfer.
+fn history_of_transfers() -> String {
+    let questions = [
         "My bill is wrong.",
         "I want a refund.",
         "Where is my invoice?",
         "Why was I charged?",
-    ]
-    .map(exchange)
-    .concat();
-    it.with_input(
-        &["threads", "import", "t", "-"],
-        &json!({"messages": messages}).to_string(),
-    )
-    .exits(0);
-    it
-}
+    ];
+    let call = json!({"id": "1", "function": {"name": "transfer_to_billing", "arguments": "{}"}});
 
-fn send(it: &Sandbox, message: &str, more: &[&str]) -> Vec<Value> {
-    it.handover(
-        &[
-            &["run", "team.toml", message, "--thread", "t", "--events"],
-            more,
-        ]
-        .concat(),
-    )
-    .exits(0)
-    .events()
+    let mut messages = Vec::new();
+    for question in questions {
+        messages.push(json!({"role": "user", "content": question}));
+        messages.push(json!({"role": "assistant", "tool_calls": [call]}));
+        messages.push(json!({"role": "tool", "tool_call_id": "1", "content": "ok"}));
+    }
+    json!({"messages": messages}).to_string()
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn a_real_models_transfer_is_applied_and_the_thread_then_crosses_three_protocols() {
-    for streamed in [false, true] {
-        let it = team(streamed);
-        let runs = [
-            (
-                send(&it, "What is an invoice?", &[]),
-                json!(["triage", "billing"]),
-            ),
-            (send(&it, "What is a refund?", &[]), json!(["billing"])),
-            (
-                send(&it, "What is a receipt?", &["--to", "second"]),
-                json!(["billing", "second"]),
-            ),
-            (
-                send(&it, "What is a coin?", &["--to", "third"]),
-                json!(["second", "third"]),
-            ),
-        ];
-        for (events, path) in runs {
+    let conversation = [
+        ("'What is an invoice?'", json!(["triage", "billing"])),
+        ("'What is a refund?'", json!(["billing"])),
+        (
+            "'What is a receipt?' --to second",
+            json!(["billing", "second"]),
+        ),
+        ("'What is a coin?' --to third", json!(["second", "third"])),
+    ];
+
+    for replies in [Replies::Whole, Replies::Streamed] {
+        let sandbox = team_with_history(replies);
+
+        for (arguments, expected_path) in &conversation {
+            let events = sandbox
+                .handover(&format!("run team.toml {arguments} --thread t --events"))
+                .assert_success()
+                .events();
+
             let finish = events.last().unwrap();
-            let deltas: Vec<_> = events
-                .iter()
-                .filter(|it| it["type"] == "text.delta")
-                .map(|it| it["text"].as_str().unwrap())
-                .collect();
-            assert_eq!(
-                (&finish["path"], deltas.len() > 1),
-                (&path, streamed),
-                "{events:#?}"
-            );
+            assert_eq!(&finish["path"], expected_path, "{events:#?}");
+            assert!(finish["usage"]["output"].as_u64().unwrap() > 0);
+
+            let deltas = text_deltas(&events);
+            let came_in_pieces = deltas.len() > 1;
+            assert_eq!(came_in_pieces, replies == Replies::Streamed, "{events:#?}");
             assert!(
                 deltas
                     .concat()
                     .ends_with(finish["output"].as_str().unwrap())
-                    && finish["usage"]["output"].as_u64() > Some(0)
             );
         }
     }
@@ -112,67 +134,55 @@ fn a_real_models_transfer_is_applied_and_the_thread_then_crosses_three_protocols
 #[ignore = "needs llama.cpp"]
 fn the_server_accepts_calls_and_results_in_each_protocol() {
     for agent in ["second", "third"] {
-        let it = team(true);
-        let run = it
-            .handover(&[
-                "run",
-                "team.toml",
-                "What is a coin?",
-                "--thread",
-                "t",
-                "--to",
-                agent,
-                "--max-turns",
-                "1",
-                "--json",
-            ])
+        let sandbox = team_with_history(Replies::Streamed);
+
+        let outcome = sandbox
+            .on_thread(&format!("run 'What is a coin?' --to {agent} --max-turns 1"))
             .json();
-        assert!(
-            run["steps"][0]["usage"]["input"].as_u64() > Some(200)
-                && run["error"]["code"] != "provider",
-            "{run}"
-        );
+
+        // So many tokens show that the server read the whole history.
+        let input_tokens = outcome["steps"][0]["usage"]["input"].as_u64();
+        assert!(input_tokens.is_some_and(|tokens| tokens > 200), "{outcome}");
+        assert_ne!(outcome["error"]["code"], "provider", "{outcome}");
     }
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn an_image_or_a_history_that_the_server_rejects_does_not_break_the_thread() {
-    let it = team(true);
-    it.write("a.png", "not much of an image");
-    it.on_thread(
-        "run",
-        &["What is this?", "--to", "billing", "--attach", "a.png"],
-    )
-    .exits(1);
-    it.on_thread("run", &[&"What is a coin? ".repeat(1500)])
-        .exits(1)
-        .complains("context");
-    let outcome = it.send("What is a coin?").json();
-    assert!(
-        outcome["steps"][0]["usage"]["output"].as_u64() > Some(0),
-        "{outcome}"
-    );
+    let sandbox = team_with_history(Replies::Streamed);
+    sandbox.write("a.png", "not much of an image");
+    sandbox
+        .on_thread("run 'What is this?' --to billing --attach a.png")
+        .assert_exit(exit::FAILURE);
+    sandbox
+        .send(&"What is a coin? ".repeat(1500))
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("context");
+
+    let outcome = sandbox.send("What is a coin?").json();
+
+    let output_tokens = outcome["steps"][0]["usage"]["output"].as_u64();
+    assert!(output_tokens.is_some_and(|tokens| tokens > 0), "{outcome}");
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn the_starter_team_runs_on_a_real_model() {
-    let it = Sandbox::new();
-    it.write(
-        "team.toml",
-        &format!(
-            "{}\n[providers.local]\nbase_url = '{}'\nbody = {{ temperature = 0 }}",
-            it.read("team.toml"),
-            provided("HANDOVER_TEST_MODEL_URL")
-        ),
+    let sandbox = Sandbox::starter();
+    let provider = format!(
+        "
+        providers.local.base_url = '{}'
+        providers.local.body.temperature = 0
+        ",
+        model_url()
     );
-    let outcome = it
-        .on_thread("run", &["Hello!", "--model", "local/smollm2"])
-        .exits(0)
-        .json();
-    assert!(
-        outcome["steps"][0]["model"] == "local/smollm2"
-            && outcome["steps"][0].get("scripted").is_none()
-    );
+    sandbox.prepend("team.toml", &provider);
+
+    let run = sandbox.on_thread("run Hello! --model local/smollm2");
+
+    let outcome = run.assert_success().json();
+    let first_step = &outcome["steps"][0];
+    assert_eq!(first_step["model"], "local/smollm2");
+    assert_eq!(first_step.get("scripted"), None);
 }

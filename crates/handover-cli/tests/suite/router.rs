@@ -1,310 +1,272 @@
-//! The router, `handover eval`, and examples files.
+//! The router in a team file, with and without its embedding model.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::Write;
+use std::process::Command;
+use std::{env, fs};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::sandbox::*;
+use crate::support::http::{RawServer, read_head};
+use crate::support::process::{Finish, Finished};
+use crate::support::sandbox::Sandbox;
+use crate::support::{BILLING_QUESTION, assert_contains, exit, provided};
 
+/// The examples of the manual's routed team.
 const ROUTES: &str = include_str!("../../../../examples/routed/routes.csv");
-const CLEAR: &str = "I was charged twice for March.";
 
-/// The starter team with a router, and with `billing` in place of its plain handoff to billing.
-fn routed(billing: &str) -> Sandbox {
-    let it = Sandbox::new();
-    let router = "[agents.triage]\nrouter = { examples = 'routes.csv', precision = 0.95 }";
-    it.write(
-        "team.toml",
-        &it.read("team.toml")
-            .replace("[agents.triage]", router)
-            .replacen("\"billing\",", &format!("{billing},"), 1),
-    );
-    it.write("routes.csv", ROUTES);
-    it
+/// Creates the starter team with a router on its root.
+fn routed_team() -> Sandbox {
+    let sandbox = Sandbox::starter();
+    sandbox.add_to_triage("router = { examples = 'routes.csv', precision = 0.95 }");
+    sandbox.write("routes.csv", ROUTES);
+    sandbox
 }
 
-/// Runs with the real embedding model, which is fetched once for all tests.
-fn online(it: &Sandbox, args: &[&str]) -> Finished {
-    let mut command = it.command(args);
+/// Creates the routed team with `handoff` in place of its plain handoff to billing.
+fn routed_team_with_billing_as(handoff: &str) -> Sandbox {
+    let sandbox = routed_team();
+    sandbox.replace("team.toml", r#""billing","#, &format!("{handoff},"));
+    sandbox
+}
+
+/// Prepares a command that has the real embedding model, which is fetched once for all tests.
+fn with_model(sandbox: &Sandbox, arguments: &str) -> Command {
+    let mut command = sandbox.command(arguments);
     command
-        .envs(std::env::vars())
+        .envs(env::vars())
         .env_remove("HF_HUB_OFFLINE")
         .env("HANDOVER_CACHE", provided("HANDOVER_TEST_CACHE"));
-    finish(command.spawn().unwrap())
+    command
 }
 
-/// The agent whose model was called first, if any was.
-fn first_model(it: &Sandbox, message: &str, more: &[&str]) -> Value {
-    online(
-        it,
-        &[&["run", "team.toml", message, "--json"], more].concat(),
-    )
-    .json()["steps"][0]["agent"]
-        .clone()
+/// Sends a message with the real embedding model, and with `--json` and these further options.
+fn send(sandbox: &Sandbox, message: &str, options: &str) -> Finished {
+    let arguments = format!("run team.toml --json {options}");
+    with_model(sandbox, &arguments).arg(message).finish()
+}
+
+/// Returns the agent whose model was called first, or null if no model was.
+///
+/// That agent is a specialist if the router decided, and triage if it did not.
+fn first_agent(run: &Finished) -> Value {
+    run.json()["steps"][0]["agent"].take()
 }
 
 #[test]
 fn without_its_model_the_router_says_so_once_and_triage_routes() {
-    let chat = routed("'billing'")
-        .with_input(
-            &["chat", "team.toml"],
-            "Hello there, how are you?\nWhere is my invoice for March?\n",
-        )
-        .exits(0);
-    assert!(
-        chat.stdout.contains("ch_301") && chat.stderr.matches("the router is off").count() == 1,
-        "{chat:?}"
-    );
+    let typed_lines = "Hello there, how are you?\nWhere is my invoice for March?\n";
+
+    let chat = routed_team()
+        .command("chat team.toml")
+        .finish_with_input(typed_lines)
+        .assert_success();
+
+    assert_contains(&chat.stdout, "ch_301");
+    let notices = chat.stderr.matches("the router is off").count();
+    assert_eq!(notices, 1, "{chat:?}");
 }
 
 #[test]
 fn a_download_with_the_wrong_checksum_is_not_kept() {
-    let (it, hub) = (
-        routed("'billing'"),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
-    let mut command = it.command(&["run", "team.toml", CLEAR]);
-    let child = command
+    let sandbox = routed_team();
+    let hub = RawServer::bind();
+    let child = sandbox
+        .command(&format!("run team.toml '{BILLING_QUESTION}'"))
         .env_remove("HF_HUB_OFFLINE")
-        .env(
-            "HF_ENDPOINT",
-            format!("http://{}", hub.local_addr().unwrap()),
-        )
+        .env("HF_ENDPOINT", hub.url())
         .spawn()
         .unwrap();
-    let mut connection = hub.accept().unwrap().0;
-    let head: Vec<_> = BufReader::new(&connection)
-        .lines()
-        .map(Result::unwrap)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    connection
-        .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
-        .unwrap();
-    finish(child).exits(0).complains("checksum");
-    let file = head[0].split(' ').nth(1).unwrap().replace("/resolve", "");
-    assert!(it.path("cache/models").exists() && !it.path(&format!("cache/models{file}")).exists());
+
+    let mut connection = hub.accept();
+    let request_head = read_head(&connection);
+    let wrong_file = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}";
+    connection.write_all(wrong_file).unwrap();
+    let run = Finished::wait_for(child);
+
+    run.assert_success().assert_stderr_has("checksum");
+    let requested_path = request_head[0].split(' ').nth(1).unwrap();
+    let cached_path = format!("cache/models{}", requested_path.replace("/resolve", ""));
+    assert!(sandbox.path("cache/models").exists());
+    assert!(!sandbox.path(&cached_path).exists());
 }
 
 #[test]
-fn an_unknown_agent_among_the_examples_is_an_error_with_its_row() {
-    let it = routed("'billing'");
-    it.write(
-        "routes.csv",
-        "Our routes\r\n\r\ntext,agent\r\n\"two\r\nlines\",billing\r\n\r\nHelp,biling\r\n",
-    );
-    it.handover(&["check", "team.toml"])
-        .exits(2)
-        .complains("row 7: `biling`");
-    it.write("routes.csv", "text,agent\nHi, there,none\n");
-    it.handover(&["check", "team.toml"])
-        .exits(2)
-        .complains("row 2 has more cells");
-    it.write(
-        "routes.csv",
-        "text,agent\n\"My invoice,billing\nA crash,technical\n\"Hi\",none\n",
-    );
-    it.handover(&["check", "team.toml"])
-        .exits(2)
-        .complains("row 2 has a double quote");
-    it.write("routes.csv", ROUTES);
-    it.handover(&["check", "team.toml"])
-        .exits(0)
-        .complains("no examples for `desk`");
-    it.handover(&["eval", "team.toml", "routes.csv", "--router-only"])
-        .exits(1)
-        .complains("no router that can route");
-}
+fn a_mistake_in_the_examples_is_an_error_with_its_row() {
+    let unknown_agent =
+        "Our routes\r\n\r\ntext,agent\r\n\"two\r\nlines\",billing\r\n\r\nHelp,biling\r\n";
+    let unquoted_comma = "text,agent\nHi, there,none\n";
+    let unclosed_quote = "text,agent\n\"My invoice,billing\nA crash,technical\n\"Hi\",none\n";
+    let cases = [
+        (unknown_agent, "row 7: `biling`"),
+        (unquoted_comma, "row 2 has more cells"),
+        (unclosed_quote, "row 2 has a double quote"),
+    ];
+    let sandbox = routed_team();
 
-#[test]
-fn eval_measures_the_model_on_cases_as_spreadsheets_save_them_and_runs_no_tool() {
-    let it = Sandbox::new();
-    let clean = "text,agent\n\"Refund it, now\",billing\nA person please,desk\nHello,none\nIt is slow,technical\n";
-    let saved = "\u{feff}Cases;;\r\n;;\r\nId;AGENT ;Text\r\n1;Billing;Refund it, now\r\n;;\r\n2;desk;A person please\r\n3;None;Hello\r\n4; technical;It is slow";
-    let row = |text, expected, got: Option<&str>| json!({"text": text, "expected": expected, "got": got, "by": got.map(|_| "model")});
-    let rows = json!([
-        row("Refund it, now", "billing", Some("billing")),
-        row("A person please", "desk", Some("desk")),
-        row("Hello", "none", None),
-        row("It is slow", "technical", None)
-    ]);
-    for cases in [clean, saved] {
-        it.write("cases.csv", cases);
-        let report = it
-            .handover(&[
-                "eval",
-                "team.toml",
-                "cases.csv",
-                "--json",
-                "--min-accuracy",
-                "0.75",
-            ])
-            .exits(0)
-            .json();
-        assert_eq!(
-            (&report["rows"], &report["accuracy"]),
-            (&rows, &json!(0.75))
-        );
+    for (examples, explanation) in cases {
+        sandbox.write("routes.csv", examples);
+
+        sandbox
+            .handover("check team.toml")
+            .assert_exit(exit::USAGE)
+            .assert_stderr_has(explanation);
     }
-    let text = it
-        .handover(&["eval", "team.toml", "cases.csv", "--min-accuracy", "0.8"])
-        .exits(1)
-        .stdout;
-    assert!(
-        text.contains("accuracy 75.0%") && text.contains("technical went to none: It is slow"),
-        "{text}"
-    );
-    assert!(!it.path(".handover").exists());
-
-    let it = Sandbox::with_tools(
-        &["t"],
-        "tools = ['t']\n[tools.t]\ncommand = ['touch', 'ran']\napproval = true",
-    );
-    it.write("cases.csv", "text,agent\nt,none");
-    it.handover(&["eval", "team.toml", "cases.csv", "--min-accuracy", "1"])
-        .exits(0);
-    assert!(!it.path("ran").exists());
 }
 
 #[test]
-fn past_routing_exports_as_examples_without_follow_ups_or_formulas() {
-    let it = Sandbox::new();
-    for message in [
-        "=1+1",
-        "And you?",
-        "Where is my invoice, \"friend\"?",
-        "What about April, my good friend?",
-    ] {
-        it.send(message).exits(0);
-    }
-    it.handover(&[
-        "run",
-        "team.toml",
-        "Chosen by the caller",
-        "--to",
-        "technical",
-    ])
-    .exits(0);
-    let csv = it.handover(&["threads", "examples"]).exits(0).stdout;
-    assert_eq!(
-        csv,
-        "text,agent\n\"'=1+1\",\"none\"\n\"Where is my invoice, \"\"friend\"\"?\",\"billing\"\n"
-    );
-    it.write("cases.csv", &csv);
-    assert_eq!(
-        it.handover(&["eval", "team.toml", "cases.csv", "--json"])
-            .json()["rows"][0]["text"],
-        "=1+1"
-    );
+fn check_warns_of_a_handoff_with_no_examples() {
+    routed_team()
+        .handover("check team.toml")
+        .assert_success()
+        .assert_stderr_has("no examples for `desk`");
+}
+
+#[test]
+fn the_router_alone_cannot_be_measured_without_its_model() {
+    routed_team()
+        .handover("eval team.toml routes.csv --router-only")
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("no router that can route");
 }
 
 #[test]
 #[ignore = "downloads the embedding model"]
 fn a_clear_case_is_an_ordinary_transfer_with_no_triage_call() {
-    let it = routed("{ to = 'billing', approval = true, note = 'Be kind.' }");
-    assert_eq!(first_model(&it, CLEAR, &["--thread", "t"]), Value::Null);
-    let events = online(&it, &["approve", "team.toml", "--thread", "t", "--events"])
-        .exits(0)
-        .events();
-    let handoff = events
+    let handoff = "{ to = 'billing', approval = true, note = 'Be kind.' }";
+    let sandbox = routed_team_with_billing_as(handoff);
+
+    let suspended = send(&sandbox, BILLING_QUESTION, "--thread t");
+    assert_eq!(first_agent(&suspended), Value::Null);
+
+    let approved = with_model(&sandbox, "approve team.toml --thread t --events").finish();
+    let events = approved.assert_success().events();
+    let transfer = events
         .iter()
         .find(|event| event["type"] == "handoff.start")
         .unwrap();
+    assert_eq!(transfer["by"], "router");
     assert!(
-        handoff["by"] == "router" && handoff["confidence"].as_f64() >= Some(0.95),
-        "{handoff}"
+        transfer["confidence"].as_f64().unwrap() >= 0.95,
+        "{transfer}"
     );
-    assert!(
-        it.handover(&["threads", "show", "t", "--agent", "billing"])
-            .stdout
-            .contains("Be kind.")
-    );
+
+    sandbox
+        .handover("threads show t --agent billing")
+        .assert_stdout_has("Be kind.");
+    let examples = sandbox.handover("threads examples").stdout;
     assert_eq!(
-        it.handover(&["threads", "examples"]).stdout,
-        "text,agent\n",
-        "it does not learn from itself"
+        examples, "text,agent\n",
+        "the router must not learn from itself"
     );
 }
 
 #[test]
 #[ignore = "downloads the embedding model"]
-fn what_it_cannot_judge_is_left_to_the_model() {
-    let it = routed("'billing'");
-    assert_eq!(first_model(&it, CLEAR, &[]), "billing");
-    assert_eq!(
-        first_model(&it, "The app shows an error when I open a report", &[]),
-        "technical"
-    );
-    let two_topics = [
-        "I can't log in and my payment failed",
-        "I was charged twice for March. App crashes.",
-        "I was charged twice for March, and I want a refund of the second charge. Also the app crashes.",
+fn clear_messages_are_routed_and_unclear_ones_are_left_to_the_model() {
+    let sandbox = routed_team();
+    let very_long = BILLING_QUESTION.repeat(30);
+    let cases = [
+        (BILLING_QUESTION, "billing"),
+        ("The app shows an error when I open a report", "technical"),
+        // Each of the next three messages has two topics.
+        ("I can't log in and my payment failed", "triage"),
+        ("I was charged twice for March. App crashes.", "triage"),
+        (
+            "I was charged twice for March, and I want a refund of the second charge. \
+             Also the app crashes.",
+            "triage",
+        ),
+        ("What is the capital of Peru?", "triage"),
+        ("???", "triage"),
+        (&very_long, "triage"),
     ];
-    for message in
-        two_topics
-            .into_iter()
-            .chain(["What is the capital of Peru?", "???", &CLEAR.repeat(30)])
-    {
-        assert_eq!(first_model(&it, message, &[]), "triage", "{message}");
+
+    for (message, agent) in cases {
+        let run = send(&sandbox, message, "");
+
+        assert_eq!(first_agent(&run), agent, "{message}");
     }
-    assert_eq!(
-        first_model(&it, CLEAR, &["--attach", "invoices.csv"]),
-        "triage"
-    );
-    online(&it, &["run", "team.toml", CLEAR, "--max-handoffs", "0"])
-        .complains("refused: max_handoffs");
-    it.send("Hello").exits(0);
-    assert_eq!(
-        first_model(&it, "And the invoice?", &["--thread", "t"]),
-        "triage"
-    );
-    for edge in [
+}
+
+#[test]
+#[ignore = "downloads the embedding model"]
+fn attachments_and_follow_ups_are_left_to_the_model() {
+    let sandbox = routed_team();
+
+    let with_attachment = send(&sandbox, BILLING_QUESTION, "--attach invoices.csv");
+    assert_eq!(first_agent(&with_attachment), "triage");
+
+    sandbox.send("Hello").assert_success();
+    let follow_up = send(&sandbox, "And the invoice?", "--thread t");
+    assert_eq!(first_agent(&follow_up), "triage");
+}
+
+#[test]
+#[ignore = "downloads the embedding model"]
+fn the_router_keeps_to_the_limit_on_transfers() {
+    let sandbox = routed_team();
+    let arguments = format!("run team.toml '{BILLING_QUESTION}' --max-handoffs 0");
+
+    let run = with_model(&sandbox, &arguments).finish();
+
+    run.assert_stderr_has("refused: max_handoffs");
+}
+
+#[test]
+#[ignore = "downloads the embedding model"]
+fn a_handoff_that_is_not_offered_or_needs_input_is_left_to_the_model() {
+    let handoffs = [
         "{ to = 'billing', when = 'pro' }",
         "{ to = 'billing', input = {} }",
-    ] {
-        assert_eq!(first_model(&routed(edge), CLEAR, &[]), "triage");
+    ];
+
+    for handoff in handoffs {
+        let run = send(&routed_team_with_billing_as(handoff), BILLING_QUESTION, "");
+
+        assert_eq!(first_agent(&run), "triage", "{handoff}");
     }
 }
 
 #[test]
 #[ignore = "downloads the embedding model"]
-fn changed_examples_are_learned_anew_and_too_few_route_nothing() {
-    let it = routed("'billing'");
-    it.write(
-        "routes.csv",
-        &ROUTES
-            .replace(",technical", ",desk")
-            .replace(",billing", ",technical"),
-    );
-    assert_eq!(first_model(&it, CLEAR, &[]), "technical");
-    it.write(
-        "routes.csv",
-        &ROUTES.lines().step_by(4).collect::<Vec<_>>().join("\n"),
-    );
-    let run = online(&it, &["run", "team.toml", CLEAR, "--json"])
-        .complains("too few examples")
-        .complains("threads examples");
-    assert_eq!(run.json()["steps"][0]["agent"], "triage");
+fn changed_examples_are_learned_anew() {
+    let sandbox = routed_team();
+    let relabelled = ROUTES
+        .replace(",technical", ",desk")
+        .replace(",billing", ",technical");
+    sandbox.write("routes.csv", &relabelled);
+
+    let run = send(&sandbox, BILLING_QUESTION, "");
+
+    assert_eq!(first_agent(&run), "technical");
 }
 
 #[test]
-#[ignore = "downloads the embedding model, and reads outside data"]
-fn the_precision_asked_for_holds_on_clinc150() {
-    let (it, data) = (
-        Sandbox::empty(),
-        provided("HANDOVER_TEST_DATA") + "/data/clinc150",
-    );
-    let train = std::fs::read_to_string(format!("{data}/train.csv")).unwrap();
-    let rows = train
-        .lines()
-        .enumerate()
-        .filter(|(index, line)| index % 5 == 0 || line.ends_with(",none,oos"));
-    it.write(
-        "routes.csv",
-        &rows.map(|(_, line)| line).collect::<Vec<_>>().join("\n"),
-    );
-    let agents = [
+#[ignore = "downloads the embedding model"]
+fn too_few_examples_route_nothing() {
+    let sandbox = routed_team();
+    let every_fourth_line: Vec<&str> = ROUTES.lines().step_by(4).collect();
+    sandbox.write("routes.csv", &every_fourth_line.join("\n"));
+
+    let run = send(&sandbox, BILLING_QUESTION, "");
+
+    assert_eq!(first_agent(&run), "triage");
+    run.assert_stderr_has("too few examples")
+        .assert_stderr_has("threads examples");
+}
+
+/// Creates a team with an agent for each domain of CLINC150, and a router that learns from a fifth
+/// of the training rows and from all of those that are out of scope.
+fn clinc150_team(data_folder: &str) -> Sandbox {
+    let training_file = fs::read_to_string(format!("{data_folder}/train.csv")).unwrap();
+    let mut examples = Vec::new();
+    for (index, line) in training_file.lines().enumerate() {
+        if index.is_multiple_of(5) || line.ends_with(",none,oos") {
+            examples.push(line);
+        }
+    }
+
+    let domains = [
         "auto_and_commute",
         "banking",
         "credit_cards",
@@ -316,49 +278,58 @@ fn the_precision_asked_for_holds_on_clinc150() {
         "utility",
         "work",
     ];
-    let others = agents.map(|id| format!("[agents.{id}]\n")).concat();
-    it.write(
-        "team.toml",
-        &format!(
-            "model = 'ollama/m'\n[agents.triage]\nhandoffs = {agents:?}\nrouter.examples = 'routes.csv'\n{others}"
-        ),
+    let mut team = format!(
+        "
+        model = 'ollama/m'
+        [agents.triage]
+        handoffs = {domains:?}
+        router.examples = 'routes.csv'
+        "
     );
+    for domain in domains {
+        team.push_str(&format!("[agents.{domain}]\n"));
+    }
 
-    let report = online(
-        &it,
-        &[
-            "eval",
-            "team.toml",
-            &format!("{data}/val.csv"),
-            "--router-only",
-            "--json",
-        ],
-    )
-    .exits(0)
-    .json();
-    // The file's 100 rows that are out of scope weigh as 18% of the traffic.
-    let weight = |row: &Value| {
-        if row["expected"] == "none" {
+    let sandbox = Sandbox::empty();
+    sandbox.write("routes.csv", &examples.join("\n"));
+    sandbox.write("team.toml", &team);
+    sandbox
+}
+
+/// Returns the router's precision on CLINC150's validation rows, if 18% of the traffic were out of
+/// scope. The file has 100 such rows, and 3,000 that are in scope.
+fn weighted_precision(rows: &[Value]) -> f64 {
+    let mut routed = 0.0;
+    let mut routed_rightly = 0.0;
+
+    for row in rows.iter().filter(|row| row["by"] == "router") {
+        let weight = if row["expected"] == "none" {
             0.18 / 100.0
         } else {
             0.82 / 3000.0
+        };
+        routed += weight;
+        if row["got"] == row["expected"] {
+            routed_rightly += weight;
         }
-    };
-    let routed = || {
-        report["rows"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| row["by"] == "router")
-    };
-    let precision = routed()
-        .filter(|row| row["got"] == row["expected"])
-        .map(weight)
-        .sum::<f64>()
-        / routed().map(weight).sum::<f64>();
-    assert!(
-        precision >= 0.98 && report["router_coverage"].as_f64() >= Some(0.75),
-        "{precision} {}",
-        report["router_coverage"]
-    );
+    }
+    routed_rightly / routed
+}
+
+#[test]
+#[ignore = "downloads the embedding model, and reads outside data"]
+fn the_precision_asked_for_holds_on_clinc150() {
+    let data_folder = format!("{}/data/clinc150", provided("HANDOVER_TEST_DATA"));
+    let sandbox = clinc150_team(&data_folder);
+
+    let report = with_model(&sandbox, "eval team.toml --router-only --json")
+        .arg(format!("{data_folder}/val.csv"))
+        .finish()
+        .assert_success()
+        .json();
+
+    let precision = weighted_precision(report["rows"].as_array().unwrap());
+    let coverage = report["router_coverage"].as_f64().unwrap();
+    assert!(precision >= 0.98, "the precision is {precision}");
+    assert!(coverage >= 0.75, "the coverage is {coverage}");
 }

@@ -1,230 +1,202 @@
 //! `handover serve` as a process: its start message, its signals and its traces.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command};
-
-use reqwest::RequestBuilder;
-use rustix::process::{Pid, Signal, kill_process};
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::HeaderMap;
+use axum::routing::post;
+use reqwest::StatusCode;
+use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use crate::sandbox::*;
+use crate::support::http::{client, spawn_server};
+use crate::support::process::Finish;
+use crate::support::sandbox::Sandbox;
+use crate::support::server::{APP_TOKEN, OPERATOR_TOKEN, Server, serve_command};
+use crate::support::{BILLING_QUESTION, assert_contains, assert_lacks, exit};
 
-pub const APP: &str = "app-token";
-pub const OPERATOR: &str = "operator-token";
+/// The trace that the application's request belongs to.
+const TRACE_ID: &str = "0af7651916cd43dd8448eb211c80319c";
 
-/// A running server.
-pub struct Served {
-    child: Background,
-    pub url: String,
-    pub link: String,
-    start_message: String,
-}
+/// Asserts that the token in the server's link may list the threads, as only operators may.
+async fn assert_link_signs_in(server: &Server) {
+    let (_page, token) = server.link.split_once("#token=").unwrap();
+    let request = client().get(format!("{}/threads", server.url));
 
-impl Sandbox {
-    pub fn serve(&self, more: &[&str]) -> Command {
-        let mut command =
-            self.command(&[&["serve", "team.toml", "--listen", "127.0.0.1:0"], more].concat());
-        command
-            .env("HANDOVER_TOKEN", APP)
-            .env("HANDOVER_OPERATOR_TOKEN", OPERATOR);
-        command
-    }
-}
-
-impl Served {
-    pub fn start(command: &mut Command) -> Self {
-        Self::once_ready(command.spawn().unwrap())
-    }
-
-    pub fn once_ready(mut child: Child) -> Self {
-        let (mut stderr, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-        while !said.contains("\nopen ") {
-            assert!(
-                stderr.read_line(&mut said).unwrap() > 0,
-                "it did not start: {said}"
-            );
-        }
-        std::thread::spawn(move || std::io::copy(&mut stderr, &mut std::io::sink()));
-        let after = |words| {
-            said.lines()
-                .find_map(|line| line.strip_prefix(words))
-                .unwrap()
-                .to_owned()
-        };
-        Self {
-            child: Background(child),
-            url: after("listening on "),
-            link: after("open "),
-            start_message: said,
-        }
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child.0), signal).unwrap();
-    }
-
-    fn send(&self, text: &str) -> RequestBuilder {
-        client()
-            .post(format!("{}/threads/t/messages", self.url))
-            .bearer_auth(APP)
-            .json(&json!({"text": text}))
-    }
-}
-
-pub fn client() -> reqwest::Client {
-    reqwest::Client::builder()
-        .tls_certs_only([])
-        .no_proxy()
-        .build()
-        .unwrap()
-}
-
-pub async fn listen(router: axum::Router) -> String {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, router).into_future());
-    url
+    let response = request.bearer_auth(token).send().await.unwrap();
+    assert_eq!(response.status(), StatusCode::OK);
 }
 
 #[tokio::test]
-async fn the_start_message_has_a_link_that_signs_in_and_only_the_tokens_that_it_made() {
-    let it = Sandbox::new();
-    let given = Served::start(&mut it.serve(&[]));
-    assert!(!given.start_message.contains(APP) && !given.start_message.contains(OPERATOR));
-    let made = Served::start(
-        it.serve(&[])
-            .env_remove("HANDOVER_TOKEN")
-            .env("HANDOVER_OPERATOR_TOKEN", ""),
-    );
-    assert!(
-        made.start_message.contains("HANDOVER_TOKEN=")
-            && made.start_message.contains("HANDOVER_OPERATOR_TOKEN=")
-    );
+async fn the_start_message_hides_given_tokens_and_has_a_link_that_signs_in() {
+    let sandbox = Sandbox::starter();
 
-    for server in [given, made] {
-        let pass = server.link.split_once("#token=").unwrap().1;
-        assert_eq!(
-            client()
-                .get(format!("{}/threads", server.url))
-                .bearer_auth(pass)
-                .send()
-                .await
-                .unwrap()
-                .status(),
-            200
-        );
-    }
-    finish(
-        it.serve(&[])
-            .env("HANDOVER_TOKEN", OPERATOR)
-            .spawn()
-            .unwrap(),
-    )
-    .exits(2)
-    .complains("both tokens are the same");
+    let server = Server::start(&mut serve_command(&sandbox));
+
+    assert_lacks(&server.start_message, APP_TOKEN);
+    assert_lacks(&server.start_message, OPERATOR_TOKEN);
+    assert_link_signs_in(&server).await;
+}
+
+#[tokio::test]
+async fn the_start_message_shows_generated_tokens_and_has_a_link_that_signs_in() {
+    let sandbox = Sandbox::starter();
+    let mut command = serve_command(&sandbox);
+    command
+        .env_remove("HANDOVER_TOKEN")
+        .env("HANDOVER_OPERATOR_TOKEN", "");
+
+    let server = Server::start(&mut command);
+
+    assert_contains(&server.start_message, "HANDOVER_TOKEN=");
+    assert_contains(&server.start_message, "HANDOVER_OPERATOR_TOKEN=");
+    assert_link_signs_in(&server).await;
+}
+
+#[test]
+fn one_token_for_both_roles_is_refused() {
+    let sandbox = Sandbox::starter();
+
+    let refusal = serve_command(&sandbox)
+        .env("HANDOVER_TOKEN", OPERATOR_TOKEN)
+        .finish();
+
+    refusal
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has("both tokens are the same");
 }
 
 #[tokio::test]
 async fn sigterm_lets_the_run_at_work_finish() {
-    let it = Sandbox::with_tools(
-        &["slow"],
-        "tools = ['slow']\n[tools.slow]\ncommand = ['sh', '-c', 'sleep 1; echo done']",
-    );
-    let mut server = Served::start(&mut it.serve(&[]));
-    let stream = server
-        .send("slow")
-        .header("accept", "text/event-stream")
-        .send()
-        .await
-        .unwrap();
+    let sandbox = Sandbox::with_one_tool("command = ['sh', '-c', 'sleep 1; echo done']");
+    let server = Server::start(&mut serve_command(&sandbox));
+    let request = server
+        .message_request("t")
+        .header("accept", "text/event-stream");
+    let response = request.send().await.unwrap();
+
     server.signal(Signal::TERM);
-    assert!(
-        stream
-            .text()
-            .await
-            .unwrap()
-            .contains(r#""status":"completed""#)
-    );
-    assert!(server.child.0.wait().unwrap().success());
+
+    let events = response.text().await.unwrap();
+    assert_contains(&events, r#""status":"completed""#);
+    assert!(server.wait().success());
+}
+
+/// An OpenTelemetry collector that keeps what it is sent.
+struct Collector {
+    url: String,
+    exports: UnboundedReceiver<Export>,
+}
+
+/// One request to a [`Collector`].
+struct Export {
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+impl Collector {
+    async fn start() -> Self {
+        let (sender, exports) = mpsc::unbounded_channel();
+        let collect = post(async move |headers: HeaderMap, body: Bytes| {
+            sender.send(Export { headers, body }).unwrap();
+        });
+
+        let url = spawn_server(Router::new().route("/v1/traces", collect)).await;
+        Self { url, exports }
+    }
+
+    async fn next_export(&mut self) -> Export {
+        self.exports.recv().await.unwrap()
+    }
+}
+
+/// Serves one billing question, and returns the JSON text that the server exports as its trace.
+async fn exported_trace(capture_content: &str) -> String {
+    let mut collector = Collector::start().await;
+    let sandbox = Sandbox::starter();
+    let mut command = serve_command(&sandbox);
+    command
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url)
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+        .env(
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT",
+            capture_content,
+        );
+    let server = Server::start(&mut command);
+
+    let request = server
+        .message_request(BILLING_QUESTION)
+        .header("traceparent", format!("00-{TRACE_ID}-b7ad6b7169203331-01"));
+    request.send().await.unwrap();
+
+    // The server sends its spans at the latest when it stops.
+    server.signal(Signal::TERM);
+    let export = collector.next_export().await;
+    String::from_utf8(export.body.to_vec()).unwrap()
+}
+
+/// Returns the name of each span after that of its parent, in the order of the export.
+fn parents_and_names(spans: &[Value]) -> Value {
+    let mut pairs = Vec::new();
+    for span in spans {
+        let parent = spans
+            .iter()
+            .find(|other| other["spanId"] == span["parentSpanId"]);
+        let parent_name = parent.map(|parent| &parent["name"]);
+        pairs.push(json!([parent_name, span["name"]]));
+    }
+    Value::Array(pairs)
+}
+
+#[track_caller]
+fn assert_follows_the_genai_conventions(trace: &str) {
+    let export: Value = serde_json::from_str(trace).unwrap();
+    let scope = &export["resourceSpans"][0]["scopeSpans"][0];
+    let spans = scope["spans"].as_array().unwrap();
+
+    let expected = json!([
+        ["invoke_agent triage", "chat script:script.toml"],
+        ["invoke_agent triage", "execute_tool transfer_to_billing"],
+        ["invoke_workflow handover", "invoke_agent triage"],
+        ["invoke_agent billing", "chat script:script.toml"],
+        ["invoke_agent billing", "execute_tool lookup_invoice"],
+        ["invoke_agent billing", "chat script:script.toml"],
+        ["invoke_workflow handover", "invoke_agent billing"],
+        [null, "invoke_workflow handover"],
+    ]);
+    assert_eq!(parents_and_names(spans), expected);
+    assert!(spans.iter().all(|span| span["traceId"] == TRACE_ID));
+
+    let attributes = spans[0]["attributes"].to_string();
+    assert_contains(&attributes, "gen_ai.usage.input_tokens");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn traces_follow_the_genai_conventions_and_hold_text_only_if_asked_to() {
-    for with_text in [false, true] {
-        let (collected, mut exports) = tokio::sync::mpsc::unbounded_channel();
-        let collect = axum::routing::post(async move |body: String| collected.send(body).unwrap());
-        let (it, collector) = (
-            Sandbox::new(),
-            listen(axum::Router::new().route("/v1/traces", collect)).await,
-        );
-        let server = Served::start(it.serve(&[]).envs([
-            ("OTEL_EXPORTER_OTLP_ENDPOINT", collector.as_str()),
-            ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
-            (
-                "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT",
-                &with_text.to_string(),
-            ),
-        ]));
-        let trace = "0af7651916cd43dd8448eb211c80319c";
-        let request = server.send("I was charged twice for March.");
-        request
-            .header("traceparent", format!("00-{trace}-b7ad6b7169203331-01"))
-            .send()
-            .await
-            .unwrap();
-        server.signal(Signal::TERM);
+async fn traces_follow_the_genai_conventions_and_hold_no_text() {
+    let trace = exported_trace("false").await;
 
-        let export = exports.recv().await.unwrap();
-        assert_eq!(export.contains("March"), with_text);
-        let export: Value = serde_json::from_str(&export).unwrap();
-        let spans = export["resourceSpans"][0]["scopeSpans"][0]["spans"]
-            .as_array()
-            .unwrap();
-        let parent = |span: &Value| {
-            spans
-                .iter()
-                .find(|it| it["spanId"] == span["parentSpanId"])
-                .map(|it| &it["name"])
-        };
-        let tree: Vec<_> = spans
-            .iter()
-            .map(|span| json!([parent(span), span["name"]]))
-            .collect();
-        let expected = json!([
-            ["invoke_agent triage", "chat script:script.toml"],
-            ["invoke_agent triage", "execute_tool transfer_to_billing"],
-            ["invoke_workflow handover", "invoke_agent triage"],
-            ["invoke_agent billing", "chat script:script.toml"],
-            ["invoke_agent billing", "execute_tool lookup_invoice"],
-            ["invoke_agent billing", "chat script:script.toml"],
-            ["invoke_workflow handover", "invoke_agent billing"],
-            [null, "invoke_workflow handover"],
-        ]);
-        assert_eq!(json!(tree), expected);
-        assert!(spans.iter().all(|span| span["traceId"] == trace));
-        assert!(
-            spans[0]["attributes"]
-                .to_string()
-                .contains("gen_ai.usage.input_tokens")
-        );
-    }
+    assert_follows_the_genai_conventions(&trace);
+    assert_lacks(&trace, "March");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn traces_hold_text_if_asked_to() {
+    let trace = exported_trace("true").await;
+
+    assert_follows_the_genai_conventions(&trace);
+    assert_contains(&trace, "March");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn traces_are_protobuf_by_default() {
-    let (collected, mut exports) = tokio::sync::mpsc::unbounded_channel();
-    let collect = async move |headers: axum::http::HeaderMap, _: axum::body::Bytes| {
-        collected.send(headers).unwrap()
-    };
-    let (it, collector) = (
-        Sandbox::new(),
-        listen(axum::Router::new().fallback(collect)).await,
-    );
-    let server = Served::start(it.serve(&[]).env("OTEL_EXPORTER_OTLP_ENDPOINT", collector));
-    server.send("Hello.").send().await.unwrap();
+    let mut collector = Collector::start().await;
+    let sandbox = Sandbox::starter();
+    let mut command = serve_command(&sandbox);
+    let server = Server::start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url));
+
+    server.message_request("Hello.").send().await.unwrap();
     server.signal(Signal::TERM);
-    assert_eq!(
-        exports.recv().await.unwrap()["content-type"],
-        "application/x-protobuf"
-    );
+
+    let export = collector.next_export().await;
+    assert_eq!(export.headers["content-type"], "application/x-protobuf");
 }

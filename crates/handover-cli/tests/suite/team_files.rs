@@ -2,180 +2,208 @@
 
 use serde_json::json;
 
-use crate::sandbox::*;
+use crate::support::process::{Finish, Finished};
+use crate::support::sandbox::Sandbox;
+use crate::support::{assert_contains, assert_lacks, exit};
 
-fn check(team: &str) -> Finished {
-    let it = Sandbox::empty();
-    it.write(
-        "team.toml",
-        &format!("model = 'ollama/qwen3'\n[agents.a]\n{team}"),
-    );
-    it.handover(&["check", "team.toml"])
+/// Runs `handover check` on a file that has a model on line 1, `[agents.a]` on line 2, and `text`
+/// from line 3 on.
+fn check(text: &str) -> Finished {
+    let sandbox = Sandbox::empty();
+    let team = format!("model = 'ollama/qwen3'\n[agents.a]\n{text}");
+    sandbox.write("team.toml", &team);
+    sandbox.handover("check team.toml")
+}
+
+/// Asserts that [`check`] refuses `text`, names this line of the file, and says `explanation`.
+#[track_caller]
+fn assert_mistake(text: &str, line: usize, explanation: &str) {
+    check(text)
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has(&format!("team.toml:{line}:"))
+        .assert_stderr_has(explanation);
 }
 
 #[test]
-fn a_mistake_shows_its_line_and_a_remedy() {
-    let mistakes = [
-        ("instrutions = 'x'", 3, "did you mean `instructions`?"),
-        (
-            "handoffs = [\n  { to = 'b', veiw = 'all' },\n]\n[agents.b]",
-            4,
-            "did you mean `view`?",
-        ),
-        (
-            "handoffs = [{ to = 'b', view = 'some' }]\n[agents.b]",
-            3,
-            "last_user",
-        ),
-        (
-            "handoffs = [\n  'b',\n  'c',\n]\n[agents.b]",
-            5,
-            "no agent has that id",
-        ),
-        (
-            "handoffs = [{ to = 'b', when = 'plan ==' }]\n[agents.b]",
-            3,
-            "condition",
-        ),
-        ("after_answer = 'retrun'", 3, "did you mean `return`?"),
-        ("description = “Help”", 3, "curly quote"),
-        ("description\u{a0}= 'Help'", 3, "no-break space"),
-        ("notify = 'http://localhost'", 3, "above the first [table]"),
-        (
-            "delegates = ['b']\nhandoffs = ['b']\n[agents.b]\nhuman = true",
-            3,
-            "is a person",
-        ),
-        ("max_turns = 'ten'", 3, "invalid type"),
-        ("instructions = '{{ name'", 3, "template"),
-        ("instructions = 'open", 3, "string"),
-        ("model = 'nowhere/m'", 3, "no provider `nowhere`"),
-        ("model = 'script:absent.toml'", 3, "absent.toml"),
-        ("output_schema = { type = 'thing' }", 3, "JSON Schema"),
-        (
-            "tools = ['refnud']\n[tools.refund]\ncommand = ['true']",
-            3,
-            "did you mean `refund`?",
-        ),
-        ("[agents.A]", 3, "`a` and `A`"),
-        ("[tools.t]", 3, "exactly one of"),
-        ("[tools.t]\nurl = 'localhost:80'", 4, "http://"),
-        (
-            "[tools.t]\ncommand = ['true']\ntimeout = 'soon'",
-            5,
-            "duration",
-        ),
-        (
-            "[tools.t]\ncommand = ['true']\nparameters = { '$ref' = 'file:///absent.json' }",
-            5,
-            "no other file",
-        ),
-        ("[guardrails.g]\ndeny = '('", 4, "pattern"),
-        (
-            "[providers.groq.quirks]\nimage = false",
-            4,
-            "did you mean `images`?",
-        ),
-    ];
-    for (team, line, remedy) in mistakes {
-        check(team)
-            .exits(2)
-            .complains(&format!("team.toml:{line}:"))
-            .complains(remedy);
-    }
+fn a_misspelt_name_gets_a_suggestion() {
+    assert_mistake("instrutions = 'x'", 3, "did you mean `instructions`?");
+    assert_mistake("after_answer = 'retrun'", 3, "did you mean `return`?");
+
+    let in_a_handoff = "handoffs = [\n  { to = 'b', veiw = 'all' },\n]\n[agents.b]";
+    assert_mistake(in_a_handoff, 4, "did you mean `view`?");
+
+    let of_a_tool = "tools = ['refnud']\n[tools.refund]\ncommand = ['true']";
+    assert_mistake(of_a_tool, 3, "did you mean `refund`?");
+
+    let of_a_quirk = "[providers.groq.quirks]\nimage = false";
+    assert_mistake(of_a_quirk, 4, "did you mean `images`?");
+}
+
+#[test]
+fn a_mistake_in_the_toml_shows_its_line_and_a_remedy() {
+    assert_mistake("description = “Help”", 3, "curly quote");
+    assert_mistake("description\u{a0}= 'Help'", 3, "no-break space");
+    assert_mistake("notify = 'http://localhost'", 3, "above the first [table]");
+    assert_mistake("max_turns = 'ten'", 3, "invalid type");
+    assert_mistake("instructions = 'open", 3, "string");
+}
+
+#[test]
+fn a_mistake_in_an_agent_shows_its_line_and_a_remedy() {
+    assert_mistake("instructions = '{{ name'", 3, "template");
+    assert_mistake("model = 'nowhere/m'", 3, "no provider `nowhere`");
+    assert_mistake("model = 'script:absent.toml'", 3, "absent.toml");
+    assert_mistake("output_schema = { type = 'thing' }", 3, "JSON Schema");
+    assert_mistake("[agents.A]", 3, "`a` and `A`");
+}
+
+#[test]
+fn a_mistake_in_a_handoff_or_a_delegate_shows_its_line_and_a_remedy() {
+    let unknown_view = "handoffs = [{ to = 'b', view = 'some' }]\n[agents.b]";
+    assert_mistake(unknown_view, 3, "last_user");
+
+    let unknown_target = "handoffs = [\n  'b',\n  'c',\n]\n[agents.b]";
+    assert_mistake(unknown_target, 5, "no agent has that id");
+
+    let broken_condition = "handoffs = [{ to = 'b', when = 'plan ==' }]\n[agents.b]";
+    assert_mistake(broken_condition, 3, "condition");
+
+    let human_delegate = "delegates = ['b']\nhandoffs = ['b']\n[agents.b]\nhuman = true";
+    assert_mistake(human_delegate, 3, "is a person");
+}
+
+#[test]
+fn a_mistake_in_a_tool_or_a_guardrail_shows_its_line_and_a_remedy() {
+    assert_mistake("[tools.t]", 3, "exactly one of");
+    assert_mistake("[tools.t]\nurl = 'localhost:80'", 4, "http://");
+    assert_mistake("[guardrails.g]\ndeny = '('", 4, "pattern");
+
+    let bad_timeout = "[tools.t]\ncommand = ['true']\ntimeout = 'soon'";
+    assert_mistake(bad_timeout, 5, "duration");
+
+    let outside_schema =
+        "[tools.t]\ncommand = ['true']\nparameters = { '$ref' = 'file:///absent.json' }";
+    assert_mistake(outside_schema, 5, "no other file");
+}
+
+#[test]
+fn a_mistake_is_underlined() {
+    let checked = check("tools = ['refund']");
+
+    let excerpt = concat!(
+        "team.toml:3:10: there is no [tools.refund]\n",
+        " 3 | tools = ['refund']\n",
+        "   |          ^^^^^^^^\n",
+    );
+    checked.assert_stderr_has(excerpt);
 }
 
 #[test]
 fn all_mistakes_are_shown_at_once() {
     check("handoffs = ['a', 'b']\ntools = ['t']")
-        .exits(2)
-        .complains("3 problems");
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has("3 problems");
 }
 
 #[test]
 fn a_key_that_was_put_in_the_file_is_not_repeated() {
-    for line in [
+    let lines_with_a_key = [
         "api_key = 'sk-tulip'",
         "api_key_env = 'sk-tulip'",
         "headers = { x = 'sk-tulip', y = 1 }",
-    ] {
-        assert!(
-            !check(&format!("[providers.openai]\n{line}"))
-                .exits(2)
-                .stderr
-                .contains("tulip")
-        );
+    ];
+
+    for line in lines_with_a_key {
+        let checked = check(&format!("[providers.openai]\n{line}")).assert_exit(exit::USAGE);
+        assert_lacks(&checked.stderr, "tulip");
     }
 }
 
 #[test]
-fn check_warns_and_draws() {
-    let team = "handoffs = ['b']\n[agents.b]\nmodel = 'openai/m'\n[agents.end]";
+fn check_warns_of_dead_ends_unreachable_agents_and_missing_keys() {
+    let team = "
+        handoffs = ['b']
+        [agents.b]
+        model = 'openai/m'
+        [agents.end]
+    ";
+
     check(team)
-        .exits(0)
-        .complains("`b` is a dead end")
-        .complains("`end` is unreachable")
-        .complains("OPENAI_API_KEY");
-    let graph = Sandbox::new()
-        .handover(&["check", "team.toml", "--graph"])
-        .exits(0);
-    assert!(
-        graph.stdout.starts_with("flowchart")
-            && graph.stdout.contains("a0 -->|approval| a3")
-            && graph.stderr.is_empty()
-    );
+        .assert_success()
+        .assert_stderr_has("`b` is a dead end")
+        .assert_stderr_has("`end` is unreachable")
+        .assert_stderr_has("OPENAI_API_KEY");
+}
+
+#[test]
+fn check_draws_the_team() {
+    let sandbox = Sandbox::starter();
+
+    let graph = sandbox.handover("check team.toml --graph").assert_success();
+
+    assert!(graph.stdout.starts_with("flowchart"), "{graph:?}");
+    assert_contains(&graph.stdout, "a0 -->|approval| a3");
+    assert_eq!(graph.stderr, "");
 }
 
 #[test]
 fn a_file_saved_on_windows_works_from_any_folder() {
-    let (it, elsewhere) = (Sandbox::new(), Sandbox::empty());
+    let sandbox = Sandbox::starter();
     for name in ["team.toml", "script.toml"] {
-        it.write(
-            name,
-            &format!("\u{feff}{}", it.read(name).replace('\n', "\r\n")),
-        );
+        let text = sandbox.read(name).replace('\n', "\r\n");
+        sandbox.write(name, &format!("\u{feff}{text}"));
     }
-    assert!(
-        elsewhere
-            .handover(&["run", it.path("team.toml").to_str().unwrap(), "My invoice?"])
-            .exits(0)
-            .stdout
-            .contains("ch_302")
-    );
+    let elsewhere = Sandbox::empty();
+
+    let run = elsewhere
+        .command("run")
+        .arg(sandbox.path("team.toml"))
+        .arg("My invoice?")
+        .finish();
+
+    run.assert_success().assert_stdout_has("ch_302");
+}
+
+/// Sends a message on which `a` tries a handoff that needs a `plan`, to an agent whose
+/// instructions need a `name`.
+fn try_handoff_with_context(context: &str) -> Finished {
+    let team = r#"
+        handoffs = [{ to = "b", when = "plan == 'pro'" }]
+        [agents.b]
+        instructions = "Help {{ name }}."
+    "#;
+    let sandbox = Sandbox::with_tools(&["transfer_to_b"], team);
+    sandbox.replace("script.toml", "when =", "agent = 'a'\nwhen =");
+
+    let mut command = sandbox.command("run team.toml transfer_to_b --json");
+    command.args(["--context", context]).finish()
+}
+
+#[test]
+fn a_handoff_is_not_offered_while_its_condition_is_false() {
+    let run = try_handoff_with_context("{}");
+
+    assert_eq!(run.first_tool_result()["code"], "unknown_tool");
+}
+
+#[test]
+fn instructions_that_print_a_missing_name_fail_the_run() {
+    let run = try_handoff_with_context(r#"{"plan": "pro"}"#);
+
+    run.assert_exit(exit::FAILURE)
+        .assert_stderr_has("pass a context with name");
 }
 
 #[test]
 fn conditions_and_instructions_read_the_context() {
-    let team = "handoffs = [{ to = 'b', when = \"plan == 'pro'\" }]\n[agents.b]\ninstructions = 'Help {{ name }}.'";
-    let it = Sandbox::with_tools(&["transfer_to_b"], team);
-    it.write(
-        "script.toml",
-        &it.read("script.toml")
-            .replace("when =", "agent = 'a'\nwhen ="),
-    );
-    let run = |context| {
-        it.handover(&[
-            "run",
-            "team.toml",
-            "transfer_to_b",
-            "--json",
-            "--context",
-            context,
-        ])
-    };
-    assert_eq!(run("{}").result()["code"], "unknown_tool");
-    run(r#"{"plan": "pro"}"#)
-        .exits(1)
-        .complains("pass a context with name");
-    assert_eq!(
-        run(r#"{"plan": "pro", "name": "acme"}"#).exits(0).json()["path"],
-        json!(["a", "b"])
-    );
+    let run = try_handoff_with_context(r#"{"plan": "pro", "name": "acme"}"#);
+
+    assert_eq!(run.assert_success().json()["path"], json!(["a", "b"]));
 }
 
 #[test]
 fn each_kind_of_guardrail_blocks() {
-    let kinds = [
+    let guardrail_tables = [
         "deny = 'hello'",
         "profanity = true",
         "max_chars = 5",
@@ -183,36 +211,15 @@ fn each_kind_of_guardrail_blocks() {
         "command = ['false']",
         "command = ['sleep', '9']\ntimeout = '50ms'",
     ];
-    for kind in kinds {
-        let it = Sandbox::with_tools(
-            &[],
-            &format!("input_guardrails = ['g']\n[guardrails.g]\n{kind}"),
-        );
-        assert_eq!(
-            it.send("hello, you bastard").exits(4).json()["blocked"]["guardrail"],
-            "g"
-        );
-    }
-}
 
-#[test]
-fn init_writes_the_schema_for_editors_and_shells_get_completions() {
-    let it = Sandbox::new();
-    assert!(
-        it.read("team.toml")
-            .starts_with("#:schema ./team.schema.json\n")
-    );
-    assert_eq!(
-        it.handover(&["schema"]).exits(0).stdout,
-        it.read("team.schema.json")
-    );
-    it.write(
-        "completions",
-        &it.handover(&["completions", "bash"]).exits(0).stdout,
-    );
-    let ask = "source completions; COMP_WORDS=(handover app); COMP_CWORD=1; _handover handover app handover; echo $COMPREPLY";
-    assert_eq!(
-        finish(it.program("bash", &["-c", ask]).spawn().unwrap()).stdout,
-        "approve\n"
-    );
+    for table in guardrail_tables {
+        let team = format!("input_guardrails = ['g']\n[guardrails.g]\n{table}");
+        let sandbox = Sandbox::with_tools(&[], &team);
+
+        let run = sandbox
+            .send("hello, you bastard")
+            .assert_exit(exit::STOPPED);
+
+        assert_eq!(run.json()["blocked"]["guardrail"], "g", "{table}");
+    }
 }
