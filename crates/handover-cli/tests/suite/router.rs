@@ -49,7 +49,7 @@ fn send(sandbox: &Sandbox, message: &str, options: &str) -> Finished {
 ///
 /// That agent is a specialist if the router decided, and triage if it did not.
 fn first_agent(run: &Finished) -> Value {
-    run.json()["steps"][0]["agent"].take()
+    run.json()["steps"][0]["agent"].clone()
 }
 
 #[test]
@@ -231,14 +231,16 @@ fn a_handoff_that_is_not_offered_or_needs_input_is_left_to_the_model() {
 #[ignore = "downloads the embedding model"]
 fn changed_examples_are_learned_anew() {
     let sandbox = routed_team();
+    let before = send(&sandbox, BILLING_QUESTION, "");
     let relabelled = ROUTES
         .replace(",technical", ",desk")
         .replace(",billing", ",technical");
+
     sandbox.write("routes.csv", &relabelled);
+    let after = send(&sandbox, BILLING_QUESTION, "");
 
-    let run = send(&sandbox, BILLING_QUESTION, "");
-
-    assert_eq!(first_agent(&run), "technical");
+    assert_eq!(first_agent(&before), "billing");
+    assert_eq!(first_agent(&after), "technical");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a team file can say, and how its mistakes are shown.
 
+use handover::{Reply, Request, Script, TeamFile};
 use serde_json::json;
 
 use crate::support::process::{Finish, Finished};
@@ -199,6 +200,57 @@ fn conditions_and_instructions_read_the_context() {
     let run = try_handoff_with_context(r#"{"plan": "pro", "name": "acme"}"#);
 
     assert_eq!(run.assert_success().json()["path"], json!(["a", "b"]));
+}
+
+/// Loads a team whose root `a` is defined by `root_table`, and returns the root's first request.
+async fn first_request(root_table: &str) -> Request<'static> {
+    let sandbox = Sandbox::with_tools(&[], root_table);
+    let file = TeamFile::load(sandbox.path("team.toml")).unwrap();
+    let recorder = Script::new().agent("a", [Reply::say("Hello.")]);
+    let builder = file.team.extend();
+    let builder = builder.update("a", |root| root.model(recorder.clone()));
+
+    builder.build().unwrap().run("Hi.").await.unwrap();
+    recorder.requests().remove(0)
+}
+
+#[tokio::test]
+async fn an_agents_model_settings_reach_its_requests() {
+    let root_table = "
+        temperature = 0.5
+        max_tokens = 64
+        body.reasoning_effort = 'low'
+    ";
+
+    let settings = first_request(root_table).await.settings;
+
+    assert_eq!(settings.temperature, Some(0.5));
+    assert_eq!(settings.max_tokens, Some(64));
+    assert_eq!(settings.body["reasoning_effort"], "low");
+}
+
+#[tokio::test]
+async fn a_templates_first_sentence_describes_its_agent_if_it_is_plain_text() {
+    let team = "
+        handoffs = ['plain', 'templated', 'described']
+
+        [agents.plain]
+        instructions = 'Handles invoices. Greet {{ name }}.'
+
+        [agents.templated]
+        instructions = 'Greet {{ name }}. Handles bugs.'
+
+        [agents.described]
+        description = 'Orders'
+        instructions = 'Handles parcels. Greet {{ name }}.'
+    ";
+
+    let transfers = first_request(team).await.tools;
+
+    assert_contains(&transfers[0].description, "Handles invoices.");
+    assert_lacks(&transfers[1].description, "Greet");
+    assert_contains(&transfers[2].description, "Orders");
+    assert_lacks(&transfers[2].description, "parcels");
 }
 
 #[test]

@@ -64,11 +64,11 @@ fn invalid(message: &str, hint: &str) -> Error {
 /// Word processors and web pages put in such marks, which look like the plain ones.
 pub(super) fn typographic_mark(text: &str, offset: usize) -> Option<String> {
     let (before, after) = text.split_at_checked(offset)?;
-    let word_length = after.find([' ', '\n']).unwrap_or(after.len());
-    let start = before.floor_char_boundary(offset.saturating_sub(1));
+    let previous_character = before.chars().rev().take(1);
+    let word = after.split([' ', '\n']).next().unwrap_or_default();
 
-    let nearby = &text[start..offset + word_length];
-    let mark = nearby.chars().find_map(name_of_mark)?;
+    let mut nearby = previous_character.chain(word.chars());
+    let mark = nearby.find_map(name_of_mark)?;
     Some(format!("there is {mark} here; type a plain one"))
 }
 

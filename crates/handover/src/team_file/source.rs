@@ -105,12 +105,12 @@ impl Excerpt {
     /// Returns `None` if the span does not start at a character of `text`, or at its end.
     fn new(text: &str, span: Span) -> Option<Self> {
         let (before, after) = text.split_at_checked(span.start)?;
-        let line_start = before.rsplit('\n').next().unwrap_or_default();
-        let line_end = after.lines().next().unwrap_or_default();
+        let before_on_line = before.rsplit('\n').next().unwrap_or_default();
+        let after_on_line = after.lines().next().unwrap_or_default();
 
         // A tab is wider than one column, which would misplace the underline.
-        let line = format!("{line_start}{line_end}").replace('\t', " ");
-        let width = line_end
+        let line = format!("{before_on_line}{after_on_line}").replace('\t', " ");
+        let width = after_on_line
             .char_indices()
             .take_while(|&(offset, _)| offset < span.len())
             .count();
@@ -118,7 +118,7 @@ impl Excerpt {
         Some(Self {
             line_number: before.matches('\n').count() + 1,
             text: shorten(&line),
-            column: line_start.chars().count(),
+            column: before_on_line.chars().count(),
             width,
         })
     }

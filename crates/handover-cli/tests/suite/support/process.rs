@@ -86,12 +86,12 @@ impl Finished {
 
     /// Returns the result of the run's first tool call, from the output of `--json`.
     pub fn first_tool_result(&self) -> Value {
-        self.json()["steps"][0]["tool_results"][0]["output"].take()
+        self.json()["steps"][0]["tool_results"][0]["output"].clone()
     }
 
     /// Returns the code of the error, from the output of `--json`.
     pub fn error_code(&self) -> Value {
-        self.json()["error"]["code"].take()
+        self.json()["error"]["code"].clone()
     }
 }
 
