@@ -6,8 +6,6 @@ use std::path::Path;
 
 use handover_core::{Code, Error};
 
-pub(crate) use self::read_text_file as read;
-
 /// Reads `source` to its end as UTF-8, or as UTF-16 if it begins with that byte order mark.
 ///
 /// Reading stops just past `limit` bytes, so an endless source is safe.
