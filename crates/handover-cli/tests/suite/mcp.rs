@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Stdio;
 
 use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 
 use crate::support::http::free_port;
@@ -186,6 +186,17 @@ fn echoing_team(server: McpServer) -> Team {
     Team::builder(model).root(root).build().unwrap()
 }
 
+/// Kills a child of this process, and waits until the team that started it can see its exit.
+///
+/// Asking `ps` is not enough, because it shows a process as dead before its last thread has ended.
+fn kill_child(pid: Pid) {
+    kill_process(pid, Signal::KILL).unwrap();
+
+    // `NOWAIT` leaves the exit status for the team to collect.
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    waitid(WaitId::Pid(pid), options).unwrap();
+}
+
 #[tokio::test]
 #[ignore = "needs the reference MCP server"]
 async fn a_server_that_died_is_started_again() {
@@ -198,9 +209,7 @@ async fn a_server_that_died_is_started_again() {
         let outcome = team.run("Hi.").await.unwrap();
         assert_eq!(outcome.text(), r#""Echo: hello""#);
 
-        let pid = sandbox.recorded_pid();
-        kill_process(pid, Signal::KILL).unwrap();
-        wait_until(|| !is_running(pid));
+        kill_child(sandbox.recorded_pid());
     }
 }
 
