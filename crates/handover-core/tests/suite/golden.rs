@@ -147,7 +147,7 @@ fn the_golden_logs_hold_every_kind_of_entry_that_changes_a_view() {
         kinds.extend(record["entry"].as_object().unwrap().keys().cloned());
     }
 
-    // Of the 21 kinds, only `spent` is missing, and that only counts tokens.
-    assert_eq!(kinds.len(), 20, "{kinds:?}");
+    // Of the 23 kinds, only `spent` is missing, and that only counts tokens.
+    assert_eq!(kinds.len(), 22, "{kinds:?}");
     assert!(!kinds.contains("spent"));
 }

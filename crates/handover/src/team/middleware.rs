@@ -64,8 +64,11 @@ pub trait Middleware: Send + Sync + 'static {
     ///
     /// The middleware of another agent wraps the part in which that agent acts. If the agent hands
     /// the conversation on, `next` returns the outcome so far, whose status is
-    /// [`Running`](crate::Status::Running). Returning an error while the run is still going fails
-    /// the run.
+    /// [`Running`](crate::Status::Running). Returning an error at that point, or in place of
+    /// calling `next` after a transfer, fails the run.
+    ///
+    /// Dropping `next` midway is like a crash, which [`Thread::resume`](crate::Thread::resume)
+    /// recovers from.
     async fn run(&self, _run: &RunInfo, next: NextRun<'_>) -> Result<Outcome, Error> {
         next.run().await
     }

@@ -1,11 +1,13 @@
-//! The library, tested through its public API. Tests that need outside data or servers are ignored by default;
-//! `.ci/run` runs them.
+//! The library, tested through its public API.
+//!
+//! Tests that need outside data or servers are ignored by default. `.ci/run` runs them.
 
 mod custom_models;
 mod custom_stores;
 mod delegates;
 mod faults;
 mod guardrails;
+mod layers;
 mod library;
 mod properties;
 mod providers;

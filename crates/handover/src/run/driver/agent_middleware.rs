@@ -30,7 +30,7 @@ impl Driver<'_> {
         info: &RunInfo,
     ) -> Option<Result<Outcome, Error>> {
         let layers = self.team.agent_middleware(agent);
-        let run = self.drive_for_outcome(agent).boxed();
+        let run = self.drive_for_outcome(Some(agent)).boxed();
         let result = NextRun { layers, info, run }.run().await;
 
         // In any other state the command has ended, has not begun, or was dropped as in a crash.
@@ -41,19 +41,22 @@ impl Driver<'_> {
         match result {
             Ok(_) if has_handed_on => None,
             // The middleware has answered in the agent's place, so the open run must end.
-            Ok(outcome) => {
-                self.state = State::HasInput(Input::Cancel);
-                Some(self.drive(None).await.and(Ok(outcome)))
-            }
-            Err(error) => {
-                self.state = State::HasInput(Input::Fail(error));
-                None
-            }
+            Ok(answer) => match self.end_run(Input::Cancel).await {
+                Ok(_cancelled) => Some(Ok(answer)),
+                Err(error) => Some(Err(error)),
+            },
+            Err(error) => Some(self.end_run(Input::Fail(error)).await),
         }
     }
 
-    async fn drive_for_outcome(&mut self, agent: AgentIndex) -> Result<Outcome, Error> {
-        self.drive(Some(agent)).await?;
+    /// Abandons the next effect, and gives the machine an input that ends the run.
+    async fn end_run(&mut self, input: Input) -> Result<Outcome, Error> {
+        self.state = State::HasInput(input);
+        self.drive_for_outcome(None).await
+    }
+
+    async fn drive_for_outcome(&mut self, agent: Option<AgentIndex>) -> Result<Outcome, Error> {
+        self.drive(agent).await?;
         let outcome = self.outcome().await?;
         outcome.ok_or_else(no_run)?.into_result()
     }

@@ -1,0 +1,5 @@
+//! What a service that embeds a team relies on.
+
+mod handles;
+mod middleware;
+mod options;
