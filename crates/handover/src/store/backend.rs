@@ -17,14 +17,15 @@ use super::listing::{Listing, Summary, ThreadInfo};
 /// pause, survive a crash and be followed. The other methods come in parts that you can add when
 /// you need them:
 ///
-/// | Part | Without it |
-/// | --- | --- |
-/// | [`request_cancel`](Self::request_cancel) | Only the process that runs a run can stop it. In another, that is an error. |
-/// | [`queue`](Self::queue), [`leave_queue`](Self::leave_queue) | Queued messages keep their order within each process only. |
-/// | [`heads`](Self::heads) | Followers poll with one `read` for each thread. |
-/// | [`list`](Self::list) | Listing is an error, so a server cannot find crashed runs. |
-/// | [`delete`](Self::delete) | Deleting is an error. |
-/// | [`claim_notices`](Self::claim_notices), [`settle_notice`](Self::settle_notice) | Sending notices is an error. |
+/// - Without [`request_cancel`](Self::request_cancel), a run can be stopped only from its own
+///   process. Trying from another process is an error.
+/// - Without [`queue`](Self::queue) and [`leave_queue`](Self::leave_queue), queued messages keep
+///   their order within each process only.
+/// - Without [`heads`](Self::heads), followers poll with one `read` for each thread.
+/// - Without [`list`](Self::list), listing is an error, so a server cannot find crashed runs.
+/// - Without [`delete`](Self::delete), deleting is an error.
+/// - Without [`claim_notices`](Self::claim_notices) and [`settle_notice`](Self::settle_notice),
+///   sending notices is an error.
 ///
 /// Each such error names the method to implement. Test your backend with
 /// [`conformance`](super::conformance).

@@ -1,4 +1,4 @@
-//! Read-only pictures of a stored thread: the whole of it, or one of its model calls.
+//! Reading a stored thread as a whole, or as one of its model calls saw it.
 
 use std::borrow::Cow;
 

@@ -61,7 +61,7 @@ impl Store {
         Prompt::from_log(up_to_request)
     }
 
-    /// Creates a new thread from a log, such as one that [`parse_import`](super::parse_import) read.
+    /// Creates a new thread from a log, such as one from [`parse_import`](super::parse_import).
     pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
         self.create(thread, log, None).await
     }

@@ -1,4 +1,4 @@
-//! Which errors from Postgres may pass, and how each is put to the user.
+//! Tells which errors from Postgres are transient, and describes each for the user.
 
 use std::error::Error as _;
 use std::io;
@@ -35,7 +35,7 @@ pub(super) fn is_transient(error: &PoolError) -> bool {
     }
 }
 
-/// Returns whether TLS refused the server, such as for its certificate. Someone must mend that.
+/// Returns whether the TLS handshake refused the server, as it does for an untrusted certificate.
 fn is_tls_refusal(error: &PoolError) -> bool {
     let PoolError::Backend(error) = error else {
         return false;

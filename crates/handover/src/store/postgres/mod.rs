@@ -1,8 +1,8 @@
 //! A backend that keeps threads in Postgres.
 //!
 //! Every change is one statement, so a process that freezes holds no lock. Every statement is also
-//! safe to repeat, so one whose connection broke is simply tried again, and a run outlives a restart
-//! of the database.
+//! safe to repeat, so one whose connection broke is simply tried again, and a run outlives a
+//! restart of the database.
 
 mod database;
 mod error;
@@ -38,8 +38,8 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Connects to `postgres://user:password@host:port/database`, and creates or migrates the tables
-    /// `handover_*`.
+    /// Connects to `postgres://user:password@host:port/database`, and creates or migrates the
+    /// tables `handover_*`.
     ///
     /// The options `sslmode` and `sslrootcert`, and the variables `PGSSLMODE`, `PGSSLROOTCERT` and
     /// `PGPASSWORD`, mean what they do to `psql`. Only `sslmode=verify-full` checks who is at the
@@ -79,7 +79,7 @@ impl Backend for Postgres {
     }
 
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
-        // The epoch is chosen here, so that a second try knows the lease that the first was granted.
+        // The epoch is chosen here, so that a repeat recognizes a lease that the first try got.
         let epoch = random().cast_signed();
         let lease_time = millis(self.lease_time);
         let params: Params<'_> = &[&thread, &epoch, &lease_time];

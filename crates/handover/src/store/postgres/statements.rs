@@ -1,4 +1,4 @@
-//! The SQL of the Postgres backend. Each comment lists the statement's parameters in order.
+//! The SQL of the Postgres backend.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,8 @@ const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 /// The condition that a lease is still valid, given its thread, incarnation and epoch as `$1..$3`.
 const IS_LEASED: &str = "id = $1 AND incarnation = $2 AND epoch = $3 AND expires IS NOT NULL";
 
-/// Takes a lease: thread, new epoch, lease time. Returns no row if someone else holds the thread.
+/// Leases the thread `$1` under the epoch `$2` for `$3` milliseconds. Returns no row if someone
+/// else holds the thread.
 ///
 /// A new thread takes its first epoch as its incarnation. A repeat finds its own epoch in the row,
 /// and so is granted the same lease again.
@@ -24,17 +25,19 @@ pub(super) static ACQUIRE: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Looks at the lease that someone else holds: thread.
+/// Returns the lease that someone holds on the thread `$1`.
 pub(super) const HOLDER: &str =
     "SELECT expires, len FROM handover_threads WHERE id = $1 AND expires IS NOT NULL";
 
-/// Extends a lease: thread, incarnation, epoch, lease time.
+/// Extends the lease `$1..$3` by `$4` milliseconds.
 pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
     format!("UPDATE handover_threads SET expires = {NOW} + $4 WHERE {IS_LEASED} RETURNING cancel")
 });
 
-/// Appends a batch: thread, incarnation, epoch, first index, records, status, agent, lease time,
-/// notice. A null lease time makes the expiry null, which releases the lease.
+/// Appends the records `$5` at the index `$4`, under the lease `$1..$3`.
+///
+/// It also sets the status `$6` and the agent `$7`, and stores the notice `$9` unless that is null.
+/// The lease is extended by `$8` milliseconds, or released if that is null.
 pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH thread AS (
@@ -55,15 +58,15 @@ pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Returns a row if the log ends with exactly these records: thread, incarnation, epoch, first
-/// index, records.
+/// Returns a row if the latest lease is `$1..$3`, and the records from the index `$4` on are
+/// exactly `$5`.
 pub(super) const WAS_APPENDED: &str = "
     SELECT cancel FROM handover_threads
     WHERE id = $1 AND incarnation = $2 AND epoch = $3 AND $5::text[] = array(
         SELECT body FROM handover_records WHERE thread = key AND position >= $4 ORDER BY position
     )";
 
-/// Gives up a lease, and removes the thread if it has no records: thread, incarnation, epoch.
+/// Gives up the lease `$1..$3`, and removes the thread if it has no records.
 pub(super) static RELEASE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH unused AS (DELETE FROM handover_threads WHERE {IS_LEASED} AND len = 0)
@@ -71,26 +74,29 @@ pub(super) static RELEASE: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Reads records, each with the length that the log should have: thread, first index.
+/// Returns the records of the thread `$1` from the index `$2` on, each with the length that the
+/// log should have.
 pub(super) const READ: &str = "
     SELECT body, len FROM handover_threads JOIN handover_records ON thread = key
     WHERE id = $1 AND position >= $2 ORDER BY position";
 
-/// Asks the holder of a thread to stop: thread.
+/// Asks the holder of the thread `$1` to stop.
 pub(super) const REQUEST_CANCEL: &str = "UPDATE handover_threads SET cancel = true WHERE id = $1";
 
-/// Returns one row for each thread, with nulls for one that has no records: threads.
+/// Returns one row for each of the threads `$1`, with nulls for one that has no records.
 pub(super) const HEADS: &str = "
     SELECT incarnation, len FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, number)
     LEFT JOIN handover_threads ON id = name AND len > 0 ORDER BY number";
 
-/// Deletes a thread, whose records and notices go with it: thread, incarnation, epoch.
+/// Deletes the thread of the lease `$1..$3`. Its records and notices go with it.
 pub(super) static DELETE: LazyLock<String> =
     LazyLock::new(|| format!("DELETE FROM handover_threads WHERE {IS_LEASED} RETURNING key"));
 
-/// Adds or renews a ticket, and counts those ahead of it: thread, ticket, lifetime, whether urgent.
+/// Keeps the ticket `$2` in the queue of the thread `$1` for `$3` milliseconds, and counts the
+/// tickets ahead of it.
 ///
-/// False sorts before true, so `NOT urgent` puts the urgent tickets first.
+/// `$4` says whether the ticket is urgent. False sorts before true, so `NOT urgent` puts the urgent
+/// tickets first.
 pub(super) static JOIN_QUEUE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH expired AS (
@@ -110,10 +116,10 @@ pub(super) static JOIN_QUEUE: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Removes a ticket: ticket.
+/// Removes the ticket `$1`.
 pub(super) const LEAVE_QUEUE: &str = "DELETE FROM handover_queue WHERE ticket = $1";
 
-/// Claims the notices that are due longest: limit, claim time.
+/// Claims up to `$1` of the notices that are due longest, for `$2` milliseconds.
 pub(super) static CLAIM_NOTICES: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH claimed AS MATERIALIZED (
@@ -126,14 +132,15 @@ pub(super) static CLAIM_NOTICES: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Makes a notice due again later: notice, pause.
+/// Makes the notice `$1` due again in `$2` milliseconds.
 pub(super) static POSTPONE_NOTICE: LazyLock<String> =
     LazyLock::new(|| format!("UPDATE handover_notices SET due = {NOW} + $2 WHERE id = $1"));
 
-/// Removes a notice: notice.
+/// Removes the notice `$1`.
 pub(super) const DELETE_NOTICE: &str = "DELETE FROM handover_notices WHERE id = $1";
 
-/// Lists threads: whether unheld only, status, prefix, the cursor's time, the cursor's id, limit.
+/// Returns the statement for a listing. Its parameters are `unheld`, the status, the prefix, the
+/// cursor's time and id, and the limit.
 ///
 /// A condition that does not apply is replaced by one that is always true, so that the planner uses
 /// its indexes and each parameter still has a type.
@@ -146,7 +153,7 @@ pub(super) fn list(listing: &Listing) -> String {
     let has_prefix = if listing.prefix.is_empty() {
         "$3 = ''"
     } else {
-        // That is the last code point, which sorts after any other.
+        // 1114111 is the last code point, which sorts after any other.
         "id >= $3 AND id < $3 || chr(1114111)"
     };
 

@@ -1,4 +1,4 @@
-//! What can go wrong in the database, and how that is put to the user.
+//! What can go wrong in the database, and how that is described for the user.
 
 use std::path::Path;
 
