@@ -15,7 +15,6 @@ mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
-mod renamed;
 mod runs;
 mod snapshot;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -44,7 +43,6 @@ pub use self::memory::Memory;
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
-pub(crate) use self::renamed::Warm;
 pub use self::snapshot::{Prompt, Snapshot};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::Sqlite;
