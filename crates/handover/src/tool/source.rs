@@ -1,11 +1,9 @@
 //! Tools that are known only once a run needs them.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use handover_core::{Context, Error, Name};
 
-use crate::tool::Tool;
+use crate::tool::{Secrets, Tool};
 
 /// A source of tools that are listed while the team runs, and not when it is built.
 ///
@@ -37,8 +35,8 @@ use crate::tool::Tool;
 pub trait ToolSource: Send + Sync + 'static {
     /// Returns the tools to offer to an agent's model.
     ///
-    /// This method is called each time that a run reaches the agent, so keep anything slow
-    /// between calls. An error fails the run.
+    /// This method is called each time that a run reaches the agent, so cache anything that is
+    /// slow to fetch. An error fails the run.
     async fn tools(&self, request: &ToolsRequest) -> Result<Vec<Tool>, Error>;
 
     /// Releases what the source holds, such as processes and connections.
@@ -70,11 +68,11 @@ pub struct ToolsRequest {
             reason = "only an MCP server starts a process to list tools"
         )
     )]
-    pub(super) secrets: Arc<[String]>,
+    pub(super) secrets: Secrets,
 }
 
 impl ToolsRequest {
-    pub(crate) fn new(agent: Name, context: Context, secrets: Arc<[String]>) -> Self {
+    pub(crate) fn new(agent: Name, context: Context, secrets: Secrets) -> Self {
         Self {
             agent,
             context,

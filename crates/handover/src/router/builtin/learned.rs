@@ -16,6 +16,12 @@ const METHOD_VERSION: &str = "2";
 const FIELD_END: u8 = 0xff;
 /// How precise a guess about one part of a message must be to count as a second topic.
 const SECOND_TOPIC_PRECISION: f32 = 0.85;
+/// The rule of three: no mistake in `n` trials shows only that fewer than 3 in `n` go wrong.
+const TRIALS_PER_ERROR: f32 = 3.0;
+/// A fifth of those trials, because a fifth of all traffic is taken to be out of scope.
+const NONE_TRIALS_PER_ERROR: f32 = 0.6;
+/// The fewest examples of `none` with which the classifier promises any precision.
+const MIN_NONE_EXAMPLES: f32 = 20.0;
 /// How each notice begins.
 const ROUTER_IS_OFF: &str = "the router is off, and its agent's model routes instead";
 
@@ -72,7 +78,7 @@ impl Learned {
             return None;
         }
 
-        // Most of the time goes into reading the weights, so the message and its parts share a pass.
+        // Most of the time goes into reading the weights, so all the texts share one pass.
         let mut texts = vec![message];
         texts.extend(wording::split_into_topics(message));
         let mut embeddings = self.encoder.embed(&texts).into_iter().flatten();
@@ -86,6 +92,7 @@ impl Learned {
         }
 
         let precision = self.classifier.calibration().precision_at(guess.score);
+        // The confidence is rounded to three decimals.
         let confidence = (f64::from(precision) * 1000.0).round() / 1000.0;
         Some(RouteChoice::to(self.agents[guess.agent].clone()).confidence(confidence))
     }
@@ -205,11 +212,9 @@ fn too_few_examples(settings: &Settings, reason: &str) -> Error {
          promise a precision of {precision}: {reason}"
     );
 
-    // By the rule of three, `n` trials with no error bound the rate of errors at `3 / n`. A fifth
-    // of the traffic is taken to be out of scope.
     let error_rate = 1.0 - precision;
-    let needed_for_agents = 3.0 / error_rate;
-    let needed_for_none = (0.6 / error_rate).max(20.0);
+    let needed_for_agents = TRIALS_PER_ERROR / error_rate;
+    let needed_for_none = (NONE_TRIALS_PER_ERROR / error_rate).max(MIN_NONE_EXAMPLES);
     let hint = format!(
         "add varied examples (more than {needed_for_agents:.0} for agents and \
          {needed_for_none:.0} of `none`, and more where agents' topics are close), or lower \

@@ -160,22 +160,3 @@ impl ToolSource for McpServer {
 fn to_names(tools: impl IntoIterator<Item = impl Into<Name>>) -> Vec<Name> {
     tools.into_iter().map(Into::into).collect()
 }
-
-impl McpServer {
-    pub(crate) fn variables(&self) -> Vec<String> {
-        self.secret_variables()
-    }
-
-    pub(crate) async fn tools(
-        &self,
-        context: &handover_core::Context,
-        secrets: &[String],
-    ) -> Result<Vec<Tool>, Error> {
-        let request = ToolsRequest::new(Name::default(), context.clone(), secrets.into());
-        ToolSource::tools(self, &request).await
-    }
-
-    pub(crate) async fn stop(&self) {
-        self.shutdown().await;
-    }
-}

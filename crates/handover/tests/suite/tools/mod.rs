@@ -1,8 +1,10 @@
 //! Rust functions as tools, and sources of tools.
 
 mod compiler_messages;
+mod context;
 mod parameters;
 mod results;
+mod sources;
 
 use handover::{IntoTool, Outcome, Reply};
 
