@@ -1,0 +1,63 @@
+//! The guardrail that runs a program on each text.
+
+use std::sync::Arc;
+
+use handover_core::{MAX_MESSAGE_BYTES, Stage};
+
+use super::{Guardrail, Inspection, Verdict};
+use crate::plumbing::process::Program;
+
+/// A verdict may hold a whole rewritten message, which JSON's escapes make several times longer.
+const MAX_OUTPUT_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
+
+const NO_VERDICT: &str = r#"its command printed no verdict such as {"verdict": "allow"}"#;
+
+impl Guardrail {
+    /// Creates a guardrail that runs a program on each text.
+    ///
+    /// The program gets the text on its standard input, and the environment variables
+    /// `HANDOVER_STAGE`, `HANDOVER_AGENT`, `HANDOVER_TOOL` and `HANDOVER_CONTEXT`. It allows the
+    /// text by exiting with status 0 and no output, and blocks the text by any other status. It may
+    /// also print a [`Verdict`] as JSON, such as `{"verdict": "rewrite", "text": "…"}`.
+    pub fn command(name: &str, program: Program) -> Self {
+        let program = Arc::new(program);
+        Self::fallible(name, move |inspection| {
+            ask_program(Arc::clone(&program), inspection)
+        })
+    }
+}
+
+async fn ask_program(program: Arc<Program>, inspection: Inspection) -> Result<Verdict, String> {
+    let tool = inspection.tool.as_deref().unwrap_or_default();
+    let env = [
+        ("HANDOVER_STAGE", stage_name(inspection.stage)),
+        ("HANDOVER_AGENT", &inspection.agent),
+        ("HANDOVER_TOOL", tool),
+        ("HANDOVER_CONTEXT", inspection.context.as_str()),
+    ];
+    let child = program.spawn(&inspection.shared.secrets, &env)?;
+    let output = child
+        .communicate(&inspection.text, MAX_OUTPUT_BYTES)
+        .await
+        .map_err(|error| error.to_string())?;
+
+    // What a failing program prints is not kept, since it may quote the text.
+    if !output.status.success() {
+        let reason = format!("its command ended with {}", output.status);
+        return Ok(Verdict::block(reason));
+    }
+
+    let printed = output.stdout.trim();
+    if printed.is_empty() {
+        return Ok(Verdict::Allow);
+    }
+    serde_json::from_str(printed).map_err(|_| NO_VERDICT.to_owned())
+}
+
+fn stage_name(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Input => "input",
+        Stage::Output => "output",
+        Stage::Tool => "tool",
+    }
+}

@@ -1,0 +1,96 @@
+//! The guardrail that replaces personal data by placeholders such as `[email]`.
+//!
+//! The `scanner` walks through a text or a stream. At each position it asks `personal` whether a
+//! kind of data starts there, and `personal` has `formats` validate what it finds.
+
+mod formats;
+mod personal;
+mod scanner;
+
+use std::future::ready;
+use std::mem;
+
+use serde_json::{Map, Value};
+
+pub use self::personal::Personal;
+pub(super) use self::scanner::{Masker, Masks};
+use super::{Guardrail, Inspection, Verdict};
+
+impl Guardrail {
+    /// Creates a guardrail that replaces personal data by the name of its kind, such as `[email]`.
+    ///
+    /// An agent's text still streams if all of the output guardrails on its way are masks.
+    ///
+    /// ```
+    /// use handover::{Agent, Guardrail, Personal};
+    ///
+    /// let mask = Guardrail::mask("pii", [Personal::Email, Personal::Card]);
+    /// let billing = Agent::new("billing").output_guardrail(mask);
+    /// ```
+    pub fn mask(name: &str, kinds: impl IntoIterator<Item = Personal>) -> Self {
+        let masks = Masks::new(kinds);
+
+        let mut guardrail = Self::new(name, move |inspection| ready(verdict(&inspection, masks)));
+        guardrail.masks = Some(masks);
+        guardrail
+    }
+}
+
+/// Rewrites the inspected text if it holds personal data. A text that is JSON stays valid JSON.
+fn verdict(inspection: &Inspection, masks: Masks) -> Verdict {
+    if let Some(mut json) = inspection.json() {
+        let changed = mask_json(&mut json, masks);
+        if changed {
+            return Verdict::rewrite(json.to_string());
+        }
+    } else if let Some(masked) = mask_text(&inspection.text, masks) {
+        return Verdict::rewrite(masked);
+    }
+    Verdict::Allow
+}
+
+/// Returns the masked text, or `None` if there is nothing to mask.
+fn mask_text(text: &str, masks: Masks) -> Option<String> {
+    let masked = masks.apply(text);
+    if masked == text { None } else { Some(masked) }
+}
+
+/// Masks keys, strings and numbers in place, and returns `true` if anything changed.
+///
+/// A masked number becomes a string.
+fn mask_json(json: &mut Value, masks: Masks) -> bool {
+    let masked = match json {
+        Value::Array(items) => return mask_items(items, masks),
+        Value::Object(fields) => return mask_fields(fields, masks),
+        Value::String(text) => mask_text(text, masks),
+        Value::Number(number) => mask_text(&number.to_string(), masks),
+        Value::Null | Value::Bool(_) => None,
+    };
+
+    let Some(masked) = masked else {
+        return false;
+    };
+    *json = Value::String(masked);
+    true
+}
+
+fn mask_items(items: &mut [Value], masks: Masks) -> bool {
+    let mut changed = false;
+    for item in items {
+        changed |= mask_json(item, masks);
+    }
+    changed
+}
+
+fn mask_fields(fields: &mut Map<String, Value>, masks: Masks) -> bool {
+    let mut changed = false;
+
+    // A key cannot be edited in place, so every field is taken out and put back in order.
+    for (key, mut value) in mem::take(fields) {
+        let masked_key = masks.apply(&key);
+        changed |= masked_key != key;
+        changed |= mask_json(&mut value, masks);
+        fields.insert(masked_key, value);
+    }
+    changed
+}
