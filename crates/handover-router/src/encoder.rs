@@ -1,119 +1,189 @@
-//! Sentence embeddings from a model in the layout of Sentence Transformers.
+//! Computes embeddings with a model in the layout of Sentence Transformers.
+//!
+//! A text is first split into *tokens*, which are words or parts of words. BERT computes a vector
+//! for each token, and those vectors are then *pooled* into one vector for the whole text.
 
+use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
-use rayon::prelude::*;
+use faer::Mat;
+use rayon::iter::ParallelIterator;
+use rayon::slice::ParallelSlice;
 use serde::Deserialize;
 use tokenizers::{EncodeOptions, Override, Tokenizer};
 
 use crate::Error;
 use crate::bert::{Bert, Config};
-use crate::tensors::Tensors;
+use crate::tensor_file::TensorFile;
+use crate::vectors::normalize;
 
-/// Such models are trained on texts up to about this long, and time grows with length.
+const CONFIG_FILE: &str = "config.json";
+const POOLING_FILE: &str = "1_Pooling/config.json";
+const TOKENIZER_FILE: &str = "tokenizer.json";
+const WEIGHTS_FILE: &str = "model.safetensors";
+
+/// Such models are trained on texts of up to about this many tokens, and time grows with length.
 const MAX_TOKENS: usize = 128;
-const BATCH: usize = 32;
 
-#[derive(Deserialize)]
-struct Pooling {
-    pooling_mode_cls_token: bool,
-}
+/// A text with more than this many bytes for each allowed token is too long to be worth splitting.
+const MAX_BYTES_PER_TOKEN: usize = 32;
 
-/// Turns a text into a vector of length 1, so that texts of like meaning lie close together.
+/// The number of texts that one core embeds together in [`Encoder::embed_all`].
+const BATCH_SIZE: usize = 32;
+
+/// An `Encoder` turns a text into an embedding, so that texts of similar meaning lie close together.
 pub struct Encoder {
     tokenizer: Tokenizer,
     bert: Bert,
-    length: usize,
+    pooling: Pooling,
+    dimension: usize,
     max_tokens: usize,
-    /// The first token stands for the text, and not the mean of all.
-    pools_first_token: bool,
 }
 
 impl Encoder {
     /// The files that [`Encoder::open`] reads.
-    pub const FILES: [&str; 4] = [
-        "config.json",
-        "1_Pooling/config.json",
-        "tokenizer.json",
-        "model.safetensors",
-    ];
+    pub const FILES: [&str; 4] = [CONFIG_FILE, POOLING_FILE, TOKENIZER_FILE, WEIGHTS_FILE];
 
     /// Loads a BERT model from a folder.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let [config, pooling, tokenizer, weights] = Self::FILES;
-        let read =
-            |name| std::fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}"));
-        let config: Config = serde_json::from_slice(&read(config)?)?;
-        let pooling: Pooling = serde_json::from_slice(&read(pooling)?)?;
-        let (bert, tokenizer) = rayon::join(
-            || Bert::new(&config, &Tensors::open(&folder.join(weights))?),
-            || tokenizers::from_bytes(&read(tokenizer)?).map_err(|error| error.to_string()),
-        );
+        let config: Config = serde_json::from_slice(&read_file(folder, CONFIG_FILE)?)?;
+        let pooling = Pooling::load(folder)?;
+
+        // These two are slow to load, so they are loaded side by side.
+        let (bert, tokenizer) =
+            rayon::join(|| load_bert(folder, &config), || load_tokenizer(folder));
+
         Ok(Self {
             bert: bert?,
             tokenizer: tokenizer?,
-            length: config.hidden_size,
+            pooling,
+            dimension: config.hidden_size,
             max_tokens: MAX_TOKENS.min(config.max_position_embeddings),
-            pools_first_token: pooling.pooling_mode_cls_token,
         })
     }
 
-    /// The length of its vectors.
+    /// Returns the number of values in each embedding.
     pub fn length(&self) -> usize {
-        self.length
+        self.dimension
     }
 
-    /// The text's tokens; none if it is longer than the model reads.
-    fn tokens(&self, text: &str) -> Option<Vec<u32>> {
-        let mut options = EncodeOptions::default();
-        (options.padding, options.truncation) = (Override::Off, Override::Off);
-        let mut tokens = Vec::new();
-        (text.len() <= self.max_tokens * 32)
-            .then(|| self.tokenizer.encode_into(text, &options, &mut tokens).ok())??;
-        let tokens: Vec<_> = tokens.into_iter().map(|token| token.id()).collect();
-        ((1..=self.max_tokens).contains(&tokens.len())
-            && tokens.iter().all(|token| self.bert.knows(*token)))
-        .then_some(tokens)
-    }
-
-    /// Whether a text is short enough to be read whole.
+    /// Returns `true` if a text is short enough for the model to read whole.
     pub fn reads(&self, text: &str) -> bool {
-        self.tokens(text).is_some()
+        self.tokenize(text).is_some()
     }
 
-    /// Embeds a few texts on this thread. One that is too long to read whole has no embedding.
+    /// Embeds a few texts on this thread. A text that is too long to read whole gets `None`.
     pub fn embed(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
-        let tokens: Vec<_> = texts.iter().map(|text| self.tokens(text)).collect();
-        let (state, spans) = self
-            .bert
-            .forward(&Vec::from_iter(tokens.iter().flatten().cloned()));
-        let mut pooled = spans.into_iter().map(|span| {
-            let mut sum = vec![0.0; state.nrows()];
-            for column in span.take(if self.pools_first_token {
-                1
-            } else {
-                usize::MAX
-            }) {
-                sum.iter_mut()
-                    .zip(state.col_as_slice(column))
-                    .for_each(|(total, x)| *total += x);
+        let mut batch = Vec::new();
+        let mut indices_in_texts = Vec::new();
+        for (index, text) in texts.iter().enumerate() {
+            if let Some(tokens) = self.tokenize(text) {
+                batch.push(tokens);
+                indices_in_texts.push(index);
             }
-            let length = sum.iter().map(|x| x * x).sum::<f32>().sqrt();
-            sum.into_iter().map(|x| x / length).collect()
-        });
-        tokens
-            .iter()
-            .map(|tokens| tokens.as_ref().and_then(|_| pooled.next()))
+        }
+
+        let output = self.bert.forward(&batch);
+
+        let mut embeddings = vec![None; texts.len()];
+        for (index, span) in indices_in_texts.into_iter().zip(output.spans) {
+            embeddings[index] = Some(self.pooling.pool(&output.states, span));
+        }
+        embeddings
+    }
+
+    /// Embeds many texts on all cores. After each batch, `done` is called with the batch's size.
+    pub fn embed_all(&self, texts: &[&str], done: impl Fn(usize) + Sync) -> Vec<Option<Vec<f32>>> {
+        texts
+            .par_chunks(BATCH_SIZE)
+            .flat_map_iter(|batch| {
+                let embeddings = self.embed(batch);
+                done(batch.len());
+                embeddings
+            })
             .collect()
     }
 
-    /// Embeds many texts on all cores, and reports each batch that is done.
-    pub fn embed_all(&self, texts: &[&str], done: impl Fn(usize) + Sync) -> Vec<Option<Vec<f32>>> {
-        let batch = |texts: &[&str]| {
-            let embeddings = self.embed(texts);
-            done(texts.len());
-            embeddings
-        };
-        texts.par_chunks(BATCH).flat_map_iter(batch).collect()
+    /// Returns the ids of a text's tokens, or `None` if the model cannot read the whole text.
+    fn tokenize(&self, text: &str) -> Option<Vec<u32>> {
+        if text.len() > self.max_tokens * MAX_BYTES_PER_TOKEN {
+            return None;
+        }
+
+        // The tokenizer's file may ask for every text to be padded or cut to one length.
+        let mut options = EncodeOptions::default();
+        options.padding = Override::Off;
+        options.truncation = Override::Off;
+
+        let mut tokens = Vec::new();
+        let encoded = self.tokenizer.encode_into(text, &options, &mut tokens);
+        if encoded.is_err() || tokens.is_empty() || tokens.len() > self.max_tokens {
+            return None;
+        }
+
+        let ids: Vec<u32> = tokens.into_iter().map(|token| token.id()).collect();
+        if ids.iter().any(|&id| !self.bert.knows_token(id)) {
+            return None;
+        }
+        Some(ids)
     }
+}
+
+/// `Pooling` says how the vectors of a text's tokens become one vector.
+#[derive(Clone, Copy)]
+enum Pooling {
+    /// The first token stands for the whole text.
+    FirstToken,
+    /// The mean of all tokens stands for the text.
+    Mean,
+}
+
+/// The part of a model's pooling file that matters here.
+#[derive(Deserialize)]
+struct PoolingConfig {
+    pooling_mode_cls_token: bool,
+}
+
+impl Pooling {
+    fn load(folder: &Path) -> Result<Self, Error> {
+        let config: PoolingConfig = serde_json::from_slice(&read_file(folder, POOLING_FILE)?)?;
+        if config.pooling_mode_cls_token {
+            Ok(Self::FirstToken)
+        } else {
+            Ok(Self::Mean)
+        }
+    }
+
+    /// Returns the embedding of one text, whose tokens are the columns `span` of `states`.
+    fn pool(self, states: &Mat<f32>, span: Range<usize>) -> Vec<f32> {
+        let tokens = match self {
+            Self::FirstToken => span.start..span.start + 1,
+            Self::Mean => span,
+        };
+
+        // The sum serves as well as the mean, since the result is scaled anyway.
+        let mut embedding = vec![0.0; states.nrows()];
+        for token in tokens {
+            for (sum, value) in embedding.iter_mut().zip(states.col_as_slice(token)) {
+                *sum += value;
+            }
+        }
+        normalize(&mut embedding);
+        embedding
+    }
+}
+
+fn load_bert(folder: &Path, config: &Config) -> Result<Bert, Error> {
+    let weights = TensorFile::open(&folder.join(WEIGHTS_FILE))?;
+    Bert::load(&weights, config)
+}
+
+fn load_tokenizer(folder: &Path) -> Result<Tokenizer, Error> {
+    let bytes = read_file(folder, TOKENIZER_FILE)?;
+    tokenizers::from_bytes(&bytes).map_err(|error| error.to_string().into())
+}
+
+fn read_file(folder: &Path, name: &str) -> Result<Vec<u8>, Error> {
+    fs::read(folder.join(name)).map_err(|error| format!("{name}: {error}").into())
 }
