@@ -3,6 +3,7 @@
 use handover::{Guardrail, Program};
 
 use super::block_reason;
+use crate::support::assert_contains;
 
 fn shell(script: &str) -> Guardrail {
     Guardrail::command("shell", Program::new(["sh", "-c", script]))
@@ -39,7 +40,7 @@ async fn a_program_that_prints_anything_else_blocks() {
 
     let reason = block_reason(guardrail, "Hi.").await.unwrap();
 
-    assert!(reason.contains("no verdict"), "{reason}");
+    assert_contains(&reason, "no verdict");
 }
 
 #[tokio::test]
@@ -48,5 +49,5 @@ async fn a_program_that_cannot_be_started_blocks() {
 
     let reason = block_reason(guardrail, "Hi.").await.unwrap();
 
-    assert!(reason.contains("could not be started"), "{reason}");
+    assert_contains(&reason, "could not be started");
 }

@@ -4,7 +4,7 @@ use handover::{Attachment, Guardrail, Personal, Reply};
 use serde_json::json;
 
 use super::{all_masks, deny, with_input_guardrail};
-use crate::support::{QUESTION, Scenario, say};
+use crate::support::{QUESTION, Scenario, assert_lacks, say};
 
 const ANSWER: &str =
     "Write to a@example.com or call +44 20 7946 0958 about card 4111 1111 1111 1111";
@@ -95,5 +95,5 @@ async fn a_repeated_key_hides_nothing_and_masked_arguments_are_handed_on_masked(
 
     assert_eq!(outcome.text(), "{}");
     let request = format!("{:?}", scenario.last_request("billing"));
-    assert!(!request.contains("example.com"));
+    assert_lacks(&request, "example.com");
 }

@@ -11,7 +11,7 @@ mod profanity;
 use handover::{Guardrail, Inspection, OnToolError, Personal, Reply, Script, Verdict};
 use serde_json::json;
 
-use crate::support::{QUESTION, Scenario, results, say};
+use crate::support::{QUESTION, Scenario, assert_contains, results, say};
 
 fn all_masks() -> Guardrail {
     let kinds = [
@@ -93,7 +93,7 @@ async fn a_guardrail_that_panics_blocks() {
 
     let reason = block_reason(panicking, "Hi.").await.unwrap();
 
-    assert!(reason.contains("panicked"), "{reason}");
+    assert_contains(&reason, "panicked");
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,7 +102,7 @@ async fn a_guardrail_that_hangs_blocks() {
 
     let reason = block_reason(hanging, "Hi.").await.unwrap();
 
-    assert!(reason.contains("timed out"), "{reason}");
+    assert_contains(&reason, "timed out");
 }
 
 /// Creates a judge whose model gives this answer, and uses 7 input tokens for it.
@@ -117,7 +117,7 @@ async fn a_judge_blocks_by_the_first_word_of_its_answer() {
 
     let reason = block_reason(judge, "Vote!").await.unwrap();
 
-    assert!(reason.contains("policy"), "{reason}");
+    assert_contains(&reason, "policy");
 }
 
 #[tokio::test]
@@ -126,7 +126,7 @@ async fn a_judge_whose_answer_is_unclear_blocks() {
 
     let reason = block_reason(judge, "Vote!").await.unwrap();
 
-    assert!(reason.contains("neither"), "{reason}");
+    assert_contains(&reason, "neither");
 }
 
 #[tokio::test]
