@@ -32,7 +32,7 @@ const MAX_BYTES_PER_TOKEN: usize = 32;
 /// The number of texts that one core embeds together in [`Encoder::embed_all`].
 const BATCH_SIZE: usize = 32;
 
-/// An `Encoder` turns a text into an embedding, so that texts of similar meaning lie close together.
+/// An `Encoder` turns texts into embeddings, which lie close together if their meanings do.
 pub struct Encoder {
     tokenizer: Tokenizer,
     bert: Bert,

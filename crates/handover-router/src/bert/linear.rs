@@ -15,7 +15,7 @@ const PANEL_ROWS: usize = 48;
 
 /// A `Linear` computes each of its outputs as a weighted sum of its inputs, plus a bias.
 pub(super) struct Linear {
-    /// The `outputs × inputs` matrix of weights, panel by panel. A panel is stored column by column.
+    /// The `outputs × inputs` weights, panel by panel. Each panel is stored column by column.
     panels: Vec<f32>,
     inputs: usize,
     /// The bias of each output.
