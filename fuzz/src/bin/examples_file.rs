@@ -1,20 +1,19 @@
-//! What is read as examples is exported with no control code, and can be read again.
+//! Reads the input as a router's examples.
+//!
+//! Examples that can be read must export with no control code, and the export must read back.
 #![no_main]
 
 use handover::Examples;
-use handover_fuzz::file;
+use handover_fuzz::file_with;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(examples) = Examples::from_file(file(bytes)) else {
+    let Ok(examples) = Examples::from_file(file_with(bytes)) else {
         return;
     };
+
     let csv = examples.to_csv();
     assert_eq!(handover::printable(&csv), csv);
-    assert_eq!(
-        Examples::from_file(file(csv.as_bytes()))
-            .unwrap()
-            .rows()
-            .len(),
-        examples.rows().len()
-    );
+
+    let read_back = Examples::from_file(file_with(csv.as_bytes())).unwrap();
+    assert_eq!(read_back.rows().len(), examples.rows().len());
 });
