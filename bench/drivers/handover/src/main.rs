@@ -1,7 +1,8 @@
-//! handover's driver for the comparison with its peers.
+//! The driver that compares handover with its peers.
 
-use common::{Args, WORK};
+use common::{Args, Role, Scenario, WORK};
 use handover::{Message, Provider, Store};
+use handover_bench::{Delivery, run_and_check, support_team};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> common::Result<()> {
@@ -10,26 +11,31 @@ async fn main() -> common::Result<()> {
         .base_url(&args.base_url)?
         .api_key("unused")
         .model(&WORK.model);
-    let team = handover_bench::support_team(model).build()?;
-    let store = (args.scenario == "stored")
-        .then(|| Store::sqlite("threads.db"))
-        .transpose()?;
-    let message = |(role, text)| {
-        if role == "user" {
-            Message::user(text)
-        } else {
-            Message::assistant(text)
-        }
+    let team = support_team(model).build()?;
+
+    let store = match args.scenario {
+        Scenario::Stored => Some(Store::sqlite("threads.db")?),
+        _ => None,
     };
-    let history: Vec<_> = args.history().into_iter().map(message).collect();
-    let streamed = args.scenario == "stream";
+    let delivery = match args.scenario {
+        Scenario::Stream => Delivery::Streamed,
+        _ => Delivery::Whole,
+    };
+    let history = args.history(message);
 
     args.measure(async move |number| {
         let run = match &store {
             Some(store) => team.thread(store, &number.to_string()).send(&WORK.question),
             None => team.run(&WORK.question),
         };
-        handover_bench::check(run.history(history.iter().cloned()), streamed).await
+        run_and_check(run.history(history.iter().cloned()), delivery).await
     })
     .await
+}
+
+fn message(role: Role, text: String) -> Message {
+    match role {
+        Role::User => Message::user(text),
+        Role::Assistant => Message::assistant(text),
+    }
 }

@@ -1,240 +1,173 @@
-//! `handover serve` as a process of its own.
+//! What the server costs beside the library, and with many streams open.
 
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use common::{Result, WORK};
+use common::{Result, Usage, WORK};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use handover::{Store, TeamFile};
-use reqwest::RequestBuilder;
-use serde_json::{Value, json};
+use handover::{Store, TeamFile, new_id};
+use handover_bench::{Delivery, run_and_check};
+use reqwest::Response;
 
-use crate::{Mock, ROUNDS, mock};
+use crate::TEAM_FILE;
+use crate::measure::{Cost, measure_with};
+use crate::mock::{HOLD, Mock, Pace};
+use crate::server::{Server, send_and_check};
 
-const TOKEN: &str = "operator";
+/// The number of streams that are open at the same time.
 const STREAMS: usize = 5_000;
 
-pub struct Server {
-    child: Child,
-    client: reqwest::Client,
-    url: String,
-}
+/// The number of streams that are being opened at any moment.
+const OPENING_AT_ONCE: usize = 500;
 
-impl Server {
-    /// Serves the `team.toml` in a folder.
-    pub fn start(binary: &Path, folder: &Path, store: &str) -> Result<Self> {
-        let mut command = Command::new(binary.canonicalize()?);
-        command
-            .args([
-                "serve",
-                "team.toml",
-                "--listen",
-                "127.0.0.1:0",
-                "--store",
-                store,
-            ])
-            .current_dir(folder);
-        let mut child = command
-            .env("HANDOVER_OPERATOR_TOKEN", TOKEN)
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut lines = BufReader::new(child.stderr.take().ok_or("no output")?)
-            .lines()
-            .map_while(|line| line.ok());
-        let url = lines
-            .find_map(|line| Some(line.strip_prefix("listening on ")?.into()))
-            .ok_or("it did not start")?;
-        std::thread::spawn(|| {
-            lines
-                .filter(|line| line.starts_with("error"))
-                .for_each(|line| eprintln!("{line}"))
-        });
-        Ok(Self {
-            child,
-            client: reqwest::Client::builder().no_proxy().build()?,
-            url,
-        })
-    }
-
-    pub fn link(&self) -> String {
-        format!("{}/#token={TOKEN}", self.url)
-    }
-
-    pub async fn get(&self, path: &str) -> Result<()> {
-        let response = self
-            .client
-            .get(format!("{}{path}", self.url))
-            .bearer_auth(TOKEN)
-            .send()
-            .await?;
-        Ok(response.error_for_status()?.bytes().await.map(drop)?)
-    }
-
-    pub fn post(&self, thread: &str) -> RequestBuilder {
-        self.client
-            .post(format!("{}/threads/{thread}/messages", self.url))
-            .bearer_auth(TOKEN)
-    }
-
-    pub async fn ask(&self, thread: &str) -> Result<()> {
-        answered(self.post(thread).json(&json!({"text": WORK.question}))).await
-    }
-
-    fn cpu_ms(&self) -> Result<f64> {
-        let mut nanoseconds = 0.0;
-        for task in std::fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
-            let statistics = std::fs::read_to_string(task?.path().join("schedstat"))?;
-            nanoseconds += statistics
-                .split(' ')
-                .next()
-                .unwrap_or_default()
-                .parse::<f64>()?;
-        }
-        Ok(nanoseconds / 1e6)
-    }
-
-    fn peak_megabytes(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-        Ok(peak.ok_or("no peak")?.parse::<f64>()? * 1.024e-3)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
-    }
-}
-
-pub async fn answered(request: RequestBuilder) -> Result<()> {
-    let outcome: Value = request.send().await?.json().await?;
-    common::check(
-        outcome["output"]
-            .as_str()
-            .ok_or_else(|| outcome.to_string())?,
-    )
-}
-
-/// The medians of CPU ms a run and of runs a second, with each run on a new thread.
-async fn cost(
+/// A `Load` is the shape of one batch.
+#[derive(Clone, Copy)]
+struct Load {
+    runs: usize,
     at_once: usize,
-    cpu_ms: impl Fn() -> Result<f64>,
-    run: impl AsyncFn(String) -> Result<()>,
-) -> Result<[f64; 2]> {
-    let (runs, mut samples) = (if at_once == 1 { 400 } else { 2000 }, Vec::new());
-    for _ in 0..=ROUNDS {
-        let (before, start) = (cpu_ms()?, Instant::now());
-        let all = stream::iter(0..runs)
-            .map(|_| run(handover::new_id().into()))
-            .buffer_unordered(at_once);
-        all.try_collect::<()>().await?;
-        samples.push([
-            (cpu_ms()? - before) / f64::from(runs),
-            f64::from(runs) / start.elapsed().as_secs_f64(),
-        ]);
-    }
-    Ok([0, 1].map(|it| {
-        samples[1..]
-            .select_nth_unstable_by(ROUNDS / 2, |a, b| a[it].total_cmp(&b[it]))
-            .1[it]
-    }))
 }
 
-async fn beside_the_library(
-    name: &str,
-    server: &Server,
-    store: &Store,
-    folder: &Path,
-) -> Result<()> {
-    let team = TeamFile::load(folder.join("team.toml"))?.team;
-    let own_cpu = || Ok(common::cpu_ms(&common::usage(libc::RUSAGE_SELF)));
-    for at_once in [1, 100] {
-        let send = async |id: String| {
-            handover_bench::check(team.thread(store, &id).send(&WORK.question), false).await
-        };
-        let [library, library_rate] = cost(at_once, own_cpu, send).await?;
-        let [http, rate] = cost(
-            at_once,
-            || server.cpu_ms(),
-            async |id| server.ask(&id).await,
-        )
-        .await?;
-        let ratio = http / library;
+const LOADS: [Load; 2] = [
+    Load {
+        runs: 400,
+        at_once: 1,
+    },
+    Load {
+        runs: 2000,
+        at_once: 100,
+    },
+];
+
+/// A `Database` is one kind of store, as the server and the library each use it.
+struct Database<'a> {
+    name: &'static str,
+    /// The server's `--store`.
+    address: &'a str,
+    /// The library's store.
+    store: Store,
+}
+
+/// Prints the table that compares the server with the library, and the table of open streams.
+pub async fn report(mock: &Mock, binary: &Path, postgres: Option<&str>) -> Result<()> {
+    let temporary = tempfile::tempdir()?;
+    let folder = temporary.path();
+
+    let mut databases = vec![Database {
+        name: "SQLite",
+        address: "server.db",
+        store: Store::sqlite(folder.join("library.db"))?,
+    }];
+    if let Some(url) = postgres {
+        databases.push(Database {
+            name: "Postgres",
+            address: url,
+            store: Store::postgres(url).await?,
+        });
+    }
+
+    println!(
+        "| | library, CPU ms | HTTP, CPU ms | ratio | library, runs a second | HTTP, runs a second |"
+    );
+    println!("| --- | ---: | ---: | ---: | ---: | ---: |");
+    fs::write(folder.join(TEAM_FILE), mock.team_file(Pace::Fast))?;
+    for database in &databases {
+        let server = Server::start(binary, folder, database.address)?;
+        print_comparison(database, &server, folder).await?;
+    }
+
+    println!();
+    println!("| {STREAMS} open streamed runs | peak MB | share of a core while they wait |");
+    println!("| --- | ---: | ---: |");
+    fs::write(folder.join(TEAM_FILE), mock.team_file(Pace::Held))?;
+    for database in &databases {
+        let server = Server::start(binary, folder, database.address)?;
+        print_open_streams(database.name, &server).await?;
+    }
+    Ok(())
+}
+
+/// Prints a row for each load, with the same runs through the library and through the server.
+async fn print_comparison(database: &Database<'_>, server: &Server, folder: &Path) -> Result<()> {
+    let team = TeamFile::load(folder.join(TEAM_FILE))?.team;
+
+    let own_cpu_ms = || Ok(Usage::of_self().cpu_ms);
+    let through_library = async || {
+        let run = team.thread(&database.store, &new_id()).send(&WORK.question);
+        run_and_check(run, Delivery::Whole).await
+    };
+    let server_cpu_ms = || server.cpu_ms();
+    let through_server = async || send_and_check(server.question_request(&new_id())).await;
+
+    for load in LOADS {
+        let library = measure_load(load, own_cpu_ms, through_library).await?;
+        let http = measure_load(load, server_cpu_ms, through_server).await?;
         println!(
-            "| {name}, {at_once} at once | {library:.3} | {http:.3} | {ratio:.2} | {library_rate:.0} | {rate:.0} |"
+            "| {}, {} at once | {:.3} | {:.3} | {:.2} | {:.0} | {:.0} |",
+            database.name,
+            load.at_once,
+            library.cpu_ms,
+            http.cpu_ms,
+            http.cpu_ms / library.cpu_ms,
+            library.runs_per_second(),
+            http.runs_per_second(),
         );
     }
     Ok(())
 }
 
-/// Opens every stream up to its first words, and then reads each to its end.
-async fn open_streams(server: &Server) -> Result<(f64, f64)> {
-    let open = async |_| {
-        let request = server
-            .post(&handover::new_id())
-            .header("accept", "text/event-stream");
-        let mut response = request.json(&json!({"text": WORK.question})).send().await?;
-        while !String::from_utf8_lossy(&response.chunk().await?.ok_or("it ended early")?)
-            .contains("text.delta")
-        {}
-        Result::Ok(response)
+async fn measure_load(
+    load: Load,
+    cpu_clock: impl Fn() -> Result<f64>,
+    run: impl AsyncFn() -> Result<()>,
+) -> Result<Cost> {
+    let batch = async || {
+        let runs = stream::iter(0..load.runs).map(|_| run());
+        runs.buffer_unordered(load.at_once).try_collect().await
     };
+    measure_with(cpu_clock, load.runs, batch).await
+}
+
+/// Opens all streams, watches the server while the mock holds them, and reads each to its end.
+async fn print_open_streams(name: &str, server: &Server) -> Result<()> {
     let start = Instant::now();
-    let streams: Vec<_> = stream::iter(0..STREAMS)
-        .map(open)
-        .buffer_unordered(500)
+    let responses: Vec<Response> = stream::iter(0..STREAMS)
+        .map(|_| open_stream(server))
+        .buffer_unordered(OPENING_AT_ONCE)
         .try_collect()
         .await?;
-    let (opening, before) = (start.elapsed(), server.cpu_ms()?);
-    let watched = (mock::HOLD / 2)
-        .checked_sub(opening / 2)
-        .ok_or("the first had ended before the last was open")?;
+
+    // The server is watched for half of the time that is left until the first stream goes on.
+    let Some(time_left) = HOLD.checked_sub(start.elapsed()) else {
+        return Err("the first had ended before the last was open".into());
+    };
+    let watched = time_left / 2;
+    let cpu_ms_before = server.cpu_ms()?;
     tokio::time::sleep(watched).await;
-    let load = (server.cpu_ms()? - before) / watched.as_secs_f64() / 10.0;
-    for response in streams {
-        if !response.text().await?.contains(r#""status":"completed""#) {
+    let cpu_seconds = (server.cpu_ms()? - cpu_ms_before) / 1e3;
+    let percent_of_a_core = 100.0 * cpu_seconds / watched.as_secs_f64();
+
+    for response in responses {
+        let rest = response.text().await?;
+        if !rest.contains(r#""status":"completed""#) {
             return Err("a run did not complete".into());
         }
     }
-    Ok((server.peak_megabytes()?, load))
+
+    let peak = server.peak_megabytes()?;
+    println!("| {name} | {peak:.0} | {percent_of_a_core:.0}% |");
+    Ok(())
 }
 
-pub async fn report(mock: &Mock, binary: &Path, postgres: Option<&str>) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let (folder, mut stores) = (folder.path(), Vec::new());
-    stores.push((
-        "SQLite",
-        "server.db",
-        Store::sqlite(folder.join("library.db"))?,
-    ));
-    if let Some(url) = postgres {
-        stores.push(("Postgres", url, Store::postgres(url).await?));
+/// Starts a streamed run, and reads its events up to the first text.
+async fn open_stream(server: &Server) -> Result<Response> {
+    let request = server.question_request(&new_id());
+    let mut response = request.header("accept", "text/event-stream").send().await?;
+
+    while let Some(chunk) = response.chunk().await? {
+        if String::from_utf8_lossy(&chunk).contains("text.delta") {
+            return Ok(response);
+        }
     }
-    println!(
-        "| | library, CPU ms | HTTP, CPU ms | ratio | library, runs a second | HTTP, runs a second |"
-    );
-    println!("| --- | ---: | ---: | ---: | ---: | ---: |");
-    std::fs::write(folder.join("team.toml"), mock.team_file("fast"))?;
-    for (name, address, store) in &stores {
-        beside_the_library(
-            name,
-            &Server::start(binary, folder, address)?,
-            store,
-            folder,
-        )
-        .await?;
-    }
-    println!(
-        "\n| {STREAMS} open streamed runs | peak MB | share of a core while they wait |\n| --- | ---: | ---: |"
-    );
-    std::fs::write(folder.join("team.toml"), mock.team_file("held"))?;
-    for (name, address, _) in &stores {
-        let (peak, load) = open_streams(&Server::start(binary, folder, address)?).await?;
-        println!("| {name} | {peak:.0} | {load:.0}% |");
-    }
-    Ok(())
+    Err("it ended early".into())
 }
