@@ -27,7 +27,6 @@ pub(crate) use self::check::run_check;
 pub use self::inspection::Inspection;
 pub use self::mask::Personal;
 use self::mask::{Masker, Masks};
-pub(crate) use self::run_check as run;
 pub use self::verdict::Verdict;
 use crate::model::StreamFilter;
 
