@@ -1,113 +1,220 @@
-// The middle pane: what was said and done.
+// Renders the middle pane: what the user and the agents said, and what the agents did.
 
-import { agentName, button, count, h, pill, pretty } from "./dom.js";
-import { steps } from "./story.js";
+import { agentName, button, element, statusPill } from "./dom.js";
+import { formatCount, formatValue } from "./format.js";
+import { stepsOf } from "./runs.js";
 
-/** @import { Content } from "./dom.js" */
-/** @import { Run, Step } from "./story.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Run, Step } from "./runs.js" */
 
 /** @param {Run} run */
-export const showRun = (run) => h("section", "run", ...steps(run).map(showStep));
+export function renderRun(run) {
+  return element("section", "run", ...stepsOf(run).map(renderStep));
+}
 
 /**
+ * Renders a user's message. One that has neither text nor files was withheld by a guardrail.
+ * @param {string} text
+ * @param {string[]} fileNames
+ */
+export function renderUserMessage(text, fileNames = []) {
+  const isWithheld = !text && fileNames.length === 0;
+  const bubble = element("p", "bubble", isWithheld ? element("em", "", "Withheld") : text);
+  const files = fileNames.map((name) => element("span", "pill", name));
+  return element("div", "message user", bubble, ...files);
+}
+
+/**
+ * Renders an agent's message. Until it has text, it shows that the agent is typing.
  * @param {string} agent
  * @param {string} text
- * @param {string | null} [person]
+ * @param {string | null} [person] The name of the person who wrote it, for a human agent.
  */
-export function said(agent, text, person) {
-  const speaker = h("div", "speaker", agentName(agent), person && ` · ${person}`);
-  return h("div", "message", speaker, h("p", text ? "bubble" : "bubble typing", text));
+export function renderAgentMessage(agent, text, person) {
+  const speaker = element("div", "speaker", agentName(agent));
+  if (person) speaker.append(` · ${person}`);
+
+  const bubble = element("p", text ? "bubble" : "bubble typing", text);
+  return element("div", "message", speaker, bubble);
 }
 
 /**
- * @param {string} text
- * @param {string[]} files
+ * Renders the card on which an operator approves or denies a call.
+ * @param {Pending} call
+ * @param {(decision: {approve: boolean, reason: string}) => unknown} onDecide
  */
-export function asked(text, files = []) {
-  const bubble = h("p", "bubble", text || (!files.length && h("em", "", "Withheld")));
-  return h("div", "message user", bubble, ...files.map((name) => h("span", "pill", name)));
+export function renderPendingCall(call, onDecide) {
+  const reason = element("input", "");
+  reason.placeholder = "Reason (optional)";
+  reason.ariaLabel = "Reason";
+
+  const deny = button("Deny", "", () => onDecide({ approve: false, reason: reason.value }));
+  const approve = button("Approve", "primary", () =>
+    onDecide({ approve: true, reason: reason.value }),
+  );
+
+  return element(
+    "section",
+    "card approval",
+    element("h3", "", element("code", "", call.tool), " waits for your decision"),
+    element("p", "muted", call.reason.replaceAll("`", "")),
+    element("pre", "", formatValue(call.arguments)),
+    element("div", "field", reason, deny, approve),
+  );
 }
 
-/** @type {(tone: string, ...content: Content[]) => HTMLElement} */
-const remark = (tone, ...content) => h("p", `remark ${tone}`, ...content);
-
-/** @param {string | null} reason */
-const because = (reason) => reason && h("q", "", reason);
-
 /**
+ * Renders a step, or returns null if it has nothing to show.
  * @param {Step} step
- * @returns {Content}
+ * @returns {HTMLElement | null}
  */
-function showStep({ start: event, end, within, isTransfer }) {
+function renderStep(step) {
+  const event = step.start;
   switch (event.type) {
     case "run.start":
-      return asked(event.message, event.attachments);
+      return renderUserMessage(event.message, event.attachments);
     case "model.request":
-      return end?.type === "model.response" && end.text.trim() && said(event.agent, end.text);
+      return renderReply(step);
     case "human.reply":
-      return said(event.agent, event.text, event.by);
+      return renderAgentMessage(event.agent, event.text, event.by);
     case "tool.start":
     case "tool.end":
-      return !isTransfer && h("div", "", showCall(event, end?.type === "tool.end" ? end : undefined), ...within.map(showStep));
-    case "handoff.start": {
-      const how = event.by === "model" ? "" : `, by the ${event.by}`;
-      const what = h("span", "", agentName(event.from), " handed off to ", agentName(event.to));
-      what.append(` with ${count(event.messages, "message")}${how}`);
-      return remark("handoff", what, because(event.reason));
-    }
+      return renderCall(event, step);
+    case "handoff.start":
+      return renderTransfer(event);
     case "thread.reassigned":
-      return remark("handoff", h("span", "", "Reassigned from ", agentName(event.from), " to ", agentName(event.to)));
+      return renderReassignment(event);
     case "handoff.refused":
-      return remark("bad", `The handoff from ${event.from} to ${event.to} was refused: ${event.code}`);
-    case "delegate.start": {
-      const status = pill(end?.type === "delegate.finish" ? end.status : "running");
-      const head = h("div", "speaker", h("span", "", agentName(event.agent), " was given a task"), status);
-      return h("div", "delegate", head, h("q", "", event.task), ...within.map(showStep));
-    }
-    case "approval.required": {
-      if (end?.type !== "approval.decided") return null;
-      const verdict = `${event.tool} was ${end.approve ? "approved" : "denied"}${end.by ? ` by ${end.by}` : ""}`;
-      return remark(end.approve ? "good" : "bad", h("span", "", verdict), because(end.reason));
-    }
+      return remark(
+        "bad",
+        `The handoff from ${event.from} to ${event.to} was refused: ${event.code}`,
+      );
+    case "delegate.start":
+      return renderDelegate(event, step);
+    case "approval.required":
+      return renderDecision(event, step);
     case "guardrail.blocked":
-      return remark("bad", h("span", "", `The guardrail ${event.guardrail} blocked the ${event.stage}`), because(event.reason));
+      return renderBlock(event);
     case "context.trimmed":
       return remark("", "The context was too long, so older messages were left out");
     case "run.finish":
-      if (event.error) return remark("bad", `Failed: ${event.error.message}; ${event.error.hint}`);
-      return ["cancelled", "turn_limit"].includes(event.status) && remark("", pill(event.status));
+      return renderFinish(event);
     default:
       return null;
   }
 }
 
 /**
- * @param {RunEvent & {tool: string, arguments?: unknown}} call
- * @param {{output: unknown, error: boolean}} [result]
+ * Renders the text of a turn, once the model has answered with any.
+ * @param {Step} turn
  */
-function showCall(call, result) {
-  const fault = call.type === "tool.end" ? ["", "not run"] : ["failed", "failed"];
-  const [tone, state] = result ? (result.error ? fault : ["completed", "done"]) : ["running", "under way"];
-  const summary = h("summary", "", agentName(call.agent), " called ", h("code", "", call.tool), h("span", `pill ${tone}`, state));
-  const parts = [call.arguments, result?.output].filter((it) => it !== undefined);
-  return h("details", "call", summary, ...parts.map((it) => h("pre", "", pretty(it))));
+function renderReply({ start, end }) {
+  if (end?.type !== "model.response" || !end.text.trim()) return null;
+  return renderAgentMessage(start.agent, end.text);
 }
 
 /**
- * @param {Pending} call
- * @param {(approve: boolean, reason: string) => unknown} decide
+ * Renders a call with its arguments and its result, and then the steps of any delegate.
+ * @param {EventOf<"tool.start" | "tool.end">} call
+ * @param {Step} step
  */
-export function showPending(call, decide) {
-  const reason = Object.assign(h("input", ""), { placeholder: "Reason (optional)", ariaLabel: "Reason" });
-  const [deny, approve] = [false, true].map((yes) =>
-    button(yes ? "Approve" : "Deny", yes ? "primary" : "", () => decide(yes, reason.value)),
-  );
-  return h(
-    "section",
-    "card approval",
-    h("h3", "", h("code", "", call.tool), " waits for your decision"),
-    h("p", "muted", call.reason.replaceAll("`", "")),
-    h("pre", "", pretty(call.arguments)),
-    h("div", "field", reason, deny, approve),
-  );
+function renderCall(call, step) {
+  // The transfer has a step of its own, which says more.
+  if (step.isTransfer) return null;
+
+  const result = step.end?.type === "tool.end" ? step.end : undefined;
+  const tool = element("code", "", call.tool);
+  const pill = callPill(call, result);
+  const summary = element("summary", "", agentName(call.agent), " called ", tool, pill);
+
+  const details = element("details", "call", summary);
+  if (call.type === "tool.start") details.append(element("pre", "", formatValue(call.arguments)));
+  if (result) details.append(element("pre", "", formatValue(result.output)));
+
+  return element("div", "", details, ...step.children.map(renderStep));
+}
+
+/**
+ * Creates the label that says how far a call has come.
+ * @param {EventOf<"tool.start" | "tool.end">} firstEvent
+ * @param {EventOf<"tool.end"> | undefined} result
+ */
+function callPill(firstEvent, result) {
+  if (!result) return element("span", "pill running", "under way");
+  if (!result.error) return element("span", "pill completed", "done");
+  if (firstEvent.type === "tool.start") return element("span", "pill failed", "failed");
+  return element("span", "pill", "not run");
+}
+
+/** @param {EventOf<"handoff.start">} transfer */
+function renderTransfer({ from, to, by, messages, reason }) {
+  const chooser = by === "model" ? "" : `, by the ${by}`;
+  const details = ` with ${formatCount(messages, "message")}${chooser}`;
+  const text = element("span", "", agentName(from), " handed off to ", agentName(to), details);
+  return remark("handoff", text, quote(reason));
+}
+
+/** @param {EventOf<"thread.reassigned">} reassignment */
+function renderReassignment({ from, to }) {
+  const text = element("span", "", "Reassigned from ", agentName(from), " to ", agentName(to));
+  return remark("handoff", text);
+}
+
+/**
+ * Renders a delegate's task, and its own steps.
+ * @param {EventOf<"delegate.start">} start
+ * @param {Step} step
+ */
+function renderDelegate({ agent, task }, { end, children }) {
+  const status = end?.type === "delegate.finish" ? end.status : "running";
+  const title = element("span", "", agentName(agent), " was given a task");
+  const heading = element("div", "speaker", title, statusPill(status));
+  return element("div", "delegate", heading, element("q", "", task), ...children.map(renderStep));
+}
+
+/**
+ * Renders the decision on a call. Until there is one, the call has a card instead.
+ * @param {Pending} call
+ * @param {Step} step
+ */
+function renderDecision(call, { end: decision }) {
+  if (decision?.type !== "approval.decided") return null;
+
+  const verdict = decision.approve ? "approved" : "denied";
+  const author = decision.by ? ` by ${decision.by}` : "";
+  const text = element("span", "", `${call.tool} was ${verdict}${author}`);
+  return remark(decision.approve ? "good" : "bad", text, quote(decision.reason));
+}
+
+/** @param {EventOf<"guardrail.blocked">} block */
+function renderBlock({ guardrail, stage, reason }) {
+  const text = element("span", "", `The guardrail ${guardrail} blocked the ${stage}`);
+  return remark("bad", text, quote(reason));
+}
+
+/**
+ * Renders the end of a run, unless the step before it already shows why the run stopped.
+ * @param {EventOf<"run.finish">} finish
+ */
+function renderFinish({ status, error }) {
+  if (error) return remark("bad", `Failed: ${error.message}; ${error.hint}`);
+  if (status === "cancelled" || status === "turn_limit") return remark("", statusPill(status));
+  return null;
+}
+
+/**
+ * Creates a line of small text between the messages.
+ * @param {"" | "good" | "bad" | "handoff"} tone
+ * @param {Child[]} children
+ */
+function remark(tone, ...children) {
+  return element("p", `remark ${tone}`, ...children);
+}
+
+/**
+ * Creates a quotation of a reason, if one was given.
+ * @param {string | null} reason
+ */
+function quote(reason) {
+  return reason ? element("q", "", reason) : null;
 }

@@ -1,109 +1,129 @@
-// Making elements, and the words for numbers. Strings only ever become text nodes.
+// Creates and finds elements. A string only ever becomes a text node, and never markup.
 
-/** @typedef {Node | string | false | null | undefined} Content */
-
-/**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {string} classes
- * @param {Content[]} children
- */
-export function h(tag, classes, ...children) {
-  const element = document.createElement(tag);
-  if (classes) element.className = classes;
-  fill(element, ...children);
-  return element;
-}
+import { STATUS_LABELS } from "./format.js";
 
 /**
- * @param {Element} element
- * @param {Content[]} children
+ * A child of an element. One that is null, undefined or empty is left out.
+ * @typedef {Node | string | null | undefined} Child
  */
-export function fill(element, ...children) {
-  element.replaceChildren(...children.flatMap((child) => child || []));
-}
+
+/** The hue of the first agent, in degrees. */
+const FIRST_HUE = 270;
+
+/** Steps of the golden angle keep each agent's hue far from those before it. */
+const HUE_STEP = 222.5;
 
 /**
- * @template {HTMLElement} T
- * @param {string} id
- * @param {new () => T} kind
+ * The hue of each agent that has been shown.
+ * @type {Map<string, number>}
  */
-export function find(id, kind) {
-  const element = document.getElementById(id);
-  if (!(element instanceof kind)) throw new TypeError(`the page has no #${id}`);
-  return element;
-}
-
-/** @param {string} id */
-export const part = (id) => find(id, HTMLElement);
-
-/**
- * @param {string} label
- * @param {string} classes
- * @param {() => unknown} action
- */
-export function button(label, classes, action) {
-  return Object.assign(h("button", classes, label), { type: "button", onclick: action });
-}
-
-/** @type {Map<string, number>} */
 const hues = new Map();
 
 /**
- * Gives an element an agent's colour. The golden angle keeps neighbours apart.
- * @template {HTMLElement | SVGElement} T
+ * Creates an element.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} classes
+ * @param {Child[]} children
+ */
+export function element(tag, classes, ...children) {
+  const created = document.createElement(tag);
+  if (classes) created.className = classes;
+  setChildren(created, ...children);
+  return created;
+}
+
+/**
+ * Replaces the children of an element.
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+export function setChildren(parent, ...children) {
+  const present = [];
+  for (const child of children) {
+    if (child) present.push(child);
+  }
+  parent.replaceChildren(...present);
+}
+
+/**
+ * Returns the element of `index.html` that has this id.
+ * @param {string} id
+ */
+export function byId(id) {
+  return typedById(id, HTMLElement);
+}
+
+/**
+ * Returns the element of `index.html` that has this id, and throws unless it has this type.
+ * @template {HTMLElement} T
+ * @param {string} id
+ * @param {new () => T} type
+ */
+export function typedById(id, type) {
+  const found = document.getElementById(id);
+  if (!(found instanceof type)) throw new TypeError(`the page has no #${id}`);
+  return found;
+}
+
+/**
+ * Creates a button that does not submit a form.
+ * @param {string} label
+ * @param {string} classes
+ * @param {() => unknown} onClick
+ */
+export function button(label, classes, onClick) {
+  const created = element("button", classes, label);
+  created.type = "button";
+  created.onclick = onClick;
+  return created;
+}
+
+/**
+ * Returns an agent's hue, and gives it the next one if it has none yet.
  * @param {string} agent
- * @param {T} element
  */
-export function tint(agent, element) {
-  if (!hues.has(agent)) hues.set(agent, (270 + hues.size * 222.5) % 360);
-  element.style.setProperty("--hue", String(hues.get(agent)));
-  return element;
-}
-
-/** @param {string} agent */
-export const agentName = (agent) => tint(agent, h("span", "agent", agent));
-
-/** @type {Record<string, string>} */
-export const STATUSES = {
-  running: "Running",
-  suspended: "Needs approval",
-  with_human: "With a person",
-  completed: "Completed",
-  failed: "Failed",
-  blocked: "Blocked",
-  turn_limit: "Out of turns",
-  cancelled: "Cancelled",
-};
-
-/** @param {string | null} status */
-export const pill = (status) => h("span", `pill ${status ?? ""}`, STATUSES[status ?? ""] ?? "Imported");
-
-/**
- * Marks that reverse or hide text are spelt out, so that a call cannot look like another than it is.
- * @param {unknown} value
- */
-export function pretty(value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  return text.replace(/\p{Bidi_Control}|\u200b/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export function assignHue(agent) {
+  let hue = hues.get(agent);
+  if (hue === undefined) {
+    hue = (FIRST_HUE + hues.size * HUE_STEP) % 360;
+    hues.set(agent, hue);
+  }
+  return hue;
 }
 
 /**
- * @param {number} number
- * @param {string} noun
+ * Gives an element the colour of an agent.
+ * @param {HTMLElement | SVGElement} target
+ * @param {string} agent
  */
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
-
-/** @param {number} ms */
-export function duration(ms) {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  return ms < 120_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
+export function tint(target, agent) {
+  target.style.setProperty("--hue", String(assignHue(agent)));
 }
 
-/** @param {number} at */
-export function ago(at) {
-  const minutes = Math.floor((Date.now() - at) / 60_000);
-  if (minutes < 1) return "now";
-  if (minutes < 60) return `${minutes} min`;
-  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h` : new Date(at).toLocaleDateString();
+/**
+ * Creates an agent's name in its colour.
+ * @param {string} agent
+ */
+export function agentName(agent) {
+  const name = element("span", "agent", agent);
+  tint(name, agent);
+  return name;
+}
+
+/**
+ * Creates the label for a status. A thread that was imported and has had no run has no status.
+ * @param {string | null} status
+ */
+export function statusPill(status) {
+  const name = status ?? "";
+  return element("span", `pill ${name}`, STATUS_LABELS[name] ?? "Imported");
+}
+
+/**
+ * Returns the fragment of the page's address at which a thread is open.
+ * @param {string} id
+ */
+export function threadHash(id) {
+  return `#${new URLSearchParams({ thread: id })}`;
 }

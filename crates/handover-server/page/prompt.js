@@ -1,35 +1,66 @@
-// The dialog that shows what an agent was sent in one step, and what was kept from it.
+// The dialog that shows what an agent was sent in one turn, and what was kept from it.
 
-import { call, threadPath } from "./api.js";
-import { agentName, count, fill, find, h, part, pretty } from "./dom.js";
+import { fetchJson, threadPath } from "./api.js";
+import { agentName, byId, element, setChildren, typedById } from "./dom.js";
+import { formatCount, formatValue } from "./format.js";
 
-const NOTES = { sent: "", hidden: "Hidden from it", rewritten: "Replaced by the next" };
-const MOST_MESSAGES = 500;
+/** The labels of the messages that the agent did not get as they were written. */
+const EXPOSURE_LABELS = {
+  hidden: "Hidden from it",
+  rewritten: "Replaced by the next",
+};
+
+/** Of a longer prompt, only the end is shown. */
+const MAX_MESSAGES = 500;
 
 /**
- * @param {string} thread
+ * Loads the prompt of a `model.request` event, and opens the dialog.
+ * @param {string} threadId
  * @param {number} seq
  */
-export async function inspect(thread, seq) {
+export async function openPrompt(threadId, seq) {
   /** @type {Prompt} */
-  const { agent, instructions, tools, messages } = await call(`${threadPath(thread)}/prompts/${seq}`);
-  const sent = messages.filter((message) => message.exposure === "sent").length;
-  const tally = `${count(sent, "message")} sent, ${(messages.length - sent).toLocaleString()} hidden or replaced`;
-  fill(part("prompt-title"), "What ", agentName(agent), " was sent");
-  fill(
-    part("prompt-body"),
-    h("h3", "", "Instructions and tools, as they are now"),
-    h("pre", "", instructions || "No instructions"),
-    h("p", "tools", ...tools.map((tool) => h("code", "", tool))),
-    h("h3", "", messages.length > MOST_MESSAGES ? `${tally}; these are the last ${MOST_MESSAGES}` : tally),
-    ...messages.slice(-MOST_MESSAGES).map(showMessage),
+  const prompt = await fetchJson(`${threadPath(threadId)}/prompts/${seq}`);
+  const tools = prompt.tools.map((tool) => element("code", "", tool));
+  const messages = prompt.messages.slice(-MAX_MESSAGES).map(renderMessage);
+
+  setChildren(byId("prompt-title"), "What ", agentName(prompt.agent), " was sent");
+  setChildren(
+    byId("prompt-body"),
+    element("h3", "", "Instructions and tools, as they are now"),
+    element("pre", "", prompt.instructions || "No instructions"),
+    element("p", "tools", ...tools),
+    element("h3", "", summarize(prompt.messages)),
+    ...messages,
   );
-  find("prompt", HTMLDialogElement).showModal();
+  typedById("prompt", HTMLDialogElement).showModal();
 }
 
-/** @param {Prompt["messages"][number]} message */
-function showMessage({ exposure, role, text, tool_calls: calls, attachments }) {
-  const lines = [text, ...calls.map((it) => `${it.name} ${pretty(it.arguments)}`), ...attachments.map((it) => `[${it}]`)];
-  const head = h("div", "speaker", role, NOTES[exposure] && h("span", "pill suspended", NOTES[exposure]));
-  return h("div", `sent-message ${exposure}`, head, h("p", "", lines.filter(Boolean).join("\n")));
+/**
+ * Returns the heading that says how many of the messages were sent.
+ * @param {PromptMessage[]} messages
+ */
+function summarize(messages) {
+  const sent = messages.filter((message) => message.exposure === "sent").length;
+  const unsent = (messages.length - sent).toLocaleString();
+  const summary = `${formatCount(sent, "message")} sent, ${unsent} hidden or replaced`;
+
+  if (messages.length > MAX_MESSAGES) return `${summary}; these are the last ${MAX_MESSAGES}`;
+  return summary;
+}
+
+/** @param {PromptMessage} message */
+function renderMessage(message) {
+  const heading = element("div", "speaker", message.role);
+  if (message.exposure !== "sent") {
+    heading.append(element("span", "pill suspended", EXPOSURE_LABELS[message.exposure]));
+  }
+
+  const lines = [];
+  if (message.text) lines.push(message.text);
+  for (const call of message.tool_calls) lines.push(`${call.name} ${formatValue(call.arguments)}`);
+  for (const name of message.attachments) lines.push(`[${name}]`);
+
+  const body = element("p", "", lines.join("\n"));
+  return element("div", `sent-message ${message.exposure}`, heading, body);
 }

@@ -1,114 +1,240 @@
-// The inbox, and the list of all threads.
+// The left pane: the inbox of threads that wait for a person, and the list of all threads.
 
-import { call, threadPath } from "./api.js";
-import { STATUSES, agentName, ago, fill, find, h, part, pill } from "./dom.js";
+import { fetchJson, threadPath } from "./api.js";
+import { agentName, byId, element, setChildren, statusPill, threadHash, typedById } from "./dom.js";
+import { STATUS_LABELS, formatAge } from "./format.js";
 
-const [PAGE, INBOX, LARGEST] = [50, 50, 1000];
-const search = find("search", HTMLInputElement);
-const filter = find("status-filter", HTMLSelectElement);
+/** How many threads the list of all threads shows at first. */
+const FIRST_PAGE_SIZE = 50;
 
-let limit = PAGE;
-let [selected, latestRound] = ["", 0];
-/** @type {Map<string, string>} What each thread in the inbox is about, by its id and length. */
-let gists = new Map();
-/** @type {WeakMap<HTMLElement, string>} */
-const drawn = new WeakMap();
+/** The most threads that the server lists at once. */
+const MAX_PAGE_SIZE = 1000;
 
-/** @type {(query: Record<string, string | number>) => Promise<Page>} */
-const list = (query) => {
-  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  return call(`threads?${new URLSearchParams(given)}`);
-};
+/** The most threads of each status that the inbox shows. */
+const INBOX_PAGE_SIZE = 50;
 
-/** @param {ThreadInfo} thread */
-const version = ({ id, records }) => `${records} ${id}`;
+const MAX_PREVIEW_LENGTH = 200;
 
-/** @param {ThreadInfo} info */
-async function gist(info) {
-  /** @type {Thread | undefined} It may have been deleted since. */
-  const thread = await call(`${threadPath(info.id)}?last=1`).catch(() => undefined);
-  const calls = thread?.pending.map((it) => `${it.tool} ${JSON.stringify(it.arguments)}`);
-  return (calls?.join(", ") || thread?.messages.at(-1)?.text || "").slice(0, 200);
-}
+const search = typedById("search", HTMLInputElement);
+const statusFilter = typedById("status-filter", HTMLSelectElement);
 
+let pageSize = FIRST_PAGE_SIZE;
+let selectedId = "";
+
+/** The number of refreshes that have begun. Only the latest one may change the page. */
+let refreshCount = 0;
+
+/**
+ * The preview of each thread in the inbox, by the thread's `versionOf`.
+ * @type {Map<string, string>}
+ */
+let previews = new Map();
+
+/**
+ * A description of what each list shows, to tell whether it must be rendered again.
+ * @type {WeakMap<HTMLElement, string>}
+ */
+const renderedContents = new WeakMap();
+
+/** Reloads both lists. */
 export async function refresh() {
-  const round = ++latestRound;
-  const [all, ...waiting] = await Promise.all([
-    list({ limit, prefix: search.value.trim(), status: filter.value }),
-    ...["suspended", "with_human"].map((status) => list({ limit: INBOX, status })),
-  ]);
-  if (round !== latestRound) return;
-  const inbox = waiting.flatMap((page) => page.threads).toSorted((a, b) => b.updated - a.updated);
-  const tally = inbox.length ? `${inbox.length}${waiting.some((page) => page.next) ? "+" : ""}` : "";
-  part("inbox-count").textContent = part("pane-count").textContent = tally;
-  document.title = tally ? `(${tally}) handover` : "handover";
-  part("inbox-more").hidden = !tally.endsWith("+");
-  part("more").hidden = !all.next || limit >= LARGEST;
-  draw(part("threads"), all.threads, search.value || filter.value ? "No thread matches." : "No threads yet.");
+  refreshCount += 1;
+  const thisRefresh = refreshCount;
 
-  /** @type {(info: ThreadInfo) => Promise<[string, string]>} */
-  const entry = async (info) => [version(info), gists.get(version(info)) ?? (await gist(info))];
-  gists = new Map(await Promise.all(inbox.map(entry)));
-  if (round === latestRound) draw(part("inbox"), inbox, "Nothing waits for you.");
+  const [all, suspended, withHuman] = await Promise.all([
+    fetchPage({ limit: pageSize, prefix: search.value.trim(), status: statusFilter.value }),
+    fetchPage({ limit: INBOX_PAGE_SIZE, status: "suspended" }),
+    fetchPage({ limit: INBOX_PAGE_SIZE, status: "with_human" }),
+  ]);
+  if (thisRefresh !== refreshCount) return;
+
+  const inbox = [...suspended.threads, ...withHuman.threads];
+  inbox.sort((one, other) => other.updated - one.updated);
+  showInboxCount({ count: inbox.length, hasMore: Boolean(suspended.next || withHuman.next) });
+  showAllThreads(all);
+
+  await loadPreviews(inbox);
+  if (thisRefresh !== refreshCount) return;
+  showList(byId("inbox"), inbox, renderInboxRow, "Nothing waits for you.");
 }
 
 /**
- * Only if something has changed, and then the focus stays on its thread.
- * @param {HTMLElement} element
- * @param {ThreadInfo[]} threads
- * @param {string} otherwise
+ * Marks the links to a thread as the current ones.
+ * @param {string} id
  */
-function draw(element, threads, otherwise) {
-  const state = JSON.stringify([otherwise, threads.map((it) => [version(it), ago(it.updated)])]);
-  if (drawn.get(element) === state) return;
-  drawn.set(element, state);
-  const focused = links(element).find((link) => link === document.activeElement)?.hash;
-  const rows = threads.map((thread) => showThread(thread, element.id === "inbox"));
-  fill(element, ...rows, !rows.length && h("li", "muted", otherwise));
-  links(element).find((link) => link.hash === focused)?.focus();
-  select(selected);
+export function select(id) {
+  selectedId = id;
+  for (const link of linksIn(byId("sidebar"))) {
+    link.ariaCurrent = link.dataset.thread === id ? "page" : null;
+  }
+}
+
+/**
+ * Opens the next or the previous thread. One that is in both lists counts only in the inbox.
+ * @param {1 | -1} direction
+ */
+export function moveSelection(direction) {
+  const linksByThread = Map.groupBy(linksIn(byId("sidebar")), (link) => link.dataset.thread);
+  const links = Array.from(linksByThread.values(), (sameThread) => sameThread[0]);
+
+  const selectedIndex = links.findIndex((link) => link.dataset.thread === selectedId);
+  const target = links[selectedIndex + direction];
+  if (target) {
+    target.click();
+    target.scrollIntoView({ block: "nearest" });
+  }
+}
+
+/**
+ * Loads one page of threads. An empty prefix or status matches every thread.
+ * @param {{limit: number, status: string, prefix?: string}} query
+ * @returns {Promise<Page>}
+ */
+function fetchPage({ limit, status, prefix }) {
+  const parameters = new URLSearchParams({ limit: String(limit) });
+  if (prefix) parameters.set("prefix", prefix);
+  if (status) parameters.set("status", status);
+  return fetchJson(`threads?${parameters}`);
+}
+
+/**
+ * Returns a key that changes whenever the thread does.
+ * @param {ThreadInfo} thread
+ */
+function versionOf({ id, records }) {
+  return `${records} ${id}`;
+}
+
+/**
+ * Loads the previews of the threads that have changed, and forgets those that left the inbox.
+ * @param {ThreadInfo[]} inbox
+ */
+async function loadPreviews(inbox) {
+  const loaded = new Map();
+  const loads = inbox.map(async (thread) => {
+    const version = versionOf(thread);
+    const preview = previews.get(version) ?? (await fetchPreview(thread.id));
+    loaded.set(version, preview);
+  });
+
+  await Promise.all(loads);
+  previews = loaded;
+}
+
+/**
+ * Returns a line that says what a thread waits for: its pending calls, or else its last message.
+ * @param {string} id
+ */
+async function fetchPreview(id) {
+  /** @type {Thread} */
+  let thread;
+  try {
+    thread = await fetchJson(`${threadPath(id)}?last=1`);
+  } catch {
+    // The thread may have been deleted since it was listed.
+    return "";
+  }
+
+  const calls = thread.pending.map((call) => `${call.tool} ${JSON.stringify(call.arguments)}`);
+  const lastMessage = thread.messages.at(-1)?.text ?? "";
+  const preview = calls.length > 0 ? calls.join(", ") : lastMessage;
+  return preview.slice(0, MAX_PREVIEW_LENGTH);
+}
+
+/**
+ * Shows the size of the inbox beside its heading, on its tab and in the window's title.
+ * @param {{count: number, hasMore: boolean}} inbox
+ */
+function showInboxCount({ count, hasMore }) {
+  let label = count > 0 ? String(count) : "";
+  if (hasMore) label += "+";
+
+  byId("inbox-count").textContent = label;
+  byId("pane-count").textContent = label;
+  byId("inbox-more").hidden = !hasMore;
+  document.title = label ? `(${label}) handover` : "handover";
+}
+
+/** @param {Page} page */
+function showAllThreads(page) {
+  const isFiltered = search.value !== "" || statusFilter.value !== "";
+  const emptyText = isFiltered ? "No thread matches." : "No threads yet.";
+  showList(byId("threads"), page.threads, (thread) => renderRow(thread), emptyText);
+
+  byId("more").hidden = !page.next || pageSize >= MAX_PAGE_SIZE;
+}
+
+/**
+ * Renders a list again if it has changed, and keeps the focus on the same thread.
+ * @param {HTMLElement} list
+ * @param {ThreadInfo[]} threads
+ * @param {(thread: ThreadInfo) => HTMLElement} renderThread
+ * @param {string} emptyText What the list says if it has no threads.
+ */
+function showList(list, threads, renderThread, emptyText) {
+  const rowContents = threads.map((thread) => [versionOf(thread), formatAge(thread.updated)]);
+  const contents = JSON.stringify([emptyText, rowContents]);
+  if (renderedContents.get(list) === contents) return;
+  renderedContents.set(list, contents);
+
+  const focused = linksIn(list).find((link) => link === document.activeElement);
+
+  if (threads.length > 0) {
+    setChildren(list, ...threads.map(renderThread));
+  } else {
+    setChildren(list, element("li", "muted", emptyText));
+  }
+
+  if (focused) {
+    const replacement = linksIn(list).find((link) => link.hash === focused.hash);
+    replacement?.focus();
+  }
+  select(selectedId);
+}
+
+/** @param {ThreadInfo} thread */
+function renderInboxRow(thread) {
+  const preview = element("span", "gist", previews.get(versionOf(thread)));
+  return renderRow(thread, preview);
 }
 
 /**
  * @param {ThreadInfo} thread
- * @param {boolean} withGist
+ * @param {HTMLElement} [preview]
  */
-function showThread(thread, withGist) {
-  const link = h(
-    "a",
-    "",
-    h("span", "row", h("strong", "", thread.id), h("time", "muted", ago(thread.updated))),
-    withGist && h("span", "gist", gists.get(version(thread))),
-    h("span", "row", thread.agent && agentName(thread.agent), pill(thread.status)),
-  );
-  link.href = `#${new URLSearchParams({ thread: thread.id })}`;
+function renderRow(thread, preview) {
+  const age = element("time", "muted", formatAge(thread.updated));
+  const heading = element("span", "row", element("strong", "", thread.id), age);
+
+  const agent = thread.agent ? agentName(thread.agent) : null;
+  const footer = element("span", "row", agent, statusPill(thread.status));
+
+  const link = element("a", "", heading, preview, footer);
+  link.href = threadHash(thread.id);
   link.dataset.thread = thread.id;
-  return h("li", "", link);
+  return element("li", "", link);
 }
 
-/** @param {HTMLElement} within */
-const links = (within = part("sidebar")) => [...within.querySelectorAll("a")];
-
-/** @param {string} id */
-export function select(id) {
-  selected = id;
-  for (const link of links()) link.ariaCurrent = link.dataset.thread === id ? "page" : null;
+/** @param {HTMLElement} parent */
+function linksIn(parent) {
+  return [...parent.querySelectorAll("a")];
 }
 
-/** @param {number} offset */
-export function move(offset) {
-  const all = [...Map.groupBy(links(), (link) => link.dataset.thread).values()].map(([first]) => first);
-  const next = all[all.findIndex((link) => link.dataset.thread === selected) + offset];
-  next?.click();
-  next?.scrollIntoView({ block: "nearest" });
+async function onFilterChange() {
+  pageSize = FIRST_PAGE_SIZE;
+  await refresh();
 }
 
-fill(filter, new Option("Any status", ""), ...Object.entries(STATUSES).map(([value, name]) => new Option(name, value)));
-search.oninput = filter.onchange = () => {
-  limit = PAGE;
-  return refresh();
-};
-part("more").onclick = () => {
-  limit = Math.min(limit * 2, LARGEST);
-  return refresh();
-};
+async function showMore() {
+  pageSize = Math.min(pageSize * 2, MAX_PAGE_SIZE);
+  await refresh();
+}
+
+statusFilter.append(new Option("Any status", ""));
+for (const [status, label] of Object.entries(STATUS_LABELS)) {
+  statusFilter.append(new Option(label, status));
+}
+
+search.oninput = onFilterChange;
+statusFilter.onchange = onFilterChange;
+byId("more").onclick = showMore;

@@ -1,267 +1,326 @@
-// The thread that is open: loading it, following it, acting on it, and keeping its panes up to date.
+// The thread that is open. This module loads it, follows it and sends it commands, and
+// `thread-view.js` shows it.
 
-import { Refusal, call, events, explain, threadPath } from "./api.js";
+import { ApiError, describeError, fetchEvents, fetchJson, threadPath } from "./api.js";
 import * as composer from "./composer.js";
-import { asked, said, showPending, showRun } from "./conversation.js";
-import { agentName, button, fill, find, h, part, pill, pretty } from "./dom.js";
-import { showGraph } from "./graph.js";
-import { inspect } from "./prompt.js";
+import { byId, threadHash, typedById } from "./dom.js";
+import { openPrompt } from "./prompt.js";
+import { RunHistory } from "./runs.js";
 import * as sidebar from "./sidebar.js";
-import { Story, hops } from "./story.js";
-import { showTimeline } from "./timeline.js";
+import { ThreadView } from "./thread-view.js";
 
-/** @import { Run } from "./story.js" */
+/** How many of a thread's latest events are loaded at first. */
+const FIRST_EVENT_LIMIT = 500;
 
-const FIRST_EVENTS = 500;
-const RECONNECT_MS = 1000;
-/** The events after which the thread may stand differently. */
-const TURNING_POINTS = /^(run\.|human\.|thread\.)/;
+/** Each request for earlier messages loads this many times as many events. */
+const EVENT_LIMIT_GROWTH = 4;
 
-const operator = () => find("name", HTMLInputElement).value.trim() || undefined;
+const RECONNECT_DELAY_MS = 1000;
 
+/** The events after which a thread's status, agent or pending calls may have changed. */
+const STATUS_EVENTS = new Set([
+  "run.start",
+  "run.resume",
+  "run.finish",
+  "human.reply",
+  "thread.reassigned",
+]);
+
+/** The codes of the errors after which it is useless to reconnect. */
+const PERMANENT_ERRORS = new Set(["unknown_thread", "unauthorized"]);
+
+/**
+ * An `OpenThread` keeps the page up to date with one thread, and sends the operator's commands.
+ *
+ * A method that sends a command resolves to whether the server accepted it, and shows any error.
+ */
 export class OpenThread {
-  #story = new Story();
-  /** @type {Thread | undefined} None until it exists. */
-  #standing;
-  /** @type {Thread["messages"]} Those that came before any run. */
-  #imported = [];
-  #eventLimit = FIRST_EVENTS;
-  #following = new AbortController();
+  /** The id of the thread. */
+  id;
+  history = new RunHistory();
+  /**
+   * The thread's status, agent, pending calls and context, once it is stored.
+   * @type {Thread | undefined}
+   */
+  summary;
+  /**
+   * The messages that came before the first run.
+   * @type {Thread["messages"]}
+   */
+  importedMessages = [];
+
+  #path;
+  #view;
   #isOpen = true;
-  #isPainting = false;
-  #latestLook = 0;
-  #commands = 0;
-  /** Following waits for the last command's stream, or text would come twice. */
-  #mustFollowFrom = Infinity;
-  /** @type {Set<HTMLElement>} The messages whose runs have not begun. */
-  #unsent = new Set();
-  /** How the thread stood when that was last painted. */
-  #painted = "";
-  /** @type {Map<Run, {events: number, chat: Node, timeline: Node}>} */
-  #views = new Map();
-  /** @type {Map<string, HTMLElement>} */
-  #cards = new Map();
+  #eventLimit = FIRST_EVENT_LIMIT;
+  /** Aborts the stream that follows the thread. */
+  #follower = new AbortController();
+  /** The number of requests for the summary. Only the answer to the latest one is used. */
+  #summaryRequests = 0;
+  /** The number of commands whose runs are being streamed. */
+  #streamingCommands = 0;
+  /**
+   * The `seq` after which to follow the thread again, once no command is being streamed.
+   * @type {number | undefined}
+   */
+  #followAfter;
 
   /**
+   * Shows an empty thread. Call `load` for one that is stored.
    * @param {string} id
    * @param {AgentInfo[]} team
-   * @param {boolean} isNew
    */
-  constructor(id, team, isNew) {
+  constructor(id, team) {
     this.id = id;
-    this.team = team;
-    this.path = threadPath(id);
+    this.#path = threadPath(id);
+    this.#view = new ThreadView(this, team);
     composer.attach(this, team);
-    part("problem").textContent = "";
-    part("earlier").hidden = true;
-    part("earlier").onclick = () => this.#attempt(() => this.#load(this.#eventLimit * 4));
-    this.#paint();
-    if (!isNew) void this.#attempt(() => this.#load(FIRST_EVENTS));
+
+    byId("problem").textContent = "";
+    byId("earlier").hidden = true;
+    byId("earlier").onclick = () => this.load(this.#eventLimit * EVENT_LIMIT_GROWTH);
+    this.#view.render();
   }
 
+  /** Stops following the thread and showing it. Its runs go on. */
   close() {
     this.#isOpen = false;
-    this.#following.abort();
+    this.#follower.abort();
+    this.#view.close();
   }
 
-  /** A browser has six connections for a host, so tabs that are out of sight must not keep one each. */
+  /**
+   * Stops following the thread while the tab is hidden, and goes on when it is shown.
+   *
+   * A browser has six connections for each host, so hidden tabs must not keep one each.
+   */
   onVisibilityChange() {
-    if (this.#standing && !this.#commands) void this.#follow(this.#story.lastSeq);
+    if (this.summary && this.#streamingCommands === 0) {
+      void this.#follow(this.history.lastSeq);
+    }
   }
 
-  /** @param {string} text */
+  /**
+   * Loads the thread's latest events, and follows it from there.
+   * @param {number} eventLimit
+   */
+  load(eventLimit = FIRST_EVENT_LIMIT) {
+    return this.#attempt(async () => {
+      const thread = await fetchJson(`${this.#path}?last=${eventLimit}`);
+      if (this.#isOpen) this.#onLoad(thread, eventLimit);
+    });
+  }
+
+  /**
+   * Sends a message as the user. It is shown as queued until its run begins.
+   * @param {string} text
+   */
   send(text) {
-    const waiting = asked(text);
-    waiting.append(h("span", "pill", "Waits its turn"));
-    this.#unsent.add(waiting);
-    this.#paint();
-    return this.#run("messages", { text, when_busy: "queue" }, () => this.#unsent.delete(waiting) && this.#paint());
+    const queued = this.#view.addQueuedMessage(text);
+    const body = { text, when_busy: "queue" };
+    return this.#streamCommand("messages", body, () => this.#view.removeQueuedMessage(queued));
   }
 
-  /** @type {(text: string, to?: string) => Promise<boolean>} */
-  reply = (text, to) => this.#post("reply", { text, to, by: operator() });
+  /**
+   * Answers the user as the person who holds the thread.
+   * @param {string} text
+   * @param {string} [nextAgent] The agent to give the thread to afterwards.
+   */
+  reply(text, nextAgent) {
+    return this.#postCommand("reply", { text, to: nextAgent, by: operatorName() });
+  }
 
   /** @param {string} agent */
-  reassign = (agent) => this.#post("reassign", { agent });
-
-  /** @param {number} limit */
-  async #load(limit) {
-    /** @type {Thread} */
-    const thread = await call(`${this.path}?last=${limit}`);
-    if (!this.#isOpen) return;
-    [this.#story, this.#standing, this.#eventLimit] = [new Story(), thread, limit];
-    for (const event of thread.events) this.#story.add(event);
-    const isWhole = thread.events.length < limit;
-    this.#imported = isWhole ? thread.messages.filter((message) => message.imported) : [];
-    part("earlier").hidden = isWhole;
-    this.#paint();
-    void this.#follow(this.#story.lastSeq);
+  reassign(agent) {
+    return this.#postCommand("reassign", { agent });
   }
 
-  /** @param {number} after */
+  /**
+   * @param {string} callId
+   * @param {{approve: boolean, reason: string}} decision
+   */
+  decide(callId, { approve, reason }) {
+    const body = { approve, calls: [callId], reason: reason || undefined, by: operatorName() };
+    return this.#streamCommand("decisions", body);
+  }
+
+  cancel() {
+    return this.#postCommand("cancel", {});
+  }
+
+  resume() {
+    return this.#streamCommand("resume", {});
+  }
+
+  delete() {
+    return this.#attempt(() => fetchJson(this.#path, { method: "DELETE" }));
+  }
+
+  /**
+   * Opens the dialog with what a `model.request` event sent.
+   * @param {number} seq
+   */
+  showPrompt(seq) {
+    return this.#attempt(() => openPrompt(this.id, seq));
+  }
+
+  /**
+   * @param {Thread} thread
+   * @param {number} eventLimit The number of events that were asked for.
+   */
+  #onLoad(thread, eventLimit) {
+    this.summary = thread;
+    this.#eventLimit = eventLimit;
+    this.history = new RunHistory();
+    for (const event of thread.events) this.history.add(event);
+
+    const hasAllEvents = thread.events.length < eventLimit;
+    const imported = thread.messages.filter((message) => message.imported);
+    this.importedMessages = hasAllEvents ? imported : [];
+    byId("earlier").hidden = hasAllEvents;
+
+    this.#view.render();
+    void this.#follow(this.history.lastSeq);
+  }
+
+  /**
+   * Follows the thread in place of any earlier stream, and reconnects whenever the stream breaks.
+   * @param {number} after The `seq` of the last event that is not needed.
+   */
   async #follow(after) {
-    this.#following.abort();
-    const { signal } = (this.#following = new AbortController());
+    this.#follower.abort();
+    this.#follower = new AbortController();
+    const { signal } = this.#follower;
+
+    let lastSeq = after;
     while (this.#isOpen && !signal.aborted && !document.hidden) {
       try {
-        for await (const event of events(`${this.path}/events?after=${after}`, { signal })) {
-          after = event.seq ?? after;
-          this.#hear(event);
+        for await (const event of fetchEvents(`${this.#path}/events?after=${lastSeq}`, {
+          signal,
+        })) {
+          lastSeq = event.seq ?? lastSeq;
+          this.#onEvent(event);
         }
       } catch (error) {
-        if (error instanceof Refusal && ["unknown_thread", "unauthorized"].includes(error.code)) return this.#complain(error);
+        if (error instanceof ApiError && PERMANENT_ERRORS.has(error.code)) {
+          this.#showError(error);
+          return;
+        }
       }
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+      await sleep(RECONNECT_DELAY_MS);
     }
   }
 
   /** @param {RunEvent} event */
-  #hear(event) {
-    if (this.#story.add(event) && !event.child && TURNING_POINTS.test(event.type)) this.#look().catch(() => {});
-    if (this.#isPainting) return;
-    this.#isPainting = true;
-    requestAnimationFrame(() => this.#paint());
+  #onEvent(event) {
+    const isNew = this.history.add(event);
+    if (isNew && !event.child && STATUS_EVENTS.has(event.type)) {
+      void this.#refreshSummary();
+    }
+    this.#view.renderSoon();
   }
 
-  async #look() {
-    const look = ++this.#latestLook;
-    const standing = await call(`${this.path}?last=0`);
-    if (look !== this.#latestLook) return;
-    this.#standing = standing;
-    this.#paint();
-    await sidebar.refresh();
+  async #refreshSummary() {
+    this.#summaryRequests += 1;
+    const thisRequest = this.#summaryRequests;
+
+    try {
+      const summary = await fetchJson(`${this.#path}?last=0`);
+      if (thisRequest !== this.#summaryRequests) return;
+
+      this.summary = summary;
+      this.#view.render();
+      await sidebar.refresh();
+    } catch {
+      // The operator did not ask for this, and the sidebar shows when the server is unreachable.
+    }
   }
 
   /**
-   * A command's own stream has its text as it comes, whichever replica follows the thread.
+   * Sends a command that starts a run, and shows the run from the command's own stream.
+   *
+   * That stream has the text word by word, whichever replica the thread is followed on. Meanwhile
+   * the thread is not followed, or the text would come twice.
    * @param {string} command
    * @param {object} body
-   * @param {() => unknown} [onceTaken] Called when the run begins, or is refused.
+   * @param {() => void} [onSettled] Called once, when the run begins or is refused.
    */
-  async #run(command, body, onceTaken) {
+  async #streamCommand(command, body, onSettled) {
+    const seqBefore = this.history.lastSeq;
     let hasBegun = false;
-    const before = this.#story.lastSeq;
-    this.#commands += 1;
+
+    this.#streamingCommands += 1;
     await this.#attempt(async () => {
-      for await (const event of events(`${this.path}/${command}`, { body })) {
-        if (!hasBegun && this.#isOpen) history.replaceState(null, "", `#${new URLSearchParams({ thread: this.id })}`);
-        if (!hasBegun) this.#following.abort();
+      for await (const event of fetchEvents(`${this.#path}/${command}`, { body })) {
+        this.#onEvent(event);
+        if (hasBegun) continue;
+
         hasBegun = true;
-        this.#hear(event);
-        onceTaken?.();
+        this.#onRunBegun(seqBefore);
+        onSettled?.();
       }
     });
-    onceTaken?.();
-    this.#commands -= 1;
-    this.#mustFollowFrom = Math.min(this.#mustFollowFrom, hasBegun ? before : Infinity);
-    if (!this.#commands && this.#mustFollowFrom < Infinity) {
-      void this.#follow(this.#mustFollowFrom);
-      this.#mustFollowFrom = Infinity;
-    }
+    this.#streamingCommands -= 1;
+
+    if (!hasBegun) onSettled?.();
+    this.#resumeFollowing();
     return hasBegun;
   }
 
-  /** @type {(command: string, body: object) => Promise<boolean>} */
-  #post = (command, body) => this.#attempt(() => call(`${this.path}/${command}`, { body }));
+  /** @param {number} seqBefore The latest `seq` that was known when the command was sent. */
+  #onRunBegun(seqBefore) {
+    this.#follower.abort();
+    this.#followAfter = Math.min(this.#followAfter ?? seqBefore, seqBefore);
 
-  /** @param {() => Promise<unknown>} work */
-  async #attempt(work) {
-    part("problem").textContent = "";
-    return work().then(
-      () => true,
-      (error) => (this.#complain(error), false),
-    );
+    // A new thread is stored with its first run, so from here on its address can be reloaded.
+    if (this.#isOpen) window.history.replaceState(null, "", threadHash(this.id));
+  }
+
+  /** Follows the thread again, if commands have interrupted that and the last of them is over. */
+  #resumeFollowing() {
+    if (this.#streamingCommands > 0 || this.#followAfter === undefined) return;
+
+    void this.#follow(this.#followAfter);
+    this.#followAfter = undefined;
+  }
+
+  /**
+   * Sends a command whose events arrive on the stream that follows the thread.
+   * @param {string} command
+   * @param {object} body
+   */
+  #postCommand(command, body) {
+    return this.#attempt(() => fetchJson(`${this.#path}/${command}`, { body }));
+  }
+
+  /**
+   * Does something that the operator asked for, shows any error, and returns whether it worked.
+   * @param {() => Promise<unknown>} action
+   */
+  async #attempt(action) {
+    byId("problem").textContent = "";
+    try {
+      await action();
+      return true;
+    } catch (error) {
+      this.#showError(error);
+      return false;
+    }
   }
 
   /** @param {unknown} error */
-  #complain(error) {
-    if (this.#isOpen) part("problem").textContent = explain(error);
+  #showError(error) {
+    if (this.#isOpen) byId("problem").textContent = describeError(error);
   }
+}
 
-  #paint() {
-    this.#isPainting = false;
-    if (!this.#isOpen) return;
-    const scroller = part("scroller");
-    const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80 || !this.#views.size;
-    const { draft } = this.#story;
-    fill(part("draft"), draft && said(draft.agent, draft.text), ...this.#unsent);
-    this.#paintRuns();
-    this.#paintStanding();
-    if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
-  }
+/** Returns the name that the operator has entered, if any. */
+function operatorName() {
+  const name = typedById("name", HTMLInputElement).value.trim();
+  return name === "" ? undefined : name;
+}
 
-  #paintRuns() {
-    const runs = [...this.#story.runs.values()];
-    if (runs.length && runs.every((run) => this.#views.get(run)?.events === run.events.length)) return;
-    /** @param {number} seq */
-    const open = (seq) => this.#attempt(() => inspect(this.id, seq));
-    /** @param {Run} run */
-    const view = (run) => {
-      const [known, events] = [this.#views.get(run), run.events.length];
-      return known?.events === events ? known : { events, chat: showRun(run), timeline: showTimeline(run, open) };
-    };
-    this.#views = new Map(runs.map((run) => [run, view(run)]));
-    const views = [...this.#views.values()];
-    const imported = this.#imported.map(({ role, text }) => (role === "user" ? asked(text) : said(role, text)));
-    const welcome = h("div", "welcome", h("h3", "", "Talk to the team"), "Your message goes to ", agentName(this.team[0].id), ".");
-    fill(part("conversation"), ...imported, ...views.map((it) => it.chat), !views.length && !imported.length && welcome);
-    const timelines = views.map((it) => it.timeline).toReversed();
-    fill(part("timeline"), ...timelines, !views.length && h("p", "muted", "Each run's steps appear here."));
-  }
-
-  #paintStanding() {
-    const { status = null, agent, pending = [], context = {} } = this.#standing ?? {};
-    const runs = [...this.#story.runs.values()];
-    const run = runs.at(-1);
-    const acting = status === "running" ? run?.events.findLast((event) => !event.child)?.agent : agent;
-    const active = acting ?? this.team[0].id;
-    // A follow-up has no handoff of its own, so the way that led here stays lit.
-    const moving = runs.findLast((it) => hops(it).length);
-    const path = moving ? hops(moving) : [];
-    const state = JSON.stringify([status, active, pending, path, context, !this.#standing]);
-    if (state === this.#painted) return;
-    this.#painted = state;
-
-    part("title").textContent = this.#standing || run ? this.id : "New chat";
-    fill(part("standing"), this.#standing && pill(status), this.#standing && agentName(active));
-    fill(part("actions"), ...(this.#standing ? this.#actions(status) : []));
-    fill(part("graph"), showGraph(this.team, path, active));
-    fill(part("context"), ...(Object.keys(context).length ? [h("h2", "", "Context"), h("pre", "", pretty(context))] : []));
-    // A card is kept, with any reason that is being typed into it.
-    this.#cards = new Map(pending.map((it) => [it.id, this.#cards.get(it.id) ?? this.#card(it)]));
-    fill(part("pending"), pending.length > 1 && h("p", "remark", `${pending.length} calls wait`), ...this.#cards.values());
-    composer.setPerson(status === "with_human" ? active : undefined);
-    sidebar.select(this.id);
-  }
-
-  /** @param {Pending} pending */
-  #card(pending) {
-    const card = showPending(pending, async (approve, reason) => {
-      card.inert = true;
-      card.inert = await this.#run("decisions", { approve, calls: [pending.id], reason: reason || undefined, by: operator() });
-    });
-    return card;
-  }
-
-  /** @param {string | null} status */
-  #actions(status) {
-    const people = status === "with_human" ? [] : this.team.filter((agent) => agent.human);
-    /** @param {AgentInfo} person */
-    const takeOver = ({ id }) =>
-      button(people.length > 1 ? `Take over as ${id}` : "Take over", "", async () => {
-        if (status === "suspended" && !confirm("Taking over denies the calls that wait for approval. Go on?")) return;
-        if (status === "running") await this.#post("cancel", {});
-        if (await this.reassign(id)) composer.focus();
-      });
-    const remove = async () => {
-      if (!confirm(`Delete the thread ${this.id} for good?`)) return;
-      if (await this.#attempt(() => call(this.path, { method: "DELETE" }))) location.hash = "";
-    };
-    return [
-      status === "running" && button("Stop", "", () => this.#post("cancel", {})),
-      status === "failed" && button("Resume", "", () => this.#run("resume", {})),
-      ...people.map(takeOver),
-      button("Delete", "quiet", remove),
-    ];
-  }
+/** @param {number} ms */
+function sleep(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }

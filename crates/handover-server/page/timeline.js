@@ -1,97 +1,199 @@
-// One run as a waterfall, with its time and tokens by agent.
+// Renders one run as a waterfall chart, with a table of its time and tokens by agent.
 
-import { agentName, button, count, duration, h, pill, tint } from "./dom.js";
-import { ending, steps } from "./story.js";
+import { agentName, button, element, statusPill, tint } from "./dom.js";
+import { formatCount, formatDuration } from "./format.js";
+import { statusOf, stepsOf } from "./runs.js";
 
-/** @import { Run, Step } from "./story.js" */
-
-/** @typedef {{step: Step, depth: number, from: number, to: number, tokens: number}} Bar */
+/** @import { Run, Step } from "./runs.js" */
 
 /**
- * The clock stands still while a run waits, or an approval overnight would leave nothing else to see.
+ * One row of the chart, which stands for a turn or a call.
+ * @typedef {object} Bar
+ * @property {Step} step
+ * @property {number} depth How many delegations deep the step is.
+ * @property {number} from When it started, by the run's clock.
+ * @property {number} to When it ended, by the run's clock.
+ * @property {number} tokens
+ */
+
+/**
+ * A run's clock counts the milliseconds in which the run was at work.
+ * @typedef {object} RunClock
+ * @property {Map<RunEvent, number>} times The time of each event.
+ * @property {number} elapsed The time of the last event.
+ */
+
+/**
+ * @param {Run} run
+ * @param {(seq: number) => unknown} onOpenPrompt Called when the bar of a turn is clicked.
+ */
+export function renderTimeline(run, onOpenPrompt) {
+  const clock = clockOf(run);
+  const bars = barsOf(stepsOf(run), clock, 0);
+
+  const title = element("h3", "", titleOf(run));
+  const header = element("header", "", title, statusPill(statusOf(run)));
+  const totals = [
+    new Date(run.events[0].at).toLocaleTimeString(),
+    formatDuration(clock.elapsed),
+    formatCount(totalTokens(bars), "token"),
+  ];
+  const card = element("section", "card", header, element("p", "muted", totals.join(" · ")));
+
+  const chartDuration = Math.max(clock.elapsed, 1);
+  for (const bar of bars) card.append(renderBar(bar, chartDuration, onOpenPrompt));
+  if (bars.length > 0) card.append(renderTotalsByAgent(bars));
+  return card;
+}
+
+/**
+ * Returns the user's message, if the page has the start of the run.
  * @param {Run} run
  */
-function workingTimes(run) {
-  /** @type {Map<RunEvent, number>} */
+function titleOf(run) {
+  const [first] = run.events;
+  if (first.type === "run.start" && first.message) return first.message;
+  return "Run";
+}
+
+/**
+ * Times a run's events.
+ *
+ * The clock stands still while the run waits. Otherwise a night's wait for an approval would leave
+ * nothing else to see.
+ * @param {Run} run
+ * @returns {RunClock}
+ */
+function clockOf(run) {
   const times = new Map();
-  let [elapsed, before] = [0, run.events[0]];
+  let elapsed = 0;
+  let previous = run.events[0];
+
   for (const event of run.events) {
-    const hasWaited = before.type === "run.finish" || event.type === "run.resume" || /^(human|thread)/.test(event.type);
-    elapsed += hasWaited ? 0 : Math.max(0, event.at - before.at);
+    if (!wasWaiting(previous, event)) elapsed += Math.max(0, event.at - previous.at);
     times.set(event, elapsed);
-    before = event;
+    previous = event;
   }
   return { times, elapsed };
 }
 
 /**
- * @param {Run} run
- * @param {(seq: number) => unknown} inspect
+ * Returns whether the run was not at work between two consecutive events.
+ * @param {RunEvent} previous
+ * @param {RunEvent} next
  */
-export function showTimeline(run, inspect) {
-  const { times, elapsed } = workingTimes(run);
-  /** @type {(step: Step, depth: number) => Bar[]} */
-  const bars = (step, depth) => {
-    const { start, end, within } = step;
-    if (start.type === "delegate.start") return within.flatMap((inner) => bars(inner, depth));
-    if (start.type !== "model.request" && start.type !== "tool.start") return [];
-    const tokens = end?.type === "model.response" ? end.usage.input + end.usage.output : 0;
-    const bar = { step, depth, tokens, from: times.get(start) ?? 0, to: (end && times.get(end)) ?? elapsed };
-    return [bar, ...within.flatMap((inner) => bars(inner, depth + 1))];
-  };
-  const all = steps(run).flatMap((step) => bars(step, 0));
-  const first = run.events[0];
-  const title = h("h3", "", (first.type === "run.start" && first.message) || "Run");
-  const totals = `${duration(elapsed)} · ${count(sum(all, (bar) => bar.tokens), "token")}`;
-  return h(
-    "section",
-    "card",
-    h("header", "", title, pill(ending(run)?.status ?? "running")),
-    h("p", "muted", `${new Date(first.at).toLocaleTimeString()} · ${totals}`),
-    ...all.map((bar) => showBar(bar, Math.max(elapsed, 1), inspect)),
-    all.length > 0 && byAgent(all.filter((bar) => !bar.step.within.length)),
-  );
+function wasWaiting(previous, next) {
+  const isByPerson = next.type === "human.reply" || next.type === "thread.reassigned";
+  return previous.type === "run.finish" || next.type === "run.resume" || isByPerson;
 }
 
-/** @type {(bars: Bar[], of: (bar: Bar) => number) => number} */
-const sum = (bars, of) => bars.reduce((total, bar) => total + of(bar), 0);
+/**
+ * Returns a bar for each turn and each call among these steps and their descendants.
+ * @param {Step[]} steps
+ * @param {RunClock} clock
+ * @param {number} depth
+ * @returns {Bar[]}
+ */
+function barsOf(steps, clock, depth) {
+  const bars = [];
+  for (const step of steps) {
+    const { type } = step.start;
+    if (type === "delegate.start") {
+      bars.push(...barsOf(step.children, clock, depth));
+    } else if (type === "model.request" || type === "tool.start") {
+      bars.push(barOf(step, clock, depth));
+      bars.push(...barsOf(step.children, clock, depth + 1));
+    }
+  }
+  return bars;
+}
+
+/**
+ * Returns the bar of a step. If the step is still under way, its bar reaches the latest event.
+ * @param {Step} step
+ * @param {RunClock} clock
+ * @param {number} depth
+ * @returns {Bar}
+ */
+function barOf(step, clock, depth) {
+  const { start, end } = step;
+  const endTime = end ? clock.times.get(end) : undefined;
+  return {
+    step,
+    depth,
+    from: clock.times.get(start) ?? 0,
+    to: endTime ?? clock.elapsed,
+    tokens: end?.type === "model.response" ? end.usage.input + end.usage.output : 0,
+  };
+}
 
 /**
  * @param {Bar} bar
- * @param {number} total
- * @param {(seq: number) => unknown} inspect
+ * @param {number} chartDuration The time that the whole width of the chart stands for.
+ * @param {(seq: number) => unknown} onOpenPrompt
  */
-function showBar({ step: { start }, depth, from, to }, total, inspect) {
-  const isModel = start.type === "model.request";
-  const row = isModel ? button("", "step", () => inspect(start.seq ?? 0)) : h("div", "step");
-  const label = start.type === "tool.start" ? [h("code", "", start.tool)] : [agentName(start.agent), " model"];
-  const span = h("span", isModel ? "span" : "span light");
-  span.style.left = `min(${(100 * from) / total}%, 100% - 4px)`;
-  span.style.width = `${(100 * (to - from)) / total}%`;
-  row.style.setProperty("--depth", String(depth));
-  if (isModel) row.title = `See what ${start.agent} was sent`;
-  row.append(h("span", "label", ...label), h("span", "track", span), h("span", "figure", duration(to - from)));
-  return tint(start.agent, row);
-}
+function renderBar({ step, depth, from, to }, chartDuration, onOpenPrompt) {
+  const event = step.start;
 
-/**
- * Calls that ran side by side count once.
- * @param {Bar[]} bars
- */
-function busyTime(bars) {
-  let [busy, until] = [0, 0];
-  for (const { from, to } of bars.toSorted((a, b) => a.from - b.from)) {
-    busy += Math.max(0, to - Math.max(from, until));
-    until = Math.max(until, to);
+  let row;
+  if (event.type === "tool.start") {
+    row = element("div", "step", element("span", "label", element("code", "", event.tool)));
+  } else {
+    row = button("", "step", () => onOpenPrompt(event.seq ?? 0));
+    row.title = `See what ${event.agent} was sent`;
+    row.append(element("span", "label", agentName(event.agent), " model"));
   }
-  return busy;
+  row.style.setProperty("--depth", String(depth));
+  tint(row, event.agent);
+
+  const span = element("span", event.type === "tool.start" ? "span light" : "span");
+  // A span is at least 4px wide, and must not stick out at the end of its track.
+  span.style.left = `min(${(100 * from) / chartDuration}%, 100% - 4px)`;
+  span.style.width = `${(100 * (to - from)) / chartDuration}%`;
+
+  row.append(element("span", "track", span), element("span", "figure", formatDuration(to - from)));
+  return row;
 }
 
 /** @param {Bar[]} bars */
-function byAgent(bars) {
-  const rows = [...Map.groupBy(bars, (bar) => bar.step.start.agent)].map(([agent, own]) => {
-    const cells = [agentName(agent), duration(busyTime(own)), sum(own, (bar) => bar.tokens).toLocaleString()];
-    return h("tr", "", ...cells.map((cell) => h("td", "", cell)));
-  });
-  return h("table", "", h("tr", "", ...["Agent", "Time", "Tokens"].map((name) => h("th", "", name))), ...rows);
+function renderTotalsByAgent(bars) {
+  const headings = ["Agent", "Time", "Tokens"].map((name) => element("th", "", name));
+  const table = element("table", "", element("tr", "", ...headings));
+
+  // The time of a call to a delegate counts for the delegate, and not for the caller too.
+  const leaves = bars.filter((bar) => bar.step.children.length === 0);
+  const barsByAgent = Map.groupBy(leaves, (bar) => bar.step.start.agent);
+
+  for (const [agent, agentBars] of barsByAgent) {
+    const row = element(
+      "tr",
+      "",
+      element("td", "", agentName(agent)),
+      element("td", "", formatDuration(busyTime(agentBars))),
+      element("td", "", totalTokens(agentBars).toLocaleString()),
+    );
+    table.append(row);
+  }
+  return table;
+}
+
+/**
+ * Returns the time that the bars cover. Calls that ran side by side count once.
+ * @param {Bar[]} bars
+ */
+function busyTime(bars) {
+  let total = 0;
+  let countedUntil = 0;
+
+  for (const bar of bars.toSorted((one, other) => one.from - other.from)) {
+    if (bar.to <= countedUntil) continue;
+    total += bar.to - Math.max(bar.from, countedUntil);
+    countedUntil = bar.to;
+  }
+  return total;
+}
+
+/** @param {Bar[]} bars */
+function totalTokens(bars) {
+  return bars.reduce((total, bar) => total + bar.tokens, 0);
 }

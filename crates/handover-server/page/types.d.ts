@@ -1,11 +1,11 @@
-// What the server sends. /openapi.json has the whole of each.
+// The fields that the page uses of what the server sends. /openapi.json describes all of them.
 
 interface Usage {
   input: number;
   output: number;
 }
 
-interface Problem {
+interface ErrorBody {
   code: string;
   message: string;
   hint: string;
@@ -18,24 +18,69 @@ interface Pending {
   reason: string;
 }
 
-type RunEvent = { run: string; agent: string; at: number; seq?: number; child?: { id: string; call: string; parent: string; within?: string } } & (
+/** The thread on which a delegate works. */
+interface ChildThread {
+  id: string;
+  /** The id of the call that gave the delegate its task. */
+  call: string;
+  /** The agent that made that call. */
+  parent: string;
+  /** The id of that agent's own child thread, if it is a delegate too. */
+  within?: string;
+}
+
+/** The fields that every event has. */
+interface EventBase {
+  run: string;
+  agent: string;
+  at: number;
+  /** The event's position in the thread's log. A text delta has none. */
+  seq?: number;
+  child?: ChildThread;
+}
+
+type EventKind =
   | { type: "run.start"; message: string; attachments: string[] }
   | { type: "run.resume" | "model.request" | "context.trimmed" }
   | { type: "text.delta"; text: string }
   | { type: "model.response"; model: string; text: string; usage: Usage }
   | { type: "tool.start"; id: string; tool: string; arguments: unknown }
   | { type: "tool.end"; id: string; tool: string; output: unknown; error: boolean }
-  | { type: "handoff.start"; from: string; to: string; by: string; reason: string; messages: number }
+  | {
+      type: "handoff.start";
+      from: string;
+      to: string;
+      by: string;
+      reason: string;
+      messages: number;
+    }
   | { type: "handoff.refused"; from: string; to: string; code: string }
   | { type: "delegate.start"; task: string }
   | { type: "delegate.finish"; status: string }
   | ({ type: "approval.required" } & Pending)
-  | { type: "approval.decided"; id: string; approve: boolean; by: string | null; reason: string | null }
+  | {
+      type: "approval.decided";
+      id: string;
+      approve: boolean;
+      by: string | null;
+      reason: string | null;
+    }
   | { type: "guardrail.blocked"; guardrail: string; stage: string; reason: string }
   | { type: "human.reply"; text: string; by: string | null }
   | { type: "thread.reassigned"; from: string; to: string }
-  | { type: "run.finish"; status: string; path: string[]; usage: Usage; elapsed_ms: number; error?: Problem }
-);
+  | {
+      type: "run.finish";
+      status: string;
+      path: string[];
+      usage: Usage;
+      elapsed_ms: number;
+      error?: ErrorBody;
+    };
+
+type RunEvent = EventBase & EventKind;
+
+/** An event of the given type. */
+type EventOf<Type> = Extract<RunEvent, { type: Type }>;
 
 interface Thread {
   status: string | null;
@@ -72,15 +117,18 @@ interface Prompt {
   agent: string;
   instructions: string | null;
   tools: string[];
-  messages: {
-    exposure: "sent" | "hidden" | "rewritten";
-    role: string;
-    text: string;
-    tool_calls: { name: string; arguments: unknown }[];
-    attachments: string[];
-  }[];
+  messages: PromptMessage[];
 }
 
+interface PromptMessage {
+  exposure: "sent" | "hidden" | "rewritten";
+  role: string;
+  text: string;
+  tool_calls: { name: string; arguments: unknown }[];
+  attachments: string[];
+}
+
+/** Only some browsers have `JSON.rawJSON`, and TypeScript does not declare it. */
 interface JSON {
   rawJSON?(text: string): unknown;
 }

@@ -1,183 +1,278 @@
-//! A route with its description, and the OpenAPI document of a list of them.
+//! Routes that carry their own description, and the OpenAPI document that is made from them.
 
 use std::sync::Arc;
 
 use axum::handler::Handler;
-use axum::http::Method;
-use axum::routing::{MethodRouter, on};
+use axum::routing::{self, MethodRouter};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::App;
-use crate::auth::Role;
-use crate::failure::Failure;
+use crate::error::ApiError;
+use crate::state::ServerState;
 
-type Describe = fn(&mut SchemaGenerator) -> Schema;
+/// A function that returns the schema of one type.
+type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 
+/// Who may use a route.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    /// Anyone may, with no authentication.
+    Public,
+    /// Applications and operators may.
+    Application,
+    /// Only operators may.
+    Operator,
+}
+
+/// A request header that a route reads.
+pub(crate) struct Header {
+    pub name: &'static str,
+    pub description: &'static str,
+}
+
+/// One form that a route's successful response can take.
+struct Content {
+    media_type: &'static str,
+    schema: SchemaFn,
+}
+
+/// A `Route` is the handler for one method on one path, with all that OpenAPI says about it.
+///
+/// A route is for operators only, unless [`Route::access`] opens it to others.
 pub(crate) struct Route {
     pub path: &'static str,
-    /// None if it needs no token.
-    pub role: Option<Role>,
-    pub handler: MethodRouter<Arc<App>>,
-    method: Method,
-    name: &'static str,
+    pub access: Access,
+    pub handler: MethodRouter<Arc<ServerState>>,
+    /// The method in lower case, as OpenAPI writes it.
+    method: &'static str,
+    operation_id: &'static str,
     summary: &'static str,
-    headers: Vec<(&'static str, &'static str)>,
-    query: Option<Describe>,
-    body: Option<Describe>,
-    /// By media type.
-    responses: Vec<(&'static str, Describe)>,
+    headers: Vec<Header>,
+    query: Option<SchemaFn>,
+    body: Option<SchemaFn>,
+    responses: Vec<Content>,
 }
 
 impl Route {
-    pub fn new<T: 'static>(
-        method: &Method,
+    pub fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<ServerState>>) -> Self {
+        Self::new("get", path, routing::get(handler))
+    }
+
+    pub fn post<T: 'static>(
         path: &'static str,
-        role: Option<Role>,
-        handler: impl Handler<T, Arc<App>>,
+        handler: impl Handler<T, Arc<ServerState>>,
     ) -> Self {
-        let handler = on(
-            method
-                .clone()
-                .try_into()
-                .expect("routes use standard methods"),
-            handler,
-        );
-        let (name, summary, headers, query, body, responses) = Default::default();
+        Self::new("post", path, routing::post(handler))
+    }
+
+    pub fn delete<T: 'static>(
+        path: &'static str,
+        handler: impl Handler<T, Arc<ServerState>>,
+    ) -> Self {
+        Self::new("delete", path, routing::delete(handler))
+    }
+
+    fn new(
+        method: &'static str,
+        path: &'static str,
+        handler: MethodRouter<Arc<ServerState>>,
+    ) -> Self {
         Self {
             path,
-            role,
+            access: Access::Operator,
             handler,
-            method: method.clone(),
-            name,
-            summary,
-            headers,
-            query,
-            body,
-            responses,
+            method,
+            operation_id: "",
+            summary: "",
+            headers: Vec::new(),
+            query: None,
+            body: None,
+            responses: Vec::new(),
         }
     }
 
-    pub fn about(self, name: &'static str, summary: &'static str) -> Self {
-        Self {
-            name,
-            summary,
-            ..self
-        }
-    }
-
-    pub fn header(mut self, name_and_meaning: (&'static str, &'static str)) -> Self {
-        self.headers.push(name_and_meaning);
+    /// Sets the name that generated clients give the operation, and its summary.
+    pub fn about(mut self, operation_id: &'static str, summary: &'static str) -> Self {
+        self.operation_id = operation_id;
+        self.summary = summary;
         self
     }
 
-    pub fn query<T: JsonSchema>(self) -> Self {
-        Self {
-            query: Some(T::json_schema),
-            ..self
-        }
+    /// Sets who may use the route.
+    pub fn access(mut self, access: Access) -> Self {
+        self.access = access;
+        self
     }
 
-    pub fn takes<T: JsonSchema>(self) -> Self {
-        Self {
-            body: Some(SchemaGenerator::subschema_for::<T>),
-            ..self
-        }
+    /// Declares an optional request header.
+    pub fn header(mut self, header: Header) -> Self {
+        self.headers.push(header);
+        self
     }
 
-    pub fn gives<T: JsonSchema>(self) -> Self {
-        self.responds::<T>("application/json")
+    /// Declares that the fields of `T` are the query's parameters.
+    pub fn query<T: JsonSchema>(mut self) -> Self {
+        self.query = Some(T::json_schema);
+        self
     }
 
-    /// `T` is the data of one event.
+    /// Declares that the request's body is a `T` as JSON.
+    pub fn body<T: JsonSchema>(mut self) -> Self {
+        self.body = Some(SchemaGenerator::subschema_for::<T>);
+        self
+    }
+
+    /// Declares that the response can be a `T` as JSON.
+    pub fn returns<T: JsonSchema>(self) -> Self {
+        self.responds_with::<T>("application/json")
+    }
+
+    /// Declares that the response can be a stream of server-sent events, each of which holds a `T`.
     pub fn streams<T: JsonSchema>(self) -> Self {
-        self.responds::<T>("text/event-stream")
+        self.responds_with::<T>("text/event-stream")
     }
 
-    pub fn gives_text(self) -> Self {
-        self.responds::<String>("text/plain")
+    /// Declares that the response is plain text.
+    pub fn returns_text(self) -> Self {
+        self.responds_with::<String>("text/plain")
     }
 
-    fn responds<T: JsonSchema>(mut self, media_type: &'static str) -> Self {
-        self.responses
-            .push((media_type, SchemaGenerator::subschema_for::<T>));
+    fn responds_with<T: JsonSchema>(mut self, media_type: &'static str) -> Self {
+        self.responses.push(Content {
+            media_type,
+            schema: SchemaGenerator::subschema_for::<T>,
+        });
         self
     }
-
-    fn operation(&self, inputs: &mut SchemaGenerator, outputs: &mut SchemaGenerator) -> Value {
-        let content = self
-            .responses
-            .iter()
-            .map(|(kind, describe)| (kind.to_string(), json!({"schema": describe(outputs)})));
-        let success = json!({"description": "Done", "content": Map::from_iter(content)});
-        let failure = json!({"description": "Refused", "content": as_json(outputs.subschema_for::<Failure>())});
-        let mut operation = json!({
-            "operationId": self.name,
-            "summary": self.summary,
-            "parameters": self.parameters(inputs),
-            "responses": {"200": success, "default": failure},
-            "security": match self.role {
-                None => json!([]),
-                Some(Role::Application) => json!([{"application": []}, {"operator": []}]),
-                Some(Role::Operator) => json!([{"operator": []}]),
-            },
-        });
-        if let Some(describe) = self.body {
-            operation["requestBody"] =
-                json!({"required": true, "content": as_json(describe(inputs))});
-        }
-        operation
-    }
-
-    fn parameters(&self, inputs: &mut SchemaGenerator) -> Vec<Value> {
-        let in_path = self
-            .path
-            .split('/')
-            .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
-            .map(|name| {
-                let kind = if name == "seq" { "integer" } else { "string" };
-                json!({"name": name, "in": "path", "required": true, "schema": {"type": kind}})
-            });
-        let in_headers = self.headers.iter().map(
-            |(name, meaning)| json!({"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}),
-        );
-        let query = self
-            .query
-            .map(|describe| describe(inputs).to_value())
-            .unwrap_or_default();
-        let in_query = query["properties"].as_object().into_iter().flatten();
-        let in_query =
-            in_query.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema}));
-        in_path.chain(in_headers).chain(in_query).collect()
-    }
 }
 
-fn as_json(schema: Schema) -> Value {
-    json!({"application/json": {"schema": schema}})
-}
-
+/// Returns the OpenAPI document that describes these routes.
 pub(crate) fn document(routes: &[Route]) -> Value {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut inputs, mut outputs) = (
-        settings.clone().into_generator(),
-        settings.for_serialize().into_generator(),
-    );
+    let mut describer = Describer::new();
+
     let mut paths = json!({});
     for route in routes {
-        paths[route.path][route.method.as_str().to_lowercase()] =
-            route.operation(&mut inputs, &mut outputs);
+        paths[route.path][route.method] = describer.operation(route);
     }
-    let mut schemas = inputs.take_definitions(true);
-    schemas.extend(outputs.take_definitions(true));
-    let bearer = |variable| json!({"type": "http", "scheme": "bearer", "description": variable});
-    let tokens = json!({"application": bearer("HANDOVER_TOKEN"), "operator": bearer("HANDOVER_OPERATOR_TOKEN")});
+
     json!({
         "openapi": "3.1.0",
         "info": {"title": "handover", "version": env!("CARGO_PKG_VERSION")},
         "servers": [{"url": "."}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": tokens},
+        "components": {
+            "schemas": describer.into_schemas(),
+            "securitySchemes": {
+                "application": bearer_scheme("HANDOVER_TOKEN"),
+                "operator": bearer_scheme("HANDOVER_OPERATOR_TOKEN"),
+            },
+        },
     })
+}
+
+/// A `Describer` describes routes, and collects the schemas that the descriptions refer to.
+///
+/// It has two generators, because a type's optional fields differ between reading and writing.
+struct Describer {
+    requests: SchemaGenerator,
+    responses: SchemaGenerator,
+}
+
+impl Describer {
+    fn new() -> Self {
+        let mut settings = SchemaSettings::draft2020_12();
+        settings.definitions_path = "/components/schemas".into();
+        Self {
+            requests: settings.clone().into_generator(),
+            responses: settings.for_serialize().into_generator(),
+        }
+    }
+
+    /// Returns OpenAPI's operation object for a route.
+    fn operation(&mut self, route: &Route) -> Value {
+        let mut operation = json!({
+            "operationId": route.operation_id,
+            "summary": route.summary,
+            "parameters": self.parameters(route),
+            "responses": self.responses(route),
+            "security": security(route.access),
+        });
+        if let Some(body_schema) = route.body {
+            let content = json_content(body_schema(&mut self.requests));
+            operation["requestBody"] = json!({"required": true, "content": content});
+        }
+        operation
+    }
+
+    /// Returns the parameters in a route's path, headers and query.
+    fn parameters(&mut self, route: &Route) -> Vec<Value> {
+        let segments = route.path.split('/');
+        let mut parameters: Vec<Value> = segments.filter_map(path_parameter).collect();
+
+        for header in &route.headers {
+            parameters.push(json!({
+                "name": header.name,
+                "in": "header",
+                "description": header.description,
+                "schema": {"type": "string"},
+            }));
+        }
+
+        if let Some(query_schema) = route.query {
+            let query = query_schema(&mut self.requests);
+            if let Some(Value::Object(fields)) = query.get("properties") {
+                for (name, schema) in fields {
+                    parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+                }
+            }
+        }
+        parameters
+    }
+
+    fn responses(&mut self, route: &Route) -> Value {
+        let mut success = json!({});
+        for content in &route.responses {
+            let schema = (content.schema)(&mut self.responses);
+            success[content.media_type] = json!({"schema": schema});
+        }
+        let refusal = json_content(self.responses.subschema_for::<ApiError>());
+
+        json!({
+            "200": {"description": "Done", "content": success},
+            "default": {"description": "Refused", "content": refusal},
+        })
+    }
+
+    fn into_schemas(mut self) -> Map<String, Value> {
+        let apply_transforms = true;
+        let mut schemas = self.requests.take_definitions(apply_transforms);
+        schemas.extend(self.responses.take_definitions(apply_transforms));
+        schemas
+    }
+}
+
+/// Returns the parameter that a segment of a path stands for, if it has the form `{name}`.
+fn path_parameter(segment: &str) -> Option<Value> {
+    let name = segment.strip_prefix('{')?.strip_suffix('}')?;
+    let value_type = if name == "seq" { "integer" } else { "string" };
+    Some(json!({"name": name, "in": "path", "required": true, "schema": {"type": value_type}}))
+}
+
+/// Returns the security schemes, any one of which opens a route.
+fn security(access: Access) -> Value {
+    match access {
+        Access::Public => json!([]),
+        Access::Application => json!([{"application": []}, {"operator": []}]),
+        Access::Operator => json!([{"operator": []}]),
+    }
+}
+
+/// Returns the security scheme for the token that this environment variable holds.
+fn bearer_scheme(variable: &str) -> Value {
+    json!({"type": "http", "scheme": "bearer", "description": variable})
+}
+
+fn json_content(schema: Schema) -> Value {
+    json!({"application/json": {"schema": schema}})
 }

@@ -1,4 +1,4 @@
-//! The web page: plain files, served as they are written.
+//! The web page. Its files are built into the binary, and served as they are written.
 
 use axum::Router;
 use axum::extract::OriginalUri;
@@ -6,53 +6,89 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY}
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 
-/// Nothing comes from elsewhere, nothing inline runs, and no string can become markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+/// The page loads nothing from elsewhere, runs nothing inline, and turns no string into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; base-uri 'none'; form-action 'none'; \
+                      frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// A path, a media type and the contents.
-type File = (&'static str, &'static str, &'static str);
+const HTML: &str = "text/html; charset=utf-8";
+const CSS: &str = "text/css; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+const SVG: &str = "image/svg+xml";
 
-macro_rules! files {
-    ($($media_type:literal: $($name:literal)+;)+) => {
-        &[$($((concat!("/page/", $name), $media_type, include_str!(concat!("../page/", $name))),)+)+]
+/// One file of the page.
+struct Asset {
+    path: &'static str,
+    media_type: &'static str,
+    contents: &'static str,
+}
+
+/// Creates the [`Asset`] for a file in the crate's `page` folder.
+macro_rules! asset {
+    ($name:literal, $media_type:expr) => {
+        Asset {
+            path: concat!("/page/", $name),
+            media_type: $media_type,
+            contents: include_str!(concat!("../page/", $name)),
+        }
     };
 }
 
-const INDEX: File = (
-    "/index.html",
-    "text/html; charset=utf-8",
-    include_str!("../page/index.html"),
-);
-const ASSETS: &[File] = files! {
-    "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "style.css";
-    "text/javascript; charset=utf-8": "api.js" "composer.js" "conversation.js" "dom.js" "graph.js" "main.js"
-        "prompt.js" "sidebar.js" "story.js" "thread.js" "timeline.js";
+const INDEX: Asset = Asset {
+    path: "/index.html",
+    media_type: HTML,
+    contents: include_str!("../page/index.html"),
 };
 
-pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let files = ASSETS.iter().chain([&INDEX]);
-    files
-        .fold(Router::new(), |router, file| {
-            router.route(file.0, get(async move || serve(file)))
-        })
-        .route("/", get(root))
-}
+const ASSETS: &[Asset] = &[
+    INDEX,
+    asset!("icon.svg", SVG),
+    asset!("style.css", CSS),
+    asset!("api.js", JAVASCRIPT),
+    asset!("composer.js", JAVASCRIPT),
+    asset!("conversation.js", JAVASCRIPT),
+    asset!("dom.js", JAVASCRIPT),
+    asset!("format.js", JAVASCRIPT),
+    asset!("graph.js", JAVASCRIPT),
+    asset!("main.js", JAVASCRIPT),
+    asset!("prompt.js", JAVASCRIPT),
+    asset!("runs.js", JAVASCRIPT),
+    asset!("sidebar.js", JAVASCRIPT),
+    asset!("thread.js", JAVASCRIPT),
+    asset!("thread-view.js", JAVASCRIPT),
+    asset!("timeline.js", JAVASCRIPT),
+];
 
-/// Nested at `/support`, the page's relative addresses would start from `/`.
-async fn root(OriginalUri(uri): OriginalUri) -> Response {
-    match uri.path().rsplit('/').next().unwrap_or_default() {
-        "" => serve(&INDEX),
-        mount => Redirect::temporary(&format!("./{mount}{}", INDEX.0)).into_response(),
+impl Asset {
+    fn response(&self) -> Response {
+        let headers = [
+            (CONTENT_TYPE, self.media_type),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (REFERRER_POLICY, "no-referrer"),
+        ];
+        (headers, self.contents).into_response()
     }
 }
 
-fn serve(&(_, media_type, contents): &File) -> Response {
-    let headers = [
-        (CONTENT_TYPE, media_type),
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (REFERRER_POLICY, "no-referrer"),
-    ];
-    (headers, contents).into_response()
+/// Returns the routes of the page and its files. They need no authentication.
+pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let mut router = Router::new().route("/", get(root));
+    for asset in ASSETS {
+        router = router.route(asset.path, get(async move || asset.response()));
+    }
+    router
+}
+
+/// Serves the page at the router's root.
+///
+/// If the router is nested at `/support`, a browser would resolve the page's relative addresses
+/// from `/`. So it is redirected to `/support/index.html`.
+async fn root(OriginalUri(uri): OriginalUri) -> Response {
+    let last_segment = uri.path().rsplit('/').next().unwrap_or_default();
+    if last_segment.is_empty() {
+        return INDEX.response();
+    }
+
+    let location = format!("./{last_segment}{}", INDEX.path);
+    Redirect::temporary(&location).into_response()
 }

@@ -1,9 +1,9 @@
-//! Every route with its token and its types. The router and the OpenAPI document are both made from this list.
+//! The table of all routes. Both the router and the OpenAPI document are made from it.
 
 use std::sync::Arc;
 
 use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::any;
@@ -11,108 +11,201 @@ use axum::{Json, Router};
 use handover::{Code, Error, Event, Outcome};
 use serde_json::Value;
 
-use crate::auth::{self, Role};
-use crate::failure::Failure;
-use crate::openapi::{self, Route};
-use crate::{App, ag_ui, commands, metrics, openai, page, queries};
+use crate::api::{commands, events, status, team, threads};
+use crate::auth::{Guard, Role, authorize};
+use crate::chat::{ag_ui, openai};
+use crate::error::ApiError;
+use crate::openapi::{self, Access, Header, Route};
+use crate::page;
+use crate::state::ServerState;
 
-const KEY: (&str, &str) = (
-    "Idempotency-Key",
-    "Sent again to the thread, the message gives the first run's outcome",
-);
-const CONTEXT: (&str, &str) = ("Handover-Context", "The run's context, as a JSON object");
+const IDEMPOTENCY_KEY: Header = Header {
+    name: "Idempotency-Key",
+    description: "Sent again to the thread, the message gives the first run's outcome",
+};
 
-#[rustfmt::skip]
-fn routes() -> Vec<Route> {
-    let [get, post, delete] = [Method::GET, Method::POST, Method::DELETE];
-    let (open, either, operator) = (None, Some(Role::Application), Some(Role::Operator));
+const CONTEXT: Header = Header {
+    name: "Handover-Context",
+    description: "The run's context, as a JSON object",
+};
+
+const LAST_EVENT_ID: Header = Header {
+    name: "Last-Event-ID",
+    description: "Begins after the event with this id",
+};
+
+const THREAD_ID: Header = Header {
+    name: "X-Thread-Id",
+    description: "The stored thread to go on with",
+};
+
+/// Returns the router of a server, with each route behind the role that it needs.
+pub(crate) fn router(state: Arc<ServerState>) -> Router {
+    let require = |required: Role| {
+        let state = state.clone();
+        from_fn_with_state(Guard { state, required }, authorize)
+    };
+
+    let mut router = page::router();
+    for route in all_routes() {
+        let handler = match route.access {
+            Access::Public => route.handler,
+            Access::Application => route.handler.route_layer(require(Role::Application)),
+            Access::Operator => route.handler.route_layer(require(Role::Operator)),
+        };
+        router = router.route(route.path, handler);
+    }
+
+    router
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(any(unknown_route).layer(require(Role::Application)))
+        .layer(map_response(add_security_headers))
+        .with_state(state)
+}
+
+fn all_routes() -> Vec<Route> {
+    let mut routes = application_routes();
+    routes.extend(operator_routes());
+    routes.extend(chat_routes());
+    routes.extend(service_routes());
+    routes
+}
+
+/// Returns the routes of the thread API that applications may use.
+fn application_routes() -> Vec<Route> {
     vec![
-        Route::new(&post, "/threads/{id}/messages", either, commands::send)
-            .about("send", "Answer a user's message").header(KEY).header(CONTEXT)
-            .takes::<commands::NewMessage>().gives::<Outcome>().streams::<Event>(),
-        Route::new(&get, "/threads/{id}", either, queries::thread)
-            .about("getThread", "Read a thread").query::<queries::Tail>().gives::<queries::Thread>(),
-        Route::new(&get, "/threads/{id}/events", either, queries::events)
+        Route::post("/threads/{id}/messages", commands::send)
+            .about("send", "Answer a user's message")
+            .access(Access::Application)
+            .header(IDEMPOTENCY_KEY)
+            .header(CONTEXT)
+            .body::<commands::NewMessage>()
+            .returns::<Outcome>()
+            .streams::<Event>(),
+        Route::get("/threads/{id}", threads::read)
+            .about("getThread", "Read a thread")
+            .access(Access::Application)
+            .query::<threads::ReadQuery>()
+            .returns::<threads::ThreadDetails>(),
+        Route::get("/threads/{id}/events", events::follow)
             .about("follow", "Follow a thread's events, past and future")
-            .header(("Last-Event-ID", "Begins after the event with this id"))
-            .query::<queries::Following>().streams::<Event>(),
-        Route::new(&post, "/threads/{id}/resume", either, commands::resume)
-            .about("resume", "Finish a failed or interrupted run").gives::<Outcome>().streams::<Event>(),
-        Route::new(&post, "/threads/{id}/cancel", either, commands::cancel)
-            .about("cancel", "Stop the current run, or deny what is pending").gives::<Outcome>(),
-        Route::new(&post, "/threads/{id}/decisions", operator, commands::decide)
-            .about("decide", "Approve or deny pending calls, and go on")
-            .takes::<commands::Decision>().gives::<Outcome>().streams::<Event>(),
-        Route::new(&post, "/threads/{id}/reply", operator, commands::reply)
-            .about("reply", "Answer as the person who holds the thread")
-            .takes::<commands::Reply>().gives::<queries::Standing>(),
-        Route::new(&post, "/threads/{id}/reassign", operator, commands::reassign)
-            .about("reassign", "Make an agent the active one")
-            .takes::<commands::Reassignment>().gives::<queries::Standing>(),
-        Route::new(&get, "/threads/{id}/prompts/{seq}", operator, queries::prompt)
-            .about("getPrompt", "See what a `model.request` sent, and what was kept from it").gives::<queries::Prompt>(),
-        Route::new(&delete, "/threads/{id}", operator, commands::delete)
-            .about("deleteThread", "Remove a thread for good").gives::<commands::Deleted>(),
-        Route::new(&get, "/threads", operator, queries::list)
-            .about("listThreads", "List threads").query::<queries::Narrowing>().gives::<queries::Page>(),
-        Route::new(&get, "/team", operator, queries::team)
-            .about("getTeam", "Describe the team").gives::<queries::Team>(),
-        Route::new(&post, "/v1/chat/completions", either, openai::complete)
-            .about("createChatCompletion", "Ask the team as an OpenAI-compatible model")
-            .header(("X-Thread-Id", "The stored thread to go on with")).header(KEY).header(CONTEXT)
-            .takes::<openai::ChatRequest>().gives::<Value>().streams::<Value>(),
-        Route::new(&get, "/v1/models", either, openai::models)
-            .about("listModels", "List that one model").gives::<Value>(),
-        Route::new(&post, "/ag-ui", either, ag_ui::run)
-            .about("runAgUi", "Ask the team by the AG-UI protocol").header(CONTEXT)
-            .takes::<ag_ui::RunAgentInput>().streams::<Value>(),
-        Route::new(&get, "/metrics", operator, metrics::scrape)
-            .about("getMetrics", "Read this process's Prometheus metrics").gives_text(),
-        Route::new(&get, "/openapi.json", either, async || Json(openapi::document(&routes())))
-            .about("getOpenApi", "Read this document").gives::<Value>(),
-        Route::new(&get, "/healthz", open, queries::health)
-            .about("getHealth", "Ask whether the server takes work").gives::<queries::Health>(),
+            .access(Access::Application)
+            .header(LAST_EVENT_ID)
+            .query::<events::FollowQuery>()
+            .streams::<Event>(),
+        Route::post("/threads/{id}/resume", commands::resume)
+            .about("resume", "Finish a failed or interrupted run")
+            .access(Access::Application)
+            .returns::<Outcome>()
+            .streams::<Event>(),
+        Route::post("/threads/{id}/cancel", commands::cancel)
+            .about("cancel", "Stop the current run, or deny what is pending")
+            .access(Access::Application)
+            .returns::<Outcome>(),
     ]
 }
 
-pub(crate) fn router(app: Arc<App>) -> Router {
-    let guard = |role| from_fn_with_state((app.clone(), role), auth::require);
-    let mut router = page::router();
-    for Route {
-        path,
-        role,
-        handler,
-        ..
-    } in routes()
-    {
-        router = router.route(
-            path,
-            role.into_iter()
-                .fold(handler, |handler, role| handler.route_layer(guard(role))),
-        );
-    }
-    let refusal = |why| Failure::from(Error::new(Code::NotFound, why, "see /openapi.json"));
-    router
-        .method_not_allowed_fallback(async move || {
-            (
-                StatusCode::METHOD_NOT_ALLOWED,
-                refusal("the route takes another method"),
+/// Returns the routes of the thread API that only operators may use.
+fn operator_routes() -> Vec<Route> {
+    vec![
+        Route::post("/threads/{id}/decisions", commands::decide)
+            .about("decide", "Approve or deny pending calls, and go on")
+            .body::<commands::Decision>()
+            .returns::<Outcome>()
+            .streams::<Event>(),
+        Route::post("/threads/{id}/reply", commands::reply)
+            .about("reply", "Answer as the person who holds the thread")
+            .body::<commands::Reply>()
+            .returns::<threads::ThreadSummary>(),
+        Route::post("/threads/{id}/reassign", commands::reassign)
+            .about("reassign", "Make an agent the active one")
+            .body::<commands::Reassignment>()
+            .returns::<threads::ThreadSummary>(),
+        Route::get("/threads/{id}/prompts/{seq}", team::prompt)
+            .about(
+                "getPrompt",
+                "See what a `model.request` sent, and what was kept from it",
             )
-        })
-        .fallback(
-            any(async move || refusal("there is no such route")).layer(guard(Role::Application)),
-        )
-        .layer(map_response(harden))
-        .with_state(app)
+            .returns::<team::Prompt>(),
+        Route::delete("/threads/{id}", commands::delete)
+            .about("deleteThread", "Remove a thread for good")
+            .returns::<commands::Deleted>(),
+        Route::get("/threads", threads::list)
+            .about("listThreads", "List threads")
+            .query::<threads::ListQuery>()
+            .returns::<threads::Page>(),
+        Route::get("/team", team::describe)
+            .about("getTeam", "Describe the team")
+            .returns::<team::TeamDescription>(),
+    ]
 }
 
-/// Conversations stay out of caches, and nothing is read as another type than it has.
-async fn harden(mut response: Response) -> Response {
-    response
-        .headers_mut()
-        .insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
-        .headers_mut()
-        .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+/// Returns the routes for clients of the OpenAI and AG-UI protocols.
+fn chat_routes() -> Vec<Route> {
+    vec![
+        Route::post("/v1/chat/completions", openai::complete)
+            .about(
+                "createChatCompletion",
+                "Ask the team as an OpenAI-compatible model",
+            )
+            .access(Access::Application)
+            .header(THREAD_ID)
+            .header(IDEMPOTENCY_KEY)
+            .header(CONTEXT)
+            .body::<openai::ChatRequest>()
+            .returns::<Value>()
+            .streams::<Value>(),
+        Route::get("/v1/models", openai::list_models)
+            .about("listModels", "List that one model")
+            .access(Access::Application)
+            .returns::<Value>(),
+        Route::post("/ag-ui", ag_ui::run)
+            .about("runAgUi", "Ask the team by the AG-UI protocol")
+            .access(Access::Application)
+            .header(CONTEXT)
+            .body::<ag_ui::RunAgentInput>()
+            .streams::<Value>(),
+    ]
+}
+
+/// Returns the routes that are about the server itself.
+fn service_routes() -> Vec<Route> {
+    vec![
+        Route::get("/metrics", status::metrics)
+            .about("getMetrics", "Read this process's Prometheus metrics")
+            .returns_text(),
+        Route::get("/openapi.json", openapi_document)
+            .about("getOpenApi", "Read this document")
+            .access(Access::Application)
+            .returns::<Value>(),
+        Route::get("/healthz", status::health)
+            .about("getHealth", "Ask whether the server takes work")
+            .access(Access::Public)
+            .returns::<status::Health>(),
+    ]
+}
+
+async fn openapi_document() -> Json<Value> {
+    Json(openapi::document(&all_routes()))
+}
+
+async fn unknown_route() -> ApiError {
+    not_found("there is no such route")
+}
+
+async fn wrong_method() -> (StatusCode, ApiError) {
+    let error = not_found("the route takes another method");
+    (StatusCode::METHOD_NOT_ALLOWED, error)
+}
+
+fn not_found(message: &str) -> ApiError {
+    Error::new(Code::NotFound, message, "see /openapi.json").into()
+}
+
+/// Keeps conversations out of caches, and keeps browsers from guessing a response's type.
+async fn add_security_headers(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

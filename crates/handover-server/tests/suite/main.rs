@@ -1,7 +1,13 @@
-//! The server, over real sockets. Tests with official clients, a browser and Postgres are in the command's suite.
+//! Tests of the server over real sockets.
+//!
+//! The tests with official clients, a browser and Postgres are in the command's suite.
 
 mod access;
+mod authentication;
+mod bad_requests;
+mod busy_threads;
 mod chat_clients;
 mod operations;
 mod support;
 mod threads;
+mod trouble;

@@ -1,292 +1,188 @@
-//! Sending, following, queueing and taking over.
+//! Sending messages, following a thread, and what operators do with one.
 
-use std::time::Duration;
-
-use reqwest::Method;
+use handover::store::parse_import;
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{APP, OPERATOR, RequestExt, TestServer, deltas, strings_at};
 
 #[tokio::test]
-async fn a_message_is_handed_off_and_its_key_makes_a_resend_harmless() {
-    let desk = Desk::open().await;
-    let outcome = desk
-        .send("hello")
-        .header("idempotency-key", "k")
-        .gives(200)
-        .await;
-    assert_eq!(
-        (&outcome["output"], &outcome["path"]),
-        (&json!("You said hello"), &json!(["triage", "billing"]))
-    );
+async fn a_message_is_answered_after_a_transfer() {
+    let server = TestServer::start().await;
 
-    assert_eq!(
-        desk.send("hello")
-            .header("idempotency-key", "k")
-            .gives(200)
-            .await,
-        outcome
-    );
-    desk.send("another")
-        .header("idempotency-key", "k")
-        .fails_with(409, "key_reused")
-        .await;
-    assert_eq!(desk.script.requests().len(), 2);
-    assert_eq!(
-        texts(desk.thread().await["messages"].as_array().unwrap(), "/text"),
-        ["hello", "You said hello"]
-    );
+    let outcome = server.message("hello").expect_json(200).await;
+
+    assert_eq!(outcome["output"], "You said hello");
+    assert_eq!(outcome["path"], json!(["triage", "billing"]));
 }
 
 #[tokio::test]
-async fn a_run_goes_on_when_its_client_leaves_and_the_stream_is_taken_up_where_it_broke() {
-    let desk = Desk::open().await;
-    let last_id = desk.hold_a_run().await.last_id;
-    desk.gate.add_permits(1);
-    desk.until("completed").await;
+async fn a_key_makes_a_resend_harmless_and_fits_no_other_message() {
+    let server = TestServer::start().await;
+    let with_key = |text| server.message(text).header("idempotency-key", "k");
+    let first = with_key("hello").expect_json(200).await;
 
-    let mut stream = desk
-        .get(APP, "/threads/t/events")
-        .header("last-event-id", last_id)
-        .stream()
-        .await;
+    let resent = with_key("hello").expect_json(200).await;
+    with_key("another").expect_error(409, "key_reused").await;
+
+    assert_eq!(resent, first);
+    assert_eq!(server.script.requests().len(), 2);
+    assert_eq!(server.conversation().await, ["hello", "You said hello"]);
+}
+
+#[tokio::test]
+async fn a_run_goes_on_when_its_client_leaves_and_the_stream_resumes_where_it_broke() {
+    let server = TestServer::start().await;
+    let stream = server.start_waiting_run().await;
+    let last_id = stream.last_id.clone();
+
+    drop(stream);
+    server.open_gate(1);
+    server.wait_for_status("completed").await;
+
+    let request = server.get(APP, "/threads/t/events");
+    let mut resumed = request.header("last-event-id", last_id).events().await;
     assert_eq!(
-        texts(&stream.run().await, "/type"),
+        strings_at(&resumed.read_run().await, "/type"),
         ["tool.end", "model.request", "model.response", "run.finish"]
     );
-
-    desk.send("and now").gives(200).await;
-    assert_eq!(deltas(&stream.run().await), "You said and now");
-    desk.request(OPERATOR, Method::DELETE, "/threads/t")
-        .gives(200)
-        .await;
-    assert_eq!(stream.next().await, None);
 }
 
 #[tokio::test]
-async fn a_busy_thread_rejects_or_queues_in_order_up_to_its_limit() {
-    let desk = Desk::open().await;
-    let _held = desk.hold_a_run().await;
-    desk.send("now").fails_with(409, "busy").await;
+async fn a_follower_gets_new_runs_until_the_thread_is_deleted() {
+    let server = TestServer::start().await;
+    server.message("hello").expect_json(200).await;
+    let mut follower = server.get(APP, "/threads/t/events").events().await;
+    follower.read_run().await;
 
-    let queue = |number: usize| {
-        desk.post(
-            APP,
-            "/threads/t/messages",
-            json!({"text": number.to_string(), "when_busy": "queue"}),
-        )
-    };
-    let mut waiting = Vec::new();
-    for number in 0..32 {
-        waiting.push(tokio::spawn(queue(number).gives(200)));
-        let admitted = format!("handover_active_runs {}\n", number + 2);
-        while !desk
-            .get(OPERATOR, "/metrics")
-            .send()
-            .await
-            .unwrap()
-            .text()
-            .await
-            .unwrap()
-            .contains(&admitted)
-        {}
-    }
-    queue(32).fails_with(429, "overloaded").await;
-    desk.gate.add_permits(1);
-    futures_util::future::try_join_all(waiting).await.unwrap();
+    server.message("and now").expect_json(200).await;
+    assert_eq!(deltas(&follower.read_run().await), "You said and now");
 
-    let asked: Vec<_> = desk.script.requests()[3..]
-        .iter()
-        .map(|request| request.question().to_owned())
-        .collect();
-    assert_eq!(
-        asked,
-        Vec::from_iter((0..32).map(|number| number.to_string()))
-    );
+    let delete = server.request(OPERATOR, Method::DELETE, "/threads/t");
+    delete.expect_json(200).await;
+    assert_eq!(follower.next().await, None);
 }
 
 #[tokio::test]
-async fn an_interrupt_cancels_the_run_or_denies_what_is_pending_unless_it_fails_with_itself() {
-    let desk = Desk::open().await;
-    let interrupt = |text| {
-        desk.post(
-            APP,
-            "/threads/t/messages",
-            json!({"text": text, "when_busy": "interrupt"}),
-        )
-    };
-    let mut held = desk.hold_a_run().await;
-    interrupt(" ").fails_with(400, "invalid_input").await;
-    assert_eq!(desk.thread().await["status"], "running");
+async fn a_streamed_message_that_is_refused_gets_the_status_of_its_error() {
+    let server = TestServer::start().await;
+    let _waiting = server.start_waiting_run().await;
 
-    assert_eq!(interrupt("refund").gives(200).await["status"], "suspended");
-    assert_eq!(held.run().await.last().unwrap()["status"], "cancelled");
-    assert_eq!(
-        interrupt("never mind").gives(200).await["output"],
-        "You said never mind"
-    );
+    let streamed = server.message("now").header("accept", "text/event-stream");
+
+    streamed.expect_error(409, "busy").await;
+}
+
+/// Has the thread `t` wait for the approval of a refund, and returns the id of that call.
+async fn request_refund(server: &TestServer) -> Value {
+    let outcome = server.message("refund").expect_json(200).await;
+    outcome["pending"][0]["id"].clone()
+}
+
+fn approve(server: &TestServer, calls: Value) -> RequestBuilder {
+    let decision = json!({"approve": true, "calls": calls});
+    server.post(OPERATOR, "/threads/t/decisions", decision)
 }
 
 #[tokio::test]
-async fn an_interrupt_goes_ahead_of_the_queue_and_leaves_it_alone() {
-    let desk = Desk::open().await;
-    let _held = desk.hold_a_run().await;
-    let send = |text, policy| {
-        desk.post(
-            APP,
-            "/threads/t/messages",
-            json!({"text": text, "when_busy": policy}),
-        )
-        .gives(200)
-    };
-    let queued = [(); 3].map(|()| tokio::spawn(send("wait", "queue")));
-    tokio::time::sleep(Duration::from_millis(200)).await;
-    assert_eq!(send("first", "interrupt").await["output"], "You said first");
-    desk.gate.add_permits(3);
-    for outcome in queued {
-        assert_eq!(outcome.await.unwrap()["status"], "completed");
-    }
+async fn a_decision_must_name_only_pending_calls_and_counts_once() {
+    let server = TestServer::start().await;
+    let call = request_refund(&server).await;
+
+    let no_calls = approve(&server, json!([]));
+    no_calls.expect_error(400, "invalid_input").await;
+
+    let unknown_call = approve(&server, json!([call, "other"]));
+    unknown_call.expect_error(409, "not_pending").await;
+
+    let outcome = approve(&server, json!([call])).expect_json(200).await;
+    assert_eq!(outcome["output"], "It is done.");
+
+    let repeat = approve(&server, json!([call]));
+    repeat.expect_error(409, "not_pending").await;
 }
 
 #[tokio::test]
-async fn a_cancel_stops_the_run_at_work_and_not_the_one_queued_behind_it() {
-    let desk = Desk::open().await;
-    let _held = desk.hold_a_run().await;
-    let queued = tokio::spawn(
-        desk.post(
-            APP,
-            "/threads/t/messages",
-            json!({"text": "wait", "when_busy": "queue"}),
-        )
-        .gives(200),
-    );
-    tokio::time::sleep(Duration::from_millis(100)).await;
-    assert_eq!(
-        desk.post(APP, "/threads/t/cancel", json!({}))
-            .gives(200)
-            .await["status"],
-        "cancelled"
-    );
-    desk.gate.add_permits(1);
-    assert_eq!(queued.await.unwrap()["status"], "completed");
-}
+async fn a_decision_with_too_long_a_reason_decides_nothing() {
+    let server = TestServer::start().await;
+    let call = request_refund(&server).await;
+    let reason = "x".repeat(2 * 1024 * 1024);
 
-#[tokio::test]
-async fn a_decision_names_its_calls_and_counts_once() {
-    let desk = Desk::open().await;
-    let id = desk.send("refund").gives(200).await["pending"][0]["id"].take();
-    let decide = |calls: Value| {
-        desk.post(
-            OPERATOR,
-            "/threads/t/decisions",
-            json!({"approve": true, "calls": calls}),
-        )
-    };
-    decide(json!([])).fails_with(400, "invalid_input").await;
-    let wordy = json!({"approve": false, "calls": [id], "reason": "x".repeat(2 << 20)});
-    desk.post(OPERATOR, "/threads/t/decisions", wordy)
-        .fails_with(413, "too_large")
-        .await;
-    decide(json!([id, "other"]))
-        .fails_with(409, "not_pending")
-        .await;
-    assert_eq!(
-        decide(json!([id])).gives(200).await["output"],
-        "It is done."
-    );
-    decide(json!([id])).fails_with(409, "not_pending").await;
+    let decision = json!({"approve": false, "calls": [call], "reason": reason});
+    let denial = server.post(OPERATOR, "/threads/t/decisions", decision);
+    denial.expect_error(413, "too_large").await;
+
+    let outcome = approve(&server, json!([call])).expect_json(200).await;
+    assert_eq!(outcome["output"], "It is done.");
 }
 
 #[tokio::test]
 async fn a_person_replies_and_hands_back_or_does_neither() {
-    let desk = Desk::open().await;
-    desk.send("person please").gives(200).await;
-    assert_eq!(
-        desk.get(OPERATOR, "/threads?status=with_human")
-            .gives(200)
-            .await["threads"][0]["id"],
-        "t"
-    );
+    let server = TestServer::start().await;
+    server.message("person please").expect_json(200).await;
+    let inbox = server.get(OPERATOR, "/threads?status=with_human");
+    assert_eq!(inbox.expect_json(200).await["threads"][0]["id"], "t");
 
-    let reply = |to| {
-        desk.post(
-            OPERATOR,
-            "/threads/t/reply",
-            json!({"text": "Hello.", "to": to}),
-        )
+    let reply_then = |agent| {
+        let reply = json!({"text": "Hello.", "to": agent});
+        server.post(OPERATOR, "/threads/t/reply", reply)
     };
-    reply("nobody").fails_with(400, "unknown_agent").await;
-    assert_eq!(reply("billing").gives(200).await["agent"], "billing");
-    assert_eq!(
-        texts(desk.thread().await["messages"].as_array().unwrap(), "/text"),
-        ["person please", "Hello."]
-    );
+    reply_then("nobody")
+        .expect_error(400, "unknown_agent")
+        .await;
+    let thread = reply_then("billing").expect_json(200).await;
+
+    assert_eq!(thread["agent"], "billing");
+    assert_eq!(server.conversation().await, ["person please", "Hello."]);
+}
+
+/// Returns the prompt of an agent's first turn among these events of the thread `t`.
+async fn first_prompt(server: &TestServer, events: &Value, agent: &str) -> Value {
+    let mut events = events.as_array().unwrap().iter();
+    let request = events.find(|event| event["type"] == "model.request" && event["agent"] == agent);
+
+    let path = format!("/threads/t/prompts/{}", request.unwrap()["seq"]);
+    server.get(OPERATOR, &path).expect_json(200).await
 }
 
 #[tokio::test]
-async fn a_step_shows_what_was_sent_and_what_a_filter_hid() {
-    let desk = Desk::open().await;
-    let history = handover::store::parse_import(
-        r#"[{"role":"user","content":"old"},{"role":"user","content":"recent"}]"#,
-    );
-    desk.store.import("t", &history.unwrap()).await.unwrap();
-    let events = desk.send("ask_clerk").stream().await.run().await;
-    let prompt = async |agent: &str| {
-        let seq = &events
-            .iter()
-            .find(|it| it["type"] == "model.request" && it["agent"] == agent)
-            .unwrap()["seq"];
-        desk.get(OPERATOR, &format!("/threads/t/prompts/{seq}"))
-            .gives(200)
-            .await
-    };
-    let billing = prompt("billing").await;
-    assert_eq!(
-        texts(billing["messages"].as_array().unwrap(), "/exposure"),
-        ["hidden", "sent", "sent", "sent"]
-    );
+async fn a_prompt_shows_what_was_sent_and_what_a_filter_hid() {
+    let server = TestServer::start().await;
+    let history = r#"[{"role":"user","content":"old"},{"role":"user","content":"recent"}]"#;
+    let log = parse_import(history).unwrap();
+    server.store.import("t", &log).await.unwrap();
+
+    let events = server.message("ask_clerk").events().await.read_run().await;
+
+    let billing = first_prompt(&server, &events, "billing").await;
     assert_eq!(billing["instructions"], "Bill.");
     assert_eq!(
-        texts(
-            prompt("clerk").await["messages"].as_array().unwrap(),
-            "/text"
-        ),
-        ["secret task"]
+        strings_at(&billing["messages"], "/exposure"),
+        ["hidden", "sent", "sent", "sent"]
     );
-    desk.get(OPERATOR, "/threads/t/prompts/999")
-        .fails_with(400, "invalid_input")
-        .await;
+
+    let clerk = first_prompt(&server, &events, "clerk").await;
+    assert_eq!(strings_at(&clerk["messages"], "/text"), ["secret task"]);
+
+    let past_the_end = server.get(OPERATOR, "/threads/t/prompts/999");
+    past_the_end.expect_error(400, "invalid_input").await;
 }
 
 #[tokio::test]
 async fn threads_are_paged_and_an_id_may_hold_any_text() {
-    let desk = Desk::open().await;
+    let server = TestServer::start().await;
     for id in ["a", "b%2Fc:%C3%BC", "d"] {
-        desk.post(
-            APP,
-            &format!("/threads/{id}/messages"),
-            json!({"text": "hello"}),
-        )
-        .gives(200)
-        .await;
+        server.message_to(id, "hello").expect_json(200).await;
     }
-    let first = desk.get(OPERATOR, "/threads?limit=2").gives(200).await;
-    assert_eq!(
-        texts(first["threads"].as_array().unwrap(), "/id"),
-        ["d", "b/c:ü"]
-    );
-    let rest = desk
-        .get(
-            OPERATOR,
-            &format!("/threads?cursor={}", first["next"].as_str().unwrap()),
-        )
-        .gives(200)
+
+    let first = server
+        .get(OPERATOR, "/threads?limit=2")
+        .expect_json(200)
         .await;
-    assert_eq!(
-        (
-            texts(rest["threads"].as_array().unwrap(), "/id"),
-            &rest["next"]
-        ),
-        (vec!["a"], &Value::Null)
-    );
+    assert_eq!(strings_at(&first["threads"], "/id"), ["d", "b/c:ü"]);
+
+    let path = format!("/threads?cursor={}", first["next"].as_str().unwrap());
+    let second = server.get(OPERATOR, &path).expect_json(200).await;
+    assert_eq!(strings_at(&second["threads"], "/id"), ["a"]);
+    assert_eq!(second["next"], Value::Null);
 }

@@ -1,0 +1,226 @@
+// Sorts a thread's events into runs, and a run's events into steps. Nothing here touches the page.
+
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {RunEvent[]} events Its stored events, in the order of the thread's log.
+ */
+
+/**
+ * Something that happened in a run, such as a turn or a call.
+ * @typedef {object} Step
+ * @property {RunEvent} start
+ * @property {RunEvent} [end] The event that ended it, if it takes time and is over.
+ * @property {Step[]} children For a call, its delegate. For a delegate, its own steps.
+ * @property {boolean} [isTransfer] Whether it is a call that made a transfer.
+ */
+
+/**
+ * One move from an agent to another, by a transfer, a reassignment or a delegation.
+ * @typedef {{from: string, to: string}} Hop
+ */
+
+/** The types of the events that end a step which an earlier event started. */
+const ENDING_TYPES = new Set(["model.response", "tool.end", "approval.decided", "delegate.finish"]);
+
+/** The events that the page has received for one thread. */
+export class RunHistory {
+  /** @type {Map<string, Run>} */
+  #runs = new Map();
+  /** @type {Set<number>} */
+  #knownSeqs = new Set();
+  /** The `seq` of the latest event. */
+  lastSeq = 0;
+  /**
+   * The reply that is being streamed, if one is.
+   * @type {{agent: string, text: string} | null}
+   */
+  draft = null;
+
+  /** Returns the runs, of which the oldest comes first. */
+  runs() {
+    return [...this.#runs.values()];
+  }
+
+  /**
+   * Adds an event, and returns whether it is a stored event that was not known yet.
+   *
+   * Streams overlap, so an event may come twice, or after a later one.
+   * @param {RunEvent} event
+   */
+  add(event) {
+    if (event.type === "text.delta" && this.draft) {
+      this.draft.text += event.text;
+    }
+
+    const { seq } = event;
+    if (seq === undefined || this.#knownSeqs.has(seq)) return false;
+    this.#knownSeqs.add(seq);
+
+    const { events } = this.#runWithId(event.run);
+    const previousIndex = events.findLastIndex((other) => (other.seq ?? 0) < seq);
+    events.splice(previousIndex + 1, 0, event);
+
+    if (seq > this.lastSeq) {
+      this.lastSeq = seq;
+      const startsReply = event.type === "model.request" && !event.child;
+      this.draft = startsReply ? { agent: event.agent, text: "" } : null;
+    }
+    return true;
+  }
+
+  /**
+   * Returns the run with this id, and adds it if it is new.
+   * @param {string} id
+   */
+  #runWithId(id) {
+    let run = this.#runs.get(id);
+    if (!run) {
+      run = { id, events: [] };
+      this.#runs.set(id, run);
+    }
+    return run;
+  }
+}
+
+/**
+ * Returns a run's steps. Those of a delegate are nested under the call that gave it its task.
+ * @param {Run} run
+ */
+export function stepsOf(run) {
+  const tree = new StepTree();
+  for (const event of run.events) tree.add(event);
+  return tree.roots;
+}
+
+/** Pairs the events that start and end each step, and nests the steps of delegates. */
+class StepTree {
+  /**
+   * The steps of the run itself.
+   * @type {Step[]}
+   */
+  roots = [];
+  /**
+   * The steps that have started, by their `stepKey`.
+   * @type {Map<string, Step>}
+   */
+  #started = new Map();
+
+  /** @param {RunEvent} event */
+  add(event) {
+    if (event.type === "handoff.start") this.#markTransfer(event);
+
+    const key = stepKey(event);
+    const started = this.#started.get(key);
+
+    if (started && ENDING_TYPES.has(event.type)) {
+      started.end = event;
+      // A model may give a later call the same id.
+      if (event.type === "tool.end") this.#started.delete(key);
+      return;
+    }
+    // A call that is tried again after a pause or a crash is still the same step.
+    if (started && event.type === "tool.start") return;
+
+    /** @type {Step} */
+    const step = { start: event, children: [] };
+    this.#listFor(event).push(step);
+
+    // A call that was never run has only its end.
+    if (event.type === "tool.end") {
+      step.end = event;
+    } else {
+      this.#started.set(key, step);
+    }
+  }
+
+  /**
+   * Returns the list that a step belongs in, given the event that starts it.
+   * @param {RunEvent} event
+   */
+  #listFor({ type, child }) {
+    if (!child) return this.roots;
+
+    if (type === "delegate.start") {
+      const call = this.#started.get(callKey(child.within, child.call));
+      if (call) return call.children;
+    }
+    const delegate = this.#started.get(categoryKey(child.id, "delegate"));
+    return delegate?.children ?? this.roots;
+  }
+
+  /**
+   * Marks the call that made a transfer. It is known by its result, which names the receiver.
+   * @param {EventOf<"handoff.start">} transfer
+   */
+  #markTransfer(transfer) {
+    const result = JSON.stringify({ transferred_to: transfer.to });
+    const call = this.#listFor(transfer).findLast(
+      ({ end }) => end?.type === "tool.end" && JSON.stringify(end.output) === result,
+    );
+    if (call) call.isTransfer = true;
+  }
+}
+
+/**
+ * Returns a key that is the same for the event that starts a step and the one that ends it.
+ * @param {RunEvent} event
+ */
+function stepKey(event) {
+  switch (event.type) {
+    case "tool.start":
+    case "tool.end":
+      return callKey(event.child?.id, event.id);
+    case "approval.required":
+    case "approval.decided":
+      return event.id;
+    default: {
+      const [category] = event.type.split(".");
+      return categoryKey(event.child?.id, category);
+    }
+  }
+}
+
+/**
+ * Returns the key of a call.
+ * @param {string | undefined} childId The delegate's thread on which it was made, if any.
+ * @param {string} callId
+ */
+function callKey(childId, callId) {
+  return categoryKey(childId, `tool ${callId}`);
+}
+
+/**
+ * Returns the key of a step of which a thread has only one at a time, such as "model".
+ * @param {string | undefined} childId The delegate's thread on which it happens, if any.
+ * @param {string} category
+ */
+function categoryKey(childId, category) {
+  return `${childId ?? ""} ${category}`;
+}
+
+/**
+ * Returns the status with which a run last stopped, or "running" if it has gone on since.
+ * @param {Run} run
+ */
+export function statusOf(run) {
+  const last = run.events.findLast((event) => event.type.startsWith("run.") && !event.child);
+  return last?.type === "run.finish" ? last.status : "running";
+}
+
+/**
+ * Returns the moves that a run has made between agents.
+ * @param {Run} run
+ */
+export function hopsOf(run) {
+  /** @type {Hop[]} */
+  const hops = [];
+  for (const event of run.events) {
+    if (event.type === "handoff.start" || event.type === "thread.reassigned") {
+      hops.push({ from: event.from, to: event.to });
+    } else if (event.type === "delegate.start" && event.child) {
+      hops.push({ from: event.child.parent, to: event.agent });
+    }
+  }
+  return hops;
+}

@@ -1,0 +1,252 @@
+//! The routes that change a thread.
+
+use std::future::ready;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use handover::{Attachment, Error, Outcome, Text, UserMessage, WhenBusy};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::threads::ThreadSummary;
+use crate::auth::{Identity, Visibility};
+use crate::error::{ApiError, invalid_input};
+use crate::extract::{ApiRequest, JsonBody, Path, ThreadPath};
+use crate::runs::{Launch, Update};
+use crate::sse::{self, Frame};
+
+/// The author of a decision or a reply, if neither the identity nor the request names one.
+const DEFAULT_AUTHOR: &str = "operator";
+
+/// The longest name that a request may give as `by`.
+const MAX_AUTHOR_BYTES: usize = 256;
+
+/// A user's message.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewMessage {
+    /// The text that the user wrote.
+    #[serde(default)]
+    text: Text,
+    /// The images and files that the user attached.
+    #[serde(default)]
+    attachments: Vec<File>,
+    /// An object for tools, conditions and instructions. It carries over to later messages.
+    context: Option<handover::Json>,
+    when_busy: Option<WhenBusy>,
+}
+
+/// An image or a file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: String,
+    /// The media type, such as `image/png`.
+    media_type: String,
+    /// The file's bytes in Base64, or a URL that the model's provider fetches.
+    data: String,
+}
+
+/// Answers a user's message.
+pub(crate) async fn send(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+    JsonBody(body): JsonBody<NewMessage>,
+) -> Result<Response, ApiError> {
+    let mut message = UserMessage::new(body.text);
+    for file in body.attachments {
+        let attachment = Attachment::parse(&file.name, &file.media_type, &file.data)?;
+        message.attachments.push(attachment);
+    }
+
+    let run = request.state.thread(&id).send(message);
+    let mut run = request.configure(run)?;
+    // The context in the body replaces one in the headers.
+    if let Some(context) = &body.context {
+        run = run.context(context);
+    }
+    if let Some(policy) = body.when_busy {
+        run = run.when_busy(policy);
+    }
+
+    respond(&request, request.launch(&id, run)).await
+}
+
+/// Finishes a run that failed or whose process died.
+pub(crate) async fn resume(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+) -> Result<Response, ApiError> {
+    let run = request.state.thread(&id).resume();
+    respond(&request, request.launch(&id, run)).await
+}
+
+/// Stops the current run, or denies the pending calls.
+pub(crate) async fn cancel(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+) -> Result<Json<Outcome>, ApiError> {
+    let run = request.state.thread(&id).cancel();
+
+    // A cancel must work even when the server has no room for another run.
+    let task = request.launch(&id, run).exempt_from_limit().spawn()?;
+    let outcome = task.outcome().await?;
+
+    Ok(Json(request.caller.visibility.outcome(outcome)))
+}
+
+/// A decision on pending calls.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Decision {
+    approve: bool,
+    /// The ids of the calls.
+    #[schemars(length(min = 1))]
+    calls: Vec<String>,
+    /// The reason for the decision. On a denial the agent reads it.
+    reason: Option<Text>,
+    /// The person who decided. It is ignored if the request's credentials name a user.
+    by: Option<String>,
+}
+
+/// Approves or denies pending calls, and goes on with their run.
+pub(crate) async fn decide(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+    JsonBody(decision): JsonBody<Decision>,
+) -> Result<Response, ApiError> {
+    if decision.calls.is_empty() {
+        let hint = "list the ids of the pending calls that you have seen";
+        return Err(invalid_input("`calls` is empty", hint).into());
+    }
+    let author = author(&request.caller.identity, decision.by.as_deref())?;
+
+    let thread = request.state.thread(&id);
+    let mut run = if decision.approve {
+        thread.approve().by(author)
+    } else {
+        thread.deny().by(author)
+    };
+    for call in &decision.calls {
+        run = run.call(call);
+    }
+    if let Some(reason) = decision.reason {
+        run = run.reason(reason);
+    }
+
+    respond(&request, request.launch(&id, run)).await
+}
+
+/// A person's answer to the user.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Reply {
+    text: Text,
+    /// The agent to give the thread to afterwards.
+    to: Option<String>,
+    /// The person who answered. It is ignored if the request's credentials name a user.
+    by: Option<String>,
+}
+
+/// Answers the user as the person who holds the thread.
+pub(crate) async fn reply(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+    JsonBody(reply): JsonBody<Reply>,
+) -> Result<Json<ThreadSummary>, ApiError> {
+    let author = author(&request.caller.identity, reply.by.as_deref())?;
+    let next_agent = reply.to.as_deref();
+
+    let thread = request.state.thread(&id);
+    thread
+        .reply_then(reply.text, Some(author), next_agent)
+        .await?;
+
+    summarize(&request, &id).await
+}
+
+/// The agent that is to get the next message.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Reassignment {
+    #[serde(alias = "to")]
+    agent: String,
+}
+
+/// Makes an agent the active one.
+pub(crate) async fn reassign(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+    JsonBody(Reassignment { agent }): JsonBody<Reassignment>,
+) -> Result<Json<ThreadSummary>, ApiError> {
+    request.state.thread(&id).reassign(&agent).await?;
+    summarize(&request, &id).await
+}
+
+/// The confirmation that a thread was deleted.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Deleted {
+    thread: String,
+    deleted: bool,
+}
+
+/// Removes a thread from the store.
+pub(crate) async fn delete(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+) -> Result<Json<Deleted>, ApiError> {
+    request.state.store.delete(&id).await?;
+    Ok(Json(Deleted {
+        thread: id,
+        deleted: true,
+    }))
+}
+
+/// Returns the name to record as `by`. The identity's user wins over what the request claims.
+fn author<'a>(identity: &'a Identity, claimed: Option<&'a str>) -> Result<&'a str, Error> {
+    if let Some(user) = &identity.user {
+        return Ok(user);
+    }
+
+    let name = claimed.unwrap_or(DEFAULT_AUTHOR);
+    if name.len() > MAX_AUTHOR_BYTES {
+        let message = format!("`by` is longer than the limit of {MAX_AUTHOR_BYTES} bytes");
+        return Err(invalid_input(message, "shorten it"));
+    }
+    Ok(name)
+}
+
+/// Reads a thread back from the store, to show the caller what their command has changed.
+async fn summarize(request: &ApiRequest, id: &str) -> Result<Json<ThreadSummary>, ApiError> {
+    let snapshot = request.state.store.snapshot(id).await?;
+    let summary = ThreadSummary::new(id, &snapshot, request.caller.visibility);
+    Ok(Json(summary))
+}
+
+/// Starts a run, and answers with its events if the client accepts those, or else with its outcome.
+async fn respond<Kind>(
+    request: &ApiRequest,
+    launch: Launch<'_, Kind>,
+) -> Result<Response, ApiError> {
+    let visibility = request.caller.visibility;
+
+    if request.accepts_events() {
+        let permit = request.state.runs.admit_stream()?;
+        let updates = launch.stream().await?;
+        let frames = updates.filter_map(move |update| ready(frame_for(update, visibility)));
+        return Ok(sse::respond(permit, frames));
+    }
+
+    let outcome = launch.spawn()?.outcome().await?;
+    Ok(Json(visibility.outcome(outcome)).into_response())
+}
+
+fn frame_for(update: Update, visibility: Visibility) -> Option<Frame> {
+    match update {
+        Update::Event(event) => Some(sse::event_frame(&visibility.event(event))),
+        // The `run.finish` event has already told the client the outcome.
+        Update::End(Ok(_)) => None,
+        Update::End(Err(error)) => Some(sse::error_frame(&error)),
+    }
+}

@@ -1,0 +1,9 @@
+//! The handlers of the server's own API, and the bodies that they take and return.
+//!
+//! The doc comments on those bodies are also their descriptions in the OpenAPI document.
+
+pub(crate) mod commands;
+pub(crate) mod events;
+pub(crate) mod status;
+pub(crate) mod team;
+pub(crate) mod threads;

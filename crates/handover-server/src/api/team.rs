@@ -1,0 +1,104 @@
+//! The routes that show operators the team, and what its agents were sent.
+
+use axum::Json;
+use handover::{AgentInfo, Exposure, Message, Name, Text, ToolCall};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::ApiError;
+use crate::extract::{ApiRequest, Path};
+
+/// The team's agents, of which the root comes first.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Team")]
+pub(crate) struct TeamDescription {
+    agents: Vec<AgentInfo>,
+}
+
+/// Describes the team.
+pub(crate) async fn describe(request: ApiRequest) -> Json<TeamDescription> {
+    let agents = request.state.team.describe();
+    Json(TeamDescription { agents })
+}
+
+/// What an agent's model was sent in one turn, before any middleware.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Prompt {
+    agent: Name,
+    /// The agent's current instructions. Those that were sent are never stored.
+    instructions: Option<Text>,
+    /// The names of the agent's current tools, without those of MCP servers.
+    tools: Vec<String>,
+    messages: Vec<PromptMessage>,
+}
+
+/// A message of the thread, and whether the agent was sent it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Shown")]
+struct PromptMessage {
+    exposure: Exposure,
+    /// This is `user`, `assistant`, `tool` or `note`.
+    role: &'static str,
+    text: String,
+    tool_calls: Vec<ToolCall>,
+    /// The names of the attachments.
+    attachments: Vec<Text>,
+}
+
+impl PromptMessage {
+    fn new(exposure: Exposure, message: &Message) -> Self {
+        let role = match message {
+            Message::User(_) => "user",
+            Message::Assistant(_) => "assistant",
+            Message::Tool(_) => "tool",
+            Message::Note(_) => "note",
+        };
+        let text = match message {
+            Message::Tool(result) => result.output.to_text().into_owned(),
+            _ => message.text().to_owned(),
+        };
+        let attachments = message.attachments().iter();
+
+        Self {
+            exposure,
+            role,
+            text,
+            tool_calls: message.calls().to_vec(),
+            attachments: attachments.map(|file| file.name.clone()).collect(),
+        }
+    }
+}
+
+/// The path of a request for a prompt.
+#[derive(Deserialize)]
+pub(crate) struct PromptPath {
+    /// The thread's id.
+    id: String,
+    /// The `seq` of a `model.request` event.
+    seq: usize,
+}
+
+/// Returns what one request to a model held, and what filters kept from it.
+pub(crate) async fn prompt(
+    request: ApiRequest,
+    Path(PromptPath { id, seq }): Path<PromptPath>,
+) -> Result<Json<Prompt>, ApiError> {
+    let team = &request.state.team;
+    let stored = request.state.store.prompt(&id, seq).await?;
+
+    let instructions = team.instructions(&stored.agent, &stored.context);
+    let tool_names = team.tool_names(&stored.agent);
+    let tools = tool_names.into_iter().map(String::from).collect();
+    let messages = stored
+        .messages
+        .iter()
+        .map(|(exposure, message)| PromptMessage::new(*exposure, message))
+        .collect();
+
+    Ok(Json(Prompt {
+        agent: stored.agent,
+        instructions,
+        tools,
+        messages,
+    }))
+}

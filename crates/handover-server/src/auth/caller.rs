@@ -1,0 +1,94 @@
+//! The middleware that admits a request, and what it tells the handler about the sender.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use handover::{Code, Error, Event, Outcome};
+
+use crate::auth::{Identity, Role};
+use crate::error::{ApiError, status_of};
+use crate::state::ServerState;
+
+/// The sender of a request that [`authorize`] has admitted.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub identity: Identity,
+    pub visibility: Visibility,
+}
+
+/// How much of a run a caller may see.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Visibility {
+    /// The caller sees everything.
+    Full,
+    /// The caller sees the names of tools, but nothing that went through them.
+    Redacted,
+}
+
+impl Visibility {
+    /// Returns as much of the outcome as the caller may see.
+    pub fn outcome(self, outcome: Outcome) -> Outcome {
+        match self {
+            Self::Full => outcome,
+            Self::Redacted => outcome.redacted(),
+        }
+    }
+
+    /// Returns as much of the event as the caller may see.
+    pub fn event(self, event: Event) -> Event {
+        match self {
+            Self::Full => event,
+            Self::Redacted => event.redacted(),
+        }
+    }
+}
+
+/// The state of the [`authorize`] middleware on one route.
+#[derive(Clone)]
+pub(crate) struct Guard {
+    pub state: Arc<ServerState>,
+    pub required: Role,
+}
+
+/// Lets a request through if its sender has the required role, and attaches the [`Caller`] to it.
+pub(crate) async fn authorize(
+    State(Guard { state, required }): State<Guard>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (mut parts, body) = request.into_parts();
+
+    let identity = match state.authenticator.authenticate(&parts).await {
+        Ok(identity) => identity,
+        Err(error) => {
+            if status_of(&error).is_server_error() {
+                state.report(&error);
+            }
+            return Err(error.into());
+        }
+    };
+    if !identity.role.includes(required) {
+        return Err(for_operators_only().into());
+    }
+
+    let visibility = match identity.role {
+        Role::Application => state.application_visibility,
+        Role::Operator => Visibility::Full,
+    };
+    parts.extensions.insert(Caller {
+        identity,
+        visibility,
+    });
+
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+fn for_operators_only() -> Error {
+    Error::new(
+        Code::Forbidden,
+        "this route is for operators",
+        "use the operators' token",
+    )
+}

@@ -1,0 +1,127 @@
+//! The server's background work: it recovers abandoned runs, and delivers notices.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use handover::store::Listing;
+use handover::{Error, Name, Status};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::runs::Launch;
+use crate::state::ServerState;
+
+/// How often the store is asked for abandoned runs, and for notices.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a run must stay without a lease before it is recovered.
+///
+/// After an outage of the store every lease has run out, and the runs that are alive need a moment
+/// to renew theirs.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
+
+/// How long a run is left alone after an attempt to recover it made no progress.
+const RETRY_DELAY: Duration = Duration::from_secs(30);
+
+/// Does the background work until the future is dropped.
+pub(crate) async fn run(state: Arc<ServerState>) {
+    tokio::join!(recover_runs(&state), deliver_notices(&state));
+}
+
+/// A thread at one length of its log. A run that makes progress gets a new grace period.
+#[derive(PartialEq, Eq, Hash)]
+struct ThreadVersion {
+    id: Name,
+    records: usize,
+}
+
+/// Finishes the runs whose process has lost its lease, until the server drains.
+///
+/// Replicas race for each run, and the store picks one of them.
+async fn recover_runs(state: &Arc<ServerState>) {
+    let listing = Listing {
+        status: Some(Status::Running),
+        unheld: true,
+        ..Listing::default()
+    };
+    let mut reporter = Reporter::new(state);
+    // When each abandoned run is due to be recovered.
+    let mut deadlines: HashMap<ThreadVersion, Instant> = HashMap::new();
+
+    while state.runs.ensure_open().is_ok() {
+        let asked_at = Instant::now();
+        let page = state.store.page(&listing).await;
+        let now = Instant::now();
+
+        reporter.report_new_error(&page);
+        let abandoned = page.unwrap_or_default();
+
+        // A slow answer may mean an outage, after which every run needs a whole grace period.
+        if now - asked_at >= GRACE_PERIOD {
+            deadlines.clear();
+        }
+
+        let mut next_deadlines = HashMap::new();
+        for thread in abandoned {
+            let version = ThreadVersion {
+                id: thread.id,
+                records: thread.records,
+            };
+            let known_deadline = deadlines.get(&version).copied();
+            let mut deadline = known_deadline.unwrap_or(now + GRACE_PERIOD);
+
+            if deadline <= now {
+                let run = state.thread(&version.id).recover();
+                let launched = Launch::new(state, &version.id, run).spawn();
+                if launched.is_ok() {
+                    deadline = now + RETRY_DELAY;
+                }
+            }
+            next_deadlines.insert(version, deadline);
+        }
+        deadlines = next_deadlines;
+
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Delivers a notice as soon as this server stores it, and polls for those of other processes.
+async fn deliver_notices(state: &ServerState) {
+    let mut reporter = Reporter::new(state);
+    loop {
+        let delivery = state.team.send_notices(&state.store).await;
+        reporter.report_new_error(&delivery);
+
+        let _ = timeout(POLL_INTERVAL, state.notice_stored.notified()).await;
+    }
+}
+
+/// A `Reporter` reports the errors of work that is repeated, without repeating itself.
+///
+/// A store that is down, or that cannot list threads at all, would otherwise fill the log.
+struct Reporter<'a> {
+    state: &'a ServerState,
+    /// The error of the last attempt, if that failed.
+    last_error: Option<Error>,
+}
+
+impl<'a> Reporter<'a> {
+    fn new(state: &'a ServerState) -> Self {
+        Self {
+            state,
+            last_error: None,
+        }
+    }
+
+    /// Reports an attempt's error, unless the attempt before failed in the same way.
+    fn report_new_error<T>(&mut self, result: &Result<T, Error>) {
+        let Err(error) = result else {
+            self.last_error = None;
+            return;
+        };
+        if self.last_error.as_ref() != Some(error) {
+            self.state.report(error);
+            self.last_error = Some(error.clone());
+        }
+    }
+}

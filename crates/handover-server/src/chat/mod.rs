@@ -1,0 +1,113 @@
+//! The endpoints for chat clients, which know of messages but not of runs.
+//!
+//! This module holds what the OpenAI and AG-UI endpoints share. Each of them adds its wire format,
+//! as an implementation of [`Protocol`].
+
+pub(crate) mod ag_ui;
+pub(crate) mod openai;
+mod replies;
+
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use handover::{Error, Event, Message, Outcome, Sending, UserMessage};
+
+use self::replies::{ReplyTracker, TextPiece};
+use crate::auth::Visibility;
+use crate::error::invalid_input;
+use crate::extract::ApiRequest;
+use crate::runs::{Launch, Update};
+use crate::sse::{self, Frame};
+
+/// Takes the user's new message off the end of the conversation that a client sent.
+fn pop_new_message(conversation: &mut Vec<Message>) -> Result<UserMessage, Error> {
+    match conversation.pop() {
+        Some(Message::User(message)) => Ok(message),
+        _ => Err(invalid_input(
+            "the last message is not the user's",
+            "end with one; the team runs its tools itself",
+        )),
+    }
+}
+
+/// A `Protocol` writes a run as the frames of one streaming chat protocol.
+///
+/// It is given only what the caller may see. The calls are one `start`, any number of `text` and
+/// `event`, and then either `finish` or `fail`.
+trait Protocol: Send + 'static {
+    /// Writes what opens the stream.
+    fn start(&mut self);
+
+    /// Writes a piece of text for the user.
+    fn text(&mut self, piece: TextPiece<'_>);
+
+    /// Writes an event that is not a piece of text, if the protocol has a form for it.
+    fn event(&mut self, event: &Event);
+
+    /// Writes the end of a run that did not fail.
+    fn finish(&mut self, outcome: &Outcome);
+
+    /// Writes the end of a run that failed, or of a stream that cannot go on.
+    fn fail(&mut self, error: &Error);
+
+    /// Returns the frames that were written since the last call.
+    fn take_frames(&mut self) -> Vec<Frame>;
+}
+
+/// Starts a run, and answers with a stream of it in the given protocol.
+async fn stream_run(
+    request: &ApiRequest,
+    launch: Launch<'_, Sending>,
+    protocol: impl Protocol,
+) -> Result<Response, Error> {
+    let permit = request.state.runs.admit_stream()?;
+    let updates = launch.stream().await?;
+
+    let mut translator = Translator::new(protocol, request.caller.visibility);
+    let frames = updates.flat_map(move |update| stream::iter(translator.translate(update)));
+    Ok(sse::respond(permit, frames))
+}
+
+/// A `Translator` decides what a chat client is told of a run, and has a [`Protocol`] write it.
+struct Translator<P> {
+    protocol: P,
+    visibility: Visibility,
+    replies: ReplyTracker,
+}
+
+impl<P: Protocol> Translator<P> {
+    fn new(mut protocol: P, visibility: Visibility) -> Self {
+        protocol.start();
+        Self {
+            protocol,
+            visibility,
+            replies: ReplyTracker::default(),
+        }
+    }
+
+    fn translate(&mut self, update: Update) -> Vec<Frame> {
+        match update {
+            Update::Event(event) => self.on_event(&self.visibility.event(event)),
+            Update::End(Ok(outcome)) => self.on_outcome(&self.visibility.outcome(outcome)),
+            Update::End(Err(error)) => self.protocol.fail(&error),
+        }
+        self.protocol.take_frames()
+    }
+
+    fn on_event(&mut self, event: &Event) {
+        match self.replies.track(event) {
+            Some(piece) => self.protocol.text(piece),
+            None => self.protocol.event(event),
+        }
+    }
+
+    fn on_outcome(&mut self, outcome: &Outcome) {
+        if let Some(error) = &outcome.error {
+            self.protocol.fail(error);
+            return;
+        }
+        if let Some(piece) = self.replies.last_piece(outcome) {
+            self.protocol.text(piece);
+        }
+        self.protocol.finish(outcome);
+    }
+}

@@ -1,0 +1,8 @@
+//! The system's clock.
+
+use std::time::UNIX_EPOCH;
+
+/// Returns the number of seconds since 1970, or zero if the clock is set to an earlier time.
+pub(crate) fn unix_seconds() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}

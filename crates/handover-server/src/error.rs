@@ -1,0 +1,88 @@
+//! Errors as HTTP responses.
+
+use axum::Json;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use handover::{Code, Error, Status};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// How many seconds a client should wait before it asks a full or unavailable server again.
+const RETRY_AFTER_SECONDS: u32 = 1;
+
+/// The answer to a request that was refused, or could not be carried out.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Failure")]
+pub(crate) struct ApiError {
+    /// This is always `failed`.
+    status: Status,
+    error: Error,
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        Self {
+            status: Status::Failed,
+            error: for_client(error),
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let status = status_of(&self.error);
+        let mut response = (status, Json(self)).into_response();
+
+        let headers = response.headers_mut();
+        match status {
+            StatusCode::UNAUTHORIZED => {
+                headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                headers.insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into());
+            }
+            _ => {}
+        }
+        response
+    }
+}
+
+/// Returns the error as a client may see it.
+pub(crate) fn for_client(mut error: Error) -> Error {
+    let is_retryable = error.is_retryable();
+
+    // Where the store is and why it failed are only for the server's log.
+    if error.code() == Code::Store {
+        let hint = "try again; the server's log has the cause";
+        error = Error::new(Code::Store, "the store is not available", hint);
+    }
+
+    // Some codes are retryable by nature. A client has only the JSON, so the field must say so too.
+    error.with_retryable(is_retryable)
+}
+
+/// Creates the error for a request that cannot be used as it was sent.
+pub(crate) fn invalid_input(message: impl Into<String>, hint: &str) -> Error {
+    Error::new(Code::InvalidInput, message, hint)
+}
+
+/// Returns the HTTP status that an error is answered with.
+pub(crate) fn status_of(error: &Error) -> StatusCode {
+    match error.code() {
+        Code::InvalidInput | Code::InvalidContext | Code::UnknownAgent => StatusCode::BAD_REQUEST,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::UnknownThread | Code::NotFound => StatusCode::NOT_FOUND,
+        Code::Busy
+        | Code::KeyReused
+        | Code::NotPending
+        | Code::ApprovalExpired
+        | Code::WrongState => StatusCode::CONFLICT,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+        Code::Store | Code::LeaseLost | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Provider | Code::Tool => StatusCode::BAD_GATEWAY,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}

@@ -1,0 +1,107 @@
+//! The caller and the headers of a request, and what they mean for a run.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
+use axum::http::header::ACCEPT;
+use axum::http::request::Parts;
+use handover::{Code, Error, Run, Sending};
+use serde_json::value::RawValue;
+
+use crate::auth::Caller;
+use crate::error::invalid_input;
+use crate::runs::Launch;
+use crate::state::ServerState;
+
+/// The longest idempotency key.
+const MAX_KEY_BYTES: usize = 256;
+
+/// An `ApiRequest` is an authenticated request, with the state of the server that received it.
+pub(crate) struct ApiRequest {
+    pub state: Arc<ServerState>,
+    pub caller: Caller,
+    headers: HeaderMap,
+}
+
+impl FromRequestParts<Arc<ServerState>> for ApiRequest {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        state: &Arc<ServerState>,
+    ) -> Result<Self, Infallible> {
+        let caller = parts.extensions.remove::<Caller>();
+        Ok(Self {
+            state: state.clone(),
+            caller: caller.expect("every route that is not public is behind `authorize`"),
+            headers: parts.headers.clone(),
+        })
+    }
+}
+
+impl ApiRequest {
+    /// Returns a header's value, unless the header is missing or empty.
+    pub fn header(&self, name: &str) -> Result<Option<&str>, Error> {
+        let Some(value) = self.headers.get(name) else {
+            return Ok(None);
+        };
+        match str::from_utf8(value.as_bytes()) {
+            Ok("") => Ok(None),
+            Ok(text) => Ok(Some(text)),
+            Err(_) => {
+                let message = format!("the header `{name}` is not UTF-8");
+                Err(invalid_input(message, "use ASCII"))
+            }
+        }
+    }
+
+    /// Returns the value of the `Idempotency-Key` header.
+    pub fn idempotency_key(&self) -> Result<Option<&str>, Error> {
+        self.header("idempotency-key")
+    }
+
+    /// Returns whether the client asks for server-sent events.
+    pub fn accepts_events(&self) -> bool {
+        let values = self.headers.get_all(ACCEPT).iter();
+        values
+            .filter_map(|value| value.to_str().ok())
+            .any(|media_types| media_types.contains("text/event-stream"))
+    }
+
+    /// Applies what every route that sends a message takes from the headers and from the caller.
+    pub fn configure(&self, mut run: Run<Sending>) -> Result<Run<Sending>, Error> {
+        if let Some(key) = self.idempotency_key()? {
+            run = with_key(run, key)?;
+        }
+        if let Some(context) = self.header("handover-context")? {
+            run = run.context(&parse_context_header(context)?);
+        }
+        if let Some(trusted) = &self.caller.identity.context {
+            run = run.context_overrides(trusted);
+        }
+        Ok(run)
+    }
+
+    /// Prepares to launch a run that this request asked for.
+    pub fn launch<'a, Kind>(&'a self, thread_id: &'a str, run: Run<Kind>) -> Launch<'a, Kind> {
+        Launch::new(&self.state, thread_id, run).continue_trace(&self.headers)
+    }
+}
+
+/// Gives a run an idempotency key, unless the key is too long.
+pub(crate) fn with_key(run: Run<Sending>, key: &str) -> Result<Run<Sending>, Error> {
+    if key.len() > MAX_KEY_BYTES {
+        let message = format!("the key is longer than the limit of {MAX_KEY_BYTES} bytes");
+        return Err(invalid_input(message, "use a UUID"));
+    }
+    Ok(run.key(key))
+}
+
+fn parse_context_header(value: &str) -> Result<&RawValue, Error> {
+    serde_json::from_str(value).map_err(|error| {
+        let message = format!("`Handover-Context` is not JSON: {error}");
+        Error::new(Code::InvalidContext, message, "send an object")
+    })
+}

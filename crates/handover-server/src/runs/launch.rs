@@ -1,0 +1,122 @@
+//! Admits a run, and starts it under a supervisor.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::HeaderMap;
+use futures_util::{StreamExt, stream};
+use handover::{Error, Run, RunHandle};
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use crate::runs::shutting_down;
+use crate::runs::supervisor::{Storage, Supervisor, SupervisorTask};
+use crate::runs::updates::{StallGuard, Update};
+use crate::state::ServerState;
+use crate::telemetry::RunSpans;
+
+/// How long a streamed response waits for its run to be accepted before it sends its headers.
+///
+/// A queued run can wait much longer, and a proxy would give up on a response with no headers.
+const HEADERS_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A `Launch` is a run that the server is about to start, with the options for starting it.
+#[must_use = "a run does nothing until it is spawned or streamed"]
+pub(crate) struct Launch<'a, Kind> {
+    state: &'a Arc<ServerState>,
+    thread_id: &'a str,
+    run: Run<Kind>,
+    /// The headers of the request that asked for the run, if a request did.
+    headers: Option<&'a HeaderMap>,
+    storage: Storage,
+    counts_towards_limit: bool,
+}
+
+impl<'a, Kind> Launch<'a, Kind> {
+    pub fn new(state: &'a Arc<ServerState>, thread_id: &'a str, run: Run<Kind>) -> Self {
+        Self {
+            state,
+            thread_id,
+            run,
+            headers: None,
+            storage: Storage::Always,
+            counts_towards_limit: true,
+        }
+    }
+
+    /// Makes the run's spans part of the trace that a request's headers name.
+    pub fn continue_trace(mut self, headers: &'a HeaderMap) -> Self {
+        self.headers = Some(headers);
+        self
+    }
+
+    /// Has a run with no store saved under the thread's id, if it ends in need of a person.
+    pub fn store_if_unfinished(mut self) -> Self {
+        self.storage = Storage::IfUnfinished;
+        self
+    }
+
+    /// Lets the run start even if the server is full, or is waiting for its runs in a drain.
+    pub fn exempt_from_limit(mut self) -> Self {
+        self.counts_towards_limit = false;
+        self
+    }
+
+    /// Starts a run whose events no client reads. After an error, nothing has run.
+    pub fn spawn(mut self) -> Result<SupervisorTask, Error> {
+        self.run = self.run.without_deltas();
+        let (_handle, supervisor) = self.start()?;
+        Ok(supervisor)
+    }
+
+    /// Starts the run, and returns its updates once it is accepted. A refusal is an error.
+    pub async fn stream(self) -> Result<StallGuard, Error> {
+        let (handle, supervisor) = self.start()?;
+
+        let acceptance = timeout(HEADERS_TIMEOUT, handle.accepted()).await;
+        if let Ok(Err(refusal)) = acceptance {
+            // The supervisor releases the run's permit, and words the refusal for the client.
+            supervisor.outcome().await?;
+            return Err(refusal);
+        }
+
+        let events = handle.map(Update::Event);
+        let end = stream::once(supervisor.outcome()).map(Update::End);
+        Ok(StallGuard::new(events.chain(end).boxed()))
+    }
+
+    fn start(self) -> Result<(RunHandle, SupervisorTask), Error> {
+        let permit = self.admit()?;
+
+        let state = self.state.clone();
+        let mut run = self.run.on_event(move |event| state.metrics.record(event));
+        if let Some(settings) = &self.state.span_settings {
+            let spans = RunSpans::new(settings.clone(), self.thread_id, self.headers);
+            let spans = Mutex::new(spans);
+            run = run.on_event(move |event| spans.lock().record(event));
+        }
+
+        let handle = run.spawn();
+        let supervisor = Supervisor {
+            state: self.state.clone(),
+            thread_id: self.thread_id.into(),
+            storage: self.storage,
+            control: handle.control(),
+            _permit: permit,
+        };
+        Ok((handle, supervisor.spawn()))
+    }
+
+    /// Returns the run's permit if it needs one, or an error if the run may not start.
+    fn admit(&self) -> Result<Option<OwnedSemaphorePermit>, Error> {
+        let runs = &self.state.runs;
+        if runs.drained().is_cancelled() {
+            return Err(shutting_down());
+        }
+        if !self.counts_towards_limit {
+            return Ok(None);
+        }
+        Ok(Some(runs.admit_run()?))
+    }
+}

@@ -1,0 +1,124 @@
+//! The server and its builder.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use handover::{Error, Store, Team};
+use opentelemetry::global::BoxedTracer;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::auth::{Authenticator, Visibility};
+use crate::runs::Runs;
+use crate::state::ServerState;
+use crate::telemetry::{Metrics, SpanSettings};
+use crate::{background, routes};
+
+/// How long a server that has drained tries to deliver the notices that are left.
+const LAST_NOTICES_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A `Server` answers HTTP requests for one team's threads.
+///
+/// Until it is dropped, it also finishes the runs of processes that died, and delivers the team's
+/// notices. It keeps all threads in the store, so any number of servers may share one store.
+pub struct Server {
+    state: Arc<ServerState>,
+    _background: AbortOnDropHandle<()>,
+}
+
+impl Server {
+    /// The default for [`ServerBuilder::max_runs`].
+    pub const DEFAULT_MAX_RUNS: usize = 10_000;
+
+    /// Creates a builder for a server that runs `team` on the threads in `store`.
+    ///
+    /// The `authenticator` says who sent each request. Pass [`Tokens`](crate::Tokens), or your own
+    /// implementation of [`Authenticator`].
+    pub fn builder(team: Team, store: Store, authenticator: impl Authenticator) -> ServerBuilder {
+        let state = ServerState {
+            team,
+            store,
+            authenticator: Box::new(authenticator),
+            application_visibility: Visibility::Redacted,
+            runs: Runs::new(Self::DEFAULT_MAX_RUNS),
+            metrics: Metrics::new(),
+            span_settings: None,
+            notice_stored: Notify::new(),
+            on_trouble: Box::new(|_| {}),
+        };
+        ServerBuilder { state }
+    }
+
+    /// Returns the server's routes, to serve as they are or to nest in your own router.
+    pub fn router(&self) -> Router {
+        routes::router(self.state.clone())
+    }
+
+    /// Refuses new runs, lets the active ones finish, and ends the streams that follow threads.
+    ///
+    /// Runs that take longer than `patience` are left for another server to finish.
+    pub async fn drain(&self, patience: Duration) {
+        self.state.runs.drain(patience).await;
+
+        // A notice that is not delivered here stays in the store, for another server to send.
+        let delivery = self.state.team.send_notices(&self.state.store);
+        let _ = timeout(LAST_NOTICES_TIMEOUT, delivery).await;
+    }
+}
+
+/// A `ServerBuilder` configures a [`Server`]. Create one with [`Server::builder`].
+#[must_use]
+pub struct ServerBuilder {
+    state: ServerState,
+}
+
+impl ServerBuilder {
+    /// Lets applications see the arguments and results of tools and the reasons for transfers, as
+    /// operators do.
+    pub fn show_tools(mut self, show: bool) -> Self {
+        self.state.application_visibility = if show {
+            Visibility::Full
+        } else {
+            Visibility::Redacted
+        };
+        self
+    }
+
+    /// Sets how many runs may be active or queued at once.
+    ///
+    /// Twice as many streams may be open. A request past either limit is answered with 429.
+    pub fn max_runs(mut self, runs: usize) -> Self {
+        self.state.runs = Runs::new(runs);
+        self
+    }
+
+    /// Records each run as spans that follow OpenTelemetry's GenAI conventions.
+    ///
+    /// The spans hold messages, arguments and results only if `with_text` is true.
+    pub fn trace(mut self, tracer: BoxedTracer, with_text: bool) -> Self {
+        let settings = SpanSettings { tracer, with_text };
+        self.state.span_settings = Some(Arc::new(settings));
+        self
+    }
+
+    /// Calls `report` with each error on the server's side, so that you can log it.
+    ///
+    /// Such errors are a run that fails, and a store, an authenticator or a `notify` URL that is
+    /// down. They hold no text of a conversation.
+    pub fn on_trouble(mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.state.on_trouble = Box::new(report);
+        self
+    }
+
+    /// Creates the server, and starts its background work on the current Tokio runtime.
+    pub fn start(self) -> Server {
+        let state = Arc::new(self.state);
+        let background = tokio::spawn(background::run(state.clone()));
+        Server {
+            state,
+            _background: AbortOnDropHandle::new(background),
+        }
+    }
+}

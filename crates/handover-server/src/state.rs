@@ -1,0 +1,38 @@
+//! The state that a server's handlers and background tasks share.
+
+use std::sync::Arc;
+
+use handover::{Error, Store, Team, Thread};
+use tokio::sync::Notify;
+
+use crate::auth::{Authenticator, Visibility};
+use crate::runs::Runs;
+use crate::telemetry::{Metrics, SpanSettings};
+
+/// The team, the store and the settings of one server. Threads are kept only in the store.
+pub(crate) struct ServerState {
+    pub team: Team,
+    pub store: Store,
+    pub authenticator: Box<dyn Authenticator>,
+    /// How much of a run applications may see. Operators always see all of it.
+    pub application_visibility: Visibility,
+    pub runs: Runs,
+    pub metrics: Metrics,
+    /// How runs are traced, if they are.
+    pub span_settings: Option<Arc<SpanSettings>>,
+    /// Wakes the task that delivers notices when a run has stored one.
+    pub notice_stored: Notify,
+    pub on_trouble: Box<dyn Fn(&Error) + Send + Sync>,
+}
+
+impl ServerState {
+    /// Returns a handle on the stored thread with this id.
+    pub fn thread(&self, id: &str) -> Thread {
+        self.team.thread(&self.store, id)
+    }
+
+    /// Passes an error on the server's side to the application's log.
+    pub fn report(&self, error: &Error) {
+        (self.on_trouble)(error);
+    }
+}
