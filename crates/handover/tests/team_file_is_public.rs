@@ -9,8 +9,8 @@ use std::fs;
 // The modules below import these names from `crate`.
 use handover::{
     AfterAnswer, Agent, Code, Context, ContextWindow, Delegate, Error, Examples, Filter, Guardrail,
-    Handoff, Headers, Json, McpServer, Message, MixedCalls, Model, Notify, OnToolError, Personal,
-    Price, Problem, Program, Protocol, Provider, Quirks, Reply, Request, Router, Script, Team,
+    Handoff, Headers, Json, McpServer, MixedCalls, Model, Notify, OnToolError, Personal, Price,
+    Problem, Program, Protocol, Provider, Quirks, Reply, Request, Router, Script, Team,
     TeamBuilder, Tool, ToolResult, read_text_file,
 };
 use serde_json::json;

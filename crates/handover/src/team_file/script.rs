@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::source::Source;
 use super::template;
 use super::values::Spanned;
-use crate::{Code, Error, Json, Message, Reply, Request, Script, ToolResult};
+use crate::{Code, Error, Json, Reply, Request, Script, ToolResult};
 
 /// A script file, as it is written.
 #[derive(Deserialize)]
@@ -111,13 +111,12 @@ struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     fn new(request: &'a Request<'_>) -> Self {
-        let mut results = Vec::new();
-        for message in request.messages.iter().rev() {
-            match message.as_ref() {
-                Message::Tool(result) => results.push(result),
-                _ => break,
-            }
-        }
+        let mut results: Vec<&ToolResult> = request
+            .messages
+            .iter()
+            .rev()
+            .map_while(|message| message.as_result())
+            .collect();
         results.reverse();
 
         let last_call = if results.is_empty() {
