@@ -28,9 +28,9 @@ impl From<Status> for Exit {
     fn from(status: Status) -> Self {
         match status {
             Status::Completed => Self::Success,
-            Status::Failed | Status::Running => Self::Failure,
             Status::Suspended | Status::WithHuman => Self::Waiting,
             Status::Blocked | Status::TurnLimit | Status::Cancelled => Self::Stopped,
+            _ => Self::Failure,
         }
     }
 }

@@ -194,7 +194,7 @@ impl Error {
         &self.0.hint
     }
 
-    /// Returns the HTTP status that the model's provider answered with, if it answered.
+    /// Returns the HTTP status that the model's provider reported the failure with, if any.
     pub fn provider_status(&self) -> Option<u16> {
         self.0.provider_status
     }

@@ -11,6 +11,7 @@ use crate::thread::View;
 ///
 /// A filter never changes the log. It never drops the user's pending message or the handoff's note.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub enum Filter {
     /// Keeps all that the sender could see.
     #[default]

@@ -57,9 +57,3 @@ pub use team::{
 pub use text::{Name, Text};
 pub use thread::{Exposure, ThreadState, UnknownOutcomes};
 pub use trim::cut_for_tokens;
-
-#[doc(hidden)]
-pub struct Route {
-    pub text: Text,
-    pub has_earlier_messages: bool,
-}

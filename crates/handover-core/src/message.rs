@@ -17,6 +17,9 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub const MAX_ATTACHMENT_BYTES: usize = 20 << 20;
 
 /// A `Message` is one item of a conversation.
+///
+/// This enum is exhaustive on purpose. A model of your own must pass on every kind of message, and
+/// a wildcard would drop a new kind in silence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {

@@ -16,6 +16,7 @@ use crate::text::{Name, Text};
 /// A `Status` says where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
     /// The run is at work, or its process died. A run that has ended never has this status.
     Running,

@@ -1,4 +1,5 @@
-//! Agent handoffs: a triage agent passes a conversation to a specialist with its own prompt, tools and model.
+//! Agent handoffs: a triage agent passes a conversation to a specialist with its own prompt, tools
+//! and model.
 //!
 //! ```
 //! use handover::{Agent, Reply, Script, Store, Team};
@@ -16,25 +17,37 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), handover::Error> {
 //! // A real one would be `Model::named("openai/gpt-4o-mini")?`.
+//! let lookup = Reply::call("lookup_invoice", r#"{"month": "March"}"#);
 //! let model = Script::new()
 //!     .agent("triage", [Reply::transfer("billing")])
-//!     .agent("billing", [Reply::call("lookup_invoice", r#"{"month": "March"}"#), Reply::say("You paid twice.")]);
+//!     .agent("billing", [lookup, Reply::say("You paid twice.")]);
 //!
-//! let team = Team::builder(model)
-//!     .root(Agent::new("triage").instructions("Route the user.").handoff("billing"))
-//!     .agent(Agent::new("billing").description("Invoices and refunds").tool(lookup_invoice))
-//!     .build()?;
+//! let triage = Agent::new("triage")
+//!     .instructions("Route the user.")
+//!     .handoff("billing");
+//! let billing = Agent::new("billing")
+//!     .description("Invoices and refunds")
+//!     .tool(lookup_invoice);
+//! let team = Team::builder(model).root(triage).agent(billing).build()?;
 //!
-//! let store = Store::memory();
-//! let outcome = team.thread(&store, "t1").send("I was charged twice for March.").await?;
+//! let thread = team.thread(&Store::memory(), "t1");
+//! let outcome = thread.send("I was charged twice for March.").await?;
 //! assert_eq!(outcome.text(), "You paid twice.");
 //! assert_eq!(outcome.path, ["triage", "billing"]);
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! Start at [`Team`], [`Agent`] and [`Handoff`]. A [`Thread`] is a conversation, kept in a [`Store`]; a [`Run`] is the
-//! work for one message, and ends in an [`Outcome`].
+//! Start at [`Team`], [`Agent`] and [`Handoff`]. A [`Thread`] is a conversation, which a [`Store`]
+//! keeps. A [`Run`] is the work for one message, and ends in an [`Outcome`].
+//!
+//! | To bring your own | Implement |
+//! | --- | --- |
+//! | Model | [`Complete`] |
+//! | Source of tools | [`ToolSource`] |
+//! | Router | [`Route`] |
+//! | Database | [`store::Backend`] |
+//! | Code around runs and calls | [`Middleware`] |
 //!
 //! | Feature | Adds |
 //! | --- | --- |
@@ -56,18 +69,49 @@ mod team;
 mod team_file;
 mod tool;
 
-/// For implementing [`Complete`], [`Middleware`] and [`store::Backend`].
+/// The traits of this crate are implemented with this attribute.
 pub use async_trait::async_trait;
 pub use handover_core::{
     AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Error, Event,
     EventKind, Exposure, Filter, Finish, History, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES,
-    Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome, Output, Pending, Record,
-    Rejection, Reply, Source, Spend, Stage, Status, Step, Text, ToolCall, ToolChoice, ToolResult,
-    ToolSpec, Usage, UserMessage, WhenBusy,
+    Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome, Output, Pending, Problem,
+    Reasoning, Record, Rejection, Reply, Schema, Source, Spend, Stage, Status, Step, Text,
+    Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
 };
 pub use tokio_util::sync::CancellationToken;
 
-pub use handover_core::{Problem, Reasoning, Schema, Timestamp};
+pub use self::guardrail::{Guardrail, Inspection, Personal, Verdict};
+pub use self::model::{
+    Complete, Deltas, Model, ModelSettings, Price, Protocol, Provider, ProviderFailure,
+    ProviderModel, Quirks, Request, Script,
+};
+pub use self::plumbing::http::Headers;
+pub use self::plumbing::id::new_id;
+pub use self::plumbing::process::Program;
+pub use self::plumbing::terminal::printable;
+#[cfg(feature = "router")]
+pub use self::plumbing::text_file::{read_text, read_text_file};
+#[cfg(feature = "router")]
+pub use self::router::{Example, Examples, Router};
+pub use self::router::{Route, RouteChoice, RouteRequest};
+pub use self::run::{
+    Deciding, Events, Role, Run, RunControl, RunHandle, Sending, Thread, Tracer, Workflow,
+};
+#[cfg(feature = "router")]
+pub use self::run::{Evaluation, Judged};
+pub use self::store::Store;
+pub use self::team::{
+    Agent, AgentInfo, ContextWindow, Delegate, Handoff, Link, Middleware, NextModel, NextRun,
+    NextTool, Notify, RunInfo, Team, TeamBuilder,
+};
+#[cfg(feature = "team-file")]
+pub use self::team_file::TeamFile;
+#[cfg(feature = "mcp")]
+pub use self::tool::McpServer;
+pub use self::tool::{
+    Call, IntoTool, IntoToolOutput, StatefulToolFn, Tool, ToolError, ToolFn, ToolOutput,
+    ToolSource, ToolsRequest, Transfer,
+};
 
 /// The stored form of a thread, for programs that read [`Record::entry`].
 pub mod log {
@@ -76,22 +120,6 @@ pub mod log {
         RunOptions, RunStart,
     };
 }
-
-pub use self::guardrail::*;
-pub use self::model::*;
-pub use self::plumbing::http::Headers;
-pub use self::plumbing::id::new_id;
-pub use self::plumbing::process::Program;
-pub use self::plumbing::terminal::printable;
-#[cfg(feature = "router")]
-pub use self::plumbing::text_file::*;
-pub use self::router::*;
-pub use self::run::*;
-pub use self::store::Store;
-pub use self::team::*;
-#[cfg(feature = "team-file")]
-pub use self::team_file::TeamFile;
-pub use self::tool::*;
 
 /// The manual's Rust examples run as doc tests.
 #[cfg(all(doctest, feature = "sqlite"))]

@@ -1,5 +1,6 @@
 //! The kinds of things that happen to a thread. `thread/fold.rs` says what each of them does.
 
+use std::fmt;
 use std::ops::Range;
 
 use schemars::JsonSchema;
@@ -382,6 +383,7 @@ impl Mover {
 /// A `Rejection` says what a provider held against a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Rejection {
     /// The request does not fit the model's context window.
     TooLong,
@@ -403,6 +405,7 @@ pub struct Block {
 /// A `Stage` says what a guardrail checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Stage {
     /// The guardrail checks the user's message.
     Input,
@@ -410,4 +413,10 @@ pub enum Stage {
     Output,
     /// The guardrail checks the arguments of a call.
     Tool,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

@@ -55,6 +55,7 @@ pub struct NewRun {
 /// What a message does while another run holds its thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum WhenBusy {
     /// The message is refused as `busy`.
     #[default]

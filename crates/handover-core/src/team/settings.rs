@@ -43,6 +43,7 @@ impl Default for Settings {
 /// What becomes of a transfer that a reply makes beside other calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum MixedCalls {
     /// The other calls run first, and then the transfer is applied.
     #[default]
@@ -54,6 +55,7 @@ pub enum MixedCalls {
 /// What becomes of a tool's error, panic or timeout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum OnToolError {
     /// The model reads the error as the call's result.
     #[default]

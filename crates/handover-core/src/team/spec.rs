@@ -32,7 +32,6 @@ pub struct AgentSpec {
     pub delegates: Vec<DelegateSpec>,
     pub handoffs: Vec<HandoffSpec>,
     pub has_router: bool,
-    pub edges: Vec<HandoffSpec>,
 
     pub input_guardrails: Vec<Name>,
     pub output_guardrails: Vec<Name>,
@@ -77,6 +76,7 @@ impl Default for Instructions {
 /// Who gets the next message once an agent has answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum AfterAnswer {
     /// The agent that answered keeps the thread.
     #[default]

@@ -19,6 +19,7 @@ const MAX_SUGGESTIONS: usize = 20;
 
 /// A `Problem` is one thing wrong with a team, with enough of its place to find it in a file.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Problem {
     /// The agent that it concerns. This is empty for the team as a whole.
     pub agent: Name,

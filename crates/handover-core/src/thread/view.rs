@@ -35,6 +35,7 @@ impl<'a> ViewItem<'a> {
 /// An `Exposure` says what an agent gets of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Exposure {
     /// The message is sent.
     Sent,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use handover_core::{MAX_MESSAGE_BYTES, Stage};
+use handover_core::MAX_MESSAGE_BYTES;
 
 use super::{Guardrail, Inspection, Verdict};
 use crate::plumbing::process::Program;
@@ -29,8 +29,9 @@ impl Guardrail {
 
 async fn ask_program(program: Arc<Program>, inspection: Inspection) -> Result<Verdict, String> {
     let tool = inspection.tool.as_deref().unwrap_or_default();
+    let stage = inspection.stage.to_string();
     let env = [
-        ("HANDOVER_STAGE", stage_name(inspection.stage)),
+        ("HANDOVER_STAGE", stage.as_str()),
         ("HANDOVER_AGENT", &inspection.agent),
         ("HANDOVER_TOOL", tool),
         ("HANDOVER_CONTEXT", inspection.context.as_str()),
@@ -52,12 +53,4 @@ async fn ask_program(program: Arc<Program>, inspection: Inspection) -> Result<Ve
         return Ok(Verdict::Allow);
     }
     serde_json::from_str(printed).map_err(|_| NO_VERDICT.to_owned())
-}
-
-fn stage_name(stage: Stage) -> &'static str {
-    match stage {
-        Stage::Input => "input",
-        Stage::Output => "output",
-        Stage::Tool => "tool",
-    }
 }
