@@ -48,7 +48,8 @@ fn files_below(folder: &Path) -> Vec<PathBuf> {
 
 /// Returns what follows each `crate::` in a file's code. Comments may link to anything.
 fn names_used_from_the_crate(file: &Path) -> Vec<String> {
-    let crate_path = Regex::new(r"\bcrate::(\w+|\{)").unwrap();
+    // A macro's `$crate` is expanded in the user's code, which knows only the public names.
+    let crate_path = Regex::new(r"(?:^|[^$\w])crate::(\w+|\{)").unwrap();
     let source = fs::read_to_string(file).unwrap();
 
     let code = source
