@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub use self::personal::Personal;
 pub(super) use self::scanner::{Masker, Masks};
+use self::scanner::{Replace, placeholder};
 use super::{Guardrail, Inspection, Verdict};
 
 impl Guardrail {
@@ -30,40 +31,44 @@ impl Guardrail {
     pub fn mask(name: &str, kinds: impl IntoIterator<Item = Personal>) -> Self {
         let masks = Masks::new(kinds);
 
-        let mut guardrail = Self::new(name, move |inspection| ready(verdict(&inspection, masks)));
+        let mut guardrail = Self::new(name, move |inspection| {
+            ready(verdict(&inspection, masks, &mut placeholder))
+        });
         guardrail.masks = Some(masks);
         guardrail
     }
 }
 
 /// Rewrites the inspected text if it holds personal data. A text that is JSON stays valid JSON.
-fn verdict(inspection: &Inspection, masks: Masks) -> Verdict {
+///
+/// `replace` is called once for each match, in the order of the text.
+fn verdict(inspection: &Inspection, masks: Masks, replace: &mut Replace) -> Verdict {
     if let Some(mut json) = inspection.json() {
-        let changed = mask_json(&mut json, masks);
+        let changed = mask_json(&mut json, masks, replace);
         if changed {
             return Verdict::rewrite(json.to_string());
         }
-    } else if let Some(masked) = mask_text(&inspection.text, masks) {
+    } else if let Some(masked) = mask_text(&inspection.text, masks, replace) {
         return Verdict::rewrite(masked);
     }
     Verdict::Allow
 }
 
 /// Returns the masked text, or `None` if there is nothing to mask.
-fn mask_text(text: &str, masks: Masks) -> Option<String> {
-    let masked = masks.apply(text);
+fn mask_text(text: &str, masks: Masks, replace: &mut Replace) -> Option<String> {
+    let masked = masks.apply(text, replace);
     if masked == text { None } else { Some(masked) }
 }
 
 /// Masks keys, strings and numbers in place, and returns `true` if anything changed.
 ///
 /// A masked number becomes a string.
-fn mask_json(json: &mut Value, masks: Masks) -> bool {
+fn mask_json(json: &mut Value, masks: Masks, replace: &mut Replace) -> bool {
     let masked = match json {
-        Value::Array(items) => return mask_items(items, masks),
-        Value::Object(fields) => return mask_fields(fields, masks),
-        Value::String(text) => mask_text(text, masks),
-        Value::Number(number) => mask_text(&number.to_string(), masks),
+        Value::Array(items) => return mask_items(items, masks, replace),
+        Value::Object(fields) => return mask_fields(fields, masks, replace),
+        Value::String(text) => mask_text(text, masks, replace),
+        Value::Number(number) => mask_text(&number.to_string(), masks, replace),
         Value::Null | Value::Bool(_) => None,
     };
 
@@ -74,22 +79,22 @@ fn mask_json(json: &mut Value, masks: Masks) -> bool {
     true
 }
 
-fn mask_items(items: &mut [Value], masks: Masks) -> bool {
+fn mask_items(items: &mut [Value], masks: Masks, replace: &mut Replace) -> bool {
     let mut changed = false;
     for item in items {
-        changed |= mask_json(item, masks);
+        changed |= mask_json(item, masks, replace);
     }
     changed
 }
 
-fn mask_fields(fields: &mut Map<String, Value>, masks: Masks) -> bool {
+fn mask_fields(fields: &mut Map<String, Value>, masks: Masks, replace: &mut Replace) -> bool {
     let mut changed = false;
 
     // A key cannot be edited in place, so every field is taken out and put back in order.
     for (key, mut value) in mem::take(fields) {
-        let masked_key = masks.apply(&key);
+        let masked_key = masks.apply(&key, replace);
         changed |= masked_key != key;
-        changed |= mask_json(&mut value, masks);
+        changed |= mask_json(&mut value, masks, replace);
         fields.insert(masked_key, value);
     }
     changed

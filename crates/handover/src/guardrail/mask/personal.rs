@@ -60,14 +60,14 @@ impl Personal {
     /// All kinds, in the order in which they are tried.
     pub(super) const ALL: [Self; 5] = [Self::Email, Self::Iban, Self::Card, Self::Ssn, Self::Phone];
 
-    /// Returns the text that replaces data of this kind.
-    pub(super) fn placeholder(self) -> &'static str {
+    /// Returns the name of this kind, as placeholders show it.
+    pub(crate) fn label(self) -> &'static str {
         match self {
-            Self::Email => "[email]",
-            Self::Iban => "[iban]",
-            Self::Card => "[card]",
-            Self::Ssn => "[ssn]",
-            Self::Phone => "[phone]",
+            Self::Email => "email",
+            Self::Iban => "iban",
+            Self::Card => "card",
+            Self::Ssn => "ssn",
+            Self::Phone => "phone",
         }
     }
 

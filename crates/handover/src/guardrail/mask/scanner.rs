@@ -8,6 +8,14 @@ use crate::model::StreamFilter;
 /// The start of a text is treated as if it followed a space.
 const BEFORE_START: char = ' ';
 
+/// A function that gives the replacement for a match, from its kind and its text.
+pub(crate) type Replace<'a> = dyn FnMut(Personal, &str) -> String + 'a;
+
+/// Returns the usual replacement for a match, such as `[email]`.
+pub(super) fn placeholder(kind: Personal, _matched: &str) -> String {
+    format!("[{}]", kind.label())
+}
+
 /// `Masks` is the set of the kinds of personal data that a guardrail replaces.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Masks {
@@ -31,18 +39,24 @@ impl Masks {
         }
     }
 
-    /// Returns a whole text with its personal data replaced by placeholders.
-    pub(super) fn apply(self, text: &str) -> String {
+    /// Returns a whole text with its personal data replaced by what `replace` gives.
+    pub(super) fn apply(self, text: &str, replace: &mut Replace) -> String {
         // Data of every kind has a digit or an at sign.
         let may_hold_data = text.bytes().any(|byte| matches!(byte, b'0'..=b'9' | b'@'));
         if !may_hold_data {
             return text.to_owned();
         }
-        self.scan(BEFORE_START, text, Extent::Whole).masked
+        self.scan(BEFORE_START, text, Extent::Whole, replace).masked
     }
 
     /// Masks `text`, which follows the character `previous`, up to the first undecided position.
-    fn scan(self, mut previous: char, text: &str, extent: Extent) -> Scanned {
+    fn scan(
+        self,
+        mut previous: char,
+        text: &str,
+        extent: Extent,
+        replace: &mut Replace,
+    ) -> Scanned {
         let mut masked = String::with_capacity(text.len());
         // Text that stays is copied in runs. The current run is `text[copied..offset]`.
         let mut copied = 0;
@@ -59,7 +73,7 @@ impl Masks {
                 Finding::Nothing => offset += next.len_utf8(),
                 Finding::Match { kind, bytes } => {
                     masked.push_str(&text[copied..offset]);
-                    masked.push_str(kind.placeholder());
+                    masked.push_str(&replace(kind, &text[offset..offset + bytes]));
                     offset += bytes;
                     copied = offset;
                 }
@@ -123,7 +137,9 @@ impl Masker {
 impl StreamFilter for Masker {
     fn push(&mut self, text: &str) -> String {
         self.held.push_str(text);
-        let scanned = self.masks.scan(self.previous, &self.held, Extent::Partial);
+        let scanned = self
+            .masks
+            .scan(self.previous, &self.held, Extent::Partial, &mut placeholder);
 
         if let Some(last) = self.held[..scanned.consumed].chars().next_back() {
             self.previous = last;
@@ -143,7 +159,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use proptest::{collection, prop_assert, prop_assert_eq, prop_oneof, proptest, sample};
 
-    use super::{Masker, Masks, Personal, StreamFilter};
+    use super::{Masker, Masks, Personal, StreamFilter, placeholder};
 
     /// Texts with personal data, each with its masked form.
     const PERSONAL: [(&str, &str); 17] = [
@@ -189,17 +205,21 @@ mod tests {
         Masks::new(Personal::ALL)
     }
 
+    fn mask_whole(text: &str) -> String {
+        all_masks().apply(text, &mut placeholder)
+    }
+
     #[test]
     fn personal_data_is_masked_as_people_write_it() {
         for (text, masked) in PERSONAL {
-            assert_eq!(all_masks().apply(text), masked);
+            assert_eq!(mask_whole(text), masked);
         }
     }
 
     #[test]
     fn wrong_checksums_dates_and_amounts_stay() {
         for text in INNOCENT {
-            assert_eq!(all_masks().apply(text), text);
+            assert_eq!(mask_whole(text), text);
         }
     }
 
@@ -239,12 +259,12 @@ mod tests {
             for delta in characters.chunks(chars_per_delta) {
                 shown += &masker.push(&String::from_iter(delta));
             }
-            prop_assert!(all_masks().apply(&text).starts_with(&shown), "{shown:?}");
+            prop_assert!(mask_whole(&text).starts_with(&shown), "{shown:?}");
 
             // No match goes on past the end of a line, so a line break releases all that is held.
             text.push('\n');
             shown += &masker.push("\n");
-            prop_assert_eq!(shown, all_masks().apply(&text));
+            prop_assert_eq!(shown, mask_whole(&text));
         }
     }
 }
