@@ -147,7 +147,10 @@ impl Thread {
     pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
         let state = ThreadState::fold(log)?;
         let notice = self.team.notice(self.id(), &state, log);
-        self.location.store.create(self.id(), log, notice).await
+        self.location
+            .store
+            .create(self.id(), log, None, notice)
+            .await
     }
 
     /// Reads the thread's whole log.

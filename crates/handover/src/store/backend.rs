@@ -10,6 +10,7 @@ use handover_core::{Code, Error, Name};
 
 use super::lease::{Acquired, Lease, Signal};
 use super::listing::{Listing, Summary, ThreadInfo};
+use super::memos::{Memo, MemoQuery, StoredMemo};
 
 /// A `Backend` keeps append-only logs of opaque lines, and lets one writer at a time add to each.
 ///
@@ -26,6 +27,8 @@ use super::listing::{Listing, Summary, ThreadInfo};
 /// - Without [`delete`](Self::delete), deleting is an error.
 /// - Without [`claim_notices`](Self::claim_notices) and [`settle_notice`](Self::settle_notice),
 ///   sending notices is an error.
+/// - Without [`put_memo`](Self::put_memo) and the four methods after it, memos last only as long as
+///   the process, and no other process sees them.
 ///
 /// Each such error names the method to implement. Test your backend with
 /// [`conformance`](super::conformance).
@@ -47,7 +50,7 @@ pub trait Backend: Send + Sync + 'static {
     /// Adds all of a batch or none of it, and extends or releases the lease.
     ///
     /// This fails with [`Lease::lost`] if the lease is no longer valid, or if the log's length is
-    /// not [`Batch::at`].
+    /// not [`Batch::at`]. A batch with no records leaves [`ThreadInfo::updated`] as it is.
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error>;
 
     /// Gives up a lease, if it is still valid.
@@ -78,7 +81,7 @@ pub trait Backend: Send + Sync + 'static {
         Err(missing_method("heads", "tell how long its logs are"))
     }
 
-    /// Removes a thread together with its lease and its notices.
+    /// Removes a thread together with its lease, its notices and its memos.
     ///
     /// This fails with [`Lease::lost`] if the lease is no longer valid.
     async fn delete(&self, _lease: &Lease) -> Result<(), Error> {
@@ -103,14 +106,46 @@ pub trait Backend: Send + Sync + 'static {
     /// Returns up to `limit` of the notices that are due, preferring those that are due longest.
     ///
     /// The returned notices are not due again until the time `claim` has passed. Notices come from
-    /// [`Batch::notice`].
-    async fn claim_notices(&self, _limit: usize, _claim: Duration) -> Result<Vec<Notice>, Error> {
+    /// [`Batch::notice`], and only those count whose batch had this [`Summary::team`] or none.
+    async fn claim_notices(
+        &self,
+        _team: &str,
+        _limit: usize,
+        _claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
         Err(missing_method("claim_notices", "keep notices for `notify`"))
     }
 
     /// Makes a notice due again after `retry_in`, or removes the notice if that is `None`.
     async fn settle_notice(&self, _id: i64, _retry_in: Option<Duration>) -> Result<(), Error> {
         Err(missing_method("settle_notice", "mark a notice as sent"))
+    }
+
+    /// Stores a memo so that it survives a power cut, and holds it for the time `hold`.
+    ///
+    /// It replaces a memo with the same id, and keeps that one's place and time of creation.
+    async fn put_memo(&self, _memo: &Memo, _hold: Duration) -> Result<(), Error> {
+        Err(missing_method("put_memo", "keep memos"))
+    }
+
+    /// Returns the memos that a query asks for.
+    async fn memos(&self, _query: &MemoQuery) -> Result<Vec<StoredMemo>, Error> {
+        Err(missing_method("memos", "find memos"))
+    }
+
+    /// Holds a memo for the time `hold` from now, if it exists. Zero ends the hold.
+    async fn hold_memo(&self, _id: &str, _hold: Duration) -> Result<(), Error> {
+        Err(missing_method("hold_memo", "hold a memo"))
+    }
+
+    /// Holds a memo if it exists and is not held, in one atomic step. Returns whether it did.
+    async fn claim_memo(&self, _id: &str, _hold: Duration) -> Result<bool, Error> {
+        Err(missing_method("claim_memo", "claim a memo"))
+    }
+
+    /// Removes a memo. Returns whether it was there.
+    async fn remove_memo(&self, _id: &str) -> Result<bool, Error> {
+        Err(missing_method("remove_memo", "remove a memo"))
     }
 }
 
@@ -121,7 +156,8 @@ pub struct Batch {
     pub at: usize,
     /// The records, each of which is one line of JSON.
     pub records: Vec<String>,
-    /// Where the thread stands after these records. Only [`Backend::list`] needs this.
+    /// Where the thread stands after these records. Only [`Backend::list`] and
+    /// [`Backend::claim_notices`] need this.
     pub summary: Summary,
     /// Whether these records, and all before them, must survive a power cut once `append` returns.
     /// Other records need only survive the death of the process.

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use handover_core::{Code, Error, Name, Timestamp};
 
-use crate::plumbing::clock::now;
-
 /// How long a lease lasts without renewal, in the stores that come with handover.
 pub const LEASE_TIME: Duration = Duration::from_secs(10);
 
@@ -69,9 +67,4 @@ impl Signal {
             Self::Continue
         }
     }
-}
-
-/// Returns the time that lies `duration` ahead on this machine's clock.
-pub(super) fn time_after(duration: Duration) -> Timestamp {
-    now().saturating_add(duration.as_millis() as u64)
 }

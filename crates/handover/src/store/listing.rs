@@ -9,6 +9,10 @@ use serde::Serialize;
 pub struct Listing {
     /// Lists only the threads with this status.
     pub status: Option<Status>,
+    /// Lists only the threads whose [`Summary::team`] is this one, and those that have none.
+    pub team: Option<Name>,
+    /// Lists only the threads that have [incidents](Summary::incidents).
+    pub has_incidents: bool,
     /// Lists only the threads on which no one holds a lease.
     pub unheld: bool,
     /// Lists only the threads whose id begins with this text.
@@ -23,6 +27,14 @@ impl Listing {
     /// Returns whether a thread meets all of the conditions. The limit is not one of them.
     pub(super) fn matches(&self, thread: &ThreadInfo) -> bool {
         if self.status.is_some() && thread.summary.status != self.status {
+            return false;
+        }
+        if let Some(team) = &self.team
+            && !thread.summary.belongs_to(team)
+        {
+            return false;
+        }
+        if self.has_incidents && thread.summary.incidents == 0 {
             return false;
         }
         if self.unheld && thread.held {
@@ -78,13 +90,25 @@ pub struct Summary {
     pub status: Option<Status>,
     /// The agent that gets the next message.
     pub agent: Option<Name>,
+    /// The name of the team that appended last. It is empty for a thread that was imported, and
+    /// there is none if the writer did not say.
+    pub team: Option<Name>,
+    /// The number of things that need a person and have not been settled.
+    pub incidents: usize,
 }
 
 impl Summary {
-    pub(crate) fn of(state: &ThreadState) -> Self {
+    pub(crate) fn of(state: &ThreadState, team: Option<Name>) -> Self {
         Self {
             status: state.status(),
             agent: state.active().cloned(),
+            team,
+            incidents: 0,
         }
+    }
+
+    /// Returns whether a team may take the thread for its own.
+    pub(super) fn belongs_to(&self, team: &str) -> bool {
+        self.team.as_ref().is_none_or(|own| own == team)
     }
 }

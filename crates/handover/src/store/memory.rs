@@ -11,9 +11,12 @@ use handover_core::{Error, Name, Timestamp};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Batch, Head, Notice};
-use super::lease::{Acquired, LEASE_TIME, Lease, Signal, time_after};
+use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, Summary, ThreadInfo};
+use super::local_memos::LocalMemos;
+use super::memos::{Memo, MemoQuery, StoredMemo};
 use super::queue::LocalQueue;
+use super::steady_clock::{steady_now, time_after};
 use crate::plumbing::clock::now;
 use crate::plumbing::id::random;
 
@@ -22,6 +25,7 @@ pub struct Memory {
     threads: Mutex<Threads>,
     queue: LocalQueue,
     notices: Mutex<Vec<StoredNotice>>,
+    memos: LocalMemos,
     lease_time: Duration,
 }
 
@@ -44,6 +48,8 @@ struct StoredThread {
 struct StoredNotice {
     notice: Notice,
     thread: Name,
+    /// The summary of the batch that brought the notice, which says whose it is.
+    summary: Summary,
     due: Timestamp,
 }
 
@@ -53,6 +59,7 @@ impl Default for Memory {
             threads: Mutex::default(),
             queue: LocalQueue::default(),
             notices: Mutex::default(),
+            memos: LocalMemos::default(),
             lease_time: LEASE_TIME,
         }
     }
@@ -77,7 +84,7 @@ impl Memory {
         memory
     }
 
-    fn add_notice(&self, thread: &Name, body: String) {
+    fn add_notice(&self, thread: &Name, summary: &Summary, body: String) {
         let notice = Notice {
             id: random().cast_signed(),
             body,
@@ -86,7 +93,8 @@ impl Memory {
         self.notices.lock().push(StoredNotice {
             notice,
             thread: thread.clone(),
-            due: now(),
+            summary: summary.clone(),
+            due: steady_now(),
         });
     }
 }
@@ -132,16 +140,18 @@ impl Backend for Memory {
             return Err(lease.lost());
         }
 
+        if !batch.records.is_empty() {
+            thread.updated = now();
+        }
         thread.records.extend(batch.records);
         thread.summary = batch.summary;
-        thread.updated = now();
         thread.expires = if batch.release {
             None
         } else {
             Some(time_after(self.lease_time))
         };
         if let Some(body) = batch.notice {
-            self.add_notice(&lease.thread, body);
+            self.add_notice(&lease.thread, &thread.summary, body);
         }
         Ok(Signal::from_cancel_flag(thread.is_cancel_requested))
     }
@@ -200,6 +210,7 @@ impl Backend for Memory {
 
         let mut notices = self.notices.lock();
         notices.retain(|stored| stored.thread != lease.thread);
+        self.memos.remove_thread(&lease.thread);
         Ok(())
     }
 
@@ -212,13 +223,21 @@ impl Backend for Memory {
         Box::pin(future::ready(()))
     }
 
-    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
+    async fn claim_notices(
+        &self,
+        team: &str,
+        limit: usize,
+        claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
         let mut notices = self.notices.lock();
         notices.sort_by_key(|stored| stored.due);
 
-        let now = now();
+        let now = steady_now();
         let mut claimed = Vec::new();
-        for stored in notices.iter_mut().take(limit) {
+        let own = notices
+            .iter_mut()
+            .filter(|stored| stored.summary.belongs_to(team));
+        for stored in own.take(limit) {
             if stored.due > now {
                 break;
             }
@@ -241,6 +260,28 @@ impl Backend for Memory {
         }
         Ok(())
     }
+
+    async fn put_memo(&self, memo: &Memo, hold: Duration) -> Result<(), Error> {
+        self.memos.put(memo, hold);
+        Ok(())
+    }
+
+    async fn memos(&self, query: &MemoQuery) -> Result<Vec<StoredMemo>, Error> {
+        Ok(self.memos.find(query))
+    }
+
+    async fn hold_memo(&self, id: &str, hold: Duration) -> Result<(), Error> {
+        self.memos.hold(id, hold);
+        Ok(())
+    }
+
+    async fn claim_memo(&self, id: &str, hold: Duration) -> Result<bool, Error> {
+        Ok(self.memos.claim(id, hold))
+    }
+
+    async fn remove_memo(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.memos.remove(id))
+    }
 }
 
 impl StoredThread {
@@ -253,7 +294,7 @@ impl StoredThread {
 
     /// Returns when the lease expires, if the thread has one that has not expired yet.
     fn held_until(&self) -> Option<Timestamp> {
-        self.expires.filter(|expires| *expires > now())
+        self.expires.filter(|expires| *expires > steady_now())
     }
 
     fn is_leased_to(&self, lease: &Lease) -> bool {

@@ -11,7 +11,9 @@ mod follow;
 mod import;
 mod lease;
 mod listing;
+mod local_memos;
 mod memory;
+mod memos;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
@@ -21,6 +23,7 @@ mod snapshot;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod steady_clock;
 mod threads;
 
 use std::sync::Arc;
@@ -39,7 +42,9 @@ use self::follow::Watches;
 pub use self::import::{MAX_IMPORT_BYTES, parse_chat, parse_import};
 pub use self::lease::{Acquired, LEASE_TIME, Lease, Signal};
 pub use self::listing::{Listing, Summary, ThreadInfo};
+use self::local_memos::LocalMemos;
 pub use self::memory::Memory;
+pub use self::memos::{Memo, MemoQuery, StoredMemo};
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
@@ -63,6 +68,8 @@ struct Inner {
     local_runs: LocalRuns,
     /// Stands in for the queue of a backend that has none.
     local_queue: LocalQueue,
+    /// Stands in for the memos of a backend that has none.
+    local_memos: LocalMemos,
     watches: Watches,
 }
 
@@ -97,6 +104,7 @@ impl Store {
             cache: ThreadCache::new(),
             local_runs: LocalRuns::default(),
             local_queue: LocalQueue::default(),
+            local_memos: LocalMemos::default(),
             watches: Watches::default(),
         };
         Self {
@@ -106,7 +114,7 @@ impl Store {
 
     /// Creates a store in memory that holds one thread with this log.
     pub(crate) fn memory_with(thread: &Name, log: &[Record]) -> Result<Self, Error> {
-        let summary = Summary::of(&ThreadState::fold(log)?);
+        let summary = Summary::of(&ThreadState::fold(log)?, None);
         let records = log.iter().map(Record::encode).collect();
         Ok(Self::new(Memory::with_thread(thread, records, summary)))
     }

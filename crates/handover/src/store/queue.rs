@@ -5,8 +5,7 @@ use std::time::Duration;
 use handover_core::{Name, Timestamp};
 use parking_lot::Mutex;
 
-use super::lease::time_after;
-use crate::plumbing::clock::now;
+use super::steady_clock::{steady_now, time_after};
 
 /// The queues of all threads. They behave as [`Backend::queue`](super::Backend::queue) describes.
 #[derive(Default)]
@@ -28,7 +27,7 @@ impl LocalQueue {
     pub(super) fn join(&self, thread: &str, id: i64, is_urgent: bool, lifetime: Duration) -> usize {
         let mut tickets = self.tickets.lock();
 
-        let now = now();
+        let now = steady_now();
         tickets.retain(|ticket| ticket.expires > now || ticket.id == id);
 
         let expires = time_after(lifetime);

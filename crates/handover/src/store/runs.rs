@@ -98,16 +98,17 @@ impl Store {
         self.inner.backend.leave_queue(ticket)
     }
 
-    /// Returns up to `limit` notices that are due, and keeps them from others for the time `claim`.
+    /// Claims up to `limit` of a team's notices that are due, for the time `claim`.
     ///
     /// Nothing stands in for a backend without notices, because notices in memory would be lost in
     /// a crash with no one told.
     pub(crate) async fn claim_notices(
         &self,
+        team: &str,
         limit: usize,
         claim: Duration,
     ) -> Result<Vec<Notice>, Error> {
-        self.inner.backend.claim_notices(limit, claim).await
+        self.inner.backend.claim_notices(team, limit, claim).await
     }
 
     /// Makes a notice due again after `retry_in`, or removes the notice if that is `None`.

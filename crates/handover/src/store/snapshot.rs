@@ -37,11 +37,16 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    /// Returns the folded thread.
+    pub(crate) fn state(&self) -> &ThreadState {
+        &self.state
+    }
+
     /// Returns the agent that gets the next message.
     ///
     /// There is none before the first run, which starts with the root.
     pub fn agent(&self) -> Option<&str> {
-        self.state.active().map(Name::as_str)
+        self.state().active().map(Name::as_str)
     }
 
     /// Returns the status of the latest run.

@@ -9,23 +9,40 @@ use super::listing::Summary;
 
 const UPGRADE_HINT: &str = "upgrade handover; nothing was changed";
 
+/// The longest duration that is stored. It is centuries, and leaves room to add the time of day.
+const MAX_MILLIS: u128 = 1 << 44;
+
 /// Returns a duration as the databases store it.
 pub(super) fn millis(duration: Duration) -> i64 {
-    duration.as_millis() as i64
+    duration.as_millis().min(MAX_MILLIS) as i64
 }
 
-/// Reads a thread's summary from its columns `status` and `agent`.
-pub(super) fn parse_summary(
-    thread: &str,
-    status: Option<&str>,
-    agent: Option<&str>,
-) -> Result<Summary, Error> {
-    let status = match status {
-        Some(status) => Some(parse_status(thread, status)?),
-        None => None,
-    };
-    let agent = agent.map(Name::from);
-    Ok(Summary { status, agent })
+/// Returns a number of rows as `LIMIT` takes it.
+pub(super) fn row_limit(limit: usize) -> i64 {
+    i64::try_from(limit).unwrap_or(i64::MAX)
+}
+
+/// The columns of a thread's row that hold its summary.
+pub(super) struct SummaryColumns {
+    pub status: Option<String>,
+    pub agent: Option<String>,
+    pub team: Option<String>,
+    pub incidents: i64,
+}
+
+impl SummaryColumns {
+    pub(super) fn parse(self, thread: &str) -> Result<Summary, Error> {
+        let status = match &self.status {
+            Some(status) => Some(parse_status(thread, status)?),
+            None => None,
+        };
+        Ok(Summary {
+            status,
+            agent: self.agent.map(Name::from),
+            team: self.team.map(Name::from),
+            incidents: self.incidents as usize,
+        })
+    }
 }
 
 /// Reads a status. One that this version does not know was written by a later version.

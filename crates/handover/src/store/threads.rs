@@ -1,6 +1,6 @@
 //! Listing, reading, importing and deleting stored threads.
 
-use handover_core::{Code, Command, Error, Record, Status, ThreadState};
+use handover_core::{Code, Command, Error, Name, Record, Status, ThreadState};
 
 use super::Store;
 use super::backend::Batch;
@@ -63,7 +63,8 @@ impl Store {
 
     /// Creates a new thread from a log, such as one from [`parse_import`](super::parse_import).
     pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
-        self.create(thread, log, None).await
+        // No team has the empty name, so none resumes the thread unasked.
+        self.create(thread, log, Some(Name::default()), None).await
     }
 
     /// Removes a thread for good. This fails with [`Code::Busy`] while a run holds the thread.
@@ -75,6 +76,7 @@ impl Store {
             self.release(&lease).await;
             return Err(error);
         }
+        self.inner.local_memos.remove_thread(thread);
         self.inner.watches.close(thread);
 
         if lease.len == 0 {
@@ -83,14 +85,15 @@ impl Store {
         Ok(())
     }
 
-    /// Creates a new thread from a log, and stores the notice with it if there is one.
+    /// Creates a team's new thread from a log, and stores the notice with it if there is one.
     pub(crate) async fn create(
         &self,
         thread: &str,
         log: &[Record],
+        team: Option<Name>,
         notice: Option<String>,
     ) -> Result<(), Error> {
-        let summary = Summary::of(&ThreadState::fold(log)?);
+        let summary = Summary::of(&ThreadState::fold(log)?, team);
 
         let lease = self.acquire_or_busy(thread).await?;
         if lease.len > 0 {

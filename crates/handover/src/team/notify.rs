@@ -89,7 +89,7 @@ impl Team {
             return Ok(());
         };
         loop {
-            let due = store.claim_notices(BATCH_SIZE, CLAIM_TIME).await?;
+            let due = store.claim_notices("", BATCH_SIZE, CLAIM_TIME).await?;
             let is_last_batch = due.len() < BATCH_SIZE;
 
             let deliveries = due.into_iter().map(|notice| notify.deliver(notice, store));

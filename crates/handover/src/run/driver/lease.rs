@@ -157,7 +157,7 @@ impl ThreadLease {
         Batch {
             at: thread.len() - records.len(),
             records: records.iter().map(Record::encode).collect(),
-            summary: Summary::of(thread),
+            summary: Summary::of(thread, None),
             sync: is_first || needs_sync,
             notice: None,
             release: false,

@@ -16,6 +16,8 @@ pub(super) async fn threads_are_listed_by_status(backend: &dyn Backend) {
     let suspended = Summary {
         status: Some(Status::Suspended),
         agent: Some("billing".into()),
+        team: Some("shop".into()),
+        incidents: 2,
     };
     let suspending = Batch {
         summary: suspended.clone(),
@@ -68,6 +70,49 @@ pub(super) async fn a_list_is_narrowed_and_paged(backend: &dyn Backend) {
         ..Listing::default()
     };
     assert_eq!(ids(backend, &rest).await, ["B"]);
+}
+
+pub(super) async fn a_list_is_narrowed_by_team_and_by_incidents(backend: &dyn Backend) {
+    let threads = [
+        ("a", Some("shop"), 0),
+        ("b", Some("shop"), 2),
+        ("c", Some("bank"), 1),
+        ("d", Some(""), 0),
+        ("e", None, 0),
+    ];
+    for (thread, team, incidents) in threads {
+        let lease = acquire(backend, thread).await;
+        let mut only = last_batch(0, &["1"]);
+        only.summary.team = team.map(Name::from);
+        only.summary.incidents = incidents;
+        append(backend, &lease, only).await;
+    }
+
+    let mut listing = Listing {
+        team: Some("shop".into()),
+        ..Listing::default()
+    };
+    assert_eq!(ids(backend, &listing).await, ["e", "b", "a"]);
+
+    listing.has_incidents = true;
+    assert_eq!(ids(backend, &listing).await, ["b"]);
+
+    listing.team = None;
+    assert_eq!(ids(backend, &listing).await, ["c", "b"]);
+}
+
+pub(super) async fn an_append_with_no_records_changes_only_the_summary(backend: &dyn Backend) {
+    let lease = acquire(backend, "t").await;
+    append(backend, &lease, batch(0, &["1"])).await;
+    let mut expected = list(backend, &Listing::default()).await;
+    tokio::time::sleep(Duration::from_millis(5)).await;
+
+    let mut empty = batch(1, &[]);
+    empty.summary.incidents = 1;
+    append(backend, &lease, empty).await;
+
+    expected[0].summary.incidents = 1;
+    assert_eq!(list(backend, &Listing::default()).await, expected);
 }
 
 pub(super) async fn a_thread_whose_lease_expired_is_not_held(backend: &dyn Backend) {

@@ -13,6 +13,7 @@
 //! ```
 
 mod listing;
+mod memos;
 mod optional;
 mod required;
 mod support;
@@ -39,6 +40,8 @@ pub enum Part {
     Queue,
     /// [`Backend::claim_notices`] and [`Backend::settle_notice`].
     Notices,
+    /// [`Backend::put_memo`] and the four methods after it.
+    Memos,
 }
 
 const ALL_PARTS: &[Part] = &[
@@ -48,6 +51,7 @@ const ALL_PARTS: &[Part] = &[
     Part::Delete,
     Part::Queue,
     Part::Notices,
+    Part::Memos,
 ];
 
 /// Checks a backend that implements every method.
@@ -75,6 +79,8 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
     if parts.contains(&Part::List) {
         listing::threads_are_listed_by_status(&make(LEASE_TIME).await).await;
         listing::a_list_is_narrowed_and_paged(&make(LEASE_TIME).await).await;
+        listing::a_list_is_narrowed_by_team_and_by_incidents(&make(LEASE_TIME).await).await;
+        listing::an_append_with_no_records_changes_only_the_summary(&make(LEASE_TIME).await).await;
         listing::a_thread_whose_lease_expired_is_not_held(&make(SHORT_LEASE).await).await;
     }
     if parts.contains(&Part::Heads) {
@@ -89,6 +95,15 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
     }
     if parts.contains(&Part::Notices) {
         optional::a_notice_is_kept_until_it_is_settled(&make(LEASE_TIME).await).await;
+        optional::a_team_claims_only_its_own_notices(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Memos) {
+        memos::memos_are_found_by_key_in_the_order_in_which_they_came(&make(LEASE_TIME).await)
+            .await;
+        memos::a_memo_that_is_replaced_keeps_its_place(&make(LEASE_TIME).await).await;
+        memos::one_of_many_racers_claims_a_memo(&make(LEASE_TIME).await).await;
+        memos::a_hold_runs_out_unless_it_is_renewed(&make(LEASE_TIME).await).await;
+        memos::a_memo_outlives_a_lease_that_appended_nothing(&make(LEASE_TIME).await).await;
     }
 
     if parts.contains(&Part::Delete) && parts.contains(&Part::Heads) {
@@ -96,6 +111,9 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
     }
     if parts.contains(&Part::Delete) && parts.contains(&Part::Notices) {
         optional::a_deleted_thread_has_no_notices(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Delete) && parts.contains(&Part::Memos) {
+        memos::a_deleted_thread_has_no_memos(&make(LEASE_TIME).await).await;
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use handover_core::Name;
 
 use super::support::{
     acquire, append, assert_append_refused, batch, last_batch, read, wait_for_detached_work,
@@ -115,6 +116,28 @@ pub(super) async fn a_notice_is_kept_until_it_is_settled(backend: &dyn Backend) 
     assert_eq!(claim(backend, Duration::ZERO).await, []);
 }
 
+pub(super) async fn a_team_claims_only_its_own_notices(backend: &dyn Backend) {
+    let lease = acquire(backend, "t").await;
+    append(backend, &lease, batch(0, &["1"])).await;
+    // A notice needs no records, and stays its team's when another team takes the thread over.
+    for (team, body) in [
+        (Some("shop"), "ours"),
+        (None, "anyone's"),
+        (Some("bank"), "theirs"),
+    ] {
+        let mut only_notice = batch(1, &[]);
+        only_notice.summary.team = team.map(Name::from);
+        only_notice.notice = Some(body.into());
+        append(backend, &lease, only_notice).await;
+    }
+
+    let claimed = claim(backend, LEASE_TIME).await;
+
+    let mut bodies: Vec<_> = claimed.iter().map(|notice| notice.body.as_str()).collect();
+    bodies.sort_unstable();
+    assert_eq!(bodies, ["anyone's", "ours"]);
+}
+
 pub(super) async fn a_deleted_thread_has_no_notices(backend: &dyn Backend) {
     let kept = acquire(backend, "kept").await;
     append(backend, &kept, batch_with_notice(0, "kept")).await;
@@ -136,7 +159,7 @@ fn batch_with_notice(at: usize, body: &str) -> Batch {
 }
 
 async fn claim(backend: &dyn Backend, claim_time: Duration) -> Vec<Notice> {
-    let claimed = backend.claim_notices(8, claim_time).await;
+    let claimed = backend.claim_notices("shop", 8, claim_time).await;
     claimed.expect("claiming works")
 }
 

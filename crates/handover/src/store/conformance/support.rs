@@ -42,6 +42,7 @@ pub(super) fn batch(at: usize, records: &[&str]) -> Batch {
     let summary = Summary {
         status: Some(Status::Running),
         agent: Some("triage".into()),
+        ..Summary::default()
     };
     Batch {
         at,

@@ -1,4 +1,7 @@
 //! The database's schema: checking it, and bringing it up to date.
+//!
+//! The schema's version is the lowest that a reader must know. What an older reader can ignore is
+//! an addition, and additions are counted apart, so that old and new replicas can share a database.
 
 use deadpool_postgres::Object;
 use handover_core::{Code, Error};
@@ -52,6 +55,58 @@ const MIGRATIONS: [&str; 1] = [r#"
     CREATE INDEX ON handover_notices (thread);
 "#];
 
+/// The steps that only add to the schema.
+///
+/// Add to this list, and never edit a step that a release has run. The trigger and the foreign key
+/// do the cleaning up that an older reader does not know of.
+const ADDITIONS: [&str; 1] = [r#"
+    ALTER TABLE handover_threads
+        ADD COLUMN team text,
+        ADD COLUMN incidents bigint NOT NULL DEFAULT 0;
+    UPDATE handover_threads SET incidents = 1 WHERE status IN ('failed', 'turn_limit');
+    CREATE INDEX ON handover_threads (updated) WHERE incidents > 0;
+
+    ALTER TABLE handover_notices ADD COLUMN team text;
+
+    CREATE TABLE handover_memos (
+        place   bigint GENERATED ALWAYS AS IDENTITY,
+        id      text COLLATE "C" PRIMARY KEY,
+        key     text COLLATE "C" NOT NULL,
+        thread  text COLLATE "C" NOT NULL,
+        body    text NOT NULL,
+        created bigint NOT NULL,
+        expires bigint NOT NULL
+    );
+    CREATE INDEX ON handover_memos (key, place);
+    CREATE INDEX ON handover_memos (thread);
+
+    CREATE TABLE handover_attachments (
+        thread bigint NOT NULL REFERENCES handover_threads ON DELETE CASCADE,
+        digest text COLLATE "C" NOT NULL,
+        base64 text NOT NULL,
+        PRIMARY KEY (thread, digest)
+    );
+    -- Images and PDFs are compressed already.
+    ALTER TABLE handover_attachments ALTER COLUMN base64 SET STORAGE EXTERNAL;
+
+    -- It runs as its owner, because an older replica's role may have no rights to the new table.
+    CREATE FUNCTION handover_remove_memos() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $function$ BEGIN
+        EXECUTE format('DELETE FROM %I.handover_memos WHERE thread = $1', TG_TABLE_SCHEMA)
+        USING OLD.id;
+        RETURN NULL;
+    END $function$;
+    REVOKE ALL ON FUNCTION handover_remove_memos FROM PUBLIC;
+    -- A row with no records is there only to hold a lease, and its memos outlive it.
+    CREATE TRIGGER handover_thread_deleted AFTER DELETE ON handover_threads
+    FOR EACH ROW WHEN (OLD.len > 0) EXECUTE FUNCTION handover_remove_memos();
+"#];
+
+/// The table that lists the migrations that have run.
+const MIGRATIONS_TABLE: &str = "handover_schema";
+/// The table that lists the additions that have run.
+const ADDITIONS_TABLE: &str = "handover_additions";
+
 /// Creates or migrates the tables, and refuses a database that this version cannot use.
 pub(super) async fn migrate(db: &Database) -> Result<(), Error> {
     let connection = db.connection().await?;
@@ -72,52 +127,65 @@ pub(super) async fn migrate(db: &Database) -> Result<(), Error> {
     Ok(())
 }
 
-/// Runs the migrations that the database lacks, and returns the schema's version after them.
+/// Runs the steps that the database lacks, and returns the schema's version after them.
 async fn run_migrations(connection: &Object) -> Result<i64, tokio_postgres::Error> {
-    let version = schema_version(connection).await?;
+    let version = last_step(connection, MIGRATIONS_TABLE).await?;
+    let additions = last_step(connection, ADDITIONS_TABLE).await?;
+
     // Once the tables are up to date, a role that may not change them will do.
-    if version >= MIGRATIONS.len() as i64 {
+    let is_current = version == MIGRATIONS.len() as i64 && additions >= ADDITIONS.len() as i64;
+    if is_current || version > MIGRATIONS.len() as i64 {
         return Ok(version);
     }
 
     connection.batch_execute(&migration_script()).await?;
-    schema_version(connection).await
+    last_step(connection, MIGRATIONS_TABLE).await
 }
 
-/// Returns the schema's version, which is 0 if there are no tables yet.
-async fn schema_version(connection: &Object) -> Result<i64, tokio_postgres::Error> {
+/// Returns the number of the last step that a table lists, which is 0 if there is no such table.
+async fn last_step(connection: &Object, table: &str) -> Result<i64, tokio_postgres::Error> {
     // Tables further down the search path are another team's.
     let sql = "SELECT EXISTS (
-        SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = 'handover_schema'
+        SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = $1
     )";
-    let has_tables: bool = connection.query_one_scalar(sql, &[]).await?;
-    if !has_tables {
+    let has_table: bool = connection.query_one_scalar(sql, &[&table]).await?;
+    if !has_table {
         return Ok(0);
     }
 
-    let sql = "SELECT coalesce(max(version), 0) FROM handover_schema";
-    connection.query_one_scalar(sql, &[]).await
+    let sql = format!("SELECT coalesce(max(version), 0) FROM {table}");
+    connection.query_one_scalar(&sql, &[]).await
 }
 
-/// Returns a script that runs each migration unless it has run before.
+/// Returns a script that runs each migration and addition unless it has run before.
 ///
 /// The script is one transaction in one message, so a process that stalls cannot keep the lock.
 fn migration_script() -> String {
-    let mut steps = String::new();
-    for (version, migration) in (1..).zip(MIGRATIONS) {
-        let step = format!(
-            "IF NOT EXISTS (SELECT FROM handover_schema WHERE version = {version}) THEN
-                 {migration} INSERT INTO handover_schema VALUES ({version});
-             END IF;"
-        );
-        steps.push_str(&step);
-    }
-
+    let migrations = steps_script(MIGRATIONS_TABLE, &MIGRATIONS);
+    let additions = steps_script(ADDITIONS_TABLE, &ADDITIONS);
     format!(
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
          SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
-         CREATE TABLE IF NOT EXISTS handover_schema (version bigint PRIMARY KEY);
-         DO $$ BEGIN {steps} END $$"
+         {migrations};
+         {additions}"
+    )
+}
+
+/// Returns statements that run each step that a table does not list yet, and list it there.
+fn steps_script(table: &str, steps: &[&str]) -> String {
+    let mut guarded_steps = String::new();
+    for (version, step) in (1..).zip(steps) {
+        let guarded = format!(
+            "IF NOT EXISTS (SELECT FROM {table} WHERE version = {version}) THEN
+                 {step} INSERT INTO {table} VALUES ({version});
+             END IF;"
+        );
+        guarded_steps.push_str(&guarded);
+    }
+
+    format!(
+        "CREATE TABLE IF NOT EXISTS {table} (version bigint PRIMARY KEY);
+         DO $$ BEGIN {guarded_steps} END $$"
     )
 }
 

@@ -24,7 +24,8 @@ use self::target::Target;
 use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
-use super::sql::{millis, missing_records, parse_summary};
+use super::memos::{Memo, MemoQuery, StoredMemo};
+use super::sql::{SummaryColumns, millis, missing_records, row_limit};
 use crate::plumbing::id::random;
 
 /// The backend of [`Store::postgres`](super::Store::postgres).
@@ -134,6 +135,8 @@ impl Backend for Postgres {
             &batch.summary.agent.as_deref(),
             &lease_time,
             &batch.notice,
+            &batch.summary.team.as_deref(),
+            &(batch.summary.incidents as i64),
         ];
 
         let mut rows = self.db.query(&statements::APPEND, params).await?;
@@ -183,7 +186,8 @@ impl Backend for Postgres {
             &listing.prefix,
             &after_time,
             &after_id,
-            &listing.limit.map(|limit| limit as i64),
+            &listing.limit.map(row_limit),
+            &listing.team.as_deref(),
         ];
 
         let rows = self.db.query(&statements::list(listing), params).await?;
@@ -216,8 +220,13 @@ impl Backend for Postgres {
         self.spawn_detached(async move { db.query(statements::LEAVE_QUEUE, &[&ticket]).await })
     }
 
-    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
-        let params: Params<'_> = &[&(limit as i64), &millis(claim)];
+    async fn claim_notices(
+        &self,
+        team: &str,
+        limit: usize,
+        claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
+        let params: Params<'_> = &[&row_limit(limit), &millis(claim), &team];
         let rows = self.db.query(&statements::CLAIM_NOTICES, params).await?;
         Ok(rows.iter().map(notice).collect())
     }
@@ -231,6 +240,46 @@ impl Backend for Postgres {
         }
         Ok(())
     }
+
+    async fn put_memo(&self, memo: &Memo, hold: Duration) -> Result<(), Error> {
+        let params: Params<'_> = &[
+            &memo.id.as_str(),
+            &memo.key,
+            &memo.thread.as_str(),
+            &memo.body,
+            &millis(hold),
+        ];
+        self.db.query(&statements::PUT_MEMO, params).await?;
+        Ok(())
+    }
+
+    async fn memos(&self, query: &MemoQuery) -> Result<Vec<StoredMemo>, Error> {
+        let params: Params<'_> = &[
+            &query.key,
+            &query.thread.as_deref(),
+            &query.unheld,
+            &query.limit.map(row_limit),
+        ];
+        let rows = self.db.query(&statements::memos(query), params).await?;
+        Ok(rows.iter().map(stored_memo).collect())
+    }
+
+    async fn hold_memo(&self, id: &str, hold: Duration) -> Result<(), Error> {
+        let params: Params<'_> = &[&id, &millis(hold)];
+        self.db.query(&statements::HOLD_MEMO, params).await?;
+        Ok(())
+    }
+
+    async fn claim_memo(&self, id: &str, hold: Duration) -> Result<bool, Error> {
+        let params: Params<'_> = &[&id, &millis(hold)];
+        let claimed = self.db.query(&statements::CLAIM_MEMO, params).await?;
+        Ok(!claimed.is_empty())
+    }
+
+    async fn remove_memo(&self, id: &str) -> Result<bool, Error> {
+        let removed = self.db.query(statements::REMOVE_MEMO, &[&id]).await?;
+        Ok(!removed.is_empty())
+    }
 }
 
 /// Reads the answer of a statement that returns `cancel` only if the lease is still valid.
@@ -243,9 +292,15 @@ fn signal_or_lost(rows: &[Row], lease: &Lease) -> Result<Signal, Error> {
 
 fn thread_info(row: &Row) -> Result<ThreadInfo, Error> {
     let id: &str = row.get("id");
+    let columns = SummaryColumns {
+        status: row.get("status"),
+        agent: row.get("agent"),
+        team: row.get("team"),
+        incidents: row.get("incidents"),
+    };
     Ok(ThreadInfo {
         id: id.into(),
-        summary: parse_summary(id, row.get("status"), row.get("agent"))?,
+        summary: columns.parse(id)?,
         records: get_count(row, "len"),
         updated: get_time(row, "updated"),
         held: row.get("held"),
@@ -266,6 +321,25 @@ fn notice(row: &Row) -> Notice {
         body: row.get("body"),
         tries: get_count(row, "tries") as u32,
     }
+}
+
+fn stored_memo(row: &Row) -> StoredMemo {
+    let memo = Memo {
+        id: get_name(row, "id"),
+        key: row.get("key"),
+        thread: get_name(row, "thread"),
+        body: row.get("body"),
+    };
+    StoredMemo {
+        memo,
+        created: get_time(row, "created"),
+        held: row.get("held"),
+    }
+}
+
+fn get_name(row: &Row, column: &str) -> Name {
+    let name: &str = row.get(column);
+    name.into()
 }
 
 fn get_count(row: &Row, column: &str) -> usize {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::store::listing::Listing;
+use crate::store::memos::MemoQuery;
 
 /// The database's clock, in milliseconds.
 const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -36,23 +37,25 @@ pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
 
 /// Appends the records `$5` at the index `$4`, under the lease `$1..$3`.
 ///
-/// It also sets the status `$6` and the agent `$7`, and stores the notice `$9` unless that is null.
-/// The lease is extended by `$8` milliseconds, or released if that is null.
+/// It also sets the status `$6`, the agent `$7`, the team `$10` and the incidents `$11`, and stores
+/// the notice `$9` unless that is null. The lease is extended by `$8` milliseconds, or released if
+/// that is null.
 pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH thread AS (
              UPDATE handover_threads
              SET len = len + cardinality($5::text[]), status = $6, agent = $7,
-                 updated = {NOW}, expires = {NOW} + $8
+                 team = $10, incidents = $11, expires = {NOW} + $8,
+                 updated = CASE WHEN cardinality($5::text[]) = 0 THEN updated ELSE {NOW} END
              WHERE {IS_LEASED} AND len = $4
-             RETURNING key, cancel, updated
+             RETURNING key, cancel
          ), records AS (
              INSERT INTO handover_records
              SELECT key, $4 + number - 1, body
              FROM thread, unnest($5::text[]) WITH ORDINALITY AS new (body, number)
          ), notice AS (
-             INSERT INTO handover_notices (thread, body, due)
-             SELECT key, $9, updated FROM thread WHERE $9::text IS NOT NULL
+             INSERT INTO handover_notices (thread, team, body, due)
+             SELECT key, $10, $9, {NOW} FROM thread WHERE $9::text IS NOT NULL
          )
          SELECT cancel FROM thread"
     )
@@ -62,7 +65,7 @@ pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
 /// exactly `$5`.
 pub(super) const WAS_APPENDED: &str = "
     SELECT cancel FROM handover_threads
-    WHERE id = $1 AND incarnation = $2 AND epoch = $3 AND $5::text[] = array(
+    WHERE id = $1 AND incarnation = $2 AND epoch = $3 AND len >= $4 AND $5::text[] = array(
         SELECT body FROM handover_records WHERE thread = key AND position >= $4 ORDER BY position
     )";
 
@@ -88,9 +91,19 @@ pub(super) const HEADS: &str = "
     SELECT incarnation, len FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, number)
     LEFT JOIN handover_threads ON id = name AND len > 0 ORDER BY number";
 
-/// Deletes the thread of the lease `$1..$3`. Its records and notices go with it.
-pub(super) static DELETE: LazyLock<String> =
-    LazyLock::new(|| format!("DELETE FROM handover_threads WHERE {IS_LEASED} RETURNING key"));
+/// Deletes the thread of the lease `$1..$3`. All that belongs to it goes with it.
+///
+/// The table's trigger removes the memos only of a thread that has records.
+pub(super) static DELETE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH deleted AS (
+             DELETE FROM handover_threads WHERE {IS_LEASED} RETURNING id
+         ), memos AS (
+             DELETE FROM handover_memos WHERE thread IN (SELECT id FROM deleted)
+         )
+         SELECT id FROM deleted"
+    )
+});
 
 /// Keeps the ticket `$2` in the queue of the thread `$1` for `$3` milliseconds, and counts the
 /// tickets ahead of it.
@@ -119,11 +132,12 @@ pub(super) static JOIN_QUEUE: LazyLock<String> = LazyLock::new(|| {
 /// Removes the ticket `$1`.
 pub(super) const LEAVE_QUEUE: &str = "DELETE FROM handover_queue WHERE ticket = $1";
 
-/// Claims up to `$1` of the notices that are due longest, for `$2` milliseconds.
+/// Claims up to `$1` of the notices of the team `$3` that are due longest, for `$2` milliseconds.
 pub(super) static CLAIM_NOTICES: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH claimed AS MATERIALIZED (
-             SELECT id FROM handover_notices WHERE due <= (SELECT {NOW})
+             SELECT id FROM handover_notices
+             WHERE due <= (SELECT {NOW}) AND (team = $3 OR team IS NULL)
              ORDER BY due LIMIT $1 FOR UPDATE SKIP LOCKED
          )
          UPDATE handover_notices AS notice SET due = {NOW} + $2, tries = tries + 1
@@ -140,7 +154,7 @@ pub(super) static POSTPONE_NOTICE: LazyLock<String> =
 pub(super) const DELETE_NOTICE: &str = "DELETE FROM handover_notices WHERE id = $1";
 
 /// Returns the statement for a listing. Its parameters are `unheld`, the status, the prefix, the
-/// cursor's time and id, and the limit.
+/// cursor's time and id, the limit, and the team.
 ///
 /// A condition that does not apply is replaced by one that is always true, so that the planner uses
 /// its indexes and each parameter still has a type.
@@ -150,6 +164,16 @@ pub(super) fn list(listing: &Listing) -> String {
     } else {
         "$2::text IS NULL"
     };
+    let has_team = if listing.team.is_some() {
+        "(team = $7 OR team IS NULL)"
+    } else {
+        "$7::text IS NULL"
+    };
+    let has_incidents = if listing.has_incidents {
+        "incidents > 0"
+    } else {
+        "true"
+    };
     let has_prefix = if listing.prefix.is_empty() {
         "$3 = ''"
     } else {
@@ -158,10 +182,51 @@ pub(super) fn list(listing: &Listing) -> String {
     };
 
     format!(
-        "SELECT id, status, agent, len, updated, coalesce(expires, 0) > {NOW} AS held
+        "SELECT id, status, agent, team, incidents, len, updated,
+             coalesce(expires, 0) > {NOW} AS held
          FROM handover_threads
          WHERE len > 0 AND NOT ($1 AND coalesce(expires, 0) > {NOW})
-             AND {has_status} AND {has_prefix} AND (updated, id) < ($4, $5)
+             AND {has_status} AND {has_team} AND {has_incidents} AND {has_prefix}
+             AND (updated, id) < ($4, $5)
          ORDER BY updated DESC, id DESC LIMIT $6"
+    )
+}
+
+/// Stores the memo `$1` with the key `$2`, the thread `$3` and the body `$4`, and holds it for `$5`
+/// milliseconds.
+pub(super) static PUT_MEMO: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "INSERT INTO handover_memos (id, key, thread, body, created, expires)
+         VALUES ($1, $2, $3, $4, {NOW}, {NOW} + $5)
+         ON CONFLICT (id) DO UPDATE
+         SET key = $2, thread = $3, body = $4, expires = excluded.expires"
+    )
+});
+
+/// Holds the memo `$1` for `$2` milliseconds.
+pub(super) static HOLD_MEMO: LazyLock<String> =
+    LazyLock::new(|| format!("UPDATE handover_memos SET expires = {NOW} + $2 WHERE id = $1"));
+
+/// Holds the memo `$1` for `$2` milliseconds. Returns no row if it is held or does not exist.
+pub(super) static CLAIM_MEMO: LazyLock<String> =
+    LazyLock::new(|| format!("{} AND expires <= {NOW} RETURNING id", *HOLD_MEMO));
+
+/// Removes the memo `$1`. Returns a row if it was there.
+pub(super) const REMOVE_MEMO: &str = "DELETE FROM handover_memos WHERE id = $1 RETURNING id";
+
+/// Returns the statement that finds memos. Its parameters are the key, the thread, `unheld` and the
+/// limit.
+pub(super) fn memos(query: &MemoQuery) -> String {
+    let has_thread = if query.thread.is_some() {
+        "thread = $2"
+    } else {
+        "$2::text IS NULL"
+    };
+    let direction = if query.newest_first { "DESC" } else { "ASC" };
+
+    format!(
+        "SELECT id, key, thread, body, created, expires > {NOW} AS held FROM handover_memos
+         WHERE key = $1 AND {has_thread} AND NOT ($3 AND expires > {NOW})
+         ORDER BY place {direction} LIMIT $4"
     )
 }

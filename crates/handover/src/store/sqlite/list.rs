@@ -3,17 +3,14 @@
 use rusqlite::{Connection, Row, params};
 
 use super::error::Failure;
-use super::now_millis;
+use super::{NO_LIMIT, now_millis};
 use crate::store::listing::{Listing, ThreadInfo};
-use crate::store::sql::parse_summary;
-
-/// SQLite takes a negative `LIMIT` to mean that there is none.
-const NO_LIMIT: i64 = -1;
+use crate::store::sql::{SummaryColumns, row_limit};
 
 pub(super) fn list(db: &Connection, listing: &Listing) -> Result<Vec<ThreadInfo>, Failure> {
     let status = listing.status.map(|status| status.to_string());
     let (after_time, after_id) = listing.after.clone().unwrap_or_default();
-    let limit = listing.limit.map_or(NO_LIMIT, |limit| limit as i64);
+    let limit = listing.limit.map_or(NO_LIMIT, row_limit);
 
     let mut select = db.prepare_cached(&statement(listing))?;
     let mut rows = select.query(params![
@@ -23,6 +20,7 @@ pub(super) fn list(db: &Connection, listing: &Listing) -> Result<Vec<ThreadInfo>
         listing.prefix,
         after_time.cast_signed(),
         after_id.as_str(),
+        listing.team.as_deref(),
         limit,
     ])?;
 
@@ -36,11 +34,18 @@ pub(super) fn list(db: &Connection, listing: &Listing) -> Result<Vec<ThreadInfo>
 /// Builds the statement with only the conditions that apply, so that the planner uses its indexes.
 fn statement(listing: &Listing) -> String {
     let mut sql = String::from(
-        "SELECT id, status, agent, len, updated, coalesce(expires, 0) > ?1 AS held FROM threads
-         WHERE len > 0 AND NOT (?2 AND held)",
+        "SELECT id, status, agent, team, incidents, len, updated,
+             coalesce(expires, 0) - ?1 BETWEEN 1 AND term AS held
+         FROM threads WHERE len > 0 AND NOT (?2 AND held)",
     );
     if listing.status.is_some() {
         sql.push_str(" AND status = ?3");
+    }
+    if listing.team.is_some() {
+        sql.push_str(" AND (team = ?7 OR team IS NULL)");
+    }
+    if listing.has_incidents {
+        sql.push_str(" AND incidents > 0");
     }
     if !listing.prefix.is_empty() {
         // The byte `ff` sorts after every byte of UTF-8.
@@ -49,19 +54,23 @@ fn statement(listing: &Listing) -> String {
     if listing.after.is_some() {
         sql.push_str(" AND updated <= ?5 AND (updated, id) < (?5, ?6)");
     }
-    sql.push_str(" ORDER BY updated DESC, id DESC LIMIT ?7");
+    sql.push_str(" ORDER BY updated DESC, id DESC LIMIT ?8");
     sql
 }
 
 fn thread_info(row: &Row<'_>) -> Result<ThreadInfo, Failure> {
     let id: String = row.get(0)?;
-    let status: Option<String> = row.get(1)?;
-    let agent: Option<String> = row.get(2)?;
-    let len: i64 = row.get(3)?;
-    let updated: i64 = row.get(4)?;
-    let held: bool = row.get(5)?;
+    let columns = SummaryColumns {
+        status: row.get(1)?,
+        agent: row.get(2)?,
+        team: row.get(3)?,
+        incidents: row.get(4)?,
+    };
+    let len: i64 = row.get(5)?;
+    let updated: i64 = row.get(6)?;
+    let held: bool = row.get(7)?;
 
-    let summary = parse_summary(&id, status.as_deref(), agent.as_deref())?;
+    let summary = columns.parse(&id)?;
     Ok(ThreadInfo {
         id: id.into(),
         summary,

@@ -1,4 +1,7 @@
 //! The database's schema: recognizing it, and bringing it up to date.
+//!
+//! The schema's version is the lowest that a reader must know. What an older reader can ignore is
+//! an addition, and additions are counted apart, so that old and new processes can share a file.
 
 use std::path::Path;
 
@@ -55,13 +58,67 @@ const MIGRATIONS: [&str; 2] = [
 ",
 ];
 
-/// Runs the migrations that the database lacks, in one transaction.
+/// The steps that only add to the schema. The table `additions` lists those that have run.
+///
+/// Add to this list, and never edit a step that a release has run. The triggers do the cleaning up
+/// that an older reader does not know of.
+const ADDITIONS: [&str; 1] = ["
+    CREATE TABLE additions (number INTEGER PRIMARY KEY) STRICT;
+
+    ALTER TABLE threads ADD COLUMN team TEXT;
+    ALTER TABLE threads ADD COLUMN incidents INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE threads ADD COLUMN term INTEGER NOT NULL DEFAULT 10000;
+    UPDATE threads SET incidents = 1 WHERE status IN ('failed', 'turn_limit');
+    CREATE INDEX threads_with_incidents ON threads (updated) WHERE incidents > 0;
+
+    ALTER TABLE notices ADD COLUMN team TEXT;
+    ALTER TABLE notices ADD COLUMN since INTEGER;
+
+    CREATE TABLE memos (
+        place   INTEGER PRIMARY KEY,
+        id      TEXT NOT NULL UNIQUE,
+        key     TEXT NOT NULL,
+        thread  TEXT NOT NULL,
+        created INTEGER NOT NULL,
+        expires INTEGER NOT NULL,
+        term    INTEGER NOT NULL,
+        body    TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX memos_by_key ON memos (key);
+    CREATE INDEX memos_by_thread ON memos (thread, key);
+
+    CREATE TABLE attachments (
+        thread INTEGER NOT NULL,
+        digest TEXT NOT NULL,
+        base64 TEXT NOT NULL,
+        PRIMARY KEY (thread, digest)
+    ) STRICT;
+
+    -- A row with no records is there only to hold a lease, and its memos outlive it.
+    CREATE TRIGGER thread_deleted AFTER DELETE ON threads WHEN old.len > 0 BEGIN
+        DELETE FROM memos WHERE thread = old.id;
+        DELETE FROM attachments WHERE thread = old.key;
+    END;
+"];
+
+/// Returns whether the database lacks a migration or an addition.
+pub(super) fn is_outdated(db: &Connection, path: &Path) -> Result<bool, Failure> {
+    let lacks_migrations = !pending_migrations(db, path)?.is_empty();
+    Ok(lacks_migrations || count_additions(db)? < ADDITIONS.len())
+}
+
+/// Runs the migrations and additions that the database lacks, in one transaction.
 pub(super) fn migrate(db: &mut Connection, path: &Path) -> Result<(), Failure> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
 
     // Another process may have migrated the database while this one waited for the lock.
     for migration in pending_migrations(&transaction, path)? {
         transaction.execute_batch(migration)?;
+    }
+    let done = count_additions(&transaction)?;
+    for (number, addition) in (1_i64..).zip(ADDITIONS).skip(done) {
+        transaction.execute_batch(addition)?;
+        transaction.execute("INSERT INTO additions VALUES (?)", [number])?;
     }
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
@@ -73,10 +130,7 @@ pub(super) fn migrate(db: &mut Connection, path: &Path) -> Result<(), Failure> {
 /// Returns the migrations that the database lacks.
 ///
 /// A database of another program, or of a later version, is refused.
-pub(super) fn pending_migrations(
-    db: &Connection,
-    path: &Path,
-) -> Result<&'static [&'static str], Failure> {
+fn pending_migrations(db: &Connection, path: &Path) -> Result<&'static [&'static str], Failure> {
     let header = Header::read(db)?;
     let path = path.display();
 
@@ -91,6 +145,18 @@ pub(super) fn pending_migrations(
         return Err(newer_schema(store, header.version, MIGRATIONS.len()).into());
     };
     Ok(pending)
+}
+
+/// Returns the number of additions that have run. A later version may have run more than we know.
+fn count_additions(db: &Connection) -> rusqlite::Result<usize> {
+    let sql = "SELECT EXISTS (SELECT * FROM sqlite_schema WHERE name = 'additions')";
+    let has_table: bool = db.query_row(sql, [], |row| row.get(0))?;
+    if !has_table {
+        return Ok(0);
+    }
+
+    let count: i64 = db.query_row("SELECT count(*) FROM additions", [], |row| row.get(0))?;
+    Ok(count as usize)
 }
 
 /// What a database says about itself.

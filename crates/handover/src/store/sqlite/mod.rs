@@ -1,10 +1,14 @@
 //! A backend that keeps threads in a SQLite file.
 //!
 //! Each method hands a job to the thread that owns the connection. The jobs' SQL is in `threads`,
-//! `list`, `queue` and `notices`.
+//! `list`, `queue`, `notices` and `memos`.
+//!
+//! Processes share no clock but the time of day, which can be set back. So whatever runs out is
+//! stored with its term, and one that has more than its term left is cut back to that.
 
 mod error;
 mod list;
+mod memos;
 mod migrate;
 mod notices;
 mod open;
@@ -23,7 +27,11 @@ use self::worker::{Access, Worker};
 use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
+use super::memos::{Memo, MemoQuery, StoredMemo};
 use crate::plumbing::clock::now;
+
+/// SQLite takes a negative `LIMIT` to mean that there is none.
+const NO_LIMIT: i64 = -1;
 
 /// The backend of [`Store::sqlite`](super::Store::sqlite).
 pub struct Sqlite {
@@ -129,13 +137,49 @@ impl Backend for Sqlite {
         self.worker.submit_detached(Access::Write, job)
     }
 
-    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
-        let job = move |db: &_| notices::claim(db, limit, claim);
+    async fn claim_notices(
+        &self,
+        team: &str,
+        limit: usize,
+        claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
+        let team = Name::from(team);
+        let job = move |db: &_| notices::claim(db, &team, limit, claim);
         self.worker.submit(Access::Write, job).await
     }
 
     async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
         let job = move |db: &_| notices::settle(db, id, retry_in);
+        self.worker.submit(Access::Write, job).await
+    }
+
+    async fn put_memo(&self, memo: &Memo, hold: Duration) -> Result<(), Error> {
+        let memo = memo.clone();
+        let job = move |db: &_| memos::put(db, &memo, hold);
+        self.worker.submit(Access::SyncedWrite, job).await
+    }
+
+    async fn memos(&self, query: &MemoQuery) -> Result<Vec<StoredMemo>, Error> {
+        let query = query.clone();
+        let job = move |db: &_| memos::find(db, &query);
+        self.worker.submit(Access::Read, job).await
+    }
+
+    async fn hold_memo(&self, id: &str, hold: Duration) -> Result<(), Error> {
+        let id = Name::from(id);
+        let job = move |db: &_| memos::hold(db, &id, hold);
+        self.worker.submit(Access::Write, job).await
+    }
+
+    async fn claim_memo(&self, id: &str, hold: Duration) -> Result<bool, Error> {
+        let id = Name::from(id);
+        let job = move |db: &_| memos::claim(db, &id, hold);
+        self.worker.submit(Access::Write, job).await
+    }
+
+    async fn remove_memo(&self, id: &str) -> Result<bool, Error> {
+        let id = Name::from(id);
+        let job = move |db: &_| memos::remove(db, &id);
         self.worker.submit(Access::Write, job).await
     }
 }

@@ -11,13 +11,15 @@ use handover_core::{Code, Error};
 use rusqlite::{Connection, OpenFlags};
 
 use super::error::{Failure, describe, is_busy};
-use super::migrate::{migrate, pending_migrations};
+use super::migrate::{is_outdated, migrate};
 use crate::plumbing::backoff::Backoff;
 
 /// How long to wait for a lock that another process holds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pauses between tries to set up a database that another process has locked.
 const BUSY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(20));
+/// Room for every statement that is in regular use, so that none is compiled twice.
+const CACHED_STATEMENTS: usize = 64;
 
 /// Opens the database at `path`, after creating or migrating it if that is needed.
 pub(super) fn open(path: &Path) -> Result<Connection, Error> {
@@ -75,14 +77,15 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 /// Configures the connection, and brings the schema up to date.
 fn set_up(db: &mut Connection, path: &Path) -> Result<(), Failure> {
     db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
 
     // This comes first, so that a foreign or newer database is refused before anything changes.
-    let pending = pending_migrations(db, path)?;
+    let must_migrate = is_outdated(db, path)?;
 
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;",
     )?;
-    if !pending.is_empty() {
+    if must_migrate {
         migrate(db, path)?;
     }
     Ok(())

@@ -27,6 +27,10 @@ pub(super) fn join(
     let values = params![ticket, thread, expires, is_urgent];
     let place: i64 = upsert.query_row(values, |row| row.get(0))?;
 
+    // A ticket that has more than a lifetime left was renewed before the clock was set back.
+    let sql = "UPDATE queue SET expires = ?2 WHERE thread = ?1 AND expires > ?2";
+    db.prepare_cached(sql)?.execute(params![thread, expires])?;
+
     let mut expire = db.prepare_cached("DELETE FROM queue WHERE thread = ? AND expires <= ?")?;
     expire.execute(params![thread, now])?;
 

@@ -8,7 +8,7 @@ use handover_core::Name;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::error::Failure;
-use super::{notices, now_millis};
+use super::{memos, notices, now_millis};
 use crate::plumbing::id::random;
 use crate::store::backend::{Batch, Head};
 use crate::store::lease::{Acquired, Lease, Signal};
@@ -24,23 +24,30 @@ pub(super) fn acquire(
     lease_time: Duration,
 ) -> Result<Acquired, Failure> {
     let now = now_millis();
-    let new_expiry = now + millis(lease_time);
+    let term = millis(lease_time);
 
     let Some(row) = ThreadRow::find(db, thread)? else {
-        let lease = insert_leased(db, thread, new_expiry)?;
+        let lease = insert_leased(db, thread, now, term)?;
         return Ok(Acquired::Granted(lease));
     };
-    if let Some(expires) = row.expires
+    if let Some(mut expires) = row.expires
         && expires > now
     {
+        // The clock was set back. A holder that is alive renews its lease within the term.
+        if expires > now + row.term {
+            expires = now + row.term;
+            row.set_expiry(db, Some(expires))?;
+        }
         return Ok(Acquired::Held {
             expires: expires.cast_unsigned(),
             len: row.len as usize,
         });
     }
 
-    let sql = "UPDATE threads SET epoch = epoch + 1, expires = ?, cancel = 0 WHERE key = ?";
-    db.prepare_cached(sql)?.execute([new_expiry, row.key])?;
+    let mut update = db.prepare_cached(
+        "UPDATE threads SET epoch = epoch + 1, expires = ?, term = ?, cancel = 0 WHERE key = ?",
+    )?;
+    update.execute([now + term, term, row.key])?;
     Ok(Acquired::Granted(Lease {
         thread: thread.clone(),
         incarnation: row.incarnation,
@@ -50,11 +57,11 @@ pub(super) fn acquire(
 }
 
 /// Adds the row of a new thread, and returns the first lease on it.
-fn insert_leased(db: &Connection, thread: &Name, expires: i64) -> rusqlite::Result<Lease> {
+fn insert_leased(db: &Connection, thread: &Name, now: i64, term: i64) -> rusqlite::Result<Lease> {
     let incarnation = random().cast_signed();
-    let sql = "INSERT INTO threads (id, incarnation, expires) VALUES (?, ?, ?)";
+    let sql = "INSERT INTO threads (id, incarnation, expires, term) VALUES (?, ?, ?, ?)";
     let mut insert = db.prepare_cached(sql)?;
-    insert.execute(params![thread.as_str(), incarnation, expires])?;
+    insert.execute(params![thread.as_str(), incarnation, now + term, term])?;
 
     Ok(Lease {
         thread: thread.clone(),
@@ -91,22 +98,29 @@ pub(super) fn append(
     }
 
     let now = now_millis();
+    let team = batch.summary.team.as_deref();
     if let Some(body) = &batch.notice {
-        notices::insert(db, row.key, body, now)?;
+        notices::insert(db, row.key, team, body, now)?;
     }
 
     let len = row.len + batch.records.len() as i64;
     let status = batch.summary.status.map(|status| status.to_string());
     let agent = batch.summary.agent.as_deref();
+    let incidents = batch.summary.incidents as i64;
     let expires = if batch.release {
         None
     } else {
         Some(now + millis(lease_time))
     };
     let mut update = db.prepare_cached(
-        "UPDATE threads SET len = ?, status = ?, agent = ?, updated = ?, expires = ? WHERE key = ?",
+        "UPDATE threads
+         SET len = ?1, status = ?2, agent = ?3, team = ?4, incidents = ?5,
+             updated = iif(len = ?1, updated, ?6), expires = ?7
+         WHERE key = ?8",
     )?;
-    update.execute(params![len, status, agent, now, expires, row.key])?;
+    update.execute(params![
+        len, status, agent, team, incidents, now, expires, row.key
+    ])?;
 
     Ok(Signal::from_cancel_flag(row.is_cancel_requested))
 }
@@ -160,6 +174,7 @@ pub(super) fn head(db: &Connection, thread: &str) -> Result<Option<Head>, Failur
 pub(super) fn delete(db: &Connection, lease: &Lease) -> Result<(), Failure> {
     let row = ThreadRow::leased(db, lease)?;
     row.delete(db)?;
+    memos::remove_thread(db, &lease.thread)?;
     Ok(())
 }
 
@@ -174,13 +189,15 @@ struct ThreadRow {
     len: i64,
     /// When the latest lease expires, or `None` if it was released.
     expires: Option<i64>,
+    /// How long the latest lease lasts without renewal.
+    term: i64,
     is_cancel_requested: bool,
 }
 
 impl ThreadRow {
     fn find(db: &Connection, thread: &str) -> rusqlite::Result<Option<Self>> {
         let mut select = db.prepare_cached(
-            "SELECT key, incarnation, epoch, len, expires, cancel FROM threads WHERE id = ?",
+            "SELECT key, incarnation, epoch, len, expires, term, cancel FROM threads WHERE id = ?",
         )?;
         select.query_row([thread], Self::from_columns).optional()
     }
@@ -192,7 +209,8 @@ impl ThreadRow {
             epoch: row.get(2)?,
             len: row.get(3)?,
             expires: row.get(4)?,
-            is_cancel_requested: row.get(5)?,
+            term: row.get(5)?,
+            is_cancel_requested: row.get(6)?,
         })
     }
 

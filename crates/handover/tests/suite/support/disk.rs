@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use handover::store::{
-    Acquired, Backend, Batch, Head, Lease, Listing, Memory, Notice, Signal, ThreadInfo,
+    Acquired, Backend, Batch, Head, Lease, Listing, Memo, MemoQuery, Memory, Notice, Signal,
+    StoredMemo, ThreadInfo,
 };
 use handover::{Error, Name, async_trait};
 
@@ -79,8 +80,13 @@ impl Backend for Disk {
         self.memory.leave_queue(ticket)
     }
 
-    async fn claim_notices(&self, limit: usize, claim: Duration) -> Result<Vec<Notice>, Error> {
-        self.memory.claim_notices(limit, claim).await
+    async fn claim_notices(
+        &self,
+        team: &str,
+        limit: usize,
+        claim: Duration,
+    ) -> Result<Vec<Notice>, Error> {
+        self.memory.claim_notices(team, limit, claim).await
     }
 
     async fn settle_notice(&self, id: i64, retry_in: Option<Duration>) -> Result<(), Error> {
@@ -89,5 +95,25 @@ impl Backend for Disk {
 
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         self.memory.delete(lease).await
+    }
+
+    async fn put_memo(&self, memo: &Memo, hold: Duration) -> Result<(), Error> {
+        self.memory.put_memo(memo, hold).await
+    }
+
+    async fn memos(&self, query: &MemoQuery) -> Result<Vec<StoredMemo>, Error> {
+        self.memory.memos(query).await
+    }
+
+    async fn hold_memo(&self, id: &str, hold: Duration) -> Result<(), Error> {
+        self.memory.hold_memo(id, hold).await
+    }
+
+    async fn claim_memo(&self, id: &str, hold: Duration) -> Result<bool, Error> {
+        self.memory.claim_memo(id, hold).await
+    }
+
+    async fn remove_memo(&self, id: &str) -> Result<bool, Error> {
+        self.memory.remove_memo(id).await
     }
 }
