@@ -46,6 +46,7 @@ mod server;
 mod sse;
 mod state;
 mod telemetry;
+mod unread;
 
 pub use self::auth::{Authenticator, Identity, Role, Tokens};
 pub use self::server::{Server, ServerBuilder};

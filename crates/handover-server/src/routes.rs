@@ -16,8 +16,8 @@ use crate::auth::{Guard, Role, authorize};
 use crate::chat::{ag_ui, openai};
 use crate::error::ApiError;
 use crate::openapi::{self, Access, Header, Route};
-use crate::page;
 use crate::state::ServerState;
+use crate::{page, unread};
 
 const IDEMPOTENCY_KEY: Header = Header {
     name: "Idempotency-Key",
@@ -59,6 +59,7 @@ pub(crate) fn router(state: Arc<ServerState>) -> Router {
     router
         .method_not_allowed_fallback(wrong_method)
         .fallback(any(unknown_route).layer(require(Role::Application)))
+        .layer(from_fn_with_state(Arc::default(), unread::limit))
         .layer(map_response(add_security_headers))
         .with_state(state)
 }

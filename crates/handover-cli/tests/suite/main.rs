@@ -6,6 +6,7 @@
 
 mod clients;
 mod commands;
+mod connections;
 mod crashes;
 mod docs;
 mod eval;

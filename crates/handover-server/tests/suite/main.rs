@@ -11,3 +11,4 @@ mod operations;
 mod support;
 mod threads;
 mod trouble;
+mod unread_responses;

@@ -52,3 +52,17 @@ pub fn raise_open_file_limit() {
     // If the system refuses, the server still works with fewer connections.
     let _ = setrlimit(Resource::Nofile, limit);
 }
+
+/// Returns how many files and sockets the process may have open, if there is a limit.
+#[cfg(unix)]
+pub fn open_file_limit() -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+
+    getrlimit(Resource::Nofile).current
+}
+
+/// Returns how many files and sockets the process may have open, if there is a limit.
+#[cfg(not(unix))]
+pub fn open_file_limit() -> Option<u64> {
+    None
+}

@@ -1,17 +1,19 @@
 //! `handover serve`: the HTTP API and the web page.
 
+mod connections;
 mod credentials;
 mod listener;
+mod pool;
 mod telemetry;
 
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use handover::{CancellationToken, Error, TeamFile};
 use handover_server::Server;
 use tokio::net::TcpListener;
 
 use self::credentials::Credentials;
+use self::pool::Pool;
 use self::telemetry::Telemetry;
 use crate::args::ServeArgs;
 use crate::exit::Exit;
@@ -63,16 +65,10 @@ async fn serve_until_signal(
     mut signals: Signals,
     drain_timeout: Duration,
 ) {
-    let listener = listener.tap_io(|connection| {
-        // Without this option the connection still works, though streamed text may lag.
-        let _ = connection.set_nodelay(true);
-    });
-    // A bare router would be built anew for each connection.
-    let service = server.router().into_make_service();
     let drained = CancellationToken::new();
-    let http = axum::serve(listener, service);
-    let http = http.with_graceful_shutdown(drained.clone().cancelled_owned());
-    let http_task = tokio::spawn(http.into_future());
+    let pool = Pool::for_open_files(listener::open_file_limit());
+    let http = connections::serve(listener, server.router(), pool, drained.clone());
+    let http_task = tokio::spawn(http);
 
     signals.next().await;
     let time = humantime::format_duration(drain_timeout);
