@@ -13,6 +13,7 @@ mod eval;
 mod fixtures;
 mod limits;
 mod mcp;
+mod pgbouncer;
 mod postgres;
 mod real_model;
 mod replicas;

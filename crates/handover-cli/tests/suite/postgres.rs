@@ -1,14 +1,21 @@
 //! The Postgres store, against a cluster that each test makes for itself.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use handover::store::{Postgres, conformance, parse_import};
-use handover::{Code, Store};
+use handover::{Code, Error, Store};
 
 use crate::support::cluster::{Cluster, PASSWORD};
 use crate::support::sandbox::Sandbox;
-use crate::support::{assert_lacks, exit};
+use crate::support::{assert_contains, assert_lacks, exit};
+
+/// Creates a thread that holds one message.
+pub async fn import_greeting(store: &Store, thread: &str) -> Result<(), Error> {
+    let log = parse_import(r#"[{"role": "user", "content": "Hi."}]"#)?;
+    store.import(thread, &log).await
+}
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
@@ -45,14 +52,90 @@ async fn many_may_migrate_at_once_and_a_newer_schema_is_refused() {
 async fn a_store_in_its_own_schema_sees_no_threads_of_the_public_schema() {
     let cluster = Cluster::start();
     let public_store = Store::postgres(&cluster.url()).await.unwrap();
-    let log = parse_import(r#"[{"role": "user", "content": "Hi."}]"#).unwrap();
-    public_store.import("t", &log).await.unwrap();
+    import_greeting(&public_store, "t").await.unwrap();
     cluster.execute("CREATE SCHEMA two");
 
     let url = format!("{}?options=-csearch_path%3Dtwo,public", cluster.url());
     let own_store = Store::postgres(&url).await.unwrap();
 
     assert_eq!(own_store.list(None).await.unwrap(), []);
+}
+
+/// Has the sessions that begin from now on refuse or accept writes. Each stays as it began, as a
+/// connection to the old primary does after a failover.
+fn set_read_only(cluster: &Cluster, is_read_only: bool) {
+    cluster.execute(&format!(
+        "SET default_transaction_read_only = false;
+         ALTER DATABASE postgres SET default_transaction_read_only = {is_read_only};"
+    ));
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn writes_wait_out_a_database_that_is_read_only_for_a_while() {
+    let cluster = Cluster::start();
+    let store = Store::postgres(&cluster.url()).await.unwrap();
+    set_read_only(&cluster, true);
+    cluster.crash_and_restart();
+    // Reading still works, and fills the pool with sessions that cannot write.
+    let reads = (0..32).map(|_| store.list(None));
+    try_join_all(reads).await.unwrap();
+
+    let end_failover = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        set_read_only(&cluster, false);
+    };
+    let (during, ()) = tokio::join!(import_greeting(&store, "during"), end_failover);
+
+    during.unwrap();
+    let threads: Vec<_> = (0..32).map(|number| format!("after{number}")).collect();
+    let writes = threads.iter().map(|thread| import_greeting(&store, thread));
+    try_join_all(writes).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_database_that_is_read_only_for_long_gives_a_retryable_error_and_then_recovers() {
+    let cluster = Cluster::start();
+    let store = Store::postgres(&cluster.url()).await.unwrap();
+    set_read_only(&cluster, true);
+    cluster.crash_and_restart();
+
+    let error = import_greeting(&store, "t").await.unwrap_err();
+
+    assert!(error.is_retryable());
+    assert_contains(error.hint(), "failover");
+    set_read_only(&cluster, false);
+    import_greeting(&store, "t").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn of_several_hosts_the_one_that_takes_writes_is_used() {
+    let standby = Cluster::start();
+    set_read_only(&standby, true);
+    let primary = Cluster::start();
+    let both_hosts = format!("@localhost:{},", standby.port());
+
+    let store = Store::postgres(&primary.url().replace('@', &both_hosts)).await;
+
+    import_greeting(&store.unwrap(), "t").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_direct_connection_prepares_its_statements_and_keeps_its_other_options() {
+    let cluster = Cluster::start();
+    cluster.execute(r#"CREATE SCHEMA "Our team""#);
+    let options = r#"-csearch_path%3D"Our\%20team"%20-clog_statement%3Dall"#;
+    let url = format!("{}?options={options}", cluster.url());
+
+    let store = Store::postgres(&url).await.unwrap();
+    import_greeting(&store, "t").await.unwrap();
+
+    // The log names each statement that was prepared, and the driver's names begin with `s`.
+    assert_contains(&cluster.log(), "execute s");
+    assert_contains(&cluster.log(), r#"INSERT INTO "Our team".handover_threads"#);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::{list_folder, provided};
 pub const PASSWORD: &str = "open-sesame";
 
 /// The id of the user and the group `nobody`. Postgres refuses to run as root.
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 /// A running cluster, which accepts only TLS connections with a password.
 pub struct Cluster {
@@ -49,6 +49,15 @@ impl Cluster {
     /// Restarts the cluster as after a crash: with no checkpoint, and no word to its clients.
     pub fn crash_and_restart(&self) {
         self.run("pg_ctl -D data -l log -m immediate restart");
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Returns all that the server has logged.
+    pub fn log(&self) -> String {
+        self.folder.read("log")
     }
 
     /// Returns the URL of the default database.

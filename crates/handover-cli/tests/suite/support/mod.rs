@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod exit;
 pub mod http;
+pub mod pooler;
 pub mod process;
 pub mod sandbox;
 pub mod server;

@@ -1,15 +1,23 @@
 //! A pool of connections that rides out a short outage.
+//!
+//! Behind a pooler in transaction mode, each statement may run in another session. So there no
+//! statement is prepared, and nowhere does one depend on the session's search path.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use handover_core::{Code, Error};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
-use super::error::{describe, is_transient, timed_out};
+use super::error::{
+    describe, is_from_shared_session, is_read_only, is_transient, no_schema, timed_out,
+    wrong_encoding,
+};
+use super::param::Params;
+use super::session::Session;
 use super::target::Target;
 use crate::plumbing::backoff::Backoff;
 
@@ -21,8 +29,8 @@ const RETRY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), Duration::
 /// How long one try may take, the wait for a connection included.
 const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The values of a statement's parameters.
-pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+/// How the name of each table begins. Nothing else in a statement has this text.
+const TABLE_PREFIX: &str = "handover_";
 
 /// A handle to the pool, which is cheap to clone.
 #[derive(Clone)]
@@ -30,40 +38,61 @@ pub(super) struct Database {
     pool: Pool,
     /// Where the database is, for error messages.
     location: Arc<str>,
+    /// The schema that holds the tables, as SQL writes its name.
+    schema: Arc<str>,
+    /// Whether each connection keeps its session, and with it the statements that it has prepared.
+    is_direct: Arc<AtomicBool>,
 }
 
 impl Database {
-    /// Creates the pool. It connects when it is first used.
-    pub(super) fn new(target: Target) -> Result<Self, Error> {
-        let manager = Manager::new(target.config, target.tls);
+    /// Connects, with no second try if the database cannot be reached.
+    pub(super) async fn connect(target: Target) -> Result<Self, Error> {
+        let location = target.location;
+        let manager = Manager::new(target.config.clone(), target.tls);
         let builder = Pool::builder(manager).max_size(MAX_CONNECTIONS);
         let pool = builder.build().map_err(|error| {
             Error::new(Code::Store, error.to_string(), "report this as a bug").with_source(error)
         })?;
 
+        let search_path = target.search_path.as_deref();
+        let application_name = target.config.get_application_name();
+        let describing = async {
+            let connection = pool.get().await?;
+            Ok(Session::describe(&connection, search_path, application_name).await?)
+        };
+        let session = with_timeout(describing, &location).await?;
+        let session = session.map_err(|error| describe(error, &location))?;
+
+        if session.encoding != "UTF8" {
+            return Err(wrong_encoding(&session.encoding));
+        }
+        let Some(schema) = session.schema else {
+            return Err(no_schema(&location));
+        };
         Ok(Self {
             pool,
-            location: target.location.into(),
+            location: location.into(),
+            schema: schema.into(),
+            is_direct: Arc::new(AtomicBool::new(session.is_direct)),
         })
     }
 
-    /// Returns a connection, with no second try if the database cannot be reached.
-    pub(super) async fn connection(&self) -> Result<Object, Error> {
-        let connection = self.with_timeout(self.pool.get()).await?;
-        connection.map_err(|error| self.describe(error))
+    pub(super) fn schema(&self) -> &str {
+        &self.schema
     }
 
     /// Runs a statement, and repeats it while the database is down. It must be safe to repeat.
     pub(super) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
+        let sql = sql.replace(TABLE_PREFIX, &format!("{}.{TABLE_PREFIX}", self.schema));
         let deadline = Instant::now() + RETRY_TIME;
         let mut failures = 0;
         loop {
-            let error = match self.with_timeout(self.try_query(sql, params)).await? {
+            let error = match with_timeout(self.try_query(&sql, params), &self.location).await? {
                 Ok(rows) => return Ok(rows),
                 Err(error) => error,
             };
             if !is_transient(&error) || Instant::now() >= deadline {
-                return Err(self.describe(error));
+                return Err(describe(error, &self.location));
             }
 
             failures += 1;
@@ -71,19 +100,49 @@ impl Database {
         }
     }
 
-    /// Turns an error from the pool or the driver into one that names this database.
-    pub(super) fn describe(&self, error: impl Into<PoolError>) -> Error {
-        describe(error.into(), &self.location)
+    /// Runs several statements as one transaction, once and for as long as they take.
+    pub(super) async fn run_script(&self, script: &str) -> Result<(), Error> {
+        let connection = with_timeout(self.pool.get(), &self.location).await?;
+        let connection = connection.map_err(|error| describe(error, &self.location))?;
+        let result = connection.batch_execute(script).await;
+        result.map_err(|error| describe(error.into(), &self.location))
     }
 
     async fn try_query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, PoolError> {
         let connection = self.pool.get().await?;
-        let statement = connection.prepare_cached(sql).await?;
-        Ok(connection.query(&statement, params).await?)
+        let error = match self.send(&connection, sql, params).await {
+            Ok(rows) => return Ok(rows),
+            Err(error) => error,
+        };
+
+        if is_read_only(&error) {
+            // After a failover, only new connections reach the server that takes writes.
+            drop(Object::take(connection));
+            self.pool.retain(|_, _| false);
+        } else if is_from_shared_session(&error) {
+            self.is_direct.store(false, Ordering::Relaxed);
+        }
+        Err(error.into())
     }
 
-    async fn with_timeout<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        let result = timeout(TRY_TIMEOUT, work).await;
-        result.map_err(|_| timed_out(TRY_TIMEOUT, &self.location))
+    async fn send(
+        &self,
+        connection: &Object,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let typed_values: Vec<_> = params.iter().map(|param| param.with_type()).collect();
+        if !self.is_direct.load(Ordering::Relaxed) {
+            return connection.query_typed(sql, &typed_values).await;
+        }
+
+        let (values, types): (Vec<_>, Vec<_>) = typed_values.into_iter().unzip();
+        let statement = connection.prepare_typed_cached(sql, &types).await?;
+        connection.query(&statement, &values).await
     }
+}
+
+async fn with_timeout<T>(work: impl Future<Output = T>, location: &str) -> Result<T, Error> {
+    let result = timeout(TRY_TIMEOUT, work).await;
+    result.map_err(|_| timed_out(TRY_TIMEOUT, location))
 }

@@ -3,8 +3,7 @@
 //! The schema's version is the lowest that a reader must know. What an older reader can ignore is
 //! an addition, and additions are counted apart, so that old and new replicas can share a database.
 
-use deadpool_postgres::Object;
-use handover_core::{Code, Error};
+use handover_core::Error;
 
 use super::database::Database;
 use crate::store::sql::newer_schema;
@@ -109,62 +108,44 @@ const ADDITIONS_TABLE: &str = "handover_additions";
 
 /// Creates or migrates the tables, and refuses a database that this version cannot use.
 pub(super) async fn migrate(db: &Database) -> Result<(), Error> {
-    let connection = db.connection().await?;
+    let mut version = last_step(db, MIGRATIONS_TABLE).await?;
+    let additions = last_step(db, ADDITIONS_TABLE).await?;
 
-    let encoding = connection
-        .query_one_scalar("SHOW server_encoding", &[])
-        .await;
-    let encoding: String = encoding.map_err(|error| db.describe(error))?;
-    if encoding != "UTF8" {
-        return Err(wrong_encoding(&encoding));
+    // Once the tables are up to date, a role that may not change them will do.
+    let known = MIGRATIONS.len() as i64;
+    if version < known || (version == known && additions < ADDITIONS.len() as i64) {
+        db.run_script(&migration_script(db.schema())).await?;
+        version = last_step(db, MIGRATIONS_TABLE).await?;
     }
 
-    let version = run_migrations(&connection).await;
-    let version = version.map_err(|error| db.describe(error))?;
-    if version > MIGRATIONS.len() as i64 {
+    if version > known {
         return Err(newer_schema("the store", version, MIGRATIONS.len()));
     }
     Ok(())
 }
 
-/// Runs the steps that the database lacks, and returns the schema's version after them.
-async fn run_migrations(connection: &Object) -> Result<i64, tokio_postgres::Error> {
-    let version = last_step(connection, MIGRATIONS_TABLE).await?;
-    let additions = last_step(connection, ADDITIONS_TABLE).await?;
-
-    // Once the tables are up to date, a role that may not change them will do.
-    let is_current = version == MIGRATIONS.len() as i64 && additions >= ADDITIONS.len() as i64;
-    if is_current || version > MIGRATIONS.len() as i64 {
-        return Ok(version);
-    }
-
-    connection.batch_execute(&migration_script()).await?;
-    last_step(connection, MIGRATIONS_TABLE).await
-}
-
 /// Returns the number of the last step that a table lists, which is 0 if there is no such table.
-async fn last_step(connection: &Object, table: &str) -> Result<i64, tokio_postgres::Error> {
-    // Tables further down the search path are another team's.
-    let sql = "SELECT EXISTS (
-        SELECT FROM pg_tables WHERE schemaname = current_schema AND tablename = $1
-    )";
-    let has_table: bool = connection.query_one_scalar(sql, &[&table]).await?;
-    if !has_table {
+async fn last_step(db: &Database, table: &str) -> Result<i64, Error> {
+    let sql = "SELECT FROM pg_tables WHERE quote_ident(schemaname) = $1 AND tablename = $2";
+    let tables = db.query(sql, &[&db.schema(), &table]).await?;
+    if tables.is_empty() {
         return Ok(0);
     }
 
-    let sql = format!("SELECT coalesce(max(version), 0) FROM {table}");
-    connection.query_one_scalar(&sql, &[]).await
+    let sql = format!("SELECT version FROM {table} ORDER BY version DESC LIMIT 1");
+    let steps = db.query(&sql, &[]).await?;
+    Ok(steps.first().map_or(0, |step| step.get("version")))
 }
 
 /// Returns a script that runs each migration and addition unless it has run before.
 ///
 /// The script is one transaction in one message, so a process that stalls cannot keep the lock.
-fn migration_script() -> String {
+fn migration_script(schema: &str) -> String {
     let migrations = steps_script(MIGRATIONS_TABLE, &MIGRATIONS);
     let additions = steps_script(ADDITIONS_TABLE, &ADDITIONS);
     format!(
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+         SET LOCAL search_path TO {schema};
          SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
          {migrations};
          {additions}"
@@ -186,13 +167,5 @@ fn steps_script(table: &str, steps: &[&str]) -> String {
     format!(
         "CREATE TABLE IF NOT EXISTS {table} (version bigint PRIMARY KEY);
          DO $$ BEGIN {guarded_steps} END $$"
-    )
-}
-
-fn wrong_encoding(encoding: &str) -> Error {
-    Error::new(
-        Code::Store,
-        format!("the database's encoding is {encoding}, which cannot be trusted with every text"),
-        "use one made with `createdb --encoding UTF8 --template template0`",
     )
 }

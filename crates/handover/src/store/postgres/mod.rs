@@ -7,6 +7,8 @@
 mod database;
 mod error;
 mod migrate;
+mod param;
+mod session;
 mod statements;
 mod target;
 mod tls;
@@ -19,7 +21,8 @@ use handover_core::{Error, Name, Timestamp};
 use tokio::runtime::Handle;
 use tokio_postgres::Row;
 
-use self::database::{Database, Params};
+use self::database::Database;
+use self::param::Params;
 use self::target::Target;
 use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
@@ -44,9 +47,9 @@ impl Postgres {
     ///
     /// The options `sslmode` and `sslrootcert`, and the variables `PGSSLMODE`, `PGSSLROOTCERT` and
     /// `PGPASSWORD`, mean what they do to `psql`. Only `sslmode=verify-full` checks who is at the
-    /// other end.
+    /// other end. The URL may also be that of PgBouncer, in session or in transaction mode.
     pub async fn connect(url: &str) -> Result<Self, Error> {
-        let db = Database::new(Target::parse(url)?)?;
+        let db = Database::connect(Target::parse(url)?).await?;
         migrate::migrate(&db).await?;
         Ok(Self {
             db,

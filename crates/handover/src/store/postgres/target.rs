@@ -8,17 +8,19 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use handover_core::{Code, Error};
+use regex::Regex;
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::{self, PemObject};
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::form_urlencoded;
 
 use super::tls::{TlsMode, client_config};
 
 const DEFAULT_PORT: u16 = 5432;
+const DEFAULT_APPLICATION_NAME: &str = "handover";
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_TCP_USER_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
@@ -26,10 +28,15 @@ const MAX_KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 /// The value of `sslrootcert` that means the operating system's roots, and not a file.
 const SYSTEM_ROOTS: &str = "system";
 
+/// Matches the setting of the search path in `options`, where a backslash escapes a space.
+const SEARCH_PATH_OPTION: &str = r"(?:^|\s)(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)";
+
 /// A database to connect to.
 pub(super) struct Target {
     pub config: Config,
     pub tls: MakeRustlsConnect,
+    /// The search path that the URL sets. It is not sent with `config`, as a pooler would drop it.
+    pub search_path: Option<String>,
     /// Where the database is, for error messages, such as "on localhost:5432".
     pub location: String,
 }
@@ -39,13 +46,19 @@ impl Target {
         let url = url.trim();
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
 
-        let mut config = parse_without_tls(base, query)?;
+        let mut config = parse_without(base, query, &["sslmode", "sslrootcert", "options"])?;
+        let with_options = parse_without(base, query, &["sslmode", "sslrootcert"])?;
+        let options = with_options.get_options().unwrap_or_default();
+        let (search_path, other_options) = split_search_path(options);
+        if !other_options.is_empty() {
+            config.options(other_options);
+        }
         if config.get_password().is_none()
             && let Ok(password) = env::var("PGPASSWORD")
         {
             config.password(password);
         }
-        set_timeouts(&mut config);
+        set_defaults(&mut config);
 
         let root_file = option(query, "sslrootcert", "PGSSLROOTCERT");
         let mode = tls_mode(query, root_file.as_deref())?;
@@ -61,17 +74,19 @@ impl Target {
         Ok(Self {
             config,
             tls: MakeRustlsConnect::new(tls),
+            search_path,
             location,
         })
     }
 }
 
-/// Lets the driver parse all but the TLS options, which it does not understand as `psql` does.
-fn parse_without_tls(base: &str, query: &str) -> Result<Config, Error> {
-    let other_options: Vec<&str> = query
-        .split('&')
-        .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
-        .collect();
+/// Lets the driver parse all but these options. It does not understand those of TLS as `psql` does.
+fn parse_without(base: &str, query: &str, names: &[&str]) -> Result<Config, Error> {
+    let is_left_out = |pair: &str| {
+        pair.split_once('=')
+            .is_some_and(|(name, _)| names.contains(&name))
+    };
+    let other_options: Vec<&str> = query.split('&').filter(|pair| !is_left_out(pair)).collect();
     let url = format!("{base}?{}", other_options.join("&"));
 
     // The driver's error is not kept as the source, because it was made from the URL.
@@ -81,8 +96,26 @@ fn parse_without_tls(base: &str, query: &str) -> Result<Config, Error> {
     })
 }
 
-/// Sets the timeouts without which a database that vanishes would be waited for for hours.
-fn set_timeouts(config: &mut Config) {
+/// Splits the value of `options` into the search path that it sets last, and all the rest.
+fn split_search_path(options: &str) -> (Option<String>, String) {
+    let setting = Regex::new(SEARCH_PATH_OPTION).expect("the pattern is valid");
+    let last_setting = setting.captures_iter(options).last();
+    let search_path = last_setting.map(|captures| captures[1].replace("\\ ", " "));
+    let rest = setting.replace_all(options, "");
+    (search_path, rest.trim().to_owned())
+}
+
+fn set_defaults(config: &mut Config) {
+    if config.get_application_name().is_none() {
+        config.application_name(DEFAULT_APPLICATION_NAME);
+    }
+    // Of several hosts, a failover may leave the first as a standby.
+    if config.get_hosts().len() > 1 && config.get_target_session_attrs() == TargetSessionAttrs::Any
+    {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+    }
+
+    // Without these timeouts, a database that vanishes would be waited for for hours.
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(DEFAULT_CONNECT_TIMEOUT);
     }

@@ -30,6 +30,19 @@ pub(super) fn is_busy(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
 }
 
+/// Returns whether the same work may succeed once a lock is released or room is made.
+fn is_transient(error: &rusqlite::Error) -> bool {
+    matches!(
+        error.sqlite_error_code(),
+        Some(
+            ErrorCode::DatabaseBusy
+                | ErrorCode::DiskFull
+                | ErrorCode::SystemIoFailure
+                | ErrorCode::OutOfMemory
+        )
+    )
+}
+
 /// Turns an error from SQLite into one that names the file and the remedy.
 pub(super) fn describe(error: rusqlite::Error, path: &Path) -> Error {
     let (code, hint) = match error.sqlite_error_code() {
@@ -54,6 +67,6 @@ pub(super) fn describe(error: rusqlite::Error, path: &Path) -> Error {
 
     let message = format!("the store {} failed: {error}", path.display());
     Error::new(code, message, hint)
-        .with_retryable(is_busy(&error))
+        .with_retryable(is_transient(&error))
         .with_source(error)
 }
