@@ -8,6 +8,7 @@ mod cache;
 mod cancel;
 pub mod conformance;
 mod follow;
+mod history;
 mod import;
 mod lease;
 mod listing;
@@ -39,6 +40,7 @@ use self::cancel::LocalRuns;
 pub(crate) use self::follow::DeltaPublisher;
 pub use self::follow::Follower;
 use self::follow::Watches;
+use self::history::SharedHistory;
 pub use self::import::{MAX_IMPORT_BYTES, parse_chat, parse_import};
 pub use self::lease::{Acquired, LEASE_TIME, Lease, Signal};
 pub use self::listing::{Listing, Summary, ThreadInfo};
@@ -64,7 +66,10 @@ pub struct Store {
 
 struct Inner {
     backend: Box<dyn Backend>,
-    cache: ThreadCache,
+    /// The threads of the latest runs. A run takes its thread out, and puts it back when it ends.
+    cache: ThreadCache<CachedThread>,
+    /// The threads that were read last without a lease.
+    histories: ThreadCache<SharedHistory>,
     local_runs: LocalRuns,
     /// Stands in for the queue of a backend that has none.
     local_queue: LocalQueue,
@@ -102,6 +107,7 @@ impl Store {
         let inner = Inner {
             backend: Box::new(backend),
             cache: ThreadCache::new(),
+            histories: ThreadCache::new(),
             local_runs: LocalRuns::default(),
             local_queue: LocalQueue::default(),
             local_memos: LocalMemos::default(),

@@ -2,6 +2,7 @@
 //!
 //! Runs never call the backend themselves, so the store can stand in for parts that it lacks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -9,7 +10,7 @@ use handover_core::{Error, ThreadState};
 
 use super::Store;
 use super::backend::{Batch, Notice, is_missing_method};
-use super::cache::CachedThread;
+use super::cache::{CachedThread, MAX_LOG_BYTES};
 use super::lease::{Acquired, Lease, Signal};
 use super::threads::check_id;
 
@@ -42,7 +43,7 @@ impl Store {
 
     /// Folds a leased thread, reading only what was added since this process last held it.
     pub(crate) async fn load_thread(&self, lease: &Lease) -> Result<CachedThread, Error> {
-        let mut thread = match self.inner.cache.take(lease) {
+        let mut thread = match self.inner.cache.take(&lease.thread, lease.incarnation) {
             Some(cached) if cached.state.len() <= lease.len => cached,
             _ => CachedThread::default(),
         };
@@ -65,13 +66,17 @@ impl Store {
 
     /// Keeps a folded thread for its next run. All of its records must have been stored.
     pub(crate) fn cache_thread(&self, lease: &Lease, thread: CachedThread) {
-        self.inner.cache.insert(lease, thread);
+        let log_bytes = thread.log_bytes;
+        if log_bytes <= MAX_LOG_BYTES {
+            let cache = &self.inner.cache;
+            cache.insert(&lease.thread, lease.incarnation, thread, log_bytes);
+        }
     }
 
-    /// Folds a thread's log without taking its lease. An unknown thread has the empty state.
-    pub(crate) async fn read_state(&self, thread: &str) -> Result<ThreadState, Error> {
-        let log = self.read_log(thread, 0).await?;
-        ThreadState::fold(&log.records)
+    /// Returns a thread's state without taking its lease. An unknown thread has the empty state.
+    pub(crate) async fn read_state(&self, thread: &str) -> Result<Arc<ThreadState>, Error> {
+        let snapshot = self.read_snapshot(thread).await?;
+        Ok(snapshot.into_state())
     }
 
     /// Puts a ticket in a thread's queue, or keeps its place there. Returns the number of tickets

@@ -1,6 +1,7 @@
 //! Reading a stored thread as a whole, or as one of its model calls saw it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use handover_core::{
     Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record,
@@ -8,33 +9,31 @@ use handover_core::{
 };
 
 /// A `Snapshot` is a thread as it stood when it was read.
-#[derive(Debug)]
+///
+/// Snapshots of an unchanged thread share their contents, so they are cheap to take and to clone.
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    state: ThreadState,
-    imported: Vec<Message>,
-    events: Vec<Event>,
+    state: Arc<ThreadState>,
+    imported: Arc<Vec<Message>>,
+    events: Arc<Vec<Event>>,
 }
 
 impl Snapshot {
-    pub(super) fn from_log(thread: &str, log: Vec<Record>) -> Result<Self, Error> {
-        let thread = Name::from(thread);
-        let mut snapshot = Self {
-            state: ThreadState::default(),
-            imported: Vec::new(),
-            events: Vec::new(),
-        };
-
-        for record in log {
-            snapshot.state.apply(&record)?;
-            if let Some(mut event) = Event::of(&record, &snapshot.state) {
-                event.thread = Some(thread.clone());
-                snapshot.events.push(event);
-            }
-            if let Entry::Imported { messages } = record.entry {
-                snapshot.imported.extend(messages);
-            }
+    /// Adds the thread's next record. What other snapshots still share is copied first.
+    pub(super) fn apply(&mut self, thread: &Name, record: Record) -> Result<(), Error> {
+        Arc::make_mut(&mut self.state).apply(&record)?;
+        if let Some(mut event) = Event::of(&record, &self.state) {
+            event.thread = Some(thread.clone());
+            Arc::make_mut(&mut self.events).push(event);
         }
-        Ok(snapshot)
+        if let Entry::Imported { messages } = record.entry {
+            Arc::make_mut(&mut self.imported).extend(messages);
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_state(self) -> Arc<ThreadState> {
+        self.state
     }
 
     /// Returns the folded thread.

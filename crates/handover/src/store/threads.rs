@@ -48,9 +48,14 @@ impl Store {
     }
 
     /// Returns a thread as it stands now.
+    ///
+    /// Of a thread that was read lately, only the new records are read.
     pub async fn snapshot(&self, thread: &str) -> Result<Snapshot, Error> {
-        let log = self.log(thread).await?;
-        Snapshot::from_log(thread, log)
+        let snapshot = self.read_snapshot(thread).await?;
+        if snapshot.state().is_empty() {
+            return Err(unknown_thread(thread));
+        }
+        Ok(snapshot)
     }
 
     /// Returns what a model was sent, given the [`seq`](crate::Event::seq) of the `model.request`
@@ -70,12 +75,13 @@ impl Store {
     /// Removes a thread for good. This fails with [`Code::Busy`] while a run holds the thread.
     pub async fn delete(&self, thread: &str) -> Result<(), Error> {
         let lease = self.acquire_or_busy(thread).await?;
-        self.inner.cache.take(&lease);
+        self.inner.cache.remove(thread);
 
         if let Err(error) = self.inner.backend.delete(&lease).await {
             self.release(&lease).await;
             return Err(error);
         }
+        self.inner.histories.remove(thread);
         self.inner.local_memos.remove_thread(thread);
         self.inner.watches.close(thread);
 
@@ -122,11 +128,8 @@ impl Store {
 
         let mut records = Vec::with_capacity(lines.len());
         let mut bytes = 0;
-        for line in &lines {
-            match Record::decode(line) {
-                Ok(record) => records.push(record),
-                Err(error) => return Err(error.within(format_args!("`{thread}`"))),
-            }
+        for line in lines {
+            records.push(decode_record(thread, &line)?);
             bytes += line.len();
         }
         Ok(LogTail { records, bytes })
@@ -138,6 +141,11 @@ impl Store {
             Acquired::Held { .. } => Err(Command::busy()),
         }
     }
+}
+
+/// Decodes a stored record, with an error that names its thread.
+pub(super) fn decode_record(thread: &str, line: &str) -> Result<Record, Error> {
+    Record::decode(line).map_err(|error| error.within(format_args!("`{thread}`")))
 }
 
 /// Checks that a text can be a thread's id.

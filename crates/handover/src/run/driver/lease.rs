@@ -282,7 +282,7 @@ impl Waiter {
     ) -> Result<Option<Box<FinishedRun>>, Error> {
         let contention = match self.decided.take() {
             Some((records, contention)) if records == holder.records => contention,
-            _ => command.contend(&location.store.read_state(&location.id).await?)?,
+            _ => command.contend(&*location.store.read_state(&location.id).await?)?,
         };
 
         match contention {

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use handover_core::{Error, Event, EventKind, Name};
-use tokio::sync::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::Progress;
-use super::history::{History, StoredEvent};
 use super::watches::{Subscription, Update};
 use crate::store::Store;
+use crate::store::history::{History, SharedHistory};
 
 /// A `Follower` yields the events of one thread, past and future. See [`Store::follow`].
 pub struct Follower {
@@ -17,7 +16,7 @@ pub struct Follower {
     thread: Name,
     incarnation: Option<i64>,
     updates: broadcast::Receiver<Update>,
-    history: Arc<Mutex<History>>,
+    history: SharedHistory,
     cursor: Cursor,
 }
 
@@ -68,11 +67,14 @@ impl Follower {
     /// Returns the next event that is stored already, without waiting for a new one.
     pub async fn next_stored(&mut self) -> Result<Option<Event>, Error> {
         let mut history = self.history.lock().await;
-        if history.log_len() < self.cursor.known_len {
-            let tail = self.store.read_log(&self.thread, history.log_len()).await?;
-            history.extend(&self.thread, &tail.records)?;
+        if history.len() < self.cursor.known_len {
+            // If the thread is gone, the history stays as it is, and the updates tell of the end.
+            let store = &self.store;
+            store
+                .catch_up(&self.thread, self.incarnation, &mut history)
+                .await?;
         }
-        Ok(self.cursor.next_event(history.events()))
+        Ok(self.cursor.next_event(&history))
     }
 
     /// Waits for the next event. Returns `None` once the thread is deleted.
@@ -121,45 +123,47 @@ impl Follower {
 
 impl Cursor {
     /// Moves on to the next event to yield, if the follower has been told of one.
-    fn next_event(&mut self, events: &[StoredEvent]) -> Option<Event> {
+    fn next_event(&mut self, history: &History) -> Option<Event> {
         loop {
-            let stored = events.get(self.next_index)?;
-            if stored.seq > self.known_len {
+            let event = history.snapshot().events().get(self.next_index)?;
+            // Every stored event has a `seq`.
+            let seq = event.seq?;
+            if seq > self.known_len {
                 return None;
             }
 
             // The rest of a reply's text comes before the event that ends the reply.
-            if let Some(rest) = self.close_reply(stored) {
+            if let Some(rest) = self.close_reply(event, seq) {
                 return Some(rest);
             }
-            if stored.streams_text {
+            if history.streams_text(seq) {
                 self.reply = Some(OpenReply {
-                    request_seq: stored.seq,
+                    request_seq: seq,
                     shown: String::new(),
                 });
             }
 
             self.next_index += 1;
-            if stored.seq > self.after {
-                return Some(stored.event.clone());
+            if seq > self.after {
+                return Some(event.clone());
             }
         }
     }
 
     /// Ends the open reply at the event that follows its request. Returns a delta with the text
     /// that has not been shown, if there is any.
-    fn close_reply(&mut self, next: &StoredEvent) -> Option<Event> {
+    fn close_reply(&mut self, next: &Event, seq: usize) -> Option<Event> {
         let reply = self.reply.take()?;
 
         // A reply that was complete before the follower began has no deltas.
-        let is_new = next.seq > self.initial_len;
+        let is_new = seq > self.initial_len;
         let is_wanted = reply.request_seq > self.after;
         if !is_new || !is_wanted {
             return None;
         }
 
-        let mut rest = next.event.rest_of_text(&reply.shown)?;
-        rest.thread = next.event.thread.clone();
+        let mut rest = next.rest_of_text(&reply.shown)?;
+        rest.thread = next.thread.clone();
         Some(rest)
     }
 

@@ -5,7 +5,6 @@
 //! the events from the log at its own pace, so a slow one holds nothing up.
 
 mod follower;
-mod history;
 mod poll;
 mod watches;
 
@@ -34,7 +33,8 @@ impl Store {
             return Err(unknown_thread(&thread));
         };
 
-        let subscription = self.inner.watches.subscribe(&thread, progress);
+        let cached = self.history(&thread, progress.incarnation);
+        let subscription = self.inner.watches.subscribe(&thread, progress, cached);
         if self.inner.watches.start_polling() {
             tokio::spawn(poll_while_followed(Arc::downgrade(&self.inner)));
         }

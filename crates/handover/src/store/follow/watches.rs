@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, broadcast};
 
 use super::Progress;
-use super::history::History;
+use crate::store::history::{History, SharedHistory};
 
 /// How many updates a follower may fall behind. One that falls further gets the rest of the current
 /// reply's text in one piece.
@@ -52,7 +52,7 @@ pub(super) enum Update {
 /// What a new follower starts with.
 pub(super) struct Subscription {
     pub updates: broadcast::Receiver<Update>,
-    pub history: Arc<AsyncMutex<History>>,
+    pub history: SharedHistory,
     /// How far the thread had come when `updates` began.
     pub progress: Progress,
 }
@@ -66,7 +66,14 @@ pub(super) struct Followed {
 
 impl Watches {
     /// Adds a follower to a thread, given the progress that the backend has just reported.
-    pub(super) fn subscribe(&self, thread: &Name, mut progress: Progress) -> Subscription {
+    ///
+    /// The follower reads into `history`, unless the other followers have one already.
+    pub(super) fn subscribe(
+        &self,
+        thread: &Name,
+        mut progress: Progress,
+        history: SharedHistory,
+    ) -> Subscription {
         let mut state = self.state.lock();
         let entry = state.threads.entry(thread.clone());
         let watch = entry.or_insert_with(|| Watch::new(progress));
@@ -77,7 +84,7 @@ impl Watches {
         }
         Subscription {
             updates: watch.updates.subscribe(),
-            history: watch.share_history(progress.incarnation),
+            history: watch.share_history(progress.incarnation, history),
             progress,
         }
     }
@@ -168,18 +175,17 @@ impl Watch {
         }
     }
 
-    /// Returns the history that other followers of this incarnation use, or starts a new one.
-    fn share_history(&mut self, incarnation: Option<i64>) -> Arc<AsyncMutex<History>> {
+    /// Returns the history that other followers of this incarnation use, or else has them use `new`.
+    fn share_history(&mut self, incarnation: Option<i64>, new: SharedHistory) -> SharedHistory {
         if self.history_incarnation == incarnation
             && let Some(history) = self.history.upgrade()
         {
             return history;
         }
 
-        let history = Arc::default();
-        self.history = Arc::downgrade(&history);
+        self.history = Arc::downgrade(&new);
         self.history_incarnation = incarnation;
-        history
+        new
     }
 }
 
