@@ -28,7 +28,8 @@ pub use self::script::Script;
 pub struct Model {
     name: Name,
     inner: Arc<dyn Complete>,
-    max_retries: usize,
+    /// The number of retries, if one was set.
+    max_retries: Option<usize>,
     /// The environment variables that hold the model's keys, which child processes must not see.
     pub(crate) secrets: Arc<[String]>,
 }
@@ -80,21 +81,30 @@ impl Model {
         Self {
             name: name.into(),
             inner: Arc::new(model),
-            max_retries: DEFAULT_RETRIES,
+            max_retries: None,
             secrets: Arc::default(),
         }
     }
 
-    /// Sets how many times a request is retried. The default is 2.
+    /// Sets how many times a request is retried.
+    ///
+    /// By default a rate limit is retried for 40 seconds, and any other failure twice. A model that
+    /// has a fallback retries a rate limit only twice too.
     ///
     /// A request is retried if its error has [`Code::Provider`] and
     /// [is retryable](Error::is_retryable), unless the user has seen text of the reply. The pause
-    /// is [the one that the provider asked for](Error::retry_after), or else one that doubles each
-    /// time. If the provider asks for more than a minute, the error is returned at once.
+    /// doubles each time, and is at least [what the provider asked for](Error::retry_after). If the
+    /// provider asks for more than a minute, the error is returned at once.
     #[must_use]
     pub fn retries(mut self, retries: usize) -> Self {
-        self.max_retries = retries;
+        self.max_retries = Some(retries);
         self
+    }
+
+    /// Keeps the model from waiting out a rate limit, since a fallback can answer in its place.
+    #[expect(dead_code, reason = "the team's builder does not call it yet")]
+    pub(crate) fn expect_fallback(&mut self) {
+        self.max_retries.get_or_insert(DEFAULT_RETRIES);
     }
 
     /// Returns the model's name. For a provider's model, that is `provider/model`.

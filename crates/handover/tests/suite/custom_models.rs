@@ -48,6 +48,10 @@ impl Flaky {
         Self::failing_with(std::iter::repeat_with(outage).take(count))
     }
 
+    fn with_rate_limits(count: usize, retry_after: &str) -> Self {
+        Self::failing_with(std::iter::repeat_with(|| rate_limit(retry_after)).take(count))
+    }
+
     fn model(&self) -> Model {
         Model::custom("acme/flaky", self.clone())
     }
@@ -162,6 +166,52 @@ async fn the_pause_is_the_one_that_the_server_asks_for() {
     run_on(flaky.model()).await.unwrap();
 
     assert_eq!(flaky.pauses(), [Duration::from_secs(60)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_is_never_shorter_than_our_own_backoff() {
+    let flaky = Flaky::failing_with([rate_limit("0"), rate_limit("0")]);
+
+    run_on(flaky.model()).await.unwrap();
+
+    let [first, second] = flaky.pauses().try_into().unwrap();
+    assert!(first >= Duration::from_millis(250), "{first:?}");
+    assert!(second >= Duration::from_millis(500), "{second:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_is_retried_for_forty_seconds_whatever_pause_it_asks_for() {
+    for retry_after in ["", "0", "1", "10"] {
+        let flaky = Flaky::with_rate_limits(100, retry_after);
+
+        let error = run_on(flaky.model()).await.unwrap_err();
+
+        assert_eq!(error.provider_status(), Some(429));
+        let waited: Duration = flaky.pauses().iter().sum();
+        assert!((40..60).contains(&waited.as_secs()), "{waited:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_leaves_the_retries_for_an_outage_unspent() {
+    let flaky = Flaky::with_rate_limits(4, "1");
+    flaky
+        .errors
+        .lock()
+        .extend([outage().into(), outage().into()]);
+
+    let outcome = run_on(flaky.model()).await.unwrap();
+
+    assert_eq!(outcome.text(), ANSWER);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_set_number_of_retries_also_holds_for_a_rate_limit() {
+    let flaky = Flaky::with_rate_limits(100, "1");
+
+    run_on(flaky.model().retries(1)).await.unwrap_err();
+
+    assert_eq!(flaky.attempts(), 2);
 }
 
 #[tokio::test(start_paused = true)]

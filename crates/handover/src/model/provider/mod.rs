@@ -37,7 +37,6 @@ pub use self::protocol::Protocol;
 pub use self::quirks::Quirks;
 use self::transport::Transport;
 use crate::model::Model;
-use crate::model::retry::DEFAULT_RETRIES;
 use crate::plumbing::http::{Endpoint, Headers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -66,7 +65,7 @@ pub struct Provider {
     extra_body: Map<String, Value>,
     /// Whether replies are streamed, or `None` to stream when someone is waiting for the text.
     stream: Option<bool>,
-    retries: usize,
+    retries: Option<usize>,
     timeout: Duration,
 }
 
@@ -91,7 +90,7 @@ impl Provider {
             extra_headers: Headers::new(),
             extra_body: Map::new(),
             stream: None,
-            retries: DEFAULT_RETRIES,
+            retries: None,
             timeout: DEFAULT_TIMEOUT,
         })
     }
@@ -168,10 +167,10 @@ impl Provider {
         self
     }
 
-    /// Sets how many times its models [retry](Model::retries) a request. The default is 2.
+    /// Sets how many times its models [retry](Model::retries) a request, whatever the failure.
     #[must_use]
     pub fn retries(mut self, retries: usize) -> Self {
-        self.retries = retries;
+        self.retries = Some(retries);
         self
     }
 
@@ -226,7 +225,8 @@ impl From<ProviderModel> for Model {
         let retries = provider.retries;
         let secrets = provider.variables().map(String::from).collect();
 
-        let mut model = Self::custom(&name, Transport::new(provider_model)).retries(retries);
+        let mut model = Self::custom(&name, Transport::new(provider_model));
+        model.max_retries = retries;
         model.secrets = secrets;
         model
     }
