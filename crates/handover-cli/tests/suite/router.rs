@@ -91,6 +91,30 @@ fn a_download_with_the_wrong_checksum_is_not_kept() {
 }
 
 #[test]
+fn a_failed_download_is_tried_again_and_no_run_waits_for_that() {
+    let sandbox = routed_team();
+    let hub = RawServer::bind();
+    let mut chat = sandbox
+        .command("chat team.toml")
+        .env_remove("HF_HUB_OFFLINE")
+        .env("HF_ENDPOINT", hub.url())
+        .spawn()
+        .unwrap();
+
+    for _ in 0..2 {
+        let mut connection = hub.accept();
+        read_head(&connection);
+        connection.write_all(b"HTTP/1.1 503 No\r\n\r\n").unwrap();
+    }
+    let _never_answered = hub.accept();
+    writeln!(chat.stdin.as_mut().unwrap(), "{BILLING_QUESTION}").unwrap();
+    let chat = Finished::wait_for(chat).assert_success();
+
+    assert_contains(&chat.stdout, "ch_301");
+    assert_eq!(chat.stderr.matches("the router is off").count(), 1);
+}
+
+#[test]
 fn a_mistake_in_the_examples_is_an_error_with_its_row() {
     let unknown_agent =
         "Our routes\r\n\r\ntext,agent\r\n\"two\r\nlines\",billing\r\n\r\nHelp,biling\r\n";

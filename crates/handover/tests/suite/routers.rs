@@ -202,8 +202,11 @@ fn the_warnings_of_a_router_are_among_those_of_the_team() {
 
 #[cfg(feature = "router")]
 mod built_in {
+    use std::fs;
+    use std::path::Path;
     use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::time::Duration;
 
     use handover::{Examples, Router};
 
@@ -244,15 +247,52 @@ mod built_in {
         assert_eq!(notices.load(Ordering::Relaxed), 1);
     }
 
+    const ROUTES: &str = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../examples/routed/routes.csv"
+    );
+
+    #[tokio::test]
+    #[ignore = "downloads the embedding model"]
+    async fn a_router_starts_to_route_once_its_model_can_be_loaded() {
+        let router = Router::new(Examples::from_file(ROUTES).unwrap()).precision(0.95);
+        assert!(router.prepare().await, "the model is in the cache now");
+        let folder = tempfile::tempdir().unwrap();
+        let router = router.model_folder(folder.path()).on_notice(|_| {});
+        assert!(!router.prepare().await);
+
+        copy_cached_model(folder.path());
+        let is_on = async {
+            while !router.prepare().await {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(300), is_on)
+            .await
+            .unwrap();
+
+        let scenario = with_router(Scenario::new(), router);
+        scenario.send("I was charged twice for March.").await;
+        assert_eq!(scenario.callers(), ["billing"]);
+    }
+
+    fn copy_cached_model(to: &Path) {
+        let cache = std::env::var("HANDOVER_CACHE").expect("HANDOVER_CACHE must be set");
+        let model = Path::new(&cache).join("models/sentence-transformers/all-MiniLM-L6-v2");
+        let revision = fs::read_dir(model).unwrap().next().unwrap().unwrap();
+
+        for file in handover_router::Encoder::FILES {
+            let target = to.join(file);
+            fs::create_dir_all(target.parent().unwrap()).unwrap();
+            fs::copy(revision.path().join(file), target).unwrap();
+        }
+    }
+
     #[tokio::test]
     #[ignore = "downloads the embedding model"]
     async fn examples_may_spell_one_agent_in_several_letter_cases() {
-        let file = concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/../../examples/routed/routes.csv"
-        );
         let mut pairs = Vec::new();
-        for example in Examples::from_file(file).unwrap().rows() {
+        for example in Examples::from_file(ROUTES).unwrap().rows() {
             let mut label = example.agent.as_deref().unwrap_or("none").to_owned();
             if example.row % 2 == 0 {
                 label.make_ascii_uppercase();

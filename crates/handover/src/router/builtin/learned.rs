@@ -35,18 +35,27 @@ pub(super) struct Learned {
     threshold: f32,
 }
 
+/// Why a router could not learn, with the notice that tells the application.
+pub(super) enum LearnError {
+    /// The model could not be fetched or loaded. That may pass.
+    NoModel(Error),
+    /// The examples cannot promise the precision. Trying again would change nothing.
+    TooFewExamples(Error),
+}
+
+impl LearnError {
+    pub fn notice(&self) -> &Error {
+        match self {
+            Self::NoModel(notice) | Self::TooFewExamples(notice) => notice,
+        }
+    }
+}
+
 impl Learned {
     /// Loads the model, and learns from the examples unless the cache has them. This function
-    /// blocks. Its error is the notice that tells the application why the router is off.
-    pub fn new(settings: &Settings) -> Result<Self, Error> {
-        let model_folder = match &settings.model {
-            ModelSource::Hub(name) => hub::fetch(name).map_err(model_unavailable)?,
-            ModelSource::Folder(folder) => folder.clone(),
-        };
-        let encoder = Encoder::open(&model_folder).map_err(|cause| {
-            let reason = format!("{}: {cause}", model_folder.display());
-            model_unavailable(reason.into()).with_source(cause)
-        })?;
+    /// blocks.
+    pub fn new(settings: &Settings) -> Result<Self, LearnError> {
+        let (encoder, model_folder) = load_model(&settings.model).map_err(LearnError::NoModel)?;
 
         let examples = settings.examples.rows();
         let mut agents: Vec<Name> = examples.iter().filter_map(lower_case_agent).collect();
@@ -55,14 +64,17 @@ impl Learned {
 
         let cache_path = cache_path(examples, &model_folder);
         let classifier = load_or_learn(cache_path.as_deref(), examples, &encoder, &agents)
-            .map_err(|cause| too_few_examples(settings, &cause.to_string()).with_source(cause))?;
+            .map_err(|cause| too_few_examples(settings, &cause.to_string()).with_source(cause))
+            .map_err(LearnError::TooFewExamples)?;
 
         let calibration = classifier.calibration();
         let Some(threshold) = calibration.threshold(settings.precision) else {
             // The best precision is rounded down, so that it is one that can be asked for.
             let best = (calibration.precision_at(f32::MAX) * 100.0).floor() / 100.0;
             let reason = format!("they can promise at most {best:.2}");
-            return Err(too_few_examples(settings, &reason));
+            return Err(LearnError::TooFewExamples(too_few_examples(
+                settings, &reason,
+            )));
         };
         Ok(Self {
             encoder,
@@ -105,6 +117,19 @@ impl Learned {
         }
         self.classifier.calibration().precision_at(guess.score) >= SECOND_TOPIC_PRECISION
     }
+}
+
+/// Fetches the model if need be, and returns it with the folder that it is in.
+fn load_model(source: &ModelSource) -> Result<(Encoder, PathBuf), Error> {
+    let folder = match source {
+        ModelSource::Hub(name) => hub::fetch(name).map_err(model_unavailable)?,
+        ModelSource::Folder(folder) => folder.clone(),
+    };
+    let encoder = Encoder::open(&folder).map_err(|cause| {
+        let reason = format!("{}: {cause}", folder.display());
+        model_unavailable(reason.into()).with_source(cause)
+    })?;
+    Ok((encoder, folder))
 }
 
 /// Returns an example's agent in lower case, so that `Billing` and `billing` are learned as one.
@@ -197,7 +222,7 @@ fn model_unavailable(cause: handover_router::Error) -> Error {
     let error = Error::new(
         Code::Provider,
         format!("{ROUTER_IS_OFF}: the embedding model cannot be had: {cause}"),
-        "check the network, or give the router a local folder as its `model`",
+        "check the network, or give the router a local folder as its `model`; it keeps trying",
     );
     error.with_source(cause)
 }

@@ -12,20 +12,27 @@ mod wording;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use handover_core::{Code, Error};
 use handover_router::MAX_EXAMPLES;
 
 pub use self::examples::{Example, Examples};
-use self::learned::Learned;
+use self::learned::{LearnError, Learned};
 pub(crate) use self::progress::progress_bar;
+use crate::plumbing::backoff::Backoff;
 use crate::plumbing::terminal::printable;
 use crate::router::{Route, RouteChoice, RouteRequest};
 
 const DEFAULT_PRECISION: f32 = 0.98;
 const VALID_PRECISIONS: Range<f32> = 0.5..1.0;
+
+/// The pauses between attempts to get the embedding model.
+const MODEL_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(500), Duration::from_secs(300)).with_jitter();
 
 /// A router that learns from example messages. It routes the clear cases, and leaves the rest to
 /// its agent's model.
@@ -65,20 +72,24 @@ enum ModelSource {
 /// The state that the clones of a router share.
 #[derive(Default)]
 struct Shared {
-    /// Empty until learning has ended. It then holds `None` if the router cannot route.
-    learned: OnceLock<Option<Learned>>,
-    /// Held by the thread that learns. Tasks wait on this lock, so that no other thread blocks.
+    /// Empty until the router can route.
+    learned: OnceLock<Learned>,
+    /// Whether the first attempt to learn has ended. No one waits for a later one.
+    has_tried: AtomicBool,
+    /// Held during the first attempt. Tasks wait on this lock, so that no other thread blocks.
     learning: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Shared {
-    fn has_finished_learning(&self) -> bool {
-        self.learned.get().is_some()
+    fn has_tried(&self) -> bool {
+        self.has_tried.load(Ordering::Acquire)
     }
 
-    /// Returns what was learned, if learning has ended and the router can route.
-    fn learned(&self) -> Option<&Learned> {
-        self.learned.get()?.as_ref()
+    /// Makes one attempt to learn, and keeps what was learned. This function blocks.
+    fn learn(&self, settings: &Settings) -> Result<(), LearnError> {
+        let learned = Learned::new(settings)?;
+        self.learned.get_or_init(|| learned);
+        Ok(())
     }
 }
 
@@ -127,49 +138,73 @@ impl Router {
         Self::from_settings(self.settings)
     }
 
-    /// Sets the function that is told, once, why the router cannot route. By default the reason
-    /// goes to standard error.
+    /// Sets the function that is told why the router cannot route, once for each reason. By default
+    /// the reason goes to standard error.
     #[must_use]
     pub fn on_notice(mut self, notify: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         self.settings.on_notice = Arc::new(notify);
         Self::from_settings(self.settings)
     }
 
-    /// Loads the model and learns from the examples, unless that has been done. Returns whether the
-    /// router can route.
+    /// Loads the model and learns from the examples, unless that has been tried. Returns whether
+    /// the router can route.
+    ///
+    /// If the model cannot be had, the router goes on trying in the background, and starts to route
+    /// once it succeeds.
     pub async fn prepare(&self) -> bool {
-        if !self.shared.has_finished_learning() {
+        if !self.shared.has_tried() {
             self.learn_in_background().await;
         }
-        self.shared.learned().is_some()
+        self.shared.learned.get().is_some()
     }
 
     /// Learns on a thread of its own, so that neither a cancelled run nor the shutdown of the
     /// runtime has to wait for it.
     async fn learn_in_background(&self) {
         let guard = Arc::clone(&self.shared.learning).lock_owned().await;
-        if self.shared.has_finished_learning() {
+        if self.shared.has_tried() {
             return;
         }
 
-        let router = self.clone();
+        let Self { settings, shared } = self.clone();
         let spawned = std::thread::Builder::new().spawn(move || {
-            router.shared.learned.get_or_init(|| router.learn());
+            let result = shared.learn(&settings);
+            if let Err(failure) = &result {
+                (settings.on_notice)(failure.notice());
+            }
+            shared.has_tried.store(true, Ordering::Release);
             drop(guard);
+
+            if let Err(LearnError::NoModel(_)) = result {
+                let weak = Arc::downgrade(&shared);
+                drop(shared);
+                keep_trying(&settings, &weak);
+            }
         });
         if spawned.is_ok() {
-            // The lock is free again when the thread has finished.
+            // The lock is free again when the first attempt has ended.
             drop(self.shared.learning.lock().await);
         }
     }
+}
 
-    /// Learns from the examples, or tells the application why the router cannot route.
-    fn learn(&self) -> Option<Learned> {
-        match Learned::new(&self.settings) {
-            Ok(learned) => Some(learned),
-            Err(notice) => {
-                (self.settings.on_notice)(&notice);
-                None
+/// Tries to learn after ever longer pauses, until the model can be had or the router is dropped.
+fn keep_trying(settings: &Settings, shared: &Weak<Shared>) {
+    for pause in MODEL_BACKOFF.pauses() {
+        std::thread::sleep(pause);
+        let Some(shared) = shared.upgrade() else {
+            return;
+        };
+
+        match shared.learn(settings) {
+            Ok(()) => {
+                tracing::info!("the router has its embedding model now, and is on");
+                return;
+            }
+            Err(LearnError::NoModel(notice)) => tracing::debug!("{}", notice.message()),
+            Err(LearnError::TooFewExamples(notice)) => {
+                (settings.on_notice)(&notice);
+                return;
             }
         }
     }
@@ -188,7 +223,7 @@ impl Route for Router {
         // Embedding takes milliseconds, which is too long to block the runtime for.
         let shared = Arc::clone(&self.shared);
         let message = request.message.clone();
-        let task = tokio::task::spawn_blocking(move || shared.learned()?.choose(&message));
+        let task = tokio::task::spawn_blocking(move || shared.learned.get()?.choose(&message));
         let Ok(Some(mut choice)) = task.await else {
             return None;
         };
