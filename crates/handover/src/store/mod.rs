@@ -41,7 +41,7 @@ pub(crate) use self::follow::DeltaPublisher;
 pub use self::follow::Follower;
 use self::follow::Watches;
 use self::history::SharedHistory;
-pub use self::import::{MAX_IMPORT_BYTES, parse_chat, parse_import};
+pub use self::import::{Import, MAX_IMPORT_BYTES, Omission, Omitted, parse_chat, parse_import};
 pub use self::lease::{Acquired, LEASE_TIME, Lease, Signal};
 pub use self::listing::{Listing, Summary, ThreadInfo};
 use self::local_memos::LocalMemos;

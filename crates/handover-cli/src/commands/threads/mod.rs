@@ -5,7 +5,7 @@ pub mod transcript;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use handover::store::{MAX_IMPORT_BYTES, ThreadInfo, parse_import};
+use handover::store::{Import, MAX_IMPORT_BYTES, Omission, ThreadInfo};
 use handover::{Error, Example, Examples, Status};
 use serde_json::{Value, json};
 
@@ -80,7 +80,12 @@ async fn show(id: &str, agent: Option<&str>, options: &Options) -> Result<(), Er
 async fn delete(id: &str, options: &Options) -> Result<(), Error> {
     let store = options.store.open().await?;
     store.delete(id).await?;
-    confirm("deleted", id, options);
+
+    if options.json {
+        output::json(&json!({"thread": id, "deleted": true}));
+    } else {
+        output::line(&format!("deleted thread {id}"));
+    }
     Ok(())
 }
 
@@ -92,23 +97,23 @@ async fn export(id: &str, options: &Options) -> Result<(), Error> {
 
 async fn import(id: &str, file: &Path, options: &Options) -> Result<(), Error> {
     let text = input::text(file, MAX_IMPORT_BYTES)?;
-    let log = parse_import(&text).map_err(|error| error.within(file.display()))?;
+    let import = Import::parse(&text).map_err(|error| error.within(file.display()))?;
     // The text may be large, and is not needed while the log is stored.
     drop(text);
 
     let store = options.store.open_or_create().await?;
-    store.import(id, &log).await?;
-    confirm("imported", id, options);
-    Ok(())
-}
+    store.import(id, &import.log).await?;
 
-/// Says what was done to a thread. `action` is a past participle, such as "deleted".
-fn confirm(action: &str, id: &str, options: &Options) {
+    let left_out: Vec<String> = import.omissions.iter().map(Omission::to_string).collect();
     if options.json {
-        output::json(&json!({"thread": id, action: true}));
+        output::json(&json!({"thread": id, "imported": true, "left_out": left_out}));
     } else {
-        output::line(&format!("{action} thread {id}"));
+        output::line(&format!("imported thread {id}"));
     }
+    for omission in left_out {
+        output::note(&format!("warning: left out {omission}"));
+    }
+    Ok(())
 }
 
 async fn examples(agent: Option<&str>, options: &Options) -> Result<(), Error> {

@@ -6,13 +6,33 @@ use handover_core::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::omissions::{Omissions, Omitted};
+use super::pairing::OpenCalls;
+
+// The fields that are read of a call, and of a part of a message's content.
+const CALL_FIELDS: &[&str] = &["id", "type", "index", "function"];
+const PART_FIELDS: &[&str] = &["type", "text", "refusal", "image_url", "file"];
+
 /// Reads messages in OpenAI's chat format, and leaves out the system and developer messages.
+///
+/// Calls may also be in the older form, with `function_call` and the role `function`.
 pub fn parse_chat(list: &[Value]) -> Result<Vec<Message>, Error> {
+    read_chat(list, &mut Omissions::default())
+}
+
+/// Reads messages like [`parse_chat`], and adds all that no agent will see to `omissions`.
+pub(super) fn read_chat(list: &[Value], omissions: &mut Omissions) -> Result<Vec<Message>, Error> {
     let mut messages = Vec::with_capacity(list.len());
+    let mut open_calls = OpenCalls::default();
+
     for (number, json) in (1..).zip(list) {
-        match parse_message(json) {
-            Ok(Some(message)) => messages.push(message),
-            Ok(None) => {}
+        match parse_message(json, &open_calls) {
+            Ok(Some(message)) => {
+                note_unread_fields(json, &message, number, omissions);
+                open_calls.follow(&message, number, omissions);
+                messages.push(message);
+            }
+            Ok(None) => omissions.add(Omitted::SystemMessage, number),
             Err(why) => {
                 let message = format!("message {number}: {why}");
                 let hint = "use OpenAI's chat format";
@@ -20,7 +40,32 @@ pub fn parse_chat(list: &[Value]) -> Result<Vec<Message>, Error> {
             }
         }
     }
+    open_calls.close(omissions);
     Ok(messages)
+}
+
+/// Notes the fields of `json` that did not become part of `message`.
+fn note_unread_fields(json: &Value, message: &Message, number: usize, omissions: &mut Omissions) {
+    let mut read = vec!["role", "content", "refusal"];
+    match message {
+        Message::Assistant(_) => {
+            read.push("tool_calls");
+            if Function::from_older_call(&json["function_call"]).is_some() {
+                read.push("function_call");
+            }
+        }
+        Message::Tool(_) => read.extend(["tool_call_id", "name"]),
+        _ => {}
+    }
+    omissions.add_unread_fields(json, &read, number);
+
+    for (list, read) in [("content", PART_FIELDS), ("tool_calls", CALL_FIELDS)] {
+        if let Some(items) = json[list].as_array() {
+            for item in items {
+                omissions.add_unread_fields(item, read, number);
+            }
+        }
+    }
 }
 
 /// Why a message cannot be read.
@@ -32,12 +77,12 @@ enum InvalidMessage {
     Attachment(#[from] Error),
     #[error("only a user's message can have images or files")]
     MisplacedAttachment,
-    #[error("the role `{0}` is none of system, user, assistant and tool")]
+    #[error("the role `{0}` is none of system, user, assistant, tool and function")]
     UnknownRole(String),
 }
 
 /// Reads one message. Returns `None` for a message that is left out.
-fn parse_message(json: &Value) -> Result<Option<Message>, InvalidMessage> {
+fn parse_message(json: &Value, open_calls: &OpenCalls) -> Result<Option<Message>, InvalidMessage> {
     let chat = ChatMessage::deserialize(json)?;
     let role = chat.role.trim().to_lowercase();
 
@@ -57,22 +102,37 @@ fn parse_message(json: &Value) -> Result<Option<Message>, InvalidMessage> {
             text: text.into(),
             attachments: content.attachments,
         }),
-        "assistant" => {
-            let calls = chat.tool_calls.unwrap_or_default();
-            Message::Assistant(AssistantMessage {
-                text: text.into(),
-                calls: calls.into_iter().map(ChatCall::into_tool_call).collect(),
-                ..AssistantMessage::default()
+        "assistant" => Message::Assistant(AssistantMessage {
+            text: text.into(),
+            calls: read_calls(chat.tool_calls.unwrap_or_default(), &json["function_call"]),
+            ..AssistantMessage::default()
+        }),
+        "tool" | "function" => {
+            let id = match (chat.tool_call_id, json["name"].as_str()) {
+                (Some(id), _) => Some(id.into()),
+                (None, Some(tool)) => open_calls.id_for(tool),
+                (None, None) => None,
+            };
+            Message::Tool(ToolResult {
+                id: id.unwrap_or_default(),
+                output: Json::string(&text),
+                error: false,
             })
         }
-        "tool" => Message::Tool(ToolResult {
-            id: chat.tool_call_id.unwrap_or_default().into(),
-            output: Json::string(&text),
-            error: false,
-        }),
         _ => return Err(InvalidMessage::UnknownRole(chat.role)),
     };
     Ok(Some(message))
+}
+
+/// Returns a reply's calls, in the present form and in the older one.
+fn read_calls(mut calls: Vec<ChatCall>, older_call: &Value) -> Vec<ToolCall> {
+    // Some clients save one call in both forms.
+    if let Some(function) = Function::from_older_call(older_call)
+        && !calls.iter().any(|call| call.function == function)
+    {
+        calls.push(ChatCall { id: None, function });
+    }
+    calls.into_iter().map(ChatCall::into_tool_call).collect()
 }
 
 /// The texts and attachments of one message.
@@ -132,11 +192,26 @@ struct ChatCall {
     function: Function,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq)]
 struct Function {
     name: String,
     #[serde(default)]
     arguments: Value,
+}
+
+impl Function {
+    /// Reads a `function_call`, which is an object, or the JSON of one in a string.
+    fn from_older_call(json: &Value) -> Option<Self> {
+        let function: Self = match json {
+            Value::String(text) => serde_json::from_str(text).ok()?,
+            Value::Object(_) => Self::deserialize(json).ok()?,
+            _ => return None,
+        };
+        if function.name.is_empty() {
+            return None;
+        }
+        Some(function)
+    }
 }
 
 impl ChatCall {

@@ -1,6 +1,8 @@
 //! Reads a conversation from a file: an exported log, or messages in OpenAI's chat format.
 
 mod chat;
+mod omissions;
+mod pairing;
 
 use std::fmt::Display;
 
@@ -8,6 +10,9 @@ use handover_core::{Code, Entry, Error, Record};
 use serde_json::{Deserializer, Value};
 
 pub use self::chat::parse_chat;
+use self::chat::read_chat;
+pub use self::omissions::{Omission, Omitted};
+use self::omissions::{Omissions, unread_fields};
 use crate::plumbing::clock::now;
 
 /// The most bytes in a file to import.
@@ -15,21 +20,52 @@ pub const MAX_IMPORT_BYTES: usize = 256 * 1024 * 1024;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Reads an exported log (JSON Lines), or messages in OpenAI's chat format.
+/// A conversation that was read from a file, and what was left out of it.
 ///
-/// The messages can be a bare list, or `{"messages": […]}`. System and developer messages are left
-/// out, since each agent has its own instructions. Calls stay ordinary calls, whatever their names.
-pub fn parse_import(text: &str) -> Result<Vec<Record>, Error> {
-    match parse_log_or_chat(text) {
-        // The JSON parser's message does not say what its limit is.
-        Err(error) if error.message().contains("recursion limit") => {
-            Err(error.within("it is nested past the limit of 128 levels"))
+/// ```
+/// use handover::store::Import;
+///
+/// let import = Import::parse(
+///     r#"[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi."}]"#,
+/// )?;
+/// assert_eq!(import.omissions[0].to_string(), "system or developer text (message 1)");
+/// # Ok::<(), handover::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Import {
+    /// The log, for [`Store::import`](super::Store::import).
+    pub log: Vec<Record>,
+    /// All that the file holds and no agent will see.
+    pub omissions: Vec<Omission>,
+}
+
+impl Import {
+    /// Reads an exported log (JSON Lines), or messages in OpenAI's chat format.
+    ///
+    /// The messages can be a bare list, or `{"messages": […]}`. Calls stay ordinary calls, whatever
+    /// their names, and may be in the older form with `function_call`.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        match parse_log_or_chat(text) {
+            // The JSON parser's message does not say what its limit is.
+            Err(error) if error.message().contains("recursion limit") => {
+                Err(error.within("it is nested past the limit of 128 levels"))
+            }
+            result => result,
         }
-        result => result,
     }
 }
 
-fn parse_log_or_chat(text: &str) -> Result<Vec<Record>, Error> {
+/// Returns the log that [`Import::parse`] reads. Each omission is a `tracing` event at `WARN`.
+pub fn parse_import(text: &str) -> Result<Vec<Record>, Error> {
+    let import = Import::parse(text)?;
+    for omission in &import.omissions {
+        tracing::warn!("an import left out {omission}");
+    }
+    Ok(import.log)
+}
+
+fn parse_log_or_chat(text: &str) -> Result<Import, Error> {
     if text.len() > MAX_IMPORT_BYTES {
         return Err(Error::too_large("the file", MAX_IMPORT_BYTES));
     }
@@ -44,13 +80,16 @@ fn parse_log_or_chat(text: &str) -> Result<Vec<Record>, Error> {
 
     // Each record of a log carries its format's version.
     if first.get("v").is_some() {
-        return parse_log(text);
+        return Ok(Import {
+            log: parse_log(text)?,
+            omissions: Vec::new(),
+        });
     }
     if documents.next().is_some() {
         let why = "it holds more than one conversation, and a thread is one";
         return Err(cannot_import(why));
     }
-    Ok(vec![record_from_chat(&first)?])
+    import_chat(&first)
 }
 
 fn parse_log(text: &str) -> Result<Vec<Record>, Error> {
@@ -76,18 +115,31 @@ fn parse_record(line: &str) -> Result<Record, Error> {
     Ok(record)
 }
 
-/// Returns the one record that imports a whole chat.
-fn record_from_chat(document: &Value) -> Result<Record, Error> {
+/// Turns a whole chat into a log of one record.
+fn import_chat(document: &Value) -> Result<Import, Error> {
     let list = document.get("messages").unwrap_or(document);
     let Some(list) = list.as_array() else {
         return Err(cannot_import("it has no list of `messages`"));
     };
 
-    let messages = parse_chat(list).map_err(|error| cannot_import(error.message()))?;
+    let mut in_messages = Omissions::default();
+    let messages =
+        read_chat(list, &mut in_messages).map_err(|error| cannot_import(error.message()))?;
     if messages.is_empty() {
         return Err(cannot_import("it has no messages but system ones"));
     }
-    Ok(Record::new(now(), Entry::Imported { messages }))
+
+    let mut omissions = Vec::new();
+    for what in unread_fields(document, &["messages"]) {
+        omissions.push(Omission {
+            what,
+            messages: Vec::new(),
+        });
+    }
+    omissions.extend(in_messages.into_list());
+
+    let log = vec![Record::new(now(), Entry::Imported { messages })];
+    Ok(Import { log, omissions })
 }
 
 fn cannot_import(why: impl Display) -> Error {

@@ -1,7 +1,7 @@
 //! Importing messages in OpenAI's chat format.
 
 use handover::Code;
-use handover::store::parse_import;
+use handover::store::{Import, Omission, parse_import};
 
 use crate::support::{Scenario, assert_contains, say};
 
@@ -67,4 +67,66 @@ fn a_file_that_is_not_one_chat_is_refused_with_the_reason() {
         let error = parse_import(file).unwrap_err();
         assert_contains(error.message(), reason);
     }
+}
+
+fn omissions(file: &str) -> Vec<String> {
+    let import = Import::parse(file).unwrap();
+    import.omissions.iter().map(Omission::to_string).collect()
+}
+
+#[tokio::test]
+async fn calls_in_the_older_form_are_imported_with_their_results() {
+    let file = r#"[
+        {"role": "user", "content": "Look."},
+        {"role": "assistant", "function_call": {"name": "first", "arguments": "{}"}},
+        {"role": "function", "name": "first", "content": "1"},
+        {"role": "assistant", "function_call": "{\"name\": \"second\"}"},
+        {"role": "function", "content": "2"},
+        {"role": "assistant", "function_call": {"name": "both"},
+         "tool_calls": [{"id": "x", "function": {"name": "both"}}]},
+        {"role": "function", "name": "both", "content": "3"},
+        {"role": "assistant", "content": "Done.", "function_call": null}]"#;
+    let scenario = Scenario::new().replies("triage", [say("Yes.")]);
+
+    let log = parse_import(file).unwrap();
+    scenario.store.import("t", &log).await.unwrap();
+    scenario.send("Now?").await;
+
+    let expected = [
+        "call: first",
+        "result: 1",
+        "call: second",
+        "result: 2",
+        "call: both",
+        "result: 3",
+    ];
+    assert_eq!(scenario.sent_to("triage")[1..7], expected);
+    assert!(omissions(file).is_empty());
+}
+
+#[test]
+fn an_import_names_system_messages_and_unpaired_calls_and_results() {
+    let expected = [
+        "system or developer text (message 1)",
+        "a call that no result follows (message 3)",
+        "a result that follows no call (message 5)",
+    ];
+
+    assert_eq!(omissions(CHAT), expected);
+}
+
+#[test]
+fn an_import_names_each_unread_field_that_holds_something() {
+    let file = r#"{"system": "Be nice.", "tools": [], "messages": [
+        {"role": "user", "content": [{"type": "text", "text": "Hi.", "note": "urgent"}]},
+        {"role": "assistant", "content": "Hm.", "reasoning_content": "Why?", "audio": null},
+        {"role": "assistant", "reasoning_content": "So.", "function_call": {"tool": "x"}}]}"#;
+
+    let expected = [
+        "the field `system` of the file",
+        "the field `function_call` (message 3)",
+        "the field `note` (message 1)",
+        "the field `reasoning_content` (messages 2, 3)",
+    ];
+    assert_eq!(omissions(file), expected);
 }
