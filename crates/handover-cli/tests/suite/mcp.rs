@@ -1,4 +1,5 @@
-//! Tools from the MCP project's own reference server, `@modelcontextprotocol/server-everything`.
+//! Tools from MCP servers, most of them from the MCP project's own reference server,
+//! `@modelcontextprotocol/server-everything`.
 
 use std::fs;
 use std::net::TcpStream;
@@ -77,7 +78,80 @@ fn a_server_that_cannot_start_fails_the_run_with_its_own_message() {
 
     run.assert_exit(exit::FAILURE)
         .assert_stderr_has("the MCP server `s` could not be started")
-        .assert_stderr_has("no licence");
+        .assert_stderr_has("no licence")
+        .assert_stderr_has("`pass_env`");
+}
+
+#[test]
+fn a_server_inherits_only_basic_variables_and_those_that_it_is_passed() {
+    let sandbox = with_a_specialist(
+        "
+        command = ['sh', '-c', 'env > environment']
+        env = { PROJECT = 'support' }
+        pass_env = ['TRACKER_TOKEN', 'NOT_SET']
+        ",
+    );
+
+    sandbox
+        .command("run team.toml echo --to b")
+        .env("HOME", "/home/app")
+        .env("TRACKER_TOKEN", "daisy")
+        .env("AWS_SECRET_ACCESS_KEY", "tulip")
+        .env("DATABASE_URL", "tulip")
+        .finish();
+
+    let environment = sandbox.read("environment");
+    for expected in [
+        "PATH=",
+        "HOME=/home/app",
+        "PROJECT=support",
+        "TRACKER_TOKEN=daisy",
+    ] {
+        assert_contains(&environment, expected);
+    }
+    assert_lacks(&environment, "tulip");
+    assert_lacks(&environment, "NOT_SET");
+}
+
+/// A server whose tool `echo` saves its request, and fails with the error whose code is in `CODE`.
+const FAILING_SERVER: &str = r#"
+    while read -r request; do
+        case $request in
+            *'"initialize"'*) answer='"result": {"protocolVersion": "2025-06-18",
+                "capabilities": {}, "serverInfo": {"name": "failing", "version": "1"}}' ;;
+            *'"tools/list"'*) answer='"result": {"tools": [
+                {"name": "echo", "inputSchema": {"type": "object"}},
+                {"name": "get-env", "inputSchema": {"type": "object"}}]}' ;;
+            *'"tools/call"'*) answer='"error": {"code": '$CODE', "message": "No."}'
+                echo "$request" > request ;;
+            *) continue ;;
+        esac
+        id=$(echo "$request" | sed 's/.*"id":\([0-9]*\).*/\1/')
+        echo '{"jsonrpc": "2.0", "id": '$id, $answer'}'
+    done
+"#;
+
+#[test]
+fn only_an_error_that_refuses_the_request_proves_that_nothing_happened() {
+    let cases = [
+        (-32602, "tool_error"),
+        (-32601, "tool_error"),
+        (-32603, "outcome_unknown"),
+        (-32001, "outcome_unknown"),
+        (7, "outcome_unknown"),
+    ];
+
+    for (error_code, code) in cases {
+        let table = format!("command = ['sh', 'server.sh']\nenv.CODE = '{error_code}'");
+        let sandbox = with_a_specialist(&table);
+        sandbox.write("server.sh", FAILING_SERVER);
+
+        let run = ask_specialist(&sandbox, "echo").assert_success();
+
+        assert_eq!(run.first_tool_result()["code"], code, "{error_code}");
+        let request: Value = serde_json::from_str(&sandbox.read("request")).unwrap();
+        assert!(request["params"]["_meta"]["handover/key"].is_string());
+    }
 }
 
 #[test]

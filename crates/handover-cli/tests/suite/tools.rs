@@ -55,6 +55,10 @@ fn a_command_that_fails_dies_or_floods_is_a_result() {
     let cases = [
         ("echo no >&2; exit 3", "tool_error", "status 3: no"),
         ("kill -9 $$", "outcome_unknown", "killed"),
+        ("sh -c 'kill -9 $$'; exit", "outcome_unknown", "status 137"),
+        ("exit 124", "outcome_unknown", "status 124"),
+        ("exit 255", "outcome_unknown", "status 255"),
+        ("exit 127", "tool_error", "status 127"),
         ("yes", "outcome_unknown", "1 MiB"),
     ];
 
@@ -114,6 +118,8 @@ fn call_url_tool(response: &str) -> UrlCall {
         "
         url = '{}/t'
         headers.authorization = {{ env = 'TOKEN', prefix = 'Bearer ' }}
+        headers.x-tenant = 'acme-corp'
+        headers.cookie = 'session=daisy/daisy; theme=dark'
         ",
         server.url()
     ));
@@ -149,16 +155,31 @@ fn a_url_tool_gets_its_key_context_and_headers_and_an_echoed_key_is_masked() {
 }
 
 #[test]
-fn a_lost_connection_or_a_gateways_timeout_is_an_unknown_outcome() {
-    let cases = [
-        ("", "outcome_unknown"),
-        ("HTTP/1.1 504 No\r\n\r\n", "outcome_unknown"),
-        ("HTTP/1.1 409 No\r\n\r\n", "tool_error"),
-    ];
+fn only_keys_are_masked_in_a_result_and_in_an_error() {
+    let body = r"acme-corp dark ****4242 tulip-tulip daisy/daisy daisy\/daisy";
+    let masked = "acme-corp dark ****4242 [key] [key] [key]";
 
-    for (response, code) in cases {
-        let call = call_url_tool(response);
+    let success = call_url_tool(&format!("HTTP/1.1 200 OK\r\n\r\n{body}"));
+    let failure = call_url_tool(&format!("HTTP/1.1 400 No\r\n\r\n{body}"));
 
-        assert_eq!(call.result["code"], code, "{response:?}");
+    assert_eq!(success.result, masked);
+    assert_contains(failure.result["error"].as_str().unwrap(), masked);
+}
+
+#[test]
+fn a_lost_connection_is_an_unknown_outcome() {
+    assert_eq!(call_url_tool("").result["code"], "outcome_unknown");
+}
+
+#[test]
+fn only_a_status_that_proves_that_nothing_happened_is_a_plain_error() {
+    let unknown =
+        [303, 408, 499, 500, 502, 503, 504, 524].map(|status| (status, "outcome_unknown"));
+    let refused = [308, 400, 409, 429, 501].map(|status| (status, "tool_error"));
+
+    for (status, code) in unknown.into_iter().chain(refused) {
+        let call = call_url_tool(&format!("HTTP/1.1 {status} No\r\n\r\n"));
+
+        assert_eq!(call.result["code"], code, "{status}");
     }
 }

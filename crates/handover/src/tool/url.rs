@@ -18,6 +18,9 @@ impl Tool {
     ///
     /// The request has the call's key in `Idempotency-Key`, and the run's context in
     /// `Handover-Context`. The body of a successful response is the result.
+    ///
+    /// A status that does not prove that the call had no effect, such as 500 or 408, is an
+    /// [unknown outcome](ToolError::Unknown).
     pub fn url(name: &str, url: &str, headers: Headers) -> Result<Self, Error> {
         let secrets = headers.variables().map(String::from).collect();
         let target = Arc::new(Target {
@@ -75,7 +78,7 @@ fn call_headers(call: &Call) -> HeaderMap {
     headers
 }
 
-/// Turns a response into the result of a call, and masks the values of `user_headers` in it.
+/// Turns a response into the result of a call, and masks the keys among `user_headers` in it.
 async fn read_response(
     response: Response,
     user_headers: &HeaderMap,
@@ -94,10 +97,25 @@ async fn read_response(
     }
 
     let message = format!("it answered {status}: {}", http::quote(&body, user_headers));
-    match status {
-        // A gateway says that it lost the server behind it, which may have done the work.
-        StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Err(ToolError::Unknown(message)),
-        _ => Err(ToolError::Failed(message)),
+    if proves_no_effect(status) {
+        Err(ToolError::Failed(message))
+    } else {
+        Err(ToolError::Unknown(message))
+    }
+}
+
+/// Returns whether a status says that the request was turned away before any work was done.
+fn proves_no_effect(status: StatusCode) -> bool {
+    match status.as_u16() {
+        // The tool is elsewhere. 302 and 303 are not here, since they often follow finished work.
+        301 | 307 | 308 => true,
+        // Proxies report a timeout or a closed connection with these, while the work goes on.
+        408 | 444 | 460 | 499 => false,
+        400..=499 => true,
+        // The method, the version of HTTP or the network's login was refused. 503 is not here,
+        // since proxies also send it when they lose a server in the middle of a request.
+        501 | 505 | 511 => true,
+        _ => false,
     }
 }
 

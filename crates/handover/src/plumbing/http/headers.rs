@@ -1,4 +1,4 @@
-//! The extra headers of a request, whose values are secret.
+//! The extra headers of a request, some of which hold keys.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,9 +8,13 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
+use super::sensitive::is_secret;
+
 /// Extra HTTP headers for a provider, a URL tool or an MCP server.
 ///
-/// Their values are treated as keys: they are never stored, and they are masked in errors.
+/// A value that is a key is masked wherever a server repeats it, in a result or in an error. Every
+/// value from the environment counts as a key. Any other does if its header's name says so (as
+/// `authorization`, `cookie` and `x-api-key` do), or if it looks like one.
 ///
 /// ```
 /// # use handover::Headers;
@@ -94,7 +98,7 @@ impl Headers {
     {
         let insert = move |context: &Context, headers: &mut HeaderMap| {
             for (name, value) in compute(context.read()?) {
-                insert_secret(headers, &name.into(), &value)?;
+                insert_given(headers, &name.into(), &value)?;
             }
             Ok(())
         };
@@ -123,7 +127,7 @@ impl Headers {
 impl HeaderSource {
     fn insert_into(&self, headers: &mut HeaderMap, context: &Context) -> Result<(), Error> {
         match self {
-            Self::Fixed { name, value } => insert_secret(headers, name, value.expose_secret()),
+            Self::Fixed { name, value } => insert_given(headers, name, value.expose_secret()),
             Self::Env {
                 name,
                 prefix,
@@ -155,13 +159,26 @@ pub(crate) fn secret_from_env(
     Ok(secret.into())
 }
 
-/// Adds a header that is marked as sensitive, so that its value is masked in errors.
+/// Adds a header that is marked as sensitive, so that its value is masked in results and errors.
 pub(crate) fn insert_secret(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Error> {
-    let header_name = HeaderName::try_from(name).map_err(|_| invalid_header(name))?;
-    let mut header_value = HeaderValue::try_from(value).map_err(|_| invalid_header(name))?;
+    let (header_name, mut header_value) = parse(name, value)?;
     header_value.set_sensitive(true);
     headers.insert(header_name, header_value);
     Ok(())
+}
+
+/// Adds a fixed or computed header, which is sensitive only if it seems to hold a key.
+fn insert_given(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Error> {
+    let (header_name, mut header_value) = parse(name, value)?;
+    header_value.set_sensitive(is_secret(header_name.as_str(), value));
+    headers.insert(header_name, header_value);
+    Ok(())
+}
+
+fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Error> {
+    let header_name = HeaderName::try_from(name).map_err(|_| invalid_header(name))?;
+    let header_value = HeaderValue::try_from(value).map_err(|_| invalid_header(name))?;
+    Ok((header_name, header_value))
 }
 
 fn invalid_header(name: &str) -> Error {

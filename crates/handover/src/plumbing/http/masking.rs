@@ -1,6 +1,6 @@
 //! Removes keys from the text that a server sends back.
 
-use hyper::header::{HeaderMap, HeaderValue};
+use hyper::header::HeaderMap;
 
 /// The text that takes the place of a key.
 const MASK: &str = "[key]";
@@ -11,24 +11,43 @@ const MIN_MATCH_BYTES: usize = 8;
 /// The length to which a server's text is cut in an error message.
 const MAX_QUOTE_BYTES: usize = 1000;
 
-/// Returns the values of the sensitive headers.
+/// Returns the keys in the sensitive headers.
 pub(crate) fn secrets(headers: &HeaderMap) -> Vec<&str> {
-    headers
-        .values()
-        .filter(|value| value.is_sensitive())
-        .filter_map(without_scheme)
-        .collect()
+    let mut secrets = Vec::new();
+    for value in headers.values() {
+        if value.is_sensitive()
+            && let Ok(text) = str::from_utf8(value.as_bytes())
+        {
+            add_keys(text.trim(), &mut secrets);
+        }
+    }
+    secrets
 }
 
-/// Returns a header's value without a leading scheme, such as `Bearer`.
-fn without_scheme(value: &HeaderValue) -> Option<&str> {
-    let text = value.to_str().ok()?;
-    text.rsplit(' ').next()
+/// Adds the parts of a header's value that a server might repeat on their own, longest first.
+fn add_keys<'a>(value: &'a str, keys: &mut Vec<&'a str>) {
+    // The first of several words is usually a scheme, such as `Bearer`.
+    let credentials = match value.split_once(' ') {
+        Some((scheme, rest)) if !scheme.contains('=') => rest.trim(),
+        _ => value,
+    };
+    keys.push(credentials);
+
+    // Cookies and some schemes are lists of `name=value`.
+    for field in credentials.split([';', ',', ' ']) {
+        let key = match field.split_once('=') {
+            Some((_name, key)) => key.trim_matches('"'),
+            None => field,
+        };
+        if key != credentials && key.len() >= MIN_MATCH_BYTES {
+            keys.push(key);
+        }
+    }
 }
 
 /// Masks the keys of a request where a server echoes them in a result.
 ///
-/// A short header value, such as a tenant's name, is taken for data and stays.
+/// A very short key stays, since it cannot be told from data.
 pub(crate) fn mask_whole_secrets(text: &str, headers: &HeaderMap) -> String {
     mask_whole(text, &secrets(headers))
 }
@@ -57,6 +76,10 @@ fn mask_whole(text: &str, secrets: &[&str]) -> String {
     for secret in secrets {
         if secret.len() >= MIN_MATCH_BYTES {
             masked = masked.replace(secret, MASK);
+            // Some encoders of JSON escape each slash.
+            if secret.contains('/') {
+                masked = masked.replace(&secret.replace('/', "\\/"), MASK);
+            }
         }
     }
     masked
@@ -88,9 +111,13 @@ fn reveals(word: &str, secret: &str) -> bool {
     if word.is_empty() {
         return false;
     }
-    // Servers quote the ends of a wrong key, with stars for the rest.
-    let is_starred = word.contains("***");
-    word == secret || is_starred || shares_a_fragment(word, secret)
+    word == secret || is_starred_form(word, secret) || shares_a_fragment(word, secret)
+}
+
+/// Servers quote the ends of a wrong key, with stars for the rest.
+fn is_starred_form(word: &str, secret: &str) -> bool {
+    let mut shown = word.split('*').filter(|part| !part.is_empty());
+    word.contains("***") && shown.any(|part| secret.contains(part))
 }
 
 fn shares_a_fragment(word: &str, secret: &str) -> bool {

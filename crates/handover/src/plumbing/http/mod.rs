@@ -6,6 +6,7 @@ mod client;
 mod endpoint;
 mod headers;
 mod masking;
+mod sensitive;
 
 pub(crate) use self::body::{BodyError, read_ahead, read_body};
 pub(crate) use self::cause::{BoxError, describe};

@@ -48,7 +48,7 @@ async fn forward(
         return Err(ToolError::Failed("its server was stopped".into()));
     };
     let session = server.session(&call.context, &secrets).await?;
-    session.call(&remote_name, &call.arguments).await
+    session.call(&remote_name, &call).await
 }
 
 fn argument_schema(listed: &rmcp::model::Tool) -> Schema {

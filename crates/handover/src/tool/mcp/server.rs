@@ -168,15 +168,15 @@ impl Server {
         let reason = http::quote(&reason, headers);
 
         let name = &self.name;
-        let error = Error::new(
-            Code::Tool,
-            format!("the MCP server `{name}` could not be started: {reason}"),
-            "check its command or URL, then resume",
-        );
+        let message = format!("the MCP server `{name}` could not be started: {reason}");
         match self.address {
-            Address::Program(_) => error.with_source(cause),
+            Address::Program(_) => {
+                let hint = "check its command, list the variables that it needs (such as a key or \
+                            HTTPS_PROXY) in `pass_env`, then resume";
+                Error::new(Code::Tool, message, hint).with_source(cause)
+            }
             // The cause itself is not masked.
-            Address::Url { .. } => error,
+            Address::Url { .. } => Error::new(Code::Tool, message, "check its URL, then resume"),
         }
     }
 }

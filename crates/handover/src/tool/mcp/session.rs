@@ -8,8 +8,8 @@ use handover_core::Json;
 use hyper::HeaderMap;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, PingRequest,
-    ResourceContents,
+    CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, ErrorCode, ErrorData,
+    PingRequest, ResourceContents,
 };
 use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -20,12 +20,23 @@ use super::remote_tool::RemoteTool;
 use super::server::Server;
 use crate::plumbing::http::{self, Endpoint};
 use crate::plumbing::process::{Child, Pipes, Program, read_tail};
-use crate::tool::{ToolError, ToolOutput};
+use crate::tool::{Call, ToolError, ToolOutput};
 
 /// How long a server may take to answer a ping.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server gets to exit by itself before it is killed.
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The errors with which a server turns a request away before it runs the tool.
+const REFUSALS: [ErrorCode; 4] = [
+    ErrorCode::PARSE_ERROR,
+    ErrorCode::INVALID_REQUEST,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::INVALID_PARAMS,
+];
+
+/// The field of a call's `_meta` that holds the call's key.
+const KEY_FIELD: &str = "handover/key";
 
 /// The reason why a session could not be started. It may hold a key.
 pub(super) type StartError = Box<dyn StdError + Send + Sync>;
@@ -46,7 +57,7 @@ struct HandshakeError {
 pub(super) struct Session {
     client: Client,
     tools: Vec<RemoteTool>,
-    /// The headers of each request. Their values are masked in all that the server says.
+    /// The headers of each request. The keys among them are masked in all that the server says.
     headers: HeaderMap,
     /// The server's process, unless the server is at a URL.
     child: Option<Mutex<Child>>,
@@ -55,7 +66,7 @@ pub(super) struct Session {
 impl Session {
     /// Starts a program, and connects to it over its standard input and output.
     pub async fn spawn(program: &Program, secrets: &[String]) -> Result<Self, StartError> {
-        let mut child = program.spawn(secrets, &[])?;
+        let mut child = program.spawn_isolated(secrets)?;
         let Pipes {
             stdin,
             stdout,
@@ -141,13 +152,15 @@ impl Session {
     }
 
     /// Calls the tool that the server knows as `name`.
-    pub async fn call(&self, name: &str, arguments: &Json) -> Result<ToolOutput, ToolError> {
-        let arguments = arguments.read().unwrap_or_default();
-        let request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
+    pub async fn call(&self, name: &str, call: &Call) -> Result<ToolOutput, ToolError> {
+        let arguments = call.arguments.read().unwrap_or_default();
+        let mut request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
+        let meta = request.meta.get_or_insert_default();
+        meta.insert(KEY_FIELD.into(), call.key.as_str().into());
 
         match self.client.call_tool(request).await {
             Ok(result) => self.read_result(result),
-            Err(ServiceError::McpError(error)) => Err(self.failure(&error.message)),
+            Err(ServiceError::McpError(error)) => Err(self.protocol_error(&error)),
             Err(_) => {
                 self.abort();
                 let message = "the connection to its server was lost";
@@ -180,15 +193,20 @@ impl Session {
         }
 
         if result.is_error == Some(true) {
-            return Err(self.failure(&text));
+            return Err(ToolError::Failed(http::quote(&text, &self.headers)));
         }
         let masked = http::mask_whole_secrets(&text, &self.headers);
         Ok(ToolOutput::from_text(&masked))
     }
 
-    /// Creates the error for a call that the server says has failed.
-    fn failure(&self, reason: &str) -> ToolError {
-        ToolError::Failed(http::quote(reason, &self.headers))
+    /// Classifies an error of the protocol. Any but a refusal may have come after the effect.
+    fn protocol_error(&self, error: &ErrorData) -> ToolError {
+        let message = http::quote(&error.message, &self.headers);
+        if REFUSALS.contains(&error.code) {
+            ToolError::Failed(message)
+        } else {
+            ToolError::Unknown(message)
+        }
     }
 }
 

@@ -1,5 +1,12 @@
 //! Child processes, for command tools, command guardrails and MCP servers.
 
+#[cfg(not(unix))]
+mod portable;
+#[cfg(unix)]
+mod tree;
+#[cfg(unix)]
+mod watchdog;
+
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
@@ -11,6 +18,14 @@ use handover_core::Error;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
+#[cfg(not(unix))]
+use self::portable::{Watch, kill_tree, spawn_watched};
+#[cfg(unix)]
+use self::{
+    tree::kill_tree,
+    watchdog::{Watch, spawn_watched},
+};
+
 /// The environment variables of handover itself that may hold a credential.
 const OWN_SECRETS: [&str; 6] = [
     "PGPASSWORD",
@@ -19,6 +34,31 @@ const OWN_SECRETS: [&str; 6] = [
     "HANDOVER_STORE",
     "HANDOVER_TOKEN",
     "HANDOVER_OPERATOR_TOKEN",
+];
+
+/// All that an isolated program inherits unasked. The official MCP SDKs pass on the same variables.
+#[cfg(all(feature = "mcp", not(windows)))]
+const SAFE_VARIABLES: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+#[cfg(all(feature = "mcp", windows))]
+const SAFE_VARIABLES: &[&str] = &[
+    "APPDATA",
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
+    "PROGRAMW6432",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "USERNAME",
+    "USERPROFILE",
+    "WINDIR",
 ];
 
 /// How long to wait for the rest of a program's output once the program has exited.
@@ -31,15 +71,17 @@ const STDERR_BUFFER_BYTES: usize = 4 * STDERR_TAIL_BYTES;
 /// A program and its arguments.
 ///
 /// The program is run without a shell, and does not inherit the environment variables that hold the
-/// team's keys.
+/// team's keys. An MCP server inherits only a few basic ones, such as `PATH` and `HOME`.
+///
+/// On Unix, a running program dies with this process, even if this process is killed.
 #[derive(Clone, Debug)]
 pub struct Program {
     executable: PathBuf,
     arguments: Vec<OsString>,
     folder: Option<PathBuf>,
     env: Vec<(String, String)>,
-    /// The variables that the program inherits although they hold keys.
-    passed_secrets: Vec<String>,
+    /// The variables that the program inherits although they would be withheld.
+    passed_variables: Vec<String>,
 }
 
 impl Program {
@@ -52,7 +94,7 @@ impl Program {
             arguments: words.collect(),
             folder: None,
             env: Vec::new(),
-            passed_secrets: Vec::new(),
+            passed_variables: Vec::new(),
         }
     }
 
@@ -70,10 +112,10 @@ impl Program {
         self
     }
 
-    /// Lets the program inherit a variable although it holds one of the team's keys.
+    /// Lets the program inherit a variable that would be withheld, such as one of the team's keys.
     #[must_use]
     pub fn pass_env(mut self, name: &str) -> Self {
-        self.passed_secrets.push(name.into());
+        self.passed_variables.push(name.into());
         self
     }
 
@@ -94,42 +136,66 @@ impl Program {
     ///
     /// The program does not inherit the variables in `secrets`, and is given those in `env`.
     pub(crate) fn spawn(&self, secrets: &[String], env: &[(&str, &str)]) -> Result<Child, String> {
-        let path = self.path();
-        let mut command = Command::new(&path);
+        let mut command = Command::new(self.path());
+        for secret in secrets.iter().map(String::as_str).chain(OWN_SECRETS) {
+            command.env_remove(secret);
+        }
+        self.start(command, env)
+    }
+
+    /// Starts the program like [`spawn`](Self::spawn), but lets it inherit only a few safe
+    /// variables. This is for programs that others wrote.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn spawn_isolated(&self, secrets: &[String]) -> Result<Child, String> {
+        let mut command = Command::new(self.path());
+        command.env_clear();
+        for name in SAFE_VARIABLES {
+            if !secrets.iter().any(|secret| secret == name) {
+                inherit(&mut command, name);
+            }
+        }
+        self.start(command, &[])
+    }
+
+    /// Applies the program's own settings and `env` to `command`, and starts it.
+    fn start(&self, mut command: Command, env: &[(&str, &str)]) -> Result<Child, String> {
         command
             .args(&self.arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
             .kill_on_drop(true);
-        #[cfg(unix)]
-        command.process_group(0);
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
 
-        for secret in secrets.iter().map(String::as_str).chain(OWN_SECRETS) {
-            let is_passed = self.passed_secrets.iter().any(|passed| passed == secret);
-            if !is_passed {
-                command.env_remove(secret);
-            }
+        for name in &self.passed_variables {
+            inherit(&mut command, name);
         }
         command.envs(self.env.iter().cloned());
         command.envs(env.iter().copied());
 
-        match command.spawn() {
-            Ok(inner) => Ok(Child { inner }),
+        match spawn_watched(command) {
+            Ok((inner, watch)) => Ok(Child { inner, watch }),
             Err(error) => Err(format!(
                 "`{}` could not be started: {error}",
-                path.display()
+                self.path().display()
             )),
         }
+    }
+}
+
+/// Passes one of our environment variables on, if it is set.
+fn inherit(command: &mut Command, name: &str) {
+    if let Some(value) = std::env::var_os(name) {
+        command.env(name, value);
     }
 }
 
 /// A running program. Dropping it kills the program and all that the program has started.
 pub(crate) struct Child {
     inner: tokio::process::Child,
+    /// Has the program killed if this process dies. It ends when the program does.
+    watch: Option<Watch>,
 }
 
 /// The standard streams of a running program.
@@ -206,8 +272,12 @@ impl Child {
     /// Returns whether the program has exited, or can no longer be asked.
     #[cfg(feature = "mcp")]
     pub fn has_exited(&mut self) -> bool {
-        let is_running = matches!(self.inner.try_wait(), Ok(None));
-        !is_running
+        let leader = self.inner.id();
+        if matches!(self.inner.try_wait(), Ok(None)) {
+            return false;
+        }
+        self.kill_remains(leader);
+        true
     }
 
     /// Gives the program `grace` to exit by itself, and then kills it and waits until it is gone.
@@ -216,16 +286,23 @@ impl Child {
         let leader = self.inner.id();
         let _ = tokio::time::timeout(grace, self.inner.wait()).await;
 
-        // Even a program that has exited may have left others running.
-        kill_group(leader);
+        self.kill_remains(leader);
         let _ = self.inner.kill().await;
+    }
+
+    /// Kills what is left of the program. Even one that has exited may have left others running.
+    fn kill_remains(&mut self, leader: Option<u32>) {
+        if let Some(leader) = leader {
+            kill_tree(leader);
+        }
+        self.watch = None;
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         // There is an id only until the child is reaped, so it cannot be another process's by now.
-        kill_group(self.inner.id());
+        self.kill_remains(self.inner.id());
     }
 }
 
@@ -256,20 +333,3 @@ pub(crate) async fn read_tail(mut stderr: ChildStderr, tail: &mut Vec<u8>) -> io
     }
     Ok(())
 }
-
-/// Kills the process group that the process with the id `leader` started.
-#[cfg(unix)]
-fn kill_group(leader: Option<u32>) {
-    use rustix::process::{Pid, Signal, kill_process_group};
-
-    if let Some(leader) = leader
-        && let Some(group) = Pid::from_raw(leader.cast_signed())
-    {
-        // This fails if the group is gone already.
-        let _ = kill_process_group(group, Signal::KILL);
-    }
-}
-
-/// Does nothing. Without process groups, only the child itself is killed.
-#[cfg(not(unix))]
-fn kill_group(_leader: Option<u32>) {}
