@@ -7,17 +7,16 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::formats::{self, is_email_char, is_separator};
+use super::formats::email::is_email_char;
+use super::formats::number::{is_digit, is_separator};
+use super::formats::{card, email, iban, phone, ssn};
 
 // The longest candidate of each kind, in characters and with room for separators.
 const MAX_EMAIL_CHARS: usize = 320;
-const MAX_IBAN_CHARS: usize = 44;
-const MAX_CARD_CHARS: usize = 39;
-const MAX_SSN_CHARS: usize = 13;
-const MAX_PHONE_CHARS: usize = 30;
-
-/// No number of any kind is shorter than this.
-const MIN_NUMBER_BYTES: usize = 7;
+const MAX_IBAN_CHARS: usize = 64;
+const MAX_CARD_CHARS: usize = 56;
+const MAX_SSN_CHARS: usize = 20;
+const MAX_PHONE_CHARS: usize = 36;
 
 /// A kind of personal data that a mask finds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -30,9 +29,11 @@ pub enum Personal {
     Iban,
     /// A payment card number whose length fits its network and that passes the Luhn check.
     Card,
-    /// A US social security number, written with dashes or spaces.
+    /// A US social security number, written with dashes or spaces, or after a word such as "SSN".
     Ssn,
-    /// A phone number: international with `+`, North American, or national with a leading 0.
+    /// A phone number: one that is written like one, or any that follows a word such as "phone".
+    ///
+    /// A number after a word such as "order" stays, unless only a phone number is written that way.
     Phone,
 }
 
@@ -71,12 +72,12 @@ impl Personal {
         }
     }
 
-    /// Looks for data of this kind at the start of `text`, which follows the character `previous`.
-    pub(super) fn find(self, previous: char, text: &str, extent: Extent) -> Finding {
+    /// Looks for data of this kind at the start of `text`, which follows the text `before`.
+    pub(super) fn find(self, before: &str, text: &str, extent: Extent) -> Finding {
         let Some(first) = text.chars().next() else {
             return Finding::Nothing;
         };
-        if !self.can_start(previous, first) {
+        if !self.can_start(before, first) {
             return Finding::Nothing;
         }
 
@@ -85,31 +86,33 @@ impl Personal {
             return Finding::Undecided;
         }
 
+        // The rules also see the character after the candidate, which a stream has by now, and no more.
+        let seen = &text[..text.ceil_char_boundary(candidate.len() + 1)];
         let length = match self {
-            Self::Email => formats::email_length(candidate),
-            Self::Iban => longest_number(text, candidate, formats::is_iban),
-            Self::Card => longest_number(text, candidate, formats::is_card),
-            Self::Ssn => longest_number(text, candidate, formats::is_ssn),
-            Self::Phone => longest_number(text, candidate, formats::is_phone),
+            Self::Email => email::length(candidate),
+            Self::Iban => iban::length(seen),
+            Self::Card => card::length(before, seen),
+            Self::Ssn => ssn::length(before, seen),
+            Self::Phone => phone::length(before, seen),
         };
         match length {
-            Some(bytes) => Finding::Match { kind: self, bytes },
-            None => Finding::Nothing,
+            // A longer match ends in a group of digits whose end was not seen.
+            Some(bytes) if bytes <= candidate.len() => Finding::Match { kind: self, bytes },
+            _ => Finding::Nothing,
         }
     }
 
-    /// Returns `true` if data of this kind can start with `first`, directly after `previous`.
-    fn can_start(self, previous: char, first: char) -> bool {
-        let starts_a_word = !previous.is_ascii_alphanumeric();
+    /// Returns `true` if data of this kind can start with `first`, directly after `before`.
+    fn can_start(self, before: &str, first: char) -> bool {
         match self {
-            Self::Email => is_email_char(first) && !is_email_char(previous),
-            Self::Iban => starts_a_word && first.is_ascii_alphabetic(),
-            // A card number may follow letters, as in "amex3782…".
-            Self::Card => !previous.is_ascii_digit() && first.is_ascii_digit(),
-            Self::Ssn => starts_a_word && first.is_ascii_digit(),
-            // Digits after a point are the decimals of another number.
+            Self::Email => email::can_start(before, first),
+            Self::Iban => {
+                first.is_ascii_alphabetic()
+                    && !before.ends_with(|last: char| last.is_ascii_alphanumeric())
+            }
+            Self::Card | Self::Ssn => is_digit(first) && !before.ends_with(is_digit),
             Self::Phone => {
-                starts_a_word && previous != '.' && matches!(first, '0'..='9' | '+' | '(')
+                (is_digit(first) || matches!(first, '+' | '(')) && !before.ends_with(is_digit)
             }
         }
     }
@@ -118,8 +121,10 @@ impl Personal {
     fn candidate(self, text: &str) -> &str {
         match self {
             Self::Email => prefix_while(text, MAX_EMAIL_CHARS, fits_email),
-            Self::Iban => prefix_while(text, MAX_IBAN_CHARS, fits_iban),
-            Self::Card => prefix_while(text, MAX_CARD_CHARS, fits_number),
+            Self::Iban => prefix_while(text, MAX_IBAN_CHARS, |position, character| {
+                fits_iban(text, position, character)
+            }),
+            Self::Card => prefix_while(text, MAX_CARD_CHARS, fits_card),
             Self::Ssn => prefix_while(text, MAX_SSN_CHARS, fits_number),
             Self::Phone => prefix_while(text, MAX_PHONE_CHARS, fits_phone),
         }
@@ -141,16 +146,22 @@ fn fits_email(_position: usize, character: char) -> bool {
 }
 
 /// An IBAN is two letters for the country, two check digits, and then the account.
-fn fits_iban(position: usize, character: char) -> bool {
+fn fits_iban(text: &str, position: usize, character: char) -> bool {
     match position {
         0 | 1 => character.is_ascii_alphabetic(),
+        // A space may follow a country in capitals. In lower case, "at" and "it" are words.
+        2 if character == ' ' => !text[..2].contains(char::is_lowercase),
         2 | 3 => character.is_ascii_digit(),
         _ => character.is_ascii_alphanumeric() || is_separator(character),
     }
 }
 
 fn fits_number(_position: usize, character: char) -> bool {
-    character.is_ascii_digit() || is_separator(character)
+    is_digit(character) || is_separator(character)
+}
+
+fn fits_card(position: usize, character: char) -> bool {
+    matches!(character, '/' | '_') || fits_number(position, character)
 }
 
 fn fits_phone(position: usize, character: char) -> bool {
@@ -160,27 +171,4 @@ fn fits_phone(position: usize, character: char) -> bool {
         '+' => position < 2,
         _ => fits_number(position, character),
     }
-}
-
-/// Returns the length of the longest valid prefix of `candidate` that ends with a whole group.
-///
-/// Shorter prefixes are tried too, so that what follows a number, such as a card's expiry date,
-/// does not hide the number. `candidate` is itself a prefix of `text`.
-fn longest_number(text: &str, candidate: &str, is_valid: fn(&str) -> bool) -> Option<usize> {
-    let mut longest_first = (MIN_NUMBER_BYTES..=candidate.len()).rev();
-    longest_first.find(|&end| group_ends_at(text, end) && is_valid(&candidate[..end]))
-}
-
-/// Returns `true` if a group of digits or letters ends just before the byte offset `end`.
-fn group_ends_at(text: &str, end: usize) -> bool {
-    let last = text.as_bytes()[end - 1];
-    if !last.is_ascii_alphanumeric() {
-        return false;
-    }
-    let Some(next) = text.as_bytes().get(end) else {
-        return true;
-    };
-
-    let splits_a_word = last.is_ascii_alphabetic() && next.is_ascii_alphabetic();
-    !splits_a_word && !next.is_ascii_digit()
 }

@@ -97,3 +97,17 @@ async fn a_repeated_key_hides_nothing_and_masked_arguments_are_handed_on_masked(
     let request = format!("{:?}", scenario.last_request("billing"));
     assert_lacks(&request, "example.com");
 }
+
+#[tokio::test]
+async fn a_stream_masks_a_wrapped_card_and_keeps_an_order_number() {
+    let answer = "Order 4155550132 went on 4111 1111\n1111 1111. Call 4155550132 for help.";
+    let masked = "Order 4155550132 went on [card]. Call [phone] for help.";
+    let scenario = Scenario::new()
+        .agent("triage", |triage| triage.output_guardrail(all_masks()))
+        .billing([say(answer)]);
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(outcome.text(), masked);
+    assert_eq!(scenario.streamed(), masked);
+}
