@@ -67,6 +67,12 @@ impl Context {
         Self::new(&fields)
     }
 
+    /// Returns whether this context has every key of `other`, with the same value.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let merged = self.with_overrides(other);
+        merged.is_ok_and(|merged| merged.has_same_value_as(self))
+    }
+
     pub(crate) fn has_same_value_as(&self, other: &Self) -> bool {
         self.0.has_same_value_as(&other.0)
     }

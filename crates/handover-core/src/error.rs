@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::is_default;
 use crate::outcome::Outcome;
+use crate::text::Name;
 
 /// A `Code` is a stable name for what went wrong. In JSON it is in snake case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +78,10 @@ pub enum Code {
     NewerFormat,
     /// A bug cut the run off, such as a panic in middleware.
     Internal,
+    /// A guardrail could give no verdict, so nothing was let through.
+    Guardrail,
+    /// A run was cut off too long ago, or too often, to be finished without a person.
+    Abandoned,
 }
 
 impl fmt::Display for Code {
@@ -104,6 +109,9 @@ struct Details {
     /// Whether the same request may succeed later.
     #[serde(default, skip_serializing_if = "is_default")]
     retryable: bool,
+    /// The run that had begun, and that the error cut short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    run: Option<Name>,
     #[serde(skip)]
     unstored: Unstored,
     #[serde(skip)]
@@ -133,6 +141,7 @@ impl Error {
             hint: hint.into(),
             provider_status: None,
             retryable: false,
+            run: None,
             unstored: Unstored::default(),
             outcome: None,
         };
@@ -222,10 +231,30 @@ impl Error {
         self.0.outcome.as_deref()
     }
 
+    /// Returns the id of the run that had begun, if the error cut one short.
+    ///
+    /// Such an error is no refusal: the message is stored, and the run can be resumed.
+    pub fn run(&self) -> Option<&Name> {
+        self.0.run.as_ref()
+    }
+
+    /// Names the run that the error cut short.
+    #[must_use]
+    pub fn with_run(mut self, run: Name) -> Self {
+        self.0.run = Some(run);
+        self
+    }
+
     /// Says where the error happened, in front of its cause.
     #[must_use]
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Replaces the remedy.
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.0.hint = hint.into();
         self
     }
 

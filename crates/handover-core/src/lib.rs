@@ -9,9 +9,11 @@
 
 mod attachment;
 mod context;
+mod effects;
 mod error;
 mod event;
 mod filter;
+mod incident;
 mod json;
 mod log;
 mod machine;
@@ -28,25 +30,27 @@ mod trim;
 
 pub use attachment::{Attachment, Source};
 pub use context::{Context, ContextFn};
+pub use effects::Effects;
 pub use error::{Code, Error};
 pub use event::{Child, Event, EventKind};
 pub use filter::{Filter, History};
+pub use incident::{Incident, IncidentKind};
 pub use json::Json;
 pub use log::{
     Block, CallEnding, Decision, Entry, FORMAT_VERSION, Move, Mover, Record, Rejection, ReplyFault,
-    RequestedTransfer, RunOptions, RunStart, Stage, Timestamp, ToolChoice,
+    RequestedTransfer, RunOptions, RunStart, Stage, Timestamp, ToolChoice, Trim,
 };
 pub use machine::{
-    Check, CheckResult, Command, Contention, DelegateMessage, DelegateRequest, Delegation, Effect,
-    FinishedRun, Input, Invocation, Machine, ModelCall, NewRun, ParentAnswer, RouterCall,
-    RouterChoice, Subject, Target, ToolEnd, WhenBusy,
+    Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,
+    Delegation, Effect, FinishedRun, Input, Invocation, Machine, ModelCall, ModelEnd, NewRun,
+    OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target, ToolEnd, WhenBusy,
 };
 pub use message::{
     AssistantMessage, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, Reasoning, ToolCall,
     ToolResult, UserMessage,
 };
 pub use note::defuse;
-pub use outcome::{Outcome, Output, Pending, Spend, Status, Step};
+pub use outcome::{Outcome, Output, Pending, RunSummary, Spend, Status, Step};
 pub use pairing::pair_results;
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
@@ -55,5 +59,5 @@ pub use team::{
     is_portable_tool_name,
 };
 pub use text::{Name, Text};
-pub use thread::{Exposure, ThreadState, UnknownOutcomes};
+pub use thread::{Exposure, Ledger, ThreadState};
 pub use trim::cut_for_tokens;

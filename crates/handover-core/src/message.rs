@@ -274,6 +274,11 @@ impl ToolCall {
         }
         call
     }
+
+    /// Returns whether both calls ask the same of the same tool, however their JSON is written.
+    pub(crate) fn equals(&self, other: &Self) -> bool {
+        self.name == other.name && self.arguments.has_same_value_as(&other.arguments)
+    }
 }
 
 /// A `ToolResult` is what came of a [`ToolCall`].

@@ -43,6 +43,11 @@ pub(crate) fn staff_reply(agent: &str, text: &str) -> Text {
     format!("[Staff reply from \"{agent}\", a person, to the user] {text}").into()
 }
 
+/// Writes the note that follows a reply which was cut off.
+pub(crate) fn cut_reply() -> Text {
+    system("The reply above was cut off at that point.")
+}
+
 /// Writes the result of a call that failed or was not run.
 pub(crate) fn failure(code: &str, why: &str) -> Json {
     json!({"error": why, "code": code}).into()
@@ -71,6 +76,22 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
     }
     defused.push_str(&text[copied_to..]);
     Cow::Owned(defused)
+}
+
+/// Does what [`defuse`] does to each string in a JSON value. Returns `None` if none changed.
+pub(crate) fn defuse_json(json: &Json) -> Option<Json> {
+    let written = json.as_str();
+    // An escape can hide a bracket, or stand between the letters that follow one.
+    let may_hide_a_note =
+        written.contains("\\u") || (written.contains('\\') && written.contains(BRACKETS));
+    if !may_hide_a_note && matches!(defuse(written), Cow::Borrowed(_)) {
+        return None;
+    }
+
+    json.rewrite_strings(|text| match defuse(text) {
+        Cow::Owned(defused) => Some(defused),
+        Cow::Borrowed(_) => None,
+    })
 }
 
 fn opens_like_a_note(after_bracket: &str) -> bool {

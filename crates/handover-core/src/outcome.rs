@@ -10,6 +10,7 @@ use crate::error::{Code, Error};
 use crate::json::{Json, is_default};
 use crate::log::{Block, Record};
 use crate::message::{AssistantMessage, Message, ToolCall, ToolResult, UserMessage};
+use crate::note;
 use crate::reply::{Finish, Usage};
 use crate::text::{Name, Text};
 
@@ -116,7 +117,7 @@ impl Outcome {
     ///
     /// This is the history to pass to a later run. It is empty if the run was blocked.
     pub fn messages(&self) -> Vec<Message> {
-        if self.status == Status::Blocked {
+        if self.status == Status::Blocked || self.question.is_blank() {
             return Vec::new();
         }
 
@@ -129,6 +130,9 @@ impl Outcome {
                 reasoning: None,
             }));
             messages.extend(step.tool_results.iter().cloned().map(Message::Tool));
+        }
+        if let Some(step) = self.steps.last() {
+            messages.extend(step.as_cut_reply());
         }
         messages
     }
@@ -185,6 +189,17 @@ pub struct Step {
     pub scripted: bool,
 }
 
+impl Step {
+    /// Returns the text of a reply that was cut off and a note that says so, or else nothing.
+    pub(crate) fn as_cut_reply(&self) -> Vec<Message> {
+        if !self.finish.is_cut() || self.text.is_blank() {
+            return Vec::new();
+        }
+        let note = Message::Note(note::cut_reply());
+        vec![Message::assistant(self.text.clone()), note]
+    }
+}
+
 /// A `Spend` is what one agent spent on one model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
@@ -199,6 +214,22 @@ pub struct Spend {
     /// The cost of those calls, if the model has a price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
+}
+
+/// A `RunSummary` says which message a run was for, and how the run stands.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// The run's id.
+    pub id: Name,
+    /// The key that the message was sent with.
+    pub key: Option<Name>,
+    /// The user's message as the input guardrails let it through. It is empty if they did not.
+    pub message: UserMessage,
+    /// Whether those guardrails changed the message.
+    pub altered: bool,
+    /// How the run stands.
+    pub status: Status,
 }
 
 /// A `Pending` is a call that waits for approval.

@@ -1,6 +1,6 @@
 //! Outcomes and events as they may be passed on to an end user.
 //!
-//! They keep the names of tools, and lose all that went through those tools.
+//! They keep the names of tools, and lose all that went through those tools, and the names of staff.
 
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ impl Outcome {
         for pending in &mut self.pending {
             redact_pending(pending);
         }
-        self.error = self.error.map(redact_error);
+        self.error = self.error.map(Error::redacted);
         self.log.clear();
         self
     }
@@ -36,7 +36,8 @@ impl Outcome {
 impl Event {
     /// Returns the event as an end user may see it.
     ///
-    /// Tools' arguments and results become null, and tasks and reasons become empty.
+    /// Tools' arguments and results become null, tasks and reasons become empty, and no
+    /// person is named.
     #[must_use]
     pub fn redacted(mut self) -> Self {
         match &mut self.kind {
@@ -48,22 +49,31 @@ impl Event {
             }
             EventKind::DelegateStart { task } => *task = Text::default(),
             EventKind::ApprovalRequired(pending) => redact_pending(pending),
-            EventKind::ApprovalDecided { reason, .. } => *reason = None,
+            EventKind::ApprovalDecided { by, reason, .. }
+            | EventKind::IncidentSettled {
+                by, note: reason, ..
+            } => {
+                *by = None;
+                *reason = None;
+            }
+            EventKind::HumanReply { by, .. } => *by = None,
+            EventKind::StoreWaiting { error } => *error = error.clone().redacted(),
             EventKind::GuardrailBlocked(block) => {
                 // The user may learn why their own message, or the reply to it, was blocked.
-                let is_internal = block.stage == Stage::Tool || self.child.is_some();
-                if is_internal {
+                let is_for_user = matches!(block.stage, Stage::Input | Stage::Output);
+                if !is_for_user || self.child.is_some() {
                     block.reason = Text::default();
                 }
             }
-            EventKind::RunFinish { error, .. } => *error = error.take().map(redact_error),
+            EventKind::RunFinish { error, .. } => *error = error.take().map(Error::redacted),
             EventKind::RunStart { .. }
             | EventKind::RunResume
             | EventKind::ModelRequest { .. }
             | EventKind::TextDelta { .. }
             | EventKind::DelegateFinish { .. }
             | EventKind::ContextTrimmed { .. }
-            | EventKind::HumanReply { .. }
+            | EventKind::MessageQueued
+            | EventKind::ThreadRewound { .. }
             | EventKind::ThreadReassigned { .. } => {}
         }
         self
@@ -87,13 +97,26 @@ fn redact_pending(pending: &mut Pending) {
     pending.reason = Text::default();
 }
 
-/// A tool's error is its result, and a provider's error may quote the request.
-fn redact_error(error: Error) -> Error {
-    let message = match error.code() {
-        Code::Tool => "a tool failed",
-        Code::Provider => "the model's provider failed",
-        _ => return error,
-    };
-    let hint = "resume the run; an operator can see the cause";
-    Error::new(error.code(), message, hint).with_retryable(error.is_retryable())
+impl Error {
+    /// Returns the error as an end user may see it.
+    ///
+    /// The cause is left out if it may quote a tool, a request or the servers behind the team.
+    #[must_use]
+    pub fn redacted(self) -> Self {
+        const RESUME: &str = "resume the run; an operator can see the cause";
+
+        let (message, hint) = match self.code() {
+            Code::Tool => ("a tool failed", RESUME),
+            Code::Provider => ("the model's provider failed", RESUME),
+            Code::Guardrail => ("a guardrail could give no verdict", self.hint()),
+            Code::Store => ("the store is not available", "try again later"),
+            _ => return self,
+        };
+
+        let redacted = Self::new(self.code(), message, hint).with_retryable(self.is_retryable());
+        match self.run() {
+            Some(run) => redacted.with_run(run.clone()),
+            None => redacted,
+        }
+    }
 }

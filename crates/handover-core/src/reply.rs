@@ -86,9 +86,16 @@ pub enum Finish {
     Refusal,
     /// The reply broke off. This fails the run.
     Error,
+    /// The run was cancelled while the user was reading the reply.
+    Cancelled,
 }
 
 impl Finish {
+    /// Returns whether the reply stopped before the model was done with it.
+    pub fn is_cut(self) -> bool {
+        matches!(self, Self::Length | Self::Error | Self::Cancelled)
+    }
+
     /// Returns whether the reply is whole.
     pub fn is_ok(self) -> bool {
         matches!(self, Self::Stop | Self::ToolCalls)
@@ -129,10 +136,25 @@ impl Sum for Usage {
 pub struct ModelError {
     /// The error to give the caller.
     pub error: Error,
-    /// What the provider held against the request itself, if anything. The thread is then mended.
+    /// What the provider held against the request itself, if anything. The model is then asked
+    /// again with less.
     pub rejection: Option<Rejection>,
     /// What had arrived when the reply broke off. It is listed as a step, and is never an answer.
     pub partial: Option<Box<Reply>>,
+}
+
+impl ModelError {
+    /// Makes a fallback's failure also tell of the failure that led to it.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn after(mut self, earlier: &Self) -> Self {
+        let lead_in = format!("{}; then its fallback failed too", earlier.error.message());
+
+        // Another try may get through on either model.
+        let is_retryable = self.error.is_retryable() || earlier.error.is_retryable();
+        self.error = self.error.within(lead_in).with_retryable(is_retryable);
+        self
+    }
 }
 
 impl From<Error> for ModelError {

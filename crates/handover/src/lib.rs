@@ -72,11 +72,12 @@ mod tool;
 /// The traits of this crate are implemented with this attribute.
 pub use async_trait::async_trait;
 pub use handover_core::{
-    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Error, Event,
-    EventKind, Exposure, Filter, Finish, History, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES,
-    Message, MixedCalls, ModelError, Mover, Name, OnToolError, Outcome, Output, Pending, Problem,
-    Reasoning, Record, Rejection, Reply, Schema, Source, Spend, Stage, Status, Step, Text,
-    Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
+    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Effects, Error, Event,
+    EventKind, Exposure, Filter, Finish, History, Incident, IncidentKind, Json,
+    MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name,
+    OnToolError, Outcome, Output, Pending, Problem, Reasoning, Record, Rejection, Reply,
+    RunSummary, Schema, Source, Spend, Stage, Status, Step, Text, Timestamp, ToolCall, ToolChoice,
+    ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
 };
 pub use tokio_util::sync::CancellationToken;
 
@@ -117,7 +118,7 @@ pub use self::tool::{
 pub mod log {
     pub use handover_core::{
         CallEnding, Decision, Entry, FORMAT_VERSION, Move, ReplyFault, RequestedTransfer,
-        RunOptions, RunStart,
+        RunOptions, RunStart, Trim,
     };
 }
 

@@ -259,9 +259,7 @@ fn each_kind_of_guardrail_blocks() {
         "deny = 'hello'",
         "profanity = true",
         "max_chars = 5",
-        "judge = 'Be nice.'",
         "command = ['false']",
-        "command = ['sleep', '9']\ntimeout = '50ms'",
     ];
 
     for table in guardrail_tables {
@@ -273,5 +271,22 @@ fn each_kind_of_guardrail_blocks() {
             .assert_exit(exit::STOPPED);
 
         assert_eq!(run.json()["blocked"]["guardrail"], "g", "{table}");
+    }
+}
+
+#[test]
+fn a_guardrail_that_gives_no_verdict_fails_the_run() {
+    let guardrail_tables = [
+        "judge = 'Be nice.'",
+        "command = ['sleep', '9']\ntimeout = '50ms'",
+    ];
+
+    for table in guardrail_tables {
+        let team = format!("input_guardrails = ['g']\n[guardrails.g]\n{table}");
+        let sandbox = Sandbox::with_tools(&[], &team);
+
+        let run = sandbox.send("Hello.").assert_exit(exit::FAILURE);
+
+        assert_eq!(run.json()["error"]["code"], "guardrail", "{table}");
     }
 }

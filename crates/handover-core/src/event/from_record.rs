@@ -87,7 +87,15 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
                 attachments: files.iter().map(|file| file.name.clone()).collect(),
             }
         }
-        Entry::RunResumed {} => EventKind::RunResume,
+        Entry::RunResumed { .. } | Entry::HandedBack {} => EventKind::RunResume,
+        Entry::Rewound { run, .. } => EventKind::ThreadRewound {
+            from_run: run.clone(),
+        },
+        Entry::Settled { id, by, note } => EventKind::IncidentSettled {
+            id: id.clone(),
+            by: by.clone(),
+            note: note.clone(),
+        },
         Entry::ModelRequested { model, .. } => EventKind::ModelRequest {
             model: model.clone(),
         },
@@ -99,7 +107,7 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
             usage: reply.usage,
             scripted: reply.scripted,
         },
-        Entry::Trimmed { .. } => EventKind::ContextTrimmed {
+        Entry::TrimTried { .. } | Entry::Trimmed { .. } => EventKind::ContextTrimmed {
             messages: thread.view(run.agent()).len(),
         },
         Entry::Blocked(block) => EventKind::GuardrailBlocked(block.clone()),

@@ -1,6 +1,6 @@
 //! What observers are told.
 //!
-//! Every event but a text delta is derived from one record, so a thread's events can be replayed.
+//! An event that has a `seq` is derived from one record, so a thread's events can be replayed.
 
 mod from_record;
 
@@ -72,6 +72,15 @@ pub enum EventKind {
         message: Text,
         attachments: Vec<Text>,
     },
+
+    /// The user's message is stored, and waits for its turn. This event is not replayed.
+    #[serde(rename = "message.queued")]
+    MessageQueued,
+
+    /// The store failed to take a tool's result, and the run waits until it does. This event is not
+    /// replayed.
+    #[serde(rename = "store.waiting")]
+    StoreWaiting { error: Error },
 
     /// The run goes on after a pause, a failure or a crash.
     #[serde(rename = "run.resume")]
@@ -150,7 +159,7 @@ pub enum EventKind {
         usage: Usage,
     },
 
-    /// The request was too long for the model, and the view is down to this many `messages`.
+    /// The model rejected the request, and is asked again with less: this many `messages`.
     #[serde(rename = "context.trimmed")]
     ContextTrimmed { messages: usize },
 
@@ -167,7 +176,7 @@ pub enum EventKind {
         reason: Option<Text>,
     },
 
-    /// A guardrail objected. At the `tool` stage the run goes on.
+    /// A guardrail objected. At the stages `tool` and `result` the run goes on.
     #[serde(rename = "guardrail.blocked")]
     GuardrailBlocked(Block),
 
@@ -178,6 +187,18 @@ pub enum EventKind {
     /// The thread was given to another agent between runs.
     #[serde(rename = "thread.reassigned")]
     ThreadReassigned { from: Name, to: Name },
+
+    /// The user regenerated or edited a message, so `from_run` and all later runs left every view.
+    #[serde(rename = "thread.rewound")]
+    ThreadRewound { from_run: Name },
+
+    /// A person dealt with an incident.
+    #[serde(rename = "incident.settled")]
+    IncidentSettled {
+        id: Name,
+        by: Option<Name>,
+        note: Option<Text>,
+    },
 
     /// The run stopped, `elapsed_ms` after it started or last went on.
     #[serde(rename = "run.finish")]
@@ -196,7 +217,8 @@ pub enum EventKind {
 }
 
 impl Event {
-    pub(crate) fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: EventKind, run: Name, agent: Name, at: Timestamp) -> Self {
         Self {
             kind,
             thread: None,

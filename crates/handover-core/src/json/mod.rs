@@ -93,6 +93,38 @@ impl Json {
         self.as_str().starts_with('{')
     }
 
+    /// Replaces each key and string for which `rewrite` gives a new text, and keeps all else as it
+    /// was written. Returns `None` if nothing was replaced.
+    #[doc(hidden)]
+    pub fn rewrite_strings(&self, mut rewrite: impl FnMut(&str) -> Option<String>) -> Option<Self> {
+        let mut rewritten = String::new();
+        let mut has_changed = false;
+        let mut rest = self.as_str();
+
+        // Outside a string, a quote can only open one.
+        while let Some(start) = rest.find('"') {
+            let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+            let text: String = strings.next()?.ok()?;
+            let end = start + strings.byte_offset();
+
+            match rewrite(&text) {
+                Some(replacement) => {
+                    rewritten.push_str(&rest[..start]);
+                    rewritten.push_str(quote(&replacement).get());
+                    has_changed = true;
+                }
+                None => rewritten.push_str(&rest[..end]),
+            }
+            rest = &rest[end..];
+        }
+
+        if !has_changed {
+            return None;
+        }
+        rewritten.push_str(rest);
+        serde_json::from_str(&rewritten).ok()
+    }
+
     /// Compares two values, whatever their spacing, key order and way of writing numbers.
     pub(crate) fn has_same_value_as(&self, other: &Self) -> bool {
         if self == other {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
+use crate::effects::Effects;
 use crate::error::Error;
 use crate::json::{Json, is_default};
 use crate::message::{Message, ToolCall, UserMessage};
@@ -32,8 +33,20 @@ pub enum Entry {
     /// A user's message was accepted.
     RunStarted(Box<RunStart>),
 
-    /// A run went on after a pause, a failure or a crash.
-    RunResumed {},
+    /// A run went on after a pause, a failure or a crash. It was a `recovery` if no one asked.
+    RunResumed {
+        #[serde(default, skip_serializing_if = "is_default")]
+        recovery: bool,
+    },
+
+    /// A person gave the thread back without answering the latest run, which the agent takes up.
+    HandedBack {},
+
+    /// The run with this id, and all later ones, left every view. The thread goes back to `agent`.
+    Rewound { run: Name, agent: Option<Name> },
+
+    /// The context was replaced in the middle of a run.
+    ContextChanged { context: Context },
 
     /// The acting agent's model was called. If the call is `silent`, its text is not shown to the
     /// user as it arrives.
@@ -116,10 +129,20 @@ pub enum Entry {
         rewrite: Option<UserMessage>,
     },
 
-    /// The request was too long, so the messages `before` this position left the agent's view.
+    /// The receiver's input guardrails changed earlier messages for that agent, by position.
+    HistoryChecked { rewrites: Vec<(usize, Message)> },
+
+    /// A `model` rejected a request, and is asked again with less. If it then answers, the `trim`
+    /// holds for its later requests.
+    TrimTried { model: Name, trim: Trim },
+
+    /// The text of a reply that was cut off joined the conversation.
+    CutReplyKept {},
+
+    /// The messages `before` this position left the agent's view. Only 0.1.0 wrote this.
     Trimmed { before: usize },
 
-    /// The provider rejected the request for good. Later runs leave out what may have caused that.
+    /// Later runs leave out what may have made a provider reject a request. Only 0.1.0 wrote this.
     Rejected { why: Rejection },
 
     /// A guardrail stopped a message, a reply or a call.
@@ -140,6 +163,13 @@ pub enum Entry {
     /// The person who holds the thread wrote to the user.
     HumanReplied { text: Text, by: Option<Name> },
 
+    /// A person dealt with an incident.
+    Settled {
+        id: Name,
+        by: Option<Name>,
+        note: Option<Text>,
+    },
+
     /// An alias mapped an agent's earlier id to its present one.
     Renamed { from: Name, to: Name },
 }
@@ -155,10 +185,56 @@ impl Entry {
             _ => false,
         }
     }
+
+    /// Returns whether the entry holds the result of a tool that ran, which cannot be had again.
+    pub fn holds_a_result(&self) -> bool {
+        match self {
+            Self::ToolEnded { ending, .. } => {
+                matches!(ending, CallEnding::Done | CallEnding::Failed)
+            }
+            Self::Delegated { entry, .. } => entry.holds_a_result(),
+            _ => false,
+        }
+    }
+
+    /// Returns whether the entry may have left the thread with a new incident.
+    pub fn may_raise_an_incident(&self) -> bool {
+        match self {
+            Self::RunFinished { status, .. } => {
+                matches!(status, Status::Failed | Status::TurnLimit)
+            }
+            other => other.has_an_unknown_outcome(),
+        }
+    }
+
+    fn has_an_unknown_outcome(&self) -> bool {
+        match self {
+            Self::ToolEnded { ending, .. } => {
+                matches!(ending, CallEnding::Unknown | CallEnding::CutOff)
+            }
+            Self::Delegated { entry, .. } => entry.has_an_unknown_outcome(),
+            _ => false,
+        }
+    }
+}
+
+/// A `Trim` says what one model is not sent of an agent's view, by position.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Trim {
+    /// The messages before this position are left out.
+    pub before: usize,
+    /// These messages are cut down to their start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shortened: Vec<usize>,
+    /// These messages lose their files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without_files: Vec<usize>,
 }
 
 /// The contents of [`Entry::RunStarted`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunStart {
     /// The run's id.
@@ -182,6 +258,9 @@ pub struct RunStart {
     /// The team's setting of this name, which the fold needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub show_transfers: bool,
+    /// What an earlier version of the message did on another thread.
+    #[serde(default, skip_serializing_if = "Effects::is_empty")]
+    pub effects: Effects,
 }
 
 /// The caller's choices for one run. They are logged, so that they hold when the run is resumed.
@@ -413,6 +492,8 @@ pub enum Stage {
     Output,
     /// The guardrail checks the arguments of a call.
     Tool,
+    /// The guardrail checks the result of a call.
+    Result,
 }
 
 impl fmt::Display for Stage {

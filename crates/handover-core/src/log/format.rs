@@ -6,14 +6,15 @@
 //!
 //! | Format | Adds |
 //! | --- | --- |
-//! | 1 | All that is not listed below |
-//! | 2 | An output schema for one run, and the error code `internal` |
+//! | 1 | All that 0.1.0 wrote |
+//! | 2 | What the functions below place there |
 //!
 //! A new field needs no new format if an old reader does no harm by ignoring it. Anything else
 //! does: a new kind of entry, a new variant of an enum, or a field that changes what happens next.
 
 use crate::error::{Code, Error};
-use crate::log::entry::{Entry, RunOptions};
+use crate::log::entry::{Entry, RunOptions, RunStart, Stage};
+use crate::reply::Finish;
 
 /// The newest format that this release reads.
 pub const FORMAT_VERSION: u32 = 2;
@@ -37,16 +38,24 @@ pub(super) fn check(lowest_reader: u32) -> Result<(), Error> {
 /// The matches in this file have no wildcard, so that whoever adds something must place it.
 pub(super) fn lowest_reader(entry: &Entry) -> u32 {
     match entry {
-        Entry::RunStarted(start) => lowest_reader_of_options(&start.options),
+        Entry::RunStarted(start) => lowest_reader_of_start(start),
         Entry::Delegated { entry, .. } => lowest_reader(entry),
         Entry::RunFinished {
             error: Some(error), ..
         } => lowest_reader_of_code(error.code()),
+        Entry::ModelReplied(reply) => lowest_reader_of_finish(reply.finish),
+        Entry::Blocked(block) => lowest_reader_of_stage(block.stage),
+        Entry::HandedBack {}
+        | Entry::Rewound { .. }
+        | Entry::ContextChanged { .. }
+        | Entry::HistoryChecked { .. }
+        | Entry::TrimTried { .. }
+        | Entry::CutReplyKept {}
+        | Entry::Settled { .. } => 2,
         Entry::RunFinished { error: None, .. }
         | Entry::Imported { .. }
-        | Entry::RunResumed {}
+        | Entry::RunResumed { .. }
         | Entry::ModelRequested { .. }
-        | Entry::ModelReplied(_)
         | Entry::AskedAgain { .. }
         | Entry::Routed { .. }
         | Entry::CallChecked { .. }
@@ -59,10 +68,31 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         | Entry::Admitted { .. }
         | Entry::Trimmed { .. }
         | Entry::Rejected { .. }
-        | Entry::Blocked(_)
         | Entry::Spent(_)
         | Entry::HumanReplied { .. }
         | Entry::Renamed { .. } => 1,
+    }
+}
+
+fn lowest_reader_of_start(start: &RunStart) -> u32 {
+    // A reader that ignored the effects would resume the run, and repeat them.
+    if !start.effects.is_empty() {
+        return 2;
+    }
+    lowest_reader_of_options(&start.options)
+}
+
+fn lowest_reader_of_finish(finish: Finish) -> u32 {
+    match finish {
+        Finish::Cancelled => 2,
+        Finish::Stop | Finish::ToolCalls | Finish::Length | Finish::Refusal | Finish::Error => 1,
+    }
+}
+
+fn lowest_reader_of_stage(stage: Stage) -> u32 {
+    match stage {
+        Stage::Result => 2,
+        Stage::Input | Stage::Output | Stage::Tool => 1,
     }
 }
 
@@ -81,7 +111,7 @@ fn lowest_reader_of_options(options: &RunOptions) -> u32 {
 
 fn lowest_reader_of_code(code: Code) -> u32 {
     match code {
-        Code::Internal => 2,
+        Code::Internal | Code::Guardrail | Code::Abandoned => 2,
         Code::InvalidTeam
         | Code::InvalidInput
         | Code::TooLarge

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::entry::{
     Block, CallEnding, Decision, Entry, Move, Mover, Rejection, ReplyFault, RequestedTransfer,
-    RunOptions, RunStart, Stage, ToolChoice,
+    RunOptions, RunStart, Stage, ToolChoice, Trim,
 };
 pub use self::format::FORMAT_VERSION;
 use crate::error::Error;

@@ -1,25 +1,31 @@
 //! Calls that wait for a person's decision.
 
+use std::time::Duration;
+
 use crate::error::{Code, Error};
-use crate::log::{Decision, Entry};
+use crate::log::{Decision, Entry, Timestamp};
 use crate::machine::toolset::OpenCall;
 use crate::machine::{Machine, Next, Progress};
 use crate::message::MAX_MESSAGE_BYTES;
 use crate::text::{Name, Text, list_names};
-use crate::thread::{CallStatus, Screening, ThreadState, UnknownOutcomes};
+use crate::thread::{CallStatus, Ledger, Screening, ThreadState};
 
 impl Machine<'_> {
     /// Asks for approval of a call that needs it, or ends a call that was denied.
     pub(super) fn settle_approval(
         &mut self,
         call: &OpenCall<'_>,
-        unknown_outcomes: &UnknownOutcomes,
+        ledger: &Ledger,
     ) -> Result<(), Error> {
         match &self.state_of(call).status {
             CallStatus::Proposed => {
-                let Some(reason) = self.reason_to_ask(call, unknown_outcomes) else {
+                let Some(mut reason) = self.reason_to_ask(call, ledger) else {
                     return Ok(());
                 };
+                if ledger.has_succeeded(&self.state_of(call).call) {
+                    let warning = "an equal call has already succeeded on this thread";
+                    reason = format!("{reason}; {warning}").into();
+                }
                 self.record(Entry::ApprovalRequired {
                     call: call.index,
                     id: self.new_key(call),
@@ -38,15 +44,11 @@ impl Machine<'_> {
     }
 
     /// Returns why a call needs approval, if it does.
-    fn reason_to_ask(
-        &self,
-        call: &OpenCall<'_>,
-        unknown_outcomes: &UnknownOutcomes,
-    ) -> Option<Text> {
+    fn reason_to_ask(&self, call: &OpenCall<'_>, ledger: &Ledger) -> Option<Text> {
         let state = self.state_of(call);
         let name = &state.call.name;
 
-        if unknown_outcomes.may_be_repeated_by(&state.call) {
+        if ledger.may_repeat_unknown(&state.call) {
             return Some(
                 format!("an earlier call to `{name}` may already have taken effect").into(),
             );
@@ -77,7 +79,7 @@ impl Machine<'_> {
             ));
         }
 
-        self.record(Entry::RunResumed {})?;
+        self.record(Entry::RunResumed { recovery: false })?;
         for id in ids {
             let decision = decision.clone();
             self.record(Entry::ApprovalDecided { id, decision })?;
@@ -87,17 +89,21 @@ impl Machine<'_> {
 
     /// Returns whether any pending call has waited for as long as the team allows.
     pub(super) fn approvals_have_expired(&self) -> bool {
-        let Some(run) = self.thread().run() else {
-            return false;
-        };
-        let waiting = run.calls.awaiting_approval();
-        let requests = waiting.iter().filter_map(|state| state.approval_request());
-        let Some(first_asked_at) = requests.map(|request| request.asked_at).min() else {
-            return false;
-        };
+        self.time_past_approval_timeout().is_some()
+    }
 
-        let waited_ms = self.journal.now().saturating_sub(first_asked_at);
-        u128::from(waited_ms) >= self.team.settings().approval_timeout.as_millis()
+    /// Returns how long ago the first pending call expired, if it has.
+    pub(super) fn time_past_approval_timeout(&self) -> Option<Duration> {
+        let waiting = self.thread().run()?.calls.awaiting_approval();
+        let requests = waiting.iter().filter_map(|state| state.approval_request());
+        let first_asked_at = requests.map(|request| request.asked_at).min()?;
+
+        let timeout = self.team.settings().approval_timeout;
+        self.time_since(first_asked_at).checked_sub(timeout)
+    }
+
+    pub(super) fn time_since(&self, then: Timestamp) -> Duration {
+        Duration::from_millis(self.journal.now().saturating_sub(then))
     }
 
     pub(super) fn deny_expired_approvals(&mut self) -> Result<(), Error> {

@@ -1,26 +1,24 @@
-//! Runs the calls that have passed screening, and gives every call its result.
+//! Starts the calls that have passed screening, and ends those that get no result of their own.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use crate::error::{Code, Error};
-use crate::json::Json;
-use crate::log::{CallEnding, Entry, RequestedTransfer};
+use crate::log::{CallEnding, Entry};
 use crate::machine::delegation::DelegateRequest;
 use crate::machine::toolset::{CallKind, OpenCall};
 use crate::machine::transfer::transfer_result;
-use crate::machine::{
-    Awaiting, Effect, Invocation, Machine, Next, Progress, Target, ToolEnd, unexpected_input,
-};
+use crate::machine::{Awaiting, Effect, Invocation, Machine, Progress, Target};
+use crate::message::ToolCall;
 use crate::note;
 use crate::outcome::Status;
 use crate::team::OnToolError;
 use crate::text::{Name, list_names};
-use crate::thread::{CallStatus, UnknownOutcomes};
+use crate::thread::{CallStatus, Ledger};
 
 /// What a model is told about a call whose outcome is unknown.
-const MAY_HAVE_RUN: &str =
+pub(super) const MAY_HAVE_RUN: &str =
     "It may or may not have taken effect. Do not simply call it again: check, or tell the user.";
 
 /// The calls that the driver is running.
@@ -30,17 +28,23 @@ pub(super) struct RunningCalls<'t> {
     pub delegate_turns_left: usize,
     /// The calls whose delegates cannot go on just now, by index, each with the cause.
     pub stalled: Vec<(usize, Error)>,
-    /// The first mistake of the application that a call met. It fails the run once all have ended.
-    fatal_error: Option<Error>,
+    /// The calls that delegates are about to start, each with the index of its delegate's call.
+    pub intended: Vec<(usize, ToolCall)>,
+    /// The first error that no model can mend. It fails the run once all calls have ended.
+    pub fatal_error: Option<Error>,
 }
 
 impl<'t> RunningCalls<'t> {
-    fn remove(&mut self, index: usize) -> Option<OpenCall<'t>> {
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    pub fn remove(&mut self, index: usize) -> Option<OpenCall<'t>> {
         let place = self.calls.iter().position(|call| call.index == index)?;
         Some(self.calls.remove(place))
     }
 
-    fn has_stalled(&self, call: &OpenCall<'_>) -> bool {
+    pub fn has_stalled(&self, call: &OpenCall<'_>) -> bool {
         self.stalled.iter().any(|(index, _)| *index == call.index)
     }
 }
@@ -48,23 +52,31 @@ impl<'t> RunningCalls<'t> {
 impl<'t> Machine<'t> {
     /// Takes the calls that have passed screening through approval, and runs them.
     pub(super) fn approve_and_run(&mut self, calls: Vec<OpenCall<'t>>) -> Progress {
-        // Only the outermost run knows every unknown outcome, so a delegate must ask for them.
+        // Only the outermost run knows what all calls have done, so a delegate must ask it.
         if self.role.is_delegate() && !calls.is_empty() {
-            return self.ask_parent(DelegateRequest::UnknownOutcomes);
+            let intended = calls
+                .iter()
+                .filter(|call| self.must_not_repeat(call))
+                .map(|call| self.state_of(call).call.clone());
+            let intended = intended.collect();
+            return self.ask_parent(DelegateRequest::Ledger { intended });
         }
-        let unknown_outcomes = self.thread().unknown_outcomes.clone();
-        self.approve_and_run_given(calls, &unknown_outcomes)
+        let ledger = self.thread().ledger.clone();
+        self.approve_and_run_given(calls, &ledger)
     }
 
-    /// Does the work of [`Machine::approve_and_run`], now that the unknown outcomes are at hand.
+    /// Does the work of [`Machine::approve_and_run`], now that the ledger is at hand.
     pub(super) fn approve_and_run_given(
         &mut self,
-        mut calls: Vec<OpenCall<'t>>,
-        unknown_outcomes: &UnknownOutcomes,
+        calls: Vec<OpenCall<'t>>,
+        ledger: &Ledger,
     ) -> Progress {
+        let mut calls = self.without_repeats(calls, ledger)?;
         for call in &calls {
-            self.settle_approval(call, unknown_outcomes)?;
+            self.settle_approval(call, ledger)?;
         }
+        self.end_twins()?;
+
         // No call of a reply runs while another one is undecided.
         if !self.run().calls.awaiting_approval().is_empty() {
             return self.finish_run(Status::Suspended, None);
@@ -75,7 +87,7 @@ impl<'t> Machine<'t> {
         let (transfers, others): (Vec<_>, Vec<_>) =
             calls.into_iter().partition(|call| call.kind.is_transfer());
         if !others.is_empty() {
-            return self.start_calls(others, unknown_outcomes);
+            return self.start_calls(others, ledger);
         }
         if let Some(error) = self.error_that_fails_the_run() {
             return self.fail_after_calls(error);
@@ -86,21 +98,17 @@ impl<'t> Machine<'t> {
             return self.apply_tool_transfer(requested, &transfers);
         }
         if !transfers.is_empty() {
-            return self.start_calls(transfers, unknown_outcomes);
+            return self.start_calls(transfers, ledger);
         }
         self.after_all_calls()
     }
 
-    fn start_calls(
-        &mut self,
-        calls: Vec<OpenCall<'t>>,
-        unknown_outcomes: &UnknownOutcomes,
-    ) -> Progress {
+    fn start_calls(&mut self, calls: Vec<OpenCall<'t>>, ledger: &Ledger) -> Progress {
         let agent = self.acting()?;
         let mut invocations = Vec::with_capacity(calls.len());
 
         for call in &calls {
-            let key = self.key_for(call, unknown_outcomes);
+            let key = self.key_for(call, ledger);
             let state = self.state_of(call);
             let is_resumed_delegate = state.child().is_some();
             invocations.push(Invocation {
@@ -124,6 +132,7 @@ impl<'t> Machine<'t> {
             calls,
             delegate_turns_left: self.turns_left(agent),
             stalled: Vec::new(),
+            intended: Vec::new(),
             fatal_error: None,
         };
         self.perform(Effect::StartCalls(invocations), Awaiting::Calls(running))
@@ -140,15 +149,18 @@ impl<'t> Machine<'t> {
         }
     }
 
-    /// Returns a call's idempotency key. A second try, or an exact repeat, keeps the first key.
-    fn key_for(&self, call: &OpenCall<'_>, unknown_outcomes: &UnknownOutcomes) -> Name {
+    /// Returns a call's idempotency key.
+    ///
+    /// A second try keeps the first key, and so does an equal call after one that did not succeed.
+    fn key_for(&self, call: &OpenCall<'_>, ledger: &Ledger) -> Name {
         let state = self.state_of(call);
         if let Some(started) = state.started() {
             return started.key.clone();
         }
-        match unknown_outcomes.key_for(&state.call) {
-            Some(key) => key.clone(),
-            None => self.new_key(call),
+        // Equal calls in one reply that are all meant to run need a key each.
+        match ledger.key_for(&state.call) {
+            Some(key) if self.twin_of(call).is_none() => key.clone(),
+            _ => self.new_key(call),
         }
     }
 
@@ -158,87 +170,15 @@ impl<'t> Machine<'t> {
         format!("{}-{}-{}", run.id, run.steps.len(), call.index).into()
     }
 
-    // The end of a running call.
-
-    pub(super) fn on_tool_end(
-        &mut self,
-        mut running: RunningCalls<'t>,
-        index: usize,
-        end: ToolEnd,
-    ) -> Progress {
-        let call = running.remove(index).ok_or_else(unexpected_input)?;
-        if let ToolEnd::Fatal(error) = &end {
-            running.fatal_error.get_or_insert_with(|| error.clone());
-        }
-
-        // The call of a delegate that has only paused stays open, so that the delegate can go on.
-        if !running.has_stalled(&call) && !self.delegate_awaits_approval(&call) {
-            self.record_tool_end(&call, end)?;
-        }
-
-        if !running.calls.is_empty() {
-            return self.perform(Effect::AwaitCalls, Awaiting::Calls(running));
-        }
-        if let Some(error) = running.fatal_error {
-            return self.fail_after_calls(error);
-        }
-        match running.stalled.pop() {
-            Some((_, error)) => Ok(Next::Perform(Effect::Stall(error))),
-            None => Ok(Next::Continue),
-        }
-    }
-
-    fn record_tool_end(&mut self, call: &OpenCall<'t>, end: ToolEnd) -> Result<(), Error> {
-        match end {
-            ToolEnd::Done { output, transfer } => self.record_success(call, output, transfer),
-            ToolEnd::Unknown(why) if self.state_of(call).may_have_had_effect() => {
-                let why = format!("{why}. {MAY_HAVE_RUN}");
-                self.fail_call(call, CallEnding::Unknown, "outcome_unknown", &why)
-            }
-            ToolEnd::Failed(why) | ToolEnd::Unknown(why) => self.record_failure(call, &why),
-            // The error may quote the context, which no model is to see.
-            ToolEnd::Fatal(_) => {
-                self.record_failure(call, "the application could not run this call")
+    /// Cancels a run whose calls were logged as started, but never were.
+    pub(super) fn cancel_unstarted(&mut self, running: &RunningCalls<'t>) -> Progress {
+        for call in &running.calls {
+            if self.state_of(call).may_have_had_effect() {
+                let why = "No result, because the run was cancelled.";
+                self.fail_call(call, CallEnding::NotRun, "cancelled", why)?;
             }
         }
-    }
-
-    fn record_success(
-        &mut self,
-        call: &OpenCall<'t>,
-        output: Json,
-        transfer: Option<RequestedTransfer>,
-    ) -> Result<(), Error> {
-        // Middleware may have answered in place of a delegate that had not finished.
-        self.end_delegates_run(call, "its result was replaced")?;
-
-        let entry = match call.kind {
-            CallKind::Transfer(handoff) => Entry::ToolEnded {
-                call: call.index,
-                ending: CallEnding::Transferred,
-                output: transfer_result(handoff),
-                transfer: None,
-            },
-            _ => Entry::ToolEnded {
-                call: call.index,
-                ending: CallEnding::Done,
-                output,
-                transfer,
-            },
-        };
-        self.record(entry)
-    }
-
-    fn record_failure(&mut self, call: &OpenCall<'t>, why: &str) -> Result<(), Error> {
-        match call.kind {
-            CallKind::Delegate(_) => {
-                self.fail_call(call, CallEnding::Unreported, "delegate_failed", why)
-            }
-            CallKind::Transfer(_) => self.fail_call(call, CallEnding::Refused, "tool_error", why),
-            CallKind::Tool(_) | CallKind::Unknown => {
-                self.fail_call(call, CallEnding::Failed, "tool_error", why)
-            }
-        }
+        self.cancel_run()
     }
 
     /// Returns the error of the first tool that failed, if the team has such errors fail the run.
@@ -263,7 +203,7 @@ impl<'t> Machine<'t> {
     }
 
     /// Fails the run because of a call, and gives up the transfers that other tools asked for.
-    fn fail_after_calls(&mut self, error: Error) -> Progress {
+    pub(super) fn fail_after_calls(&mut self, error: Error) -> Progress {
         self.drop_tool_transfers()?;
         Err(error)
     }

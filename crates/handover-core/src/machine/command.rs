@@ -1,10 +1,9 @@
 //! What a caller can ask of a thread, and how each command begins.
 
 use crate::error::{Code, Error};
-use crate::log::{Decision, Entry, Mover};
-use crate::machine::send::NewRun;
+use crate::log::{Decision, Entry};
+use crate::machine::new_run::NewRun;
 use crate::machine::{Awaiting, Effect, Input, Machine, Next, Progress, unexpected_input};
-use crate::message::MAX_MESSAGE_BYTES;
 use crate::outcome::Status;
 use crate::team::{AgentIndex, Member};
 use crate::text::{Name, Text};
@@ -17,7 +16,8 @@ pub enum Command {
     Send(Box<NewRun>),
     /// Finish a run that failed or was cut short.
     Resume,
-    /// Finish a run that was cut short, unless another process is at work on it.
+    /// Do what is due although no one asked: finish a run that was cut short or give it up, or
+    /// deny the calls that have waited too long.
     Recover,
     /// Decide pending calls, and go on once none is left.
     Decide {
@@ -42,6 +42,15 @@ pub enum Command {
     },
     /// Make this agent the active one.
     Reassign(Name),
+    /// Note that a person has dealt with incidents.
+    Settle {
+        /// The incidents' ids. If this is empty, all are settled.
+        incidents: Vec<Name>,
+        /// Who dealt with them.
+        by: Option<Name>,
+        /// What that person found or did.
+        note: Option<Text>,
+    },
 }
 
 impl<'t> Machine<'t> {
@@ -77,6 +86,11 @@ impl<'t> Machine<'t> {
                 }
             }
             Command::Reassign(agent) => self.reassign(&agent),
+            Command::Settle {
+                incidents,
+                by,
+                note,
+            } => self.settle(&incidents, by.as_ref(), note.as_ref()),
         }
     }
 
@@ -132,7 +146,7 @@ impl<'t> Machine<'t> {
         }
 
         self.check_agents_exist()?;
-        self.record(Entry::RunResumed {})?;
+        self.record(Entry::RunResumed { recovery: false })?;
         self.deny_expired_approvals()?;
         Ok(Next::Continue)
     }
@@ -144,62 +158,18 @@ impl<'t> Machine<'t> {
             return run.is_open();
         }
         match run.status {
+            // A message that was never let through is not stored, so there is nothing to answer.
+            Status::Failed if run.request.question.is_blank() => false,
             Status::Running | Status::Failed => self.thread().active() == Some(run.agent()),
             Status::Suspended => self.approvals_have_expired(),
             _ => false,
         }
     }
 
-    fn recover(&mut self) -> Progress {
-        if self.thread().status() == Some(Status::Running) {
-            return self.resume();
-        }
-        Ok(Next::Perform(Effect::Stop))
-    }
-
     /// Answers the command with the outcome of the run with this index, and does nothing more.
     pub(super) fn repeat_outcome(&mut self, run: usize) -> Progress {
         self.journal.repeat_finish_event(run);
         self.perform(Effect::Stop, Awaiting::NothingSince(run))
-    }
-
-    fn reply_as_human(&mut self, text: Text, by: Option<Name>) -> Result<(), Error> {
-        let agent = self.active()?;
-        if !agent.is_human() {
-            return Err(Error::new(
-                Code::WrongState,
-                format!("the thread is with `{}`, which is not a person", agent.id()),
-                "reassign it to an agent with `human = true` first",
-            ));
-        }
-        if text.is_blank() {
-            return Err(Error::new(
-                Code::InvalidInput,
-                "the reply is empty",
-                "write some text",
-            ));
-        }
-        if text.len() > MAX_MESSAGE_BYTES {
-            return Err(Error::too_large("the reply", MAX_MESSAGE_BYTES));
-        }
-        self.record(Entry::HumanReplied { text, by })
-    }
-
-    fn reassign(&mut self, to: &str) -> Progress {
-        let receiver = self.team.member(to)?;
-        self.end_open_run("the thread was reassigned")?;
-
-        // Reassigning to the holder is still a move if it rescues a holder that cannot be reached.
-        let holder = self.holder_id();
-        if holder == receiver.id() && self.active().is_ok() {
-            return Ok(Next::Continue);
-        }
-
-        let sender = self.team.find(holder);
-        let handoff = sender.and_then(|sender| sender.handoff_to(receiver.id()));
-        let reason = "You are now in charge of this conversation.".into();
-        self.move_to(receiver, Mover::Operator, handoff, reason)?;
-        Ok(Next::Continue)
     }
 
     /// Returns the id of the agent that holds the thread, even if the team has lost that agent.

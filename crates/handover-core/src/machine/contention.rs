@@ -4,7 +4,8 @@ use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::machine::approval::calls_to_decide;
 use crate::machine::command::{Command, ended_run};
-use crate::machine::send::{NewRun, WhenBusy};
+use crate::machine::new_run::{NewRun, WhenBusy};
+use crate::machine::people::incidents_to_settle;
 use crate::outcome::{Outcome, Status};
 use crate::thread::{RunState, ThreadState};
 
@@ -21,21 +22,32 @@ pub enum Contention {
     Done(Box<FinishedRun>),
 }
 
-/// An earlier run that answers a command.
+/// A run that answers a command with no change to the thread.
 #[derive(Debug)]
 pub struct FinishedRun {
     /// The run's outcome.
     pub outcome: Outcome,
-    /// The run's `run.finish` event.
-    pub event: Event,
+    /// What the caller is told of the run. The last event is `run.finish`.
+    pub events: Vec<Event>,
+}
+
+impl FinishedRun {
+    /// Describes where the latest run of a thread stands, if it has one.
+    pub fn latest(thread: &ThreadState) -> Option<Self> {
+        thread.run().map(Self::of)
+    }
+
+    fn of(run: &RunState) -> Self {
+        Self {
+            outcome: run.outcome(),
+            events: vec![Event::run_finish(run)],
+        }
+    }
 }
 
 impl Contention {
     fn done(run: &RunState) -> Self {
-        Self::Done(Box::new(FinishedRun {
-            outcome: run.outcome(),
-            event: Event::run_finish(run),
-        }))
+        Self::Done(Box::new(FinishedRun::of(run)))
     }
 }
 
@@ -66,6 +78,10 @@ impl Command {
             }
             // The holder is only storing a message for the person, or is about to let go.
             Self::Reply { .. } | Self::Reassign(_) if !is_running(thread) => Ok(Contention::Wait),
+            Self::Settle { incidents, .. } => {
+                *incidents = incidents_to_settle(thread, incidents)?;
+                Ok(Contention::Wait)
+            }
             Self::Recover | Self::Reply { .. } | Self::Reassign(_) => Err(Self::busy()),
         }
     }
@@ -82,10 +98,11 @@ impl Command {
 
 impl NewRun {
     fn contend(&self, thread: &ThreadState) -> Result<Contention, Error> {
-        if let Some(index) = self.run_with_same_key(thread)? {
+        if let Some(index) = self.earlier_copy(thread)? {
             let earlier = &thread.runs()[index];
             // Only the machine, under the lease, can make an exact comparison.
-            if earlier.status == Status::Running || self.must_match_exactly {
+            let needs_comparing = self.must_match_exactly || earlier.request.question_was_altered;
+            if matches!(earlier.status, Status::Running | Status::Failed) || needs_comparing {
                 return Ok(Contention::Wait);
             }
             return Ok(Contention::done(earlier));

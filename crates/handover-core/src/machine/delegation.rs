@@ -4,7 +4,7 @@
 //! log, so one lease, one export and one deletion cover both.
 //!
 //! Delegates of one reply work side by side, but they share nothing. Their parent owns the turns
-//! that are left and the unknown outcomes, and a delegate asks for those by message. So every
+//! that are left and the ledger of calls, and a delegate asks for those by message. So every
 //! decision follows from the order of one machine's inputs.
 
 use crate::error::{Code, Error};
@@ -13,10 +13,11 @@ use crate::log::{Entry, Record, RunOptions};
 use crate::machine::calls::RunningCalls;
 use crate::machine::toolset::OpenCall;
 use crate::machine::{Awaiting, Command, Effect, Machine, NewRun, Progress, unexpected_input};
+use crate::message::ToolCall;
 use crate::outcome::{Outcome, Output, Status};
 use crate::team::{Delegate, Member, TeamSpec, read_plain_task};
 use crate::text::{Name, Text};
-use crate::thread::{RunState, ThreadState, UnknownOutcomes};
+use crate::thread::{Ledger, RunState, ThreadState};
 
 /// The most levels of delegates. Those on the last level are offered no delegates.
 const MAX_DEPTH: usize = 3;
@@ -97,12 +98,15 @@ pub enum DelegateMessage {
 }
 
 /// What a delegate needs from its parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum DelegateRequest {
     /// It needs a turn, to call its model.
     Turn,
-    /// It needs the unknown outcomes, to decide which of its calls need approval.
-    UnknownOutcomes,
+    /// It needs the ledger, to decide which of its calls may run.
+    Ledger {
+        /// The calls that it is about to start, and that must not run twice.
+        intended: Vec<ToolCall>,
+    },
 }
 
 /// A parent's answer to a [`DelegateMessage`].
@@ -114,8 +118,8 @@ pub enum ParentAnswer {
     TurnGranted,
     /// No turn is left.
     TurnDenied,
-    /// These are the unknown outcomes of the whole conversation.
-    UnknownOutcomes(UnknownOutcomes),
+    /// This is the ledger of the whole conversation.
+    Ledger(Box<Ledger>),
 }
 
 // The delegate's side.
@@ -147,9 +151,7 @@ impl<'t> Machine<'t> {
                 self.call_model()
             }
             ParentAnswer::TurnDenied => self.finish_run(Status::TurnLimit, None),
-            ParentAnswer::UnknownOutcomes(unknown_outcomes) => {
-                self.approve_and_run_given(self.open_calls(), &unknown_outcomes)
-            }
+            ParentAnswer::Ledger(ledger) => self.approve_and_run_given(self.open_calls(), &ledger),
             ParentAnswer::Received => Err(unexpected_input()),
         }
     }
@@ -168,7 +170,7 @@ impl<'t> Machine<'t> {
         let (thread, command) = match state.child() {
             Some(child) if child.run().is_some() => (child.clone(), Command::Resume),
             _ => {
-                let thread = ThreadState::with_context(self.thread().context().clone());
+                let thread = ThreadState::child(self.thread().context().clone());
                 let task = task_of(&state.call.arguments, delegate);
                 (thread, self.command_for_task(task, key))
             }
@@ -201,8 +203,13 @@ impl<'t> Machine<'t> {
         call: usize,
         message: DelegateMessage,
     ) -> Progress {
+        // What this delegate intended to start is in the ledger by now, or has come to nothing.
+        running.intended.retain(|(owner, _)| *owner != call);
+
         match message {
-            DelegateMessage::Request(request) => return self.on_delegate_request(running, request),
+            DelegateMessage::Request(request) => {
+                return self.on_delegate_request(running, call, request);
+            }
             DelegateMessage::Records(records) => self.record_for_delegate(call, records)?,
             DelegateMessage::Stalled(error) => running.stalled.push((call, error)),
         }
@@ -212,6 +219,7 @@ impl<'t> Machine<'t> {
     fn on_delegate_request(
         &mut self,
         mut running: RunningCalls<'t>,
+        call: usize,
         request: DelegateRequest,
     ) -> Progress {
         if request == DelegateRequest::Turn {
@@ -229,8 +237,16 @@ impl<'t> Machine<'t> {
 
         let answer = match request {
             DelegateRequest::Turn => ParentAnswer::TurnGranted,
-            DelegateRequest::UnknownOutcomes => {
-                ParentAnswer::UnknownOutcomes(self.thread().unknown_outcomes.clone())
+            DelegateRequest::Ledger { intended } => {
+                // Two delegates can ask before either has started, so an intention counts as a start.
+                let mut ledger = Box::new(self.thread().ledger.clone());
+                for (_, other) in &running.intended {
+                    ledger.start(other, &Name::default());
+                }
+                running
+                    .intended
+                    .extend(intended.into_iter().map(|own| (call, own)));
+                ParentAnswer::Ledger(ledger)
             }
         };
         self.answer_delegate(running, answer)

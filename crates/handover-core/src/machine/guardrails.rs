@@ -5,7 +5,9 @@ use crate::json::Json;
 use crate::log::{Block, Entry, Stage};
 use crate::machine::answer::without_code_fence;
 use crate::machine::toolset::OpenCall;
-use crate::machine::{Awaiting, Check, CheckResult, Effect, Machine, Next, Progress, Subject};
+use crate::machine::{
+    Awaiting, Check, CheckFailure, CheckResult, Effect, Machine, Next, OnBlock, Progress, Subject,
+};
 use crate::message::{Message, UserMessage};
 use crate::outcome::Spend;
 use crate::reply::{Finish, Reply};
@@ -28,7 +30,7 @@ impl Machine<'_> {
         own.chain(of_root).cloned().collect()
     }
 
-    fn subject(&self, stage: Stage, agent: &Member) -> Subject {
+    pub(super) fn subject(&self, stage: Stage, agent: &Member) -> Subject {
         Subject {
             stage,
             agent: agent.id().clone(),
@@ -60,6 +62,7 @@ impl Machine<'_> {
             guardrails,
             texts,
             subject: self.subject(Stage::Input, agent),
+            on_block: OnBlock::Stop,
         }
     }
 
@@ -76,41 +79,10 @@ impl Machine<'_> {
         }
     }
 
-    /// Has the input guardrails of an agent that has just received the conversation check it.
-    pub(super) fn check_arrival(&mut self) -> Progress {
-        let agent = self.acting()?;
-
-        // The root's guardrails checked the message when the run started.
-        let own = without(
-            &agent.spec.input_guardrails,
-            &self.root().spec.input_guardrails,
-        );
-        let guardrails: Vec<Name> = own.cloned().collect();
-        if guardrails.is_empty() {
-            return self.record_and_continue(Entry::Admitted { rewrite: None });
-        }
-
-        let check = self.message_check(guardrails, self.question(), agent);
-        self.perform(Effect::Check(check), Awaiting::ArrivalCheck)
-    }
-
-    pub(super) fn on_arrival_check(&mut self, result: CheckResult) -> Progress {
-        self.record_spending(result.spent)?;
-
-        let entry = match message_after_check(self.question(), result.texts) {
-            Ok(checked) if checked == *self.question() => Entry::Admitted { rewrite: None },
-            Ok(checked) => Entry::Admitted {
-                rewrite: Some(checked),
-            },
-            Err(block) => Entry::Blocked(block),
-        };
-        self.record_and_continue(entry)
-    }
-
     // The model's text.
 
     /// Logs a reply, once its text has passed the output guardrails.
-    pub(super) fn check_output(&mut self, reply: Reply) -> Progress {
+    pub(super) fn check_output(&mut self, reply: Reply, shown: Text) -> Progress {
         let agent = self.acting()?;
         let guardrails = self.output_guardrails(agent);
         if guardrails.is_empty() || reply.message.text.is_blank() {
@@ -129,8 +101,10 @@ impl Machine<'_> {
             guardrails,
             texts: vec![text],
             subject,
+            on_block: OnBlock::Stop,
         };
-        self.perform(Effect::Check(check), Awaiting::OutputCheck(reply.into()))
+        let reply = Box::new(reply);
+        self.perform(Effect::Check(check), Awaiting::OutputCheck { reply, shown })
     }
 
     pub(super) fn on_output_check(&mut self, mut reply: Reply, result: CheckResult) -> Progress {
@@ -143,10 +117,18 @@ impl Machine<'_> {
                 }
                 self.record_and_continue(Entry::ModelReplied(reply.into()))
             }
-            Err(block) => {
+            Err(failure) => {
                 self.record_withheld_reply(reply)?;
-                self.record_and_continue(Entry::Blocked(block))
+                self.end_run_for(failure)
             }
+        }
+    }
+
+    /// Blocks the run, or fails it if there was no verdict.
+    pub(super) fn end_run_for(&mut self, failure: CheckFailure) -> Progress {
+        match failure {
+            CheckFailure::Blocked(block) => self.record_and_continue(Entry::Blocked(block)),
+            CheckFailure::NoVerdict(error) => Err(error),
         }
     }
 
@@ -187,6 +169,7 @@ impl Machine<'_> {
             guardrails,
             texts: vec![state.call.arguments.as_str().into()],
             subject,
+            on_block: OnBlock::Stop,
         }))
     }
 
@@ -195,7 +178,8 @@ impl Machine<'_> {
 
         let text = match only_text(result.texts) {
             Ok(text) => text,
-            Err(block) => {
+            Err(CheckFailure::NoVerdict(error)) => return Err(error),
+            Err(CheckFailure::Blocked(block)) => {
                 let why = format!(
                     "The guardrail `{}` rejected this call: {}",
                     block.guardrail, block.reason
@@ -231,8 +215,8 @@ impl Machine<'_> {
 /// Returns a message as its guardrails left it.
 pub(super) fn message_after_check(
     message: &UserMessage,
-    texts: Result<Vec<Text>, Block>,
-) -> Result<UserMessage, Block> {
+    texts: Result<Vec<Text>, CheckFailure>,
+) -> Result<UserMessage, CheckFailure> {
     let mut checked_texts = texts?.into_iter();
     let mut message = message.clone();
     message.visit_texts(|text| {
@@ -243,21 +227,21 @@ pub(super) fn message_after_check(
 
     // A message that was rewritten into nothing cannot be sent to a model.
     if message.is_blank() {
-        return Err(Block {
+        return Err(CheckFailure::Blocked(Block {
             guardrail: "input".into(),
             stage: Stage::Input,
             reason: "the guardrails left nothing of the message".into(),
-        });
+        }));
     }
     Ok(message)
 }
 
 /// Returns the text of a check that had only one.
-fn only_text(texts: Result<Vec<Text>, Block>) -> Result<Text, Block> {
+pub(super) fn only_text(texts: Result<Vec<Text>, CheckFailure>) -> Result<Text, CheckFailure> {
     Ok(texts?.pop().unwrap_or_default())
 }
 
 /// Returns the guardrails of `own` that are not also in `of_root`.
-fn without<'a>(own: &'a [Name], of_root: &'a [Name]) -> impl Iterator<Item = &'a Name> {
+pub(super) fn without<'a>(own: &'a [Name], of_root: &'a [Name]) -> impl Iterator<Item = &'a Name> {
     own.iter().filter(|name| !of_root.contains(name))
 }

@@ -1,11 +1,12 @@
 //! What passes between the machine and its driver.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
-use crate::log::{Block, RequestedTransfer, Stage, ToolChoice};
+use crate::log::{Block, Rejection, RequestedTransfer, Stage, ToolChoice};
 use crate::machine::command::Command;
 use crate::machine::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
 use crate::message::ToolCall;
@@ -23,7 +24,7 @@ pub enum Effect {
     ListTools(AgentIndex),
     /// Ask the acting agent's router, and answer with [`Input::Routed`].
     Route(RouterCall),
-    /// Send the acting agent's view to its model, and answer with [`Input::Replied`].
+    /// Send the acting agent's view to its model, and answer with [`Input::ModelEnded`].
     CallModel(ModelCall),
     /// Start these calls side by side, and then do as for [`Effect::AwaitCalls`].
     StartCalls(Vec<Invocation>),
@@ -51,8 +52,13 @@ pub enum Input {
     ToolsListed(Result<Vec<Arc<ToolSpec>>, Error>),
     /// The router has answered, with a choice if the case is clear.
     Routed(Option<RouterChoice>),
-    /// The model has answered.
-    Replied(Result<Reply, ModelError>),
+    /// The model call has ended.
+    ModelEnded {
+        /// How it ended.
+        end: ModelEnd,
+        /// The text that the user has seen of the reply. It has passed the masks.
+        shown: Text,
+    },
     /// A running call has ended.
     ToolEnded {
         /// The call's [`Invocation::index`].
@@ -71,6 +77,8 @@ pub enum Input {
     FromParent(ParentAnswer),
     /// The last effect was abandoned, and the run is to end as cancelled.
     Cancel,
+    /// None of the calls of the last effect was started, and the run is to end as cancelled.
+    CancelUnstarted,
     /// The last effect was not performed, and the run is to fail with this error.
     Fail(Error),
 }
@@ -82,20 +90,31 @@ pub enum Input {
 pub struct Check {
     /// The guardrails' names.
     pub guardrails: Vec<Name>,
-    /// The texts: a message and its files, a reply's text, or a call's arguments.
+    /// The texts: a message and its files, a reply's text, or a call's arguments or result.
     pub texts: Vec<Text>,
     /// What the texts are.
     pub subject: Subject,
+    /// What becomes of a text that a guardrail blocks.
+    pub on_block: OnBlock,
+}
+
+/// What a [`Check`] does about a text that a guardrail blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnBlock {
+    /// The check stops, and lets none of its texts through.
+    Stop,
+    /// That text becomes empty, and the check goes on.
+    Withhold,
 }
 
 /// A `Subject` says what a [`Check`] is about.
 #[derive(Clone, Debug)]
 pub struct Subject {
-    /// Whether the texts are input, output or a call.
+    /// Whether the texts are input, output, a call or a result.
     pub stage: Stage,
     /// The acting agent.
     pub agent: Name,
-    /// The tool, at the tool stage.
+    /// The tool, if the text is a call or a result.
     pub tool: Option<Name>,
     /// Whether the text is meant to be JSON, as arguments and output under a schema are.
     pub is_json: bool,
@@ -106,12 +125,21 @@ pub struct Subject {
 /// A `CheckResult` is what came of a [`Check`].
 #[derive(Debug)]
 pub struct CheckResult {
-    /// The texts as the guardrails left them, or the objection of the one that blocked.
-    pub texts: Result<Vec<Text>, Block>,
+    /// The texts as the guardrails left them, or why they let none through.
+    pub texts: Result<Vec<Text>, CheckFailure>,
     /// A guardrail's reason to have the call approved.
     pub ask: Option<Text>,
     /// The guardrails' own model calls.
     pub spent: Vec<Spend>,
+}
+
+/// A `CheckFailure` says why guardrails let nothing through.
+#[derive(Debug)]
+pub enum CheckFailure {
+    /// A guardrail objected.
+    Blocked(Block),
+    /// A guardrail could give no verdict. That says nothing about the text, so the run fails.
+    NoVerdict(Error),
 }
 
 /// A `RouterCall` is a message for a router to judge.
@@ -143,6 +171,8 @@ pub struct RouterChoice {
 pub struct ModelCall {
     /// The acting agent.
     pub agent: AgentIndex,
+    /// The models to try in turn, as indexes into the agent's own model and then its fallbacks.
+    pub models: Range<usize>,
     /// The run's id.
     pub run: Name,
     /// The system prompt.
@@ -156,6 +186,22 @@ pub struct ModelCall {
     /// The guardrails that the reply's text must pass on its way to the user. This is `None` if no
     /// text is to be shown as it arrives.
     pub stream_through: Option<Vec<Name>>,
+}
+
+/// A `ModelEnd` says how a [`ModelCall`] ended.
+#[derive(Debug)]
+pub enum ModelEnd {
+    /// A model, or middleware, gave a reply.
+    Replied(Reply),
+    /// No model gave a whole reply.
+    Failed {
+        /// The error to give the caller.
+        failure: ModelError,
+        /// For each model that was tried, what its provider held against the request, if anything.
+        rejections: Vec<Option<Rejection>>,
+    },
+    /// The call was abandoned, and the run is to end as cancelled.
+    Cancelled,
 }
 
 /// An `Invocation` is one call to run.

@@ -66,6 +66,13 @@ impl Journal {
         }
     }
 
+    /// Reports events that belong to no record of this thread.
+    pub fn report_unlogged(&mut self, unlogged: Vec<Event>) {
+        if let Some(events) = &mut self.events {
+            events.extend(unlogged);
+        }
+    }
+
     pub fn take_records(&mut self) -> Vec<Record> {
         std::mem::take(&mut self.unsaved)
     }

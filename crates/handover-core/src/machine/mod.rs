@@ -8,14 +8,17 @@
 //!
 //! 1. `turn.rs` takes the model's reply and logs it.
 //! 2. `screening.rs` checks each call against its schema, the loop rules and the guardrails.
-//! 3. `approval.rs` suspends the run if a call needs a person's decision.
-//! 4. `calls.rs` has the driver run the calls, and logs their results.
-//! 5. `transfer.rs` logs the move, with the view that `narrowing.rs` works out for the receiver.
-//! 6. `guardrails.rs` has the receiver's input guardrails check the user's message.
-//! 7. `turn.rs` builds the receiver's request.
+//! 3. `repeats.rs` answers the calls that would only repeat an earlier one.
+//! 4. `approval.rs` suspends the run if a call needs a person's decision.
+//! 5. `calls.rs` has the driver run the calls, and `results.rs` logs what came of them.
+//! 6. `transfer.rs` logs the move, with the view that `receiver_view.rs` works out.
+//! 7. `arrival.rs` has the receiver's input guardrails check what it is about to be sent.
+//! 8. `turn.rs` builds the receiver's request.
 
 mod answer;
 mod approval;
+mod arrival;
+mod attempts;
 mod calls;
 mod command;
 mod contention;
@@ -23,34 +26,45 @@ mod delegation;
 mod guardrails;
 mod interface;
 mod journal;
-mod narrowing;
+mod new_run;
+mod people;
+mod precheck;
+mod receiver_view;
+mod recovery;
+mod repeats;
+mod resend;
+mod results;
 mod routing;
 mod screening;
 mod send;
+mod start;
 mod toolset;
 mod transfer;
 mod turn;
 
 use std::sync::Arc;
 
+use self::arrival::Carried;
+use self::attempts::Attempts;
 use self::calls::RunningCalls;
 pub use self::command::Command;
 pub use self::contention::{Contention, FinishedRun};
 use self::delegation::Role;
 pub use self::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
 pub use self::interface::{
-    Check, CheckResult, Effect, Input, Invocation, ModelCall, RouterCall, RouterChoice, Subject,
-    Target, ToolEnd,
+    Check, CheckFailure, CheckResult, Effect, Input, Invocation, ModelCall, ModelEnd, OnBlock,
+    RouterCall, RouterChoice, Subject, Target, ToolEnd,
 };
 use self::journal::Journal;
+pub use self::new_run::{NewRun, Precheck, WhenBusy};
+use self::results::UncheckedResult;
 use self::send::IncomingMessage;
-pub use self::send::{NewRun, WhenBusy};
 use self::toolset::OpenCall;
 pub(crate) use self::transfer::Rule;
 use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::json::Json;
-use crate::log::{Entry, Mover, Record, Timestamp};
+use crate::log::{Entry, Mover, Record, Stage, Timestamp};
 use crate::outcome::{Outcome, Status};
 use crate::reply::Reply;
 use crate::team::{AfterAnswer, AgentIndex, Member, Schema, TeamSpec, ToolSpec};
@@ -75,6 +89,8 @@ pub struct Machine<'t> {
 #[derive(Default)]
 struct AgentCache {
     has_asked_router: bool,
+    /// The last part of what came with the conversation that the agent's guardrails have checked.
+    checked: Option<Carried>,
     instructions: Option<Text>,
     /// The tools that the agent's sources offer.
     listed_tools: Option<Vec<Arc<ToolSpec>>>,
@@ -89,13 +105,21 @@ enum Awaiting<'t> {
     ResendCheck(Box<IncomingMessage>),
     /// The verdict of a receiver's input guardrails.
     ArrivalCheck,
+    /// Their verdict on what came with the user's message.
+    CarriedCheck(Carried),
     ToolList,
     RouterChoice,
-    Reply,
-    OutputCheck(Box<Reply>),
+    Reply(Attempts),
+    /// The verdict on a reply, of which the user has already seen `shown`.
+    OutputCheck {
+        reply: Box<Reply>,
+        shown: Text,
+    },
     CallCheck(OpenCall<'t>),
     /// The end of a running call, or a message from a delegate.
     Calls(RunningCalls<'t>),
+    /// The verdict on the result of one call, while the others go on.
+    ResultCheck(RunningCalls<'t>, Box<UncheckedResult<'t>>),
     /// The parent's answer to a request of this delegate.
     Parent,
     /// The parent's answer to a request that this delegate passed up for a delegate of its own.
@@ -104,6 +128,8 @@ enum Awaiting<'t> {
     Nothing,
     /// Nothing, because the run with this index did the command's work before.
     NothingSince(usize),
+    /// Nothing, because the message was turned away with this outcome, which is not logged.
+    NothingLogged(Box<Outcome>),
 }
 
 /// What a part of the machine wants to happen next.
@@ -151,7 +177,9 @@ impl<'t> Machine<'t> {
             Awaiting::Command => Ok(self.on_command(input)?),
             Awaiting::InputCheck(message) => Ok(self.on_input_check(message, input)?),
             Awaiting::ResendCheck(message) => Ok(self.on_resend_check(message, input)?),
-            Awaiting::Nothing | Awaiting::NothingSince(_) => return Err(unexpected_input()),
+            Awaiting::Nothing | Awaiting::NothingSince(_) | Awaiting::NothingLogged(_) => {
+                return Err(unexpected_input());
+            }
             awaiting => self.on_input_in_run(awaiting, input),
         };
 
@@ -186,13 +214,17 @@ impl<'t> Machine<'t> {
 
     /// Returns the outcome that answers the command, if the thread has a run.
     pub fn outcome(&self) -> Option<Outcome> {
-        self.commands_run().map(RunState::outcome)
+        match &self.awaiting {
+            Awaiting::NothingLogged(outcome) => Some(Outcome::clone(outcome)),
+            _ => self.commands_run().map(RunState::outcome),
+        }
     }
 
     /// Returns the id of the run that the command is about, once that is known.
     pub fn run_id(&self) -> Option<&Name> {
         match &self.awaiting {
             Awaiting::Command | Awaiting::InputCheck(_) | Awaiting::ResendCheck(_) => None,
+            Awaiting::NothingLogged(outcome) => Some(&outcome.run),
             _ => Some(&self.commands_run()?.id),
         }
     }
@@ -215,7 +247,8 @@ impl<'t> Machine<'t> {
             | Awaiting::ResendCheck(_)
             | Awaiting::ArrivalCheck
             | Awaiting::Nothing
-            | Awaiting::NothingSince(_) => None,
+            | Awaiting::NothingSince(_)
+            | Awaiting::NothingLogged(_) => None,
             _ => Some(self.acting().ok()?.index),
         }
     }
@@ -224,11 +257,15 @@ impl<'t> Machine<'t> {
     fn on_input_in_run(&mut self, awaiting: Awaiting<'t>, input: Input) -> Progress {
         match (awaiting, input) {
             (Awaiting::ArrivalCheck, Input::Checked(result)) => self.on_arrival_check(result),
+            (Awaiting::CarriedCheck(part), Input::Checked(result)) => {
+                self.on_carried_check(part, result)
+            }
             (Awaiting::ToolList, Input::ToolsListed(tools)) => self.on_tools_listed(tools),
             (Awaiting::RouterChoice, Input::Routed(choice)) => self.on_router_choice(choice),
-            (Awaiting::Reply, Input::Replied(Ok(reply))) => self.on_reply(reply),
-            (Awaiting::Reply, Input::Replied(Err(error))) => self.on_model_error(error),
-            (Awaiting::OutputCheck(reply), Input::Checked(result)) => {
+            (Awaiting::Reply(attempts), Input::ModelEnded { end, shown }) => {
+                self.on_model_end(attempts, end, shown)
+            }
+            (Awaiting::OutputCheck { reply, .. }, Input::Checked(result)) => {
                 self.on_output_check(*reply, result)
             }
             (Awaiting::CallCheck(call), Input::Checked(result)) => {
@@ -240,14 +277,17 @@ impl<'t> Machine<'t> {
             (Awaiting::Calls(running), Input::FromDelegate { call, message }) => {
                 self.on_delegate_message(running, call, message)
             }
+            (Awaiting::ResultCheck(running, unchecked), Input::Checked(result)) => {
+                self.on_result_check(running, *unchecked, result)
+            }
             (Awaiting::Parent, Input::FromParent(answer)) => self.on_parent_answer(answer),
             (Awaiting::ParentForDelegate(running), Input::FromParent(answer)) => {
                 self.answer_delegate(running, answer)
             }
-            (Awaiting::OutputCheck(reply), Input::Cancel) => {
-                self.record_withheld_reply(*reply)?;
-                self.cancel_run()
+            (Awaiting::OutputCheck { reply, shown }, Input::Cancel) => {
+                self.cancel_reply(*reply, shown)
             }
+            (Awaiting::Calls(running), Input::CancelUnstarted) => self.cancel_unstarted(&running),
             (_, Input::Cancel) => self.cancel_run(),
             (_, Input::Fail(error)) => Err(error),
             _ => Err(unexpected_input()),
@@ -267,7 +307,7 @@ impl<'t> Machine<'t> {
         let run = self.run();
 
         if run.result.block.is_some() {
-            return self.finish_run(Status::Blocked, None);
+            return self.finish_blocked_run();
         }
         match run.phase {
             Phase::Calling(_) if self.must_list_tools(agent) => self.list_tools(agent),
@@ -277,6 +317,7 @@ impl<'t> Machine<'t> {
             }
             Phase::Arrived => self.check_arrival(),
             Phase::Ready if self.may_ask_router(agent) => self.ask_router(agent),
+            Phase::Ready if self.must_check_carried(agent) => self.check_carried(agent),
             Phase::Ready if self.must_list_tools(agent) => self.list_tools(agent),
             Phase::Ready => self.call_model(),
             Phase::Answered(_) => self.judge_answer(),
@@ -327,16 +368,35 @@ impl<'t> Machine<'t> {
             error: None,
             output,
         })?;
-        if status == Status::Completed && !self.role.is_delegate() {
-            self.return_to_root_if_asked()?;
+        if status != Status::Suspended && !self.role.is_delegate() {
+            self.pass_thread_on(status)?;
         }
         Ok(Next::Continue)
     }
 
-    fn return_to_root_if_asked(&mut self) -> Result<(), Error> {
+    fn finish_blocked_run(&mut self) -> Progress {
+        let request = &self.run().request;
+        let block = self.run().result.block.as_ref();
+        let was_message_blocked = block.is_some_and(|block| block.stage == Stage::Input);
+
+        // A blocked message changes nothing, so the context that came with it goes too.
+        if was_message_blocked && request.context != request.earlier_context {
+            let context = request.earlier_context.clone();
+            self.record(Entry::ContextChanged { context })?;
+        }
+        self.finish_run(Status::Blocked, None)
+    }
+
+    /// Gives the thread to the agent that is to get the next message, if that is another one.
+    fn pass_thread_on(&mut self, status: Status) -> Result<(), Error> {
+        if self.run().options().alone {
+            return self.return_to_owner();
+        }
+
         let agent = self.acting()?;
         let root = self.root();
-        if agent.spec.after_answer != AfterAnswer::Return || agent.index == root.index {
+        let returns = status == Status::Completed && agent.spec.after_answer == AfterAnswer::Return;
+        if !returns || agent.index == root.index {
             return Ok(());
         }
         let handoff = agent.handoff_to(root.id());
@@ -357,21 +417,35 @@ impl<'t> Machine<'t> {
     }
 
     fn cancel_run(&mut self) -> Progress {
-        self.end_open_run("the run was cancelled")?;
+        if self.thread().has_open_run() {
+            self.move_on_from_run("the run was cancelled")?;
+            self.return_to_owner()?;
+        }
         Ok(Next::Continue)
     }
 
     /// Ends the run as cancelled, if it is at work, waits, or was cut short by a crash.
     fn end_open_run(&mut self, why: &str) -> Result<(), Error> {
-        if !self.thread().has_open_run() {
-            return Ok(());
+        if self.thread().has_open_run() {
+            self.close_calls(why)?;
+            self.record(Entry::RunFinished {
+                status: Status::Cancelled,
+                error: None,
+                output: None,
+            })?;
         }
-        self.close_calls(why)?;
-        self.record(Entry::RunFinished {
-            status: Status::Cancelled,
-            error: None,
-            output: None,
-        })
+        Ok(())
+    }
+
+    /// Ends the open run, and shows the agent any reply that was cut off, since the thread moves on.
+    fn move_on_from_run(&mut self, why: &str) -> Result<(), Error> {
+        self.end_open_run(why)?;
+
+        let run = self.thread().run();
+        if run.is_some_and(|run| !run.unkept_cut_reply().is_empty()) {
+            self.record(Entry::CutReplyKept {})?;
+        }
+        Ok(())
     }
 }
 

@@ -10,6 +10,7 @@ use crate::machine::{Awaiting, Effect, Machine, Progress};
 use crate::message::ToolCall;
 use crate::team::{MixedCalls, ToolSpec};
 use crate::text::{Name, list_names};
+use crate::thread::Screening;
 
 /// Why a call may not run, in words for the model.
 struct Objection {
@@ -118,7 +119,29 @@ impl<'t> Machine<'t> {
                 why,
             }));
         }
-        Ok(None)
+        Ok(self.masked_argument(call))
+    }
+
+    /// Objects to a call that passes on a mask's placeholder, as if that were the real value.
+    fn masked_argument(&self, call: &OpenCall<'_>) -> Option<Objection> {
+        let state = self.state_of(call);
+        // A placeholder that a tool guardrail has put in is meant for the tool.
+        let is_as_written = state.screening == Screening::Unchecked;
+        if !is_as_written || !matches!(call.kind, CallKind::Tool(_)) {
+            return None;
+        }
+
+        let arguments = state.call.arguments.as_str();
+        let mut placeholders = self.team.settings().placeholders.iter();
+        let found = placeholders.find(|placeholder| arguments.contains(placeholder.as_str()))?;
+        Some(Objection {
+            ending: CallEnding::NotRun,
+            code: "masked_argument",
+            why: format!(
+                "`{found}` is a placeholder for data that is hidden from you, and no tool can use \
+                 it. Make the call without it, or tell the user that you cannot."
+            ),
+        })
     }
 
     fn unknown_tool(&self, name: &str) -> Result<Objection, Error> {

@@ -1,130 +1,41 @@
-//! How a user's message becomes a run.
+//! How a user's message gets through the input guardrails.
 //!
-//! Nothing is logged until the input guardrails have given their verdict, so that what they block
-//! or mask is never stored.
+//! Nothing is logged until they have given their verdict, so that what they block or mask is never
+//! stored, and so that a message which they turn away changes nothing.
 
 use std::collections::VecDeque;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::context::Context;
 use crate::error::{Code, Error};
-use crate::log::{Block, Entry, Mover, RunOptions, RunStart, Stage, ToolChoice};
+use crate::log::{Stage, ToolChoice};
 use crate::machine::guardrails::message_after_check;
 use crate::machine::{
-    Awaiting, Check, Command, Effect, Input, Machine, Next, Progress, unexpected_input,
+    Awaiting, Check, CheckFailure, Effect, Input, Machine, NewRun, Progress, WhenBusy,
+    unexpected_input,
 };
 use crate::message::{Message, UserMessage};
 use crate::outcome::{Spend, Status};
-use crate::team::{Member, Schema};
-use crate::text::{Name, Text, list_names};
-use crate::thread::ThreadState;
-
-/// A `NewRun` is a user's message, with the caller's choices for its run.
-#[derive(Clone, Debug, Default)]
-pub struct NewRun {
-    /// An id that no other run has.
-    pub id: Name,
-    /// The user's message.
-    pub message: UserMessage,
-    /// Trusted messages to add before it.
-    pub history: Vec<Message>,
-    /// What a client says came before it. Only a new thread takes this, and only the texts that
-    /// pass the guardrails.
-    pub client_history: Vec<Message>,
-    /// The idempotency key, which makes it harmless to send the message again.
-    pub key: Option<Name>,
-    /// Whether an earlier run with this key must also have had this agent and this context. If
-    /// guardrails changed that run's message, they must change this one in the same way.
-    pub must_match_exactly: bool,
-    /// What the message does if another run holds the thread.
-    pub when_busy: WhenBusy,
-    /// The context that replaces the thread's.
-    pub context: Option<Context>,
-    /// Keys that win over those of `context`, or over the thread's if there is no `context`.
-    pub context_overrides: Option<Context>,
-    /// The agent to transfer to first.
-    pub to: Option<Name>,
-    /// The shape of the answer, in place of any agent's output schema.
-    pub output: Option<Schema>,
-    /// The run's limits and tool choice.
-    pub options: RunOptions,
-}
-
-/// What a message does while another run holds its thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum WhenBusy {
-    /// The message is refused as `busy`.
-    #[default]
-    Reject,
-    /// The message waits behind those that came before it. A wait for approval still refuses it.
-    Queue,
-    /// The message cancels that run, or denies the calls that are pending.
-    Interrupt,
-}
-
-impl NewRun {
-    /// Refuses a message that no thread would take.
-    pub fn validate(&self) -> Result<(), Error> {
-        for claim in self.client_history.iter().filter_map(Claim::of) {
-            claim.content.validate()?;
-        }
-        self.message.validate()
-    }
-
-    /// Returns the index of the run that already has this key.
-    pub(super) fn run_with_same_key(&self, thread: &ThreadState) -> Result<Option<usize>, Error> {
-        if self.key.is_none() {
-            return Ok(None);
-        }
-        let Some(index) = thread
-            .runs()
-            .iter()
-            .rposition(|run| run.request.key == self.key)
-        else {
-            return Ok(None);
-        };
-
-        // What a guardrail changed is gone for good, so then there is nothing to compare.
-        let earlier = &thread.runs()[index].request;
-        if earlier.question != self.message && !earlier.question_was_altered {
-            return Err(self.key_reused());
-        }
-        Ok(Some(index))
-    }
-
-    fn key_reused(&self) -> Error {
-        let key = self.key.as_deref().unwrap_or_default();
-        Error::new(
-            Code::KeyReused,
-            format!("the key `{key}` was already used on this thread for another message"),
-            "give each message its own key, and repeat a key only to retry",
-        )
-    }
-}
+use crate::team::Member;
+use crate::text::{Name, list_names};
 
 /// A new message on its way through the input guardrails.
 pub(super) struct IncomingMessage {
-    new: NewRun,
+    pub new: NewRun,
     /// The client's history, as far as it is still unchecked.
     claims: VecDeque<Claim>,
     /// What the guardrails have spent. It is logged once there is a run to book it to.
-    spent: Vec<Spend>,
+    pub spent: Vec<Spend>,
 }
 
 /// A message that a client says was part of the conversation.
-struct Claim {
+pub(super) struct Claim {
     /// `Input` for a user's message, and `Output` for an assistant's.
     stage: Stage,
-    content: UserMessage,
+    pub content: UserMessage,
 }
 
 impl Claim {
     /// Returns `None` for calls, results and notes, which are not a client's to give.
-    fn of(message: &Message) -> Option<Self> {
+    pub fn of(message: &Message) -> Option<Self> {
         let (stage, content) = match message {
             Message::User(user) => (Stage::Input, user.clone()),
             Message::Assistant(reply) => (Stage::Output, UserMessage::new(reply.text.clone())),
@@ -145,39 +56,48 @@ impl Claim {
 }
 
 impl IncomingMessage {
-    fn new(new: NewRun) -> Box<Self> {
+    pub fn new(mut new: NewRun) -> Box<Self> {
         Box::new(Self {
-            new,
             claims: VecDeque::new(),
-            spent: Vec::new(),
+            spent: std::mem::take(&mut new.precheck.spent),
+            new,
         })
     }
 }
 
 impl<'t> Machine<'t> {
-    pub(super) fn send(&mut self, mut new: NewRun) -> Progress {
+    pub(super) fn send(&mut self, new: NewRun) -> Progress {
         new.validate()?;
-        if let Some(overrides) = new.context_overrides.take() {
-            new.context = Some(self.context_for(&new).with_overrides(&overrides)?);
-        }
-        if let Some(earlier) = new.run_with_same_key(self.thread())? {
+        if let Some(earlier) = new.earlier_copy(self.thread())? {
             return self.resend(new, earlier);
         }
         self.refuse_if_suspended(&new)?;
-        self.validate_tool_choice(&new)?;
+        self.validate_choices(&new)?;
 
         let mut incoming = IncomingMessage::new(new);
-        if self.thread().is_empty() {
+        if self.has_no_conversation() {
             let client_history = incoming.new.client_history.iter();
             incoming.claims = client_history.filter_map(Claim::of).collect();
         }
         self.check_next_input(incoming)
     }
 
-    fn refuse_if_suspended(&self, new: &NewRun) -> Result<(), Error> {
+    /// Returns whether the thread is new, or has only had messages that were never let through.
+    fn has_no_conversation(&self) -> bool {
+        let runs = self.thread().runs();
+        let has_only_blank_messages = self.thread().transcript.len() == runs.len();
+        has_only_blank_messages && runs.iter().all(|run| run.request.question.is_blank())
+    }
+
+    /// Returns whether calls wait for a decision, and a message like this may not deny them.
+    pub(super) fn is_behind_approval(&self, new: &NewRun) -> bool {
         let is_suspended = self.thread().status() == Some(Status::Suspended);
-        let may_deny = new.when_busy == WhenBusy::Interrupt || self.approvals_have_expired();
-        if !is_suspended || may_deny {
+        let takes_their_place = new.when_busy == WhenBusy::Interrupt || new.replaces.is_some();
+        is_suspended && !takes_their_place && !self.approvals_have_expired()
+    }
+
+    fn refuse_if_suspended(&self, new: &NewRun) -> Result<(), Error> {
+        if !self.is_behind_approval(new) {
             return Ok(());
         }
 
@@ -187,6 +107,20 @@ impl<'t> Machine<'t> {
             format!("the thread waits for approval of {tools}"),
             "approve, deny or cancel that first",
         ))
+    }
+
+    /// Refuses a message whose agent, replaced run or tool choice the thread cannot provide.
+    pub(super) fn validate_choices(&self, new: &NewRun) -> Result<(), Error> {
+        if let Some(run) = &new.replaces
+            && self.thread().find_run(run).is_none()
+        {
+            return Err(Error::new(
+                Code::InvalidInput,
+                format!("the thread has no run `{run}` to replace"),
+                "use the `run` of an earlier outcome",
+            ));
+        }
+        self.validate_tool_choice(new)
     }
 
     /// Refuses a forced tool choice that the first agent could not meet.
@@ -220,73 +154,17 @@ impl<'t> Machine<'t> {
         ))
     }
 
-    /// Returns the agent that gets the message: the one that the caller named, or the active one.
+    /// Returns the agent that gets the message: the one that the caller named, or the thread's.
     pub(super) fn first_agent(&self, new: &NewRun) -> Result<&'t Member, Error> {
-        let active = self.active()?;
+        let owner = match self.agent_before_replaced_run(new) {
+            Some(agent) => agent,
+            None => self.owner()?,
+        };
         match &new.to {
             Some(agent) => self.team.member(agent),
-            None => Ok(active),
+            None => Ok(owner),
         }
     }
-
-    fn context_for<'a>(&'a self, new: &'a NewRun) -> &'a Context {
-        new.context.as_ref().unwrap_or(self.thread().context())
-    }
-
-    // A message that was sent before.
-
-    /// Answers a message with the run that has its key, and finishes that run if need be.
-    fn resend(&mut self, new: NewRun, earlier: usize) -> Progress {
-        if !new.must_match_exactly {
-            return self.continue_earlier_run(earlier);
-        }
-
-        let run = &self.thread().runs()[earlier];
-        let context = new.context.clone().unwrap_or_default();
-        let has_same_agent = new.to.as_ref() == Some(run.agent());
-        if !has_same_agent || !context.has_same_value_as(self.thread().context()) {
-            return Err(new.key_reused());
-        }
-
-        // The log has only what the guardrails left, so this message must pass them too.
-        if run.request.question_was_altered && !run.request.question.is_blank() {
-            let check = self.input_check(&new, Stage::Input, &new.message)?;
-            let awaiting = Awaiting::ResendCheck(IncomingMessage::new(new));
-            return self.perform(Effect::Check(check), awaiting);
-        }
-        self.continue_earlier_run(earlier)
-    }
-
-    pub(super) fn on_resend_check(
-        &mut self,
-        incoming: Box<IncomingMessage>,
-        input: Input,
-    ) -> Progress {
-        let result = match input {
-            Input::Checked(result) => result,
-            Input::Cancel => return Err(Command::busy()),
-            _ => return Err(unexpected_input()),
-        };
-
-        let new = incoming.new;
-        if let Some(earlier) = new.run_with_same_key(self.thread())?
-            && let Ok(checked) = message_after_check(&new.message, result.texts)
-            && checked == self.thread().runs()[earlier].request.question
-        {
-            return self.continue_earlier_run(earlier);
-        }
-        Err(new.key_reused())
-    }
-
-    fn continue_earlier_run(&mut self, index: usize) -> Progress {
-        let is_latest = index + 1 == self.thread().runs().len();
-        if is_latest {
-            return self.resume();
-        }
-        self.repeat_outcome(index)
-    }
-
-    // The input guardrails.
 
     /// Has the guardrails check each message of the client's history, and then the new message.
     fn check_next_input(&mut self, mut incoming: Box<IncomingMessage>) -> Progress {
@@ -300,12 +178,20 @@ impl<'t> Machine<'t> {
             }
         }
 
-        let check = self.input_check(&incoming.new, Stage::Input, &incoming.new.message)?;
+        let check = self.new_message_check(&incoming.new)?;
         if check.guardrails.is_empty() {
             let message = incoming.new.message.clone();
             return self.start_run(*incoming, message);
         }
         self.perform(Effect::Check(check), Awaiting::InputCheck(incoming))
+    }
+
+    /// Returns the check that a new message has yet to pass.
+    pub(super) fn new_message_check(&self, new: &NewRun) -> Result<Check, Error> {
+        let mut check = self.input_check(new, Stage::Input, &new.message)?;
+        let passed = &new.precheck.passed;
+        check.guardrails.retain(|name| !passed.contains(name));
+        Ok(check)
     }
 
     fn input_check(
@@ -323,7 +209,7 @@ impl<'t> Machine<'t> {
 
         let mut check = self.message_check(guardrails, message, agent);
         check.subject.stage = stage;
-        check.subject.context = self.context_for(new).clone();
+        check.subject.context = new.context_on(self.thread().context())?;
         Ok(check)
     }
 
@@ -340,86 +226,23 @@ impl<'t> Machine<'t> {
         incoming.spent.extend(result.spent);
 
         if let Some(mut claim) = incoming.claims.pop_front() {
-            // A client sends a blocked message along with every later one, so it is only dropped.
-            if let Ok(checked) = message_after_check(&claim.content, result.texts) {
-                claim.content = checked;
-                incoming.new.history.push(claim.into_message());
+            match message_after_check(&claim.content, result.texts) {
+                Ok(checked) => {
+                    claim.content = checked;
+                    incoming.new.history.push(claim.into_message());
+                }
+                // A client sends a blocked message with every later one, so it is only dropped.
+                Err(CheckFailure::Blocked(_)) => {}
+                Err(no_verdict) => return self.turn_away(*incoming, no_verdict),
             }
             return self.check_next_input(incoming);
         }
 
         match message_after_check(&incoming.new.message, result.texts) {
             Ok(checked) => self.start_run(*incoming, checked),
-            Err(block) => self.start_blocked_run(*incoming, block),
+            // A stored message can simply be tried again, so no run needs to fail for it.
+            Err(CheckFailure::NoVerdict(error)) if incoming.new.precheck.is_done => Err(error),
+            Err(failure) => self.turn_away(*incoming, failure),
         }
-    }
-
-    // The start of the run.
-
-    fn start_run(&mut self, incoming: IncomingMessage, checked: UserMessage) -> Progress {
-        let first = self.first_agent(&incoming.new)?;
-        self.open_run(incoming, checked)?;
-
-        let holder = self.acting()?;
-        if holder.index != first.index {
-            let handoff = holder.handoff_to(first.id());
-            self.move_to(first, Mover::Caller, handoff, Text::default())?;
-        }
-        Ok(Next::Continue)
-    }
-
-    /// Logs a run that holds nothing of its message or its history.
-    fn start_blocked_run(&mut self, mut incoming: IncomingMessage, block: Block) -> Progress {
-        incoming.new.history.clear();
-        self.open_run(incoming, UserMessage::default())?;
-        self.record_and_continue(Entry::Blocked(block))
-    }
-
-    /// Logs a run whose message never passed its guardrails. Not even the message's key is kept.
-    fn start_cancelled_run(&mut self, mut incoming: IncomingMessage) -> Progress {
-        incoming.new = NewRun {
-            id: incoming.new.id,
-            message: incoming.new.message,
-            ..NewRun::default()
-        };
-        self.open_run(incoming, UserMessage::default())?;
-        self.cancel_run()
-    }
-
-    /// Ends the run before it, and logs the start of a run with what the guardrails let through.
-    fn open_run(&mut self, incoming: IncomingMessage, checked: UserMessage) -> Result<(), Error> {
-        let IncomingMessage { new, spent, .. } = incoming;
-
-        // An agent that runs alone on a new thread has no sender, so the run simply starts with it.
-        let agent = if new.options.alone && self.thread().active().is_none() {
-            self.first_agent(&new)?
-        } else {
-            self.active()?
-        };
-
-        self.deny_expired_approvals()?;
-        self.end_open_run("the user sent a new message")?;
-        if !new.history.is_empty() {
-            self.record(Entry::Imported {
-                messages: new.history,
-            })?;
-        }
-
-        let options = RunOptions {
-            output_schema: new.output.as_ref().map(|schema| schema.json().clone()),
-            ..new.options
-        };
-        self.run_output = new.output;
-        self.record(Entry::RunStarted(Box::new(RunStart {
-            run: new.id,
-            agent: agent.id().clone(),
-            altered: checked != new.message,
-            message: checked,
-            key: new.key,
-            context: new.context,
-            options,
-            show_transfers: self.team.settings().show_transfers,
-        })))?;
-        self.record_spending(spent)
     }
 }

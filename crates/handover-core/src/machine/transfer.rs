@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::error::Error;
 use crate::json::Json;
 use crate::log::{CallEnding, Entry, Move, Mover, RequestedTransfer};
-use crate::machine::narrowing::ReceiverView;
+use crate::machine::receiver_view::ReceiverView;
 use crate::machine::toolset::{CallKind, OpenCall};
 use crate::machine::{AgentCache, Machine, Next, Progress};
 use crate::message::ToolCall;

@@ -1,15 +1,16 @@
 //! One model call: what the model is asked, and what is made of its reply.
 
+use std::ops::Range;
+
 use crate::error::{Code, Error};
-use crate::log::{Entry, Rejection, ReplyFault, ToolChoice};
+use crate::log::{Entry, ReplyFault, ToolChoice};
+use crate::machine::attempts::Attempts;
 use crate::machine::delegation::DelegateRequest;
-use crate::machine::{Awaiting, Effect, Machine, ModelCall, Progress};
+use crate::machine::{Awaiting, Effect, Machine, ModelCall, ModelEnd, Progress};
 use crate::outcome::Status;
-use crate::reply::{Finish, ModelError, Reply};
+use crate::reply::{Finish, Reply};
 use crate::team::{AgentKind, Instructions, Member, Schema};
 use crate::text::Text;
-use crate::thread::Position;
-use crate::trim::cut_for_tokens;
 
 /// The most calls in one reply.
 const MAX_CALLS: usize = 128;
@@ -27,15 +28,31 @@ impl<'t> Machine<'t> {
             return self.ask_parent(DelegateRequest::Turn);
         }
 
-        let call = self.model_call(agent)?;
-        self.record(Entry::ModelRequested {
-            model: agent.spec.model.clone(),
-            silent: call.stream_through.is_none(),
-        })?;
-        self.perform(Effect::CallModel(call), Awaiting::Reply)
+        let attempts = self.first_attempt(agent);
+        self.request(attempts)
     }
 
-    /// Returns the turns that the run's own limit leaves: the caller's, the agent's or the team's.
+    /// Sends the request of the attempt that is due.
+    pub(super) fn request(&mut self, attempts: Attempts) -> Progress {
+        let agent = self.acting()?;
+        let call = self.model_call(agent, attempts.models())?;
+        let model = attempts.first_model(agent);
+
+        if let Some(trim) = attempts.trial() {
+            self.record(Entry::TrimTried {
+                model: model.clone(),
+                trim: trim.clone(),
+            })?;
+        }
+        self.record(Entry::ModelRequested {
+            model: model.clone(),
+            silent: call.stream_through.is_none(),
+        })?;
+        self.perform(Effect::CallModel(call), Awaiting::Reply(attempts))
+    }
+
+    /// Returns the turns that are left under the caller's limit, or else under the agent's, the
+    /// root's or the team's.
     pub(super) fn turns_left(&self, agent: &Member) -> usize {
         // The team's limit reaches a delegate through its parent.
         let team_limit = if self.role.is_delegate() {
@@ -44,16 +61,21 @@ impl<'t> Machine<'t> {
             self.team.settings().max_turns
         };
         let run = self.run();
-        let limit = run.options().max_turns.or(agent.spec.max_turns);
+        let limit = run
+            .options()
+            .max_turns
+            .or(agent.spec.max_turns)
+            .or(self.root().spec.max_turns);
         limit.unwrap_or(team_limit).saturating_sub(run.turns())
     }
 
-    fn model_call(&mut self, agent: &'t Member) -> Result<ModelCall, Error> {
+    fn model_call(&mut self, agent: &'t Member, models: Range<usize>) -> Result<ModelCall, Error> {
         let tools = self.offered_tools(agent)?;
         let output = self.output_schema()?;
         let instructions = self.instructions(agent, output.as_ref())?;
         let mut call = ModelCall {
             agent: agent.index,
+            models,
             run: self.run().id.clone(),
             instructions,
             tools,
@@ -114,12 +136,56 @@ impl<'t> Machine<'t> {
 
     // The reply.
 
-    pub(super) fn on_reply(&mut self, mut reply: Reply) -> Progress {
+    pub(super) fn on_model_end(
+        &mut self,
+        attempts: Attempts,
+        end: ModelEnd,
+        shown: Text,
+    ) -> Progress {
+        // What the user has seen is all that is known of a reply that never ended.
+        let mut seen = Reply::say(shown.clone());
+        seen.message.model = attempts.first_model(self.acting()?).clone();
+
+        match end {
+            ModelEnd::Replied(reply) => self.on_reply(reply, shown),
+            ModelEnd::Cancelled if shown.is_empty() => self.cancel_run(),
+            ModelEnd::Cancelled => self.cancel_reply(seen, shown),
+            ModelEnd::Failed {
+                failure,
+                rejections,
+            } => {
+                let mut partial = match failure.partial {
+                    Some(partial) => *partial,
+                    None if shown.is_empty() => {
+                        return self.try_again(attempts, failure, &rejections);
+                    }
+                    None => seen,
+                };
+                partial.finish = Finish::Error;
+                self.record_broken_reply(partial, shown)?;
+                Err(failure.error)
+            }
+        }
+    }
+
+    /// Cancels the run, and keeps as much of its reply as the user has seen.
+    pub(super) fn cancel_reply(&mut self, mut reply: Reply, shown: Text) -> Progress {
+        if shown.is_empty() {
+            self.record_withheld_reply(reply)?;
+        } else {
+            reply.finish = Finish::Cancelled;
+            reply.message.calls.clear();
+            self.record_broken_reply(reply, shown)?;
+        }
+        self.cancel_run()
+    }
+
+    fn on_reply(&mut self, mut reply: Reply, shown: Text) -> Progress {
         if let Err(error) = check_is_usable(&reply) {
             if reply.finish.is_ok() {
                 reply.finish = Finish::Error;
             }
-            self.record_broken_reply(reply)?;
+            self.record_broken_reply(reply, shown)?;
             return Err(error);
         }
 
@@ -135,61 +201,23 @@ impl<'t> Machine<'t> {
         if self.must_route(self.acting()?) && !reply.message.text.is_blank() {
             reply.message.replace_text(Text::default());
         }
-        self.check_output(reply)
+        self.check_output(reply, shown)
     }
 
     /// Logs a reply that cannot be used, so that it counts as a step. Its calls never run.
-    fn record_broken_reply(&mut self, mut reply: Reply) -> Result<(), Error> {
+    fn record_broken_reply(&mut self, mut reply: Reply, shown: Text) -> Result<(), Error> {
         let agent = self.acting()?;
 
-        // No guardrail can judge a fragment: half a card number passes every check.
+        // No guardrail can judge a fragment: half a card number passes every check. So only what
+        // has already passed them on its way to the user is kept.
         let is_guarded = !self.output_guardrails(agent).is_empty();
         if is_guarded || self.must_route(agent) {
-            reply.message.text = Text::default();
+            reply.message.text = shown;
         }
         reply.message.calls.retain(|call| call.malformed.is_none());
         reply.message.calls.truncate(MAX_CALLS);
         reply.message.reasoning = None;
         self.record(Entry::ModelReplied(reply.into()))
-    }
-
-    pub(super) fn on_model_error(&mut self, failure: ModelError) -> Progress {
-        if let Some(mut partial) = failure.partial {
-            partial.finish = Finish::Error;
-            self.record_broken_reply(*partial)?;
-        } else if let Some(why) = failure.rejection {
-            if why == Rejection::TooLong
-                && let Some(before) = self.trim_point()
-            {
-                return self.record_and_continue(Entry::Trimmed { before });
-            }
-            self.record(Entry::Rejected { why })?;
-        }
-        Err(failure.error)
-    }
-
-    /// Returns where to cut the view so that about half of the earlier runs' tokens go.
-    ///
-    /// It returns `None` if the view holds only the current run.
-    fn trim_point(&self) -> Option<Position> {
-        let run = self.run();
-        let question_position = run.request.question_position;
-
-        let mut earlier = self.thread().transcript.view(run.agent());
-        earlier.retain(|item| item.position < question_position);
-        if earlier.is_empty() {
-            return None;
-        }
-
-        let messages = earlier.iter().map(|item| item.message.as_ref());
-        let tokens: usize = messages
-            .clone()
-            .map(|message| message.estimated_tokens())
-            .sum();
-        match cut_for_tokens(messages, tokens / 2) {
-            Some(index) => Some(earlier[index].position),
-            None => Some(question_position),
-        }
     }
 }
 
@@ -213,7 +241,7 @@ fn check_is_usable(reply: &Reply) -> Result<(), Error> {
             format!("`{model}` refused to answer"),
             "rephrase the message, or use another model",
         )),
-        Finish::Error => {
+        Finish::Error | Finish::Cancelled => {
             let message = format!("the reply of `{model}` broke off");
             Err(Error::new(Code::Provider, message, "resume the run").with_retryable(true))
         }

@@ -96,6 +96,14 @@ impl Member {
         self.spec.tools.iter().chain(delegates).chain(handoffs)
     }
 
+    /// Returns the name of the agent's model at this index: its own, and then its fallbacks.
+    pub fn model(&self, index: usize) -> Option<&Name> {
+        match index {
+            0 => Some(&self.spec.model),
+            _ => self.spec.fallback_models.get(index - 1),
+        }
+    }
+
     /// Returns the agent's first handoff to `target`, if it has one.
     pub fn handoff_to(&self, target: &str) -> Option<&Handoff> {
         self.handoffs.iter().find(|handoff| handoff.to() == target)
@@ -133,6 +141,7 @@ impl Handoff {
             description,
             parameters: spec.input.clone().unwrap_or_else(Schema::optional_reason),
             idempotent: true,
+            repeatable: true,
             approval: spec.approval,
         };
         Self {
@@ -176,6 +185,7 @@ impl Delegate {
             parameters: spec.task.clone().unwrap_or_else(Schema::plain_task),
             // After a crash the delegate goes on from its own records, and repeats nothing.
             idempotent: true,
+            repeatable: true,
             approval: spec.approval,
         };
         Self {

@@ -24,6 +24,8 @@ pub struct Settings {
     pub on_tool_error: OnToolError,
     /// How long a call may wait for approval.
     pub approval_timeout: Duration,
+    /// The placeholders, such as `[email]`, that the team's masks write and that nothing restores.
+    pub placeholders: Vec<Name>,
 }
 
 impl Default for Settings {
@@ -36,6 +38,7 @@ impl Default for Settings {
             show_transfers: false,
             on_tool_error: OnToolError::default(),
             approval_timeout: Duration::from_hours(24),
+            placeholders: Vec::new(),
         }
     }
 }

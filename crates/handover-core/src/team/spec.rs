@@ -24,6 +24,8 @@ pub struct AgentSpec {
     pub instructions: Instructions,
     /// The name of the agent's first-choice model.
     pub model: Name,
+    /// The names of the models to try when those before them have failed.
+    pub fallback_models: Vec<Name>,
     pub output: Option<Schema>,
 
     pub tools: Vec<Arc<ToolSpec>>,
@@ -34,8 +36,11 @@ pub struct AgentSpec {
     pub has_router: bool,
 
     pub input_guardrails: Vec<Name>,
+    /// Those of the input guardrails that are cheap enough to check a whole conversation.
+    pub history_guardrails: Vec<Name>,
     pub output_guardrails: Vec<Name>,
     pub tool_guardrails: Vec<ToolGuardrail>,
+    pub result_guardrails: Vec<Name>,
 
     pub max_turns: Option<usize>,
     pub max_handoffs: Option<usize>,
@@ -96,6 +101,8 @@ pub struct ToolSpec {
     pub parameters: Schema,
     /// Whether running the tool twice does no more than running it once.
     pub idempotent: bool,
+    /// Whether a call is meant to run again although it equals an earlier one.
+    pub repeatable: bool,
     /// Whether each call needs approval.
     pub approval: bool,
 }

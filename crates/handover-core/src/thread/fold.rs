@@ -1,20 +1,24 @@
-//! What each entry does to a thread. `fold_run.rs` has the entries that concern only a run.
+//! What each entry does to a thread.
+//!
+//! `fold_run.rs` has the entries that concern only a run, and `fold_between_runs.rs` those that come
+//! while no run is at work.
 //!
 //! Logs also come from files, so a log that makes no sense is an error and never a panic.
 
+use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
 use crate::log::{
     CallEnding, Entry, Move, Mover, Record, Rejection, RequestedTransfer, RunStart, Timestamp,
 };
 use crate::message::Message;
-use crate::note;
 use crate::outcome::Status;
-use crate::text::Name;
+use crate::text::{Name, Text};
 use crate::thread::ThreadState;
 use crate::thread::calls::{CallStatus, EndedCall};
-use crate::thread::run::{Phase, RunState};
-use crate::thread::transcript::{ActiveAgent, Audience, defused, rename};
+use crate::thread::ledger::Origin;
+use crate::thread::run::{Aftermath, Phase, RunState, Setting};
+use crate::thread::transcript::{ActiveAgent, Arrival, Audience, defused, rename};
 
 /// An entry cannot follow the ones before it.
 pub(super) struct OutOfPlace;
@@ -41,10 +45,25 @@ impl ThreadState {
 
     fn apply_entry(&mut self, entry: &Entry, at: Timestamp) -> Applied {
         self.records += 1;
+        self.updated_at = at;
         match entry {
             Entry::Imported { messages } => self.import(messages),
             Entry::RunStarted(start) => self.start_run(start, at),
-            Entry::RunResumed {} => self.resume_run(at),
+            Entry::RunResumed { recovery } => self.resume_run(*recovery, at),
+            Entry::RunFinished { .. } => self.finish_run(entry, at),
+            Entry::HandedBack {} => self.hand_back(at),
+            Entry::Rewound { run, agent } => self.rewind(run, agent.as_ref()),
+            Entry::CutReplyKept {} => self.keep_cut_reply(),
+            Entry::ContextChanged { context } => self.change_context(context),
+            Entry::Settled { id, .. } => {
+                self.settle(id);
+                Ok(())
+            }
+            Entry::ToolStarted {
+                call,
+                key,
+                idempotent,
+            } => self.start_call(*call, key, *idempotent),
             Entry::Moved(moved) => self.apply_move(moved),
             Entry::HumanReplied { text, .. } => self.add_staff_reply(text),
             Entry::Renamed { from, to } => {
@@ -57,16 +76,10 @@ impl ThreadState {
                 ending,
                 output,
                 transfer,
-            } => self.end_call(*call, *ending, output, transfer.as_ref()),
+            } => self.end_call(*call, *ending, output, transfer.as_ref(), at),
             Entry::Rejected { why } => self.note_rejection(*why),
             _ => open_run(&mut self.runs)?.apply(entry, at, &mut self.transcript),
         }
-    }
-
-    fn import(&mut self, messages: &[Message]) -> Applied {
-        require(!self.has_open_run())?;
-        self.transcript.import(messages);
-        Ok(())
     }
 
     fn start_run(&mut self, start: &RunStart, at: Timestamp) -> Applied {
@@ -75,28 +88,56 @@ impl ThreadState {
         for (position, why) in self.rejected_messages.drain(..) {
             self.transcript.reduce_rejected(position, why);
         }
-        if let Some(context) = &start.context {
-            self.context = context.clone();
-        }
         if start.options.alone && self.active().is_none() {
             self.detached_agents.push(start.agent.clone());
         }
-        match self.runs.last_mut() {
-            Some(previous) => previous.archive(),
-            // A run is large, and most threads never have a second one.
-            None => self.runs.reserve_exact(1),
-        }
+        self.leave_latest_run();
 
-        let readers = self.transcript.begin_run(&start.agent);
-        let question_position = self.transcript.len();
+        let setting = Setting {
+            question_position: self.transcript.len(),
+            readers: self.transcript.begin_run(&start.agent),
+            context: self.context.clone(),
+            ledger_start: self.begin_ledger(start),
+        };
+        let run = RunState::new(start, at, setting);
+        self.context = run.request.context.clone();
+        self.runs.push(run);
+
         let question = Message::User(start.message.clone());
         self.transcript.push(question, Audience::Anyone);
-        self.runs
-            .push(RunState::new(start, at, question_position, readers));
         Ok(())
     }
 
-    fn resume_run(&mut self, at: Timestamp) -> Applied {
+    /// Puts the latest run to rest, because another one starts.
+    fn leave_latest_run(&mut self) {
+        let Some(previous) = self.runs.last_mut() else {
+            // A run is large, and most threads never have a second one.
+            self.runs.reserve_exact(1);
+            return;
+        };
+
+        if previous.status == Status::Failed {
+            previous.withhold_unchecked_question(&mut self.transcript);
+        }
+        // Nothing of that run's message was stored, and the user has now got through.
+        if previous.request.question.is_blank() {
+            self.run_incidents.retain(|open| open.run != previous.id);
+        }
+        previous.archive();
+    }
+
+    /// Tells the ledger of a new run, and returns where the run's part of it starts.
+    fn begin_ledger(&mut self, start: &RunStart) -> usize {
+        // A delegate's calls count for the run of the conversation itself.
+        if self.is_child {
+            return 0;
+        }
+        let replaced_start = self.replaced_ledger_start.take();
+        self.ledger
+            .begin_run(&start.run, replaced_start, &start.effects)
+    }
+
+    fn resume_run(&mut self, is_recovery: bool, at: Timestamp) -> Applied {
         let run = self.runs.last_mut().ok_or(OutOfPlace)?;
 
         // A run that failed gets a fresh start, since its cause may have been mended.
@@ -104,13 +145,37 @@ impl ThreadState {
             run.result.error = None;
             run.corrections.faults.clear();
             self.rejected_messages.clear();
+            self.run_incidents.retain(|open| open.run != run.id);
         }
+        run.recoveries = if is_recovery { run.recoveries + 1 } else { 0 };
+        run.aftermath = Aftermath::None;
         run.status = Status::Running;
         run.resumed_at = at;
+        self.transcript.trims.end_trial();
+        Ok(())
+    }
+
+    fn finish_run(&mut self, entry: &Entry, at: Timestamp) -> Applied {
+        let run = open_run(&mut self.runs)?;
+        run.apply(entry, at, &mut self.transcript)?;
+
+        if let Some(incident) = run.incident() {
+            self.run_incidents.push(incident);
+        }
+        self.transcript.trims.end_trial();
+        Ok(())
+    }
+
+    fn change_context(&mut self, context: &Context) -> Applied {
+        open_run(&mut self.runs)?.request.context = context.clone();
+        self.context = context.clone();
         Ok(())
     }
 
     fn apply_move(&mut self, moved: &Move) -> Applied {
+        if moved.by.is_between_runs() {
+            self.abandon_failed_run();
+        }
         self.activate_receiver(moved)?;
         if let Some(note) = &moved.note {
             self.transcript
@@ -122,15 +187,12 @@ impl ThreadState {
         }
 
         if moved.by.is_between_runs() {
-            self.abandon_failed_run();
             return require(!self.has_open_run());
         }
 
         let run = self.runs.last_mut().ok_or(OutOfPlace)?;
         require(run.status == Status::Running)?;
-        run.route.path.push(moved.to.clone());
-        run.route.first_step_of_agent = run.steps.len();
-        run.undo.visibility_before_trims = None;
+        run.pass_to(&moved.to);
 
         // The agent that a caller names has had its guardrails applied when the run started.
         if moved.by != Mover::Caller {
@@ -142,22 +204,34 @@ impl ThreadState {
 
     /// Makes the receiver of a move the active agent, with the view that the move logged.
     fn activate_receiver(&mut self, moved: &Move) -> Applied {
-        let earlier = &self.transcript.earlier_visibility(&moved.to).ranges;
-        let kept = earlier.get(..moved.kept).ok_or(OutOfPlace)?;
-        let ranges = [kept, &moved.view].concat();
-        require(self.transcript.holds(&ranges))?;
+        let earlier = self.transcript.earlier_visibility(&moved.to);
+        require(moved.kept <= earlier.ranges.len() && self.transcript.holds(&moved.view))?;
+        let arrival = Arrival {
+            new_from: earlier.end(),
+            note: moved.note.is_some().then_some(self.transcript.len()),
+            reason: match moved.by {
+                Mover::Model | Mover::Tool => moved.reason.clone(),
+                _ => Text::default(),
+            },
+        };
 
-        let mut visibility = self.transcript.available_to(&moved.to);
+        let mut visibility = self.transcript.visibility().rewrites_merged_into(earlier);
+        visibility.ranges.truncate(moved.kept);
+        for range in &moved.view {
+            require(range.start >= visibility.end())?;
+            visibility.push_range(range.clone());
+        }
         for (position, message) in &moved.rewrites {
             visibility
                 .rewrites
                 .insert(*position, defused(message.clone()));
         }
-        visibility.set_ranges(ranges);
+        visibility.forget_hidden_rewrites();
 
         let receiver = ActiveAgent {
             id: moved.to.clone(),
             is_human: moved.human,
+            arrival: Some(arrival),
         };
         self.transcript.activate(&moved.from, receiver, visibility);
         Ok(())
@@ -168,17 +242,10 @@ impl ThreadState {
         if let Some(run) = self.runs.last_mut()
             && run.status == Status::Failed
         {
+            run.withhold_unchecked_question(&mut self.transcript);
             run.status = Status::Cancelled;
             run.result.error = None;
         }
-    }
-
-    fn add_staff_reply(&mut self, text: &str) -> Applied {
-        require(!self.has_open_run())?;
-        let person = self.active().ok_or(OutOfPlace)?;
-        let note = note::staff_reply(person, text);
-        self.transcript.push(Message::Note(note), Audience::Anyone);
-        Ok(())
     }
 
     fn rename(&mut self, from: &Name, to: &Name) {
@@ -200,14 +267,24 @@ impl ThreadState {
         };
         let child = started
             .child
-            .get_or_insert_with(|| Box::new(Self::with_context(self.context.clone())));
+            .get_or_insert_with(|| Box::new(Self::child(self.context.clone())));
 
-        // The parent owns all unknown outcomes, or else the next delegate would simply pay again.
-        // It lends them to the child for this one entry.
-        child.unknown_outcomes = std::mem::take(&mut self.unknown_outcomes);
+        // The parent owns the ledger, or else the next delegate would simply pay again. It lends the
+        // ledger to the child for this one entry.
+        std::mem::swap(&mut child.ledger, &mut self.ledger);
         let applied = child.apply_entry(entry, at);
-        self.unknown_outcomes = std::mem::take(&mut child.unknown_outcomes);
+        std::mem::swap(&mut child.ledger, &mut self.ledger);
         applied
+    }
+
+    fn start_call(&mut self, index: usize, key: &Name, idempotent: bool) -> Applied {
+        let run = open_run(&mut self.runs)?;
+        run.start_call(index, key, idempotent)?;
+
+        if !idempotent && let Some(state) = run.calls.get(index) {
+            self.ledger.start(&state.call, key);
+        }
+        Ok(())
     }
 
     fn end_call(
@@ -216,8 +293,15 @@ impl ThreadState {
         ending: CallEnding,
         output: &Json,
         transfer: Option<&RequestedTransfer>,
+        at: Timestamp,
     ) -> Applied {
         let run = open_run(&mut self.runs)?;
+        let origin = Origin {
+            run: run.id.clone(),
+            agent: run.agent().clone(),
+            step: run.steps.len(),
+            index,
+        };
         let state = run.calls.open_mut(index).ok_or(OutOfPlace)?;
         let ended = CallStatus::Ended(EndedCall {
             ending,
@@ -227,12 +311,22 @@ impl ThreadState {
         let before = std::mem::replace(&mut state.status, ended);
 
         if let CallStatus::Started(started) = before {
+            let call = &state.call;
+            let key = started.key;
+            self.ledger.stop(&key);
             match ending {
                 CallEnding::Unknown | CallEnding::CutOff if !started.idempotent => {
-                    self.unknown_outcomes.add(state.call.clone(), started.key);
+                    self.ledger.add_unknown(call, key, &origin.agent, at);
                 }
-                CallEnding::Done if started.was_approved => {
-                    self.unknown_outcomes.settle(&state.call.name, &started.key);
+                CallEnding::Failed => self.ledger.add_failure(call, key),
+                CallEnding::Done => {
+                    self.ledger.retire_key(&key);
+                    if started.was_approved {
+                        self.ledger.resolve_unknown(&call.name, &key);
+                    }
+                    if !started.idempotent {
+                        self.ledger.add_success(call, output, origin);
+                    }
                 }
                 _ => {}
             }

@@ -25,7 +25,11 @@ impl RunState {
     ) -> Applied {
         match entry {
             Entry::Admitted { rewrite } => self.admit(rewrite.as_ref(), transcript),
-            Entry::ModelRequested { .. } => self.request_model(transcript)?,
+            Entry::HistoryChecked { rewrites } => rewrite_history(rewrites, transcript),
+            Entry::ModelRequested { model, .. } => self.request_model(model, transcript)?,
+            Entry::TrimTried { model, trim } => {
+                transcript.trims.begin_trial(self.agent(), model, trim);
+            }
             Entry::ModelReplied(reply) => self.add_reply(reply, transcript),
             Entry::AskedAgain { fault, note } => self.send_reply_back(*fault, note, transcript),
             Entry::Trimmed { before } => self.trim(*before, transcript),
@@ -49,11 +53,6 @@ impl RunState {
                 let state = self.calls.find_awaiting(id).ok_or(OutOfPlace)?;
                 state.decide(decision);
             }
-            Entry::ToolStarted {
-                call,
-                key,
-                idempotent,
-            } => self.start_call(*call, key, *idempotent)?,
             Entry::HandoffRefused {
                 call,
                 to,
@@ -73,6 +72,13 @@ impl RunState {
         Ok(())
     }
 
+    /// Makes another agent the acting one.
+    pub(super) fn pass_to(&mut self, agent: &Name) {
+        self.route.path.push(agent.clone());
+        self.route.first_step_of_agent = self.steps.len();
+        self.undo.visibility_before_trims = None;
+    }
+
     // The model's turn.
 
     fn admit(&mut self, rewrite: Option<&UserMessage>, transcript: &mut Transcript) {
@@ -83,11 +89,12 @@ impl RunState {
         self.phase = Phase::Ready;
     }
 
-    fn request_model(&mut self, transcript: &mut Transcript) -> Applied {
+    fn request_model(&mut self, model: &Name, transcript: &mut Transcript) -> Applied {
         if let Phase::Calling(_) = self.phase {
             require(self.calls.all_have_ended())?;
         }
         self.phase = Phase::Ready;
+        transcript.note_request(model);
 
         if self.steps.is_empty() && !self.corrections.has_told_tool_choice {
             self.tell_tool_choice(transcript);
@@ -115,6 +122,7 @@ impl RunState {
     fn add_reply(&mut self, reply: &Reply, transcript: &mut Transcript) {
         let message = &reply.message;
         let agent = self.agent().clone();
+        transcript.note_reply(&agent, &message.model);
         self.totals.spending.add(&Spend {
             agent: agent.clone(),
             model: message.model.clone(),
@@ -193,6 +201,14 @@ impl RunState {
         if let Some(arguments) = new_arguments {
             state.call.arguments = arguments.clone();
             transcript.amend_last_reply(&state.call);
+
+            // The calls of a router or a fallback belong to no step.
+            if self.phase == Phase::Calling(Mover::Model)
+                && let Some(step) = self.steps.last_mut()
+                && let Some(listed) = step.tool_calls.get_mut(index)
+            {
+                listed.arguments = arguments.clone();
+            }
         }
         Ok(())
     }
@@ -214,7 +230,7 @@ impl RunState {
         Ok(())
     }
 
-    fn start_call(&mut self, index: usize, key: &Name, idempotent: bool) -> Applied {
+    pub(super) fn start_call(&mut self, index: usize, key: &Name, idempotent: bool) -> Applied {
         let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
         let was_approved = match &state.status {
             CallStatus::Proposed => false,
@@ -339,8 +355,8 @@ impl RunState {
     // The end of the run.
 
     fn note_block(&mut self, block: &Block) {
-        // A blocked call only gets an error as its result, and the run goes on.
-        if block.stage != Stage::Tool {
+        // A blocked call or result only changes what the model reads, and the run goes on.
+        if matches!(block.stage, Stage::Input | Stage::Output) {
             self.result.block = Some(block.clone());
         }
     }
@@ -368,16 +384,23 @@ impl RunState {
             Status::Suspended => {}
             Status::Failed => self.withdraw_answer(Audience::NoOne, transcript),
             Status::Blocked => self.retract(transcript),
-            Status::Cancelled if self.phase == Phase::Arrived => {
-                // The receiver's guardrails never passed the message, so the receiver must not get
-                // it along with the next one.
-                let question = self.request.question_position;
-                transcript.visibility_mut().hide(question..question + 1);
+            Status::Cancelled => {
+                self.withhold_unchecked_question(transcript);
                 transcript.hide_private_messages();
             }
             _ => transcript.hide_private_messages(),
         }
         Ok(())
+    }
+
+    /// Keeps the user's message from a receiver whose guardrails never passed it.
+    ///
+    /// The receiver would otherwise get that message along with the next one.
+    pub(super) fn withhold_unchecked_question(&self, transcript: &mut Transcript) {
+        if self.phase == Phase::Arrived {
+            let question = self.request.question_position;
+            transcript.visibility_mut().hide(question..question + 1);
+        }
     }
 
     /// Takes a blocked run out of every view, except for the calls that really ran.
@@ -386,20 +409,12 @@ impl RunState {
 
         let undo = std::mem::take(&mut self.undo);
         transcript.retract_run(undo.readers_before_run);
+        transcript.pin_calls(undo.executed_calls, EXPLANATION);
+    }
+}
 
-        let mut previous_agent = None;
-        for ExecutedCall {
-            agent,
-            call,
-            result,
-        } in undo.executed_calls
-        {
-            if previous_agent.as_ref() != Some(&agent) {
-                transcript.pin(&agent, Message::Note(note::system(EXPLANATION)));
-            }
-            transcript.pin(&agent, Message::calling(call));
-            transcript.pin(&agent, Message::Tool(result));
-            previous_agent = Some(agent);
-        }
+fn rewrite_history(rewrites: &[(Position, Message)], transcript: &mut Transcript) {
+    for (position, message) in rewrites {
+        transcript.apply_guardrail_rewrite(*position, message.clone());
     }
 }

@@ -5,28 +5,32 @@
 
 mod calls;
 mod fold;
+mod fold_between_runs;
 mod fold_run;
+mod ledger;
 mod run;
 mod spending;
 mod transcript;
-mod unknown_outcomes;
+mod trims;
 mod view;
 mod visibility;
 
 use std::borrow::Cow;
 
 pub(crate) use self::calls::{CallState, CallStatus, Screening};
-pub(crate) use self::run::{Phase, RunState};
+pub use self::ledger::Ledger;
+pub(crate) use self::run::{Aftermath, Phase, RunState};
 pub(crate) use self::transcript::Transcript;
-pub use self::unknown_outcomes::UnknownOutcomes;
 pub use self::view::Exposure;
 pub(crate) use self::view::{View, ViewItem};
 pub(crate) use self::visibility::Visibility;
 use crate::context::Context;
+use crate::effects::Effects;
 use crate::error::Error;
-use crate::log::{Entry, Record, Rejection};
-use crate::message::Message;
-use crate::outcome::{Outcome, Pending, Status};
+use crate::incident::Incident;
+use crate::log::{Entry, Record, Rejection, Timestamp};
+use crate::message::{Message, UserMessage};
+use crate::outcome::{Outcome, Pending, RunSummary, Status};
 use crate::text::Name;
 
 /// An index into all the messages that a thread has had.
@@ -40,7 +44,15 @@ pub struct ThreadState {
     runs: Vec<RunState>,
     pub(crate) transcript: Transcript,
     pub(crate) context: Context,
-    pub(crate) unknown_outcomes: UnknownOutcomes,
+    pub(crate) ledger: Ledger,
+    /// The incidents that ended a run. The ledger has those that are unknown outcomes.
+    run_incidents: Vec<Incident>,
+    /// When the last record was written.
+    pub(crate) updated_at: Timestamp,
+    /// Whether this is the thread of a delegate.
+    is_child: bool,
+    /// Where the next run's part of the ledger starts, if that run replaces another.
+    replaced_ledger_start: Option<usize>,
     /// The agents that were given the thread although no handoff led to them.
     pub(crate) detached_agents: Vec<Name>,
     /// The messages that may have made a provider reject the latest run. The next run goes without
@@ -59,9 +71,10 @@ impl ThreadState {
     }
 
     /// Creates the empty thread of a delegate, which inherits its parent's context.
-    pub(crate) fn with_context(context: Context) -> Self {
+    pub(crate) fn child(context: Context) -> Self {
         Self {
             context,
+            is_child: true,
             ..Self::default()
         }
     }
@@ -123,6 +136,52 @@ impl ThreadState {
         self.run().map(RunState::pending).unwrap_or_default()
     }
 
+    /// Returns what needs a person and has not been settled, the oldest first.
+    pub fn incidents(&self) -> Vec<Incident> {
+        let all = self.ledger.incidents().chain(&self.run_incidents);
+        let mut incidents: Vec<Incident> = all.cloned().collect();
+        incidents.sort_by_key(|incident| incident.at);
+        incidents
+    }
+
+    /// Returns whether a person holds the thread, and has not answered the user's last message.
+    pub fn awaits_staff_reply(&self) -> bool {
+        let is_unanswered =
+            |run: &RunState| run.status == Status::WithHuman && run.aftermath == Aftermath::None;
+        self.transcript.is_with_human() && self.run().is_some_and(is_unanswered)
+    }
+
+    /// Returns whether the thread has a run with this id.
+    pub fn has_run(&self, id: &str) -> bool {
+        self.find_run(id).is_some()
+    }
+
+    /// Returns the user's message of the latest run.
+    pub fn last_message(&self) -> Option<&UserMessage> {
+        Some(&self.run()?.request.question)
+    }
+
+    /// Describes each run that no later one has replaced, the oldest first.
+    pub fn run_summaries(&self) -> Vec<RunSummary> {
+        let runs = self.runs.iter();
+        runs.filter(|run| run.aftermath != Aftermath::Replaced)
+            .map(RunState::summary)
+            .collect()
+    }
+
+    /// Returns what the run with this id and its delegates did, or may yet do.
+    pub fn effects_of(&self, run: &str) -> Effects {
+        let mut effects = self.ledger.effects_of(run);
+        if let Some(latest) = self.run().filter(|latest| latest.id == run) {
+            for state in latest.calls.awaiting_approval() {
+                if let Some(request) = state.approval_request() {
+                    effects.add_unknown(&state.call, &request.id);
+                }
+            }
+        }
+        effects
+    }
+
     /// Returns the context that the next run has, unless its caller gives another.
     pub fn context(&self) -> &Context {
         &self.context
@@ -149,6 +208,10 @@ impl ThreadState {
     /// Returns the latest run.
     pub(crate) fn run(&self) -> Option<&RunState> {
         self.runs.last()
+    }
+
+    pub(crate) fn find_run(&self, id: &str) -> Option<&RunState> {
+        self.runs.iter().rfind(|run| run.id == id)
     }
 
     /// Returns all runs, the oldest first.

@@ -1,10 +1,12 @@
 //! The state of one run. `fold_run.rs` changes it; this file holds its parts and reads them.
 
+use crate::context::Context;
 use crate::error::Error;
+use crate::incident::{Incident, IncidentKind};
 use crate::json::Json;
 use crate::log::{Block, Mover, ReplyFault, RunOptions, RunStart, Timestamp};
-use crate::message::{ToolCall, ToolResult, UserMessage};
-use crate::outcome::{Outcome, Output, Pending, Status, Step};
+use crate::message::{Message, ToolCall, ToolResult, UserMessage};
+use crate::outcome::{Outcome, Output, Pending, RunSummary, Status, Step};
 use crate::text::{Name, Text};
 use crate::thread::Position;
 use crate::thread::calls::{CallState, Calls};
@@ -29,10 +31,27 @@ pub(crate) struct RunState {
     pub corrections: Corrections,
     pub totals: Totals,
     pub result: RunResult,
+    pub aftermath: Aftermath,
+    /// How often the run has been taken up after a crash since someone last asked for that.
+    pub recoveries: usize,
+    /// The index of the first success in the ledger that counts for this run.
+    pub(super) ledger_start: usize,
     pub(super) undo: Undo,
 }
 
-/// What the caller asked for. It never changes.
+/// What became of a run after it had stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aftermath {
+    None,
+    /// The text of its last reply, which was cut off, has joined the conversation.
+    CutReplyKept,
+    /// A person has answered it.
+    StaffReplied,
+    /// The user has regenerated or edited its message, or an earlier one.
+    Replaced,
+}
+
+/// What the caller asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RunRequest {
     /// The user's message, as the input guardrails let it through.
@@ -42,6 +61,10 @@ pub(crate) struct RunRequest {
     pub question_was_altered: bool,
     /// The caller's idempotency key.
     pub key: Option<Name>,
+    /// The context that the run has.
+    pub context: Context,
+    /// The context that the thread had before the run.
+    pub earlier_context: Context,
     pub options: RunOptions,
     pub show_transfers: bool,
 }
@@ -123,20 +146,26 @@ pub(super) struct ExecutedCall {
     pub result: ToolResult,
 }
 
+/// How a thread stood when a run started on it.
+pub(super) struct Setting {
+    pub question_position: Position,
+    pub readers: Readers,
+    pub context: Context,
+    pub ledger_start: usize,
+}
+
 impl RunState {
-    pub(super) fn new(
-        start: &RunStart,
-        at: Timestamp,
-        question_position: Position,
-        readers: Readers,
-    ) -> Self {
+    pub(super) fn new(start: &RunStart, at: Timestamp, setting: Setting) -> Self {
+        let context = start.context.as_ref().unwrap_or(&setting.context);
         Self {
             id: start.run.clone(),
             request: RunRequest {
                 question: start.message.clone(),
-                question_position,
+                question_position: setting.question_position,
                 question_was_altered: start.altered,
                 key: start.key.clone(),
+                context: context.clone(),
+                earlier_context: setting.context,
                 options: start.options.clone(),
                 show_transfers: start.show_transfers,
             },
@@ -155,8 +184,11 @@ impl RunState {
             corrections: Corrections::default(),
             totals: Totals::default(),
             result: RunResult::default(),
+            aftermath: Aftermath::None,
+            recoveries: 0,
+            ledger_start: setting.ledger_start,
             undo: Undo {
-                readers_before_run: readers,
+                readers_before_run: setting.readers,
                 ..Undo::default()
             },
         }
@@ -166,6 +198,18 @@ impl RunState {
     pub fn agent(&self) -> &Name {
         let last = self.route.path.last();
         last.expect("a path starts with one agent and only grows")
+    }
+
+    /// Returns the agent that held the thread when the run started.
+    pub fn starting_agent(&self) -> &Name {
+        &self.route.path[0]
+    }
+
+    /// Returns the agent that got the message first: the one that the caller named, if any.
+    pub fn first_agent(&self) -> &Name {
+        let moves = self.route.path.len() - 1;
+        let was_named_by_caller = moves > self.route.transfers;
+        &self.route.path[usize::from(was_named_by_caller)]
     }
 
     pub fn options(&self) -> &RunOptions {
@@ -205,6 +249,42 @@ impl RunState {
             .filter(|step| step.finish.is_ok())
             .map(|step| &step.text)
             .rfind(|text| !text.is_blank())
+    }
+
+    /// Returns the text of a last reply that was cut off, and a note, unless the thread has them.
+    pub fn unkept_cut_reply(&self) -> Vec<Message> {
+        match self.steps.last() {
+            Some(step) if self.aftermath == Aftermath::None => step.as_cut_reply(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn summary(&self) -> RunSummary {
+        RunSummary {
+            id: self.id.clone(),
+            key: self.request.key.clone(),
+            message: self.request.question.clone(),
+            altered: self.request.question_was_altered,
+            status: self.status,
+        }
+    }
+
+    /// Returns the incident that the run ended in, if it ended in one.
+    pub(super) fn incident(&self) -> Option<Incident> {
+        let kind = match (self.status, &self.result.error) {
+            (Status::Failed, Some(error)) => IncidentKind::Failed {
+                error: error.clone(),
+            },
+            (Status::TurnLimit, _) => IncidentKind::TurnLimit,
+            _ => return None,
+        };
+        Some(Incident {
+            id: self.id.clone(),
+            kind,
+            run: self.id.clone(),
+            agent: self.agent().clone(),
+            at: self.result.stopped_at,
+        })
     }
 
     pub fn outcome(&self) -> Outcome {

@@ -10,8 +10,10 @@ use crate::log::Rejection;
 use crate::message::{AssistantMessage, Message, ToolCall, ToolResult};
 use crate::note;
 use crate::pairing::pair_results;
-use crate::text::Name;
+use crate::text::{Name, Text};
 use crate::thread::Position;
+use crate::thread::run::ExecutedCall;
+use crate::thread::trims::Trims;
 use crate::thread::visibility::{NOTHING, Visibility};
 
 /// How much stays of a message that was too long for a model even on its own.
@@ -28,6 +30,9 @@ pub(crate) struct Transcript {
     /// The calls that ran in a run which was then blocked, by agent. The agent sees them whatever
     /// its filter, or else it would repeat them.
     pub(super) pinned: BTreeMap<Name, Vec<Position>>,
+    pub trims: Trims,
+    /// Whether any message has a file.
+    has_files: bool,
     /// Where the current run's messages begin.
     run_start: Position,
 }
@@ -64,6 +69,19 @@ pub(crate) struct Readers {
 pub(super) struct ActiveAgent {
     pub id: Name,
     pub is_human: bool,
+    /// What came with the conversation, until the agent's model has been called.
+    pub arrival: Option<Arrival>,
+}
+
+/// What an agent that has just received the conversation has not seen before.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Arrival {
+    /// The agent was last active before this position.
+    pub new_from: Position,
+    /// The position of the note that came with the move, if one did.
+    pub note: Option<Position>,
+    /// What a model or a tool wrote into that note.
+    pub reason: Text,
 }
 
 impl Transcript {
@@ -79,6 +97,27 @@ impl Transcript {
     pub fn is_with_human(&self) -> bool {
         let active = self.readers.active.as_ref();
         active.is_some_and(|agent| agent.is_human)
+    }
+
+    /// Returns what came with the conversation, if the active agent has yet to be sent it.
+    pub fn arrival(&self) -> Option<&Arrival> {
+        self.readers.active.as_ref()?.arrival.as_ref()
+    }
+
+    /// Notes that the active agent's view goes to `model`.
+    pub(super) fn note_request(&mut self, model: &Name) {
+        if let Some(agent) = &mut self.readers.active {
+            agent.arrival = None;
+            self.trims.note_request(&agent.id, model);
+        }
+    }
+
+    /// Notes that `model` has accepted the view of `agent`.
+    pub(super) fn note_reply(&mut self, agent: &Name, model: &Name) {
+        self.trims.note_reply(model);
+        if self.has_files {
+            self.trims.note_accepted_files(agent, model, self.len());
+        }
     }
 
     /// Returns the agents that have acted. An agent may be listed twice.
@@ -111,6 +150,7 @@ impl Transcript {
     /// Adds a message, which the active agent can see.
     pub(super) fn push(&mut self, message: Message, audience: Audience) {
         self.readers.visibility.push(self.items.len());
+        self.has_files |= !message.attachments().is_empty();
         self.items.push(Item {
             message: defused(message),
             audience,
@@ -118,13 +158,27 @@ impl Transcript {
     }
 
     /// Adds a message that `agent` sees in all its later views, and that no one else sees.
-    pub(super) fn pin(&mut self, agent: &Name, message: Message) {
+    fn pin(&mut self, agent: &Name, message: Message) {
         let positions = self.pinned.entry(agent.clone()).or_default();
         positions.push(self.items.len());
         self.items.push(Item {
-            message,
+            message: defused(message),
             audience: Audience::Pinned,
         });
+    }
+
+    /// Shows each agent the calls of its own that ran, although their run has left every view.
+    pub(super) fn pin_calls(&mut self, calls: Vec<ExecutedCall>, explanation: &str) {
+        let mut previous_agent = None;
+        for executed in calls {
+            let agent = executed.agent;
+            if previous_agent.as_ref() != Some(&agent) {
+                self.pin(&agent, Message::Note(note::system(explanation)));
+            }
+            self.pin(&agent, Message::calling(executed.call));
+            self.pin(&agent, Message::Tool(executed.result));
+            previous_agent = Some(agent);
+        }
     }
 
     /// Adds a history from outside, with each reply's results put in the order of its calls.
@@ -179,6 +233,7 @@ impl Transcript {
             self.readers.active = Some(ActiveAgent {
                 id: agent.clone(),
                 is_human: false,
+                arrival: None,
             });
         }
         self.readers.clone()
@@ -198,6 +253,15 @@ impl Transcript {
         self.readers = readers_before;
         for item in &mut self.items[self.run_start..] {
             item.audience = Audience::NoOne;
+        }
+    }
+
+    /// Takes all messages from a position on out of every view, except for the pinned ones.
+    pub(super) fn withdraw_from(&mut self, start: Position) {
+        for item in &mut self.items[start..] {
+            if item.audience != Audience::Pinned {
+                item.audience = Audience::NoOne;
+            }
         }
     }
 
@@ -297,20 +361,28 @@ pub(super) fn rename(id: &mut Name, from: &Name, to: &Name) {
     }
 }
 
-/// Returns a message whose user text cannot pass for a note. The log keeps that text as typed.
+/// Returns a message in which no text from a user or a tool can pass for a note.
+///
+/// The log keeps that text as it was written.
 pub(super) fn defused(mut message: Message) -> Message {
-    if let Message::User(user) = &mut message {
-        user.visit_texts(|text| {
+    match &mut message {
+        Message::User(user) => user.visit_texts(|text| {
             if let Cow::Owned(defused) = note::defuse(text) {
                 *text = defused.into();
             }
-        });
+        }),
+        Message::Tool(result) => {
+            if let Some(defused) = note::defuse_json(&result.output) {
+                result.output = defused;
+            }
+        }
+        Message::Assistant(_) | Message::Note(_) => {}
     }
     message
 }
 
 /// Shortens a message that was too long, and replaces each of its files by a note.
-fn reduce(message: &mut Message, why: Rejection) {
+pub(super) fn reduce(message: &mut Message, why: Rejection) {
     let text = message.text();
     if why == Rejection::TooLong && text.len() > SHORTENED_BYTES {
         let start = &text[..text.floor_char_boundary(SHORTENED_BYTES)];

@@ -59,6 +59,15 @@ impl Transcript {
 
     /// Returns what `agent` is sent, or was sent when it was last active.
     pub fn view(&self, agent: &str) -> View<'_> {
+        let mut view = self.untrimmed_view(agent);
+        if let Some(trim) = self.trims.current(agent) {
+            trim.apply(&mut view);
+        }
+        view
+    }
+
+    /// Returns what `agent` is sent if its model takes all of it.
+    pub fn untrimmed_view(&self, agent: &str) -> View<'_> {
         let visibility = match self.active() {
             Some(active) if active != agent => self.earlier_visibility(agent),
             _ => self.visibility(),
@@ -130,7 +139,7 @@ impl Transcript {
     /// Returns what `agent` would be sent if there were no filters, rewrites or trims.
     fn unfiltered(&self, agent: &str) -> BTreeMap<Position, Message> {
         let mut everything = Visibility::default();
-        everything.ranges.push(0..self.len());
+        everything.push_range(0..self.len());
 
         self.view_through(agent, &everything)
             .into_iter()

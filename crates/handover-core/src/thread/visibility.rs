@@ -1,7 +1,11 @@
 //! Which messages of a thread one agent can see.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use imbl::Vector;
 
 use crate::message::Message;
 use crate::thread::Position;
@@ -10,7 +14,10 @@ use crate::thread::Position;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Visibility {
     /// The visible positions. The ranges ascend, and neither overlap nor touch.
-    pub ranges: Vec<Range<Position>>,
+    ///
+    /// A filter can leave one range for each exchange, and every run keeps a copy of them all in
+    /// case it is blocked. With this vector the copy takes no time.
+    pub ranges: Vector<Range<Position>>,
     /// What the agent sees in place of the message at a position.
     pub rewrites: BTreeMap<Position, Message>,
     /// The positions of the rewrites that an input guardrail made. Such a rewrite holds even if
@@ -21,12 +28,7 @@ pub(crate) struct Visibility {
 }
 
 /// The visibility of an agent that has never held the thread.
-pub(super) static NOTHING: Visibility = Visibility {
-    ranges: Vec::new(),
-    rewrites: BTreeMap::new(),
-    guardrail_rewrites: BTreeSet::new(),
-    trimmed_before: 0,
-};
+pub(super) static NOTHING: LazyLock<Visibility> = LazyLock::new(Visibility::default);
 
 impl Visibility {
     /// Returns the visible positions, in order.
@@ -48,14 +50,19 @@ impl Visibility {
         self.push_range(position..position + 1);
     }
 
+    /// Returns the position after the last visible one.
+    pub fn end(&self) -> Position {
+        self.ranges.back().map_or(0, |range| range.end)
+    }
+
     /// Adds a range that starts no earlier than the last one does.
-    fn push_range(&mut self, range: Range<Position>) {
+    pub fn push_range(&mut self, range: Range<Position>) {
         if range.is_empty() {
             return;
         }
-        match self.ranges.last_mut() {
+        match self.ranges.back_mut() {
             Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
-            _ => self.ranges.push(range),
+            _ => self.ranges.push_back(range),
         }
     }
 
@@ -69,7 +76,11 @@ impl Visibility {
         for range in ranges {
             self.push_range(range);
         }
+        self.forget_hidden_rewrites();
+    }
 
+    /// Forgets the filters' rewrites of the messages that are not visible.
+    pub fn forget_hidden_rewrites(&mut self) {
         self.rewrites.retain(|position, _| {
             contains(&self.ranges, *position) || self.guardrail_rewrites.contains(position)
         });
@@ -77,6 +88,14 @@ impl Visibility {
 
     /// Returns all that either this agent or `receiver` sees.
     pub fn merged_into(&self, receiver: &Self) -> Self {
+        let mut merged = self.rewrites_merged_into(receiver);
+        let ranges = self.ranges.iter().chain(&receiver.ranges);
+        merged.set_ranges(ranges.cloned().collect());
+        merged
+    }
+
+    /// Returns what `receiver` sees, with this agent's rewrites added to its own.
+    pub fn rewrites_merged_into(&self, receiver: &Self) -> Self {
         let mut merged = receiver.clone();
         for (&position, message) in &self.rewrites {
             // Where both agents have a rewrite, the receiver's stays.
@@ -92,8 +111,6 @@ impl Visibility {
             }
             merged.rewrites.insert(position, message.clone());
         }
-
-        merged.set_ranges([self.ranges.as_slice(), &receiver.ranges].concat());
         merged
     }
 
@@ -115,9 +132,15 @@ impl Visibility {
     }
 }
 
-fn contains(ranges: &[Range<Position>], position: Position) -> bool {
-    let first_candidate = ranges.partition_point(|range| range.end <= position);
-    ranges
-        .get(first_candidate)
-        .is_some_and(|range| range.contains(&position))
+fn contains(ranges: &Vector<Range<Position>>, position: Position) -> bool {
+    let place_of = |range: &Range<Position>| {
+        if range.end <= position {
+            Ordering::Less
+        } else if range.start > position {
+            Ordering::Greater
+        } else {
+            Ordering::Equal
+        }
+    };
+    ranges.binary_search_by(place_of).is_ok()
 }

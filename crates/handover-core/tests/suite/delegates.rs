@@ -6,7 +6,7 @@ use handover_core::{
 };
 
 use crate::harness::{
-    Stepper, agent, delegate, expect_calls, expect_model_call, expect_stop, refund, team,
+    Stepper, agent, delegate, expect_calls, expect_model_call, expect_stop, refund, replied, team,
 };
 
 fn front_and_billing(max_turns: usize) -> TeamSpec {
@@ -60,7 +60,7 @@ impl<'t> Child<'t> {
     }
 
     fn reply(&mut self, reply: Reply, parent: &mut Stepper<'_>) -> Effect {
-        self.step(Input::Replied(Ok(reply)), parent)
+        self.step(replied(reply), parent)
     }
 
     fn tell(&self, parent: &mut Stepper<'_>, message: DelegateMessage) -> ParentAnswer {

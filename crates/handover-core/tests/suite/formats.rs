@@ -28,7 +28,7 @@ fn only_the_record_with_a_runs_output_schema_needs_format_2() {
     let team = team(Settings::default(), [agent("support")]);
     let mut run = Stepper::new(&team);
     let mut typed = new_run();
-    typed.output = Some(any_object());
+    typed.options.output_schema = Some(any_object().json().clone());
 
     run.command(Command::Send(Box::new(typed)));
     assert_eq!(lowest_readers(&run.log), [2, 1]);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use handover_core::{
     AgentSpec, Command, DelegateSpec, Effect, HandoffSpec, Input, Invocation, Json, Machine,
-    ModelCall, NewRun, Record, Reply, Schema, Settings, TeamSpec, ThreadState, Timestamp, ToolEnd,
-    ToolSpec,
+    ModelCall, ModelEnd, NewRun, Record, Reply, Schema, Settings, TeamSpec, Text, ThreadState,
+    Timestamp, ToolEnd, ToolSpec,
 };
 use serde_json::{Value, json};
 
@@ -40,6 +40,7 @@ pub fn refund(needs_approval: bool) -> Arc<ToolSpec> {
         description: "Refunds a charge.".into(),
         parameters: any_object(),
         idempotent: false,
+        repeatable: false,
         approval: needs_approval,
     })
 }
@@ -60,6 +61,14 @@ pub fn new_run() -> NewRun {
         id: "run1".into(),
         message: QUESTION.into(),
         ..NewRun::default()
+    }
+}
+
+/// Creates the input for a reply that was not streamed.
+pub fn replied(reply: Reply) -> Input {
+    Input::ModelEnded {
+        end: ModelEnd::Replied(reply),
+        shown: Text::default(),
     }
 }
 
@@ -100,7 +109,7 @@ impl<'t> Stepper<'t> {
     }
 
     pub fn reply(&mut self, reply: Reply) -> Effect {
-        self.step(Input::Replied(Ok(reply)))
+        self.step(replied(reply))
     }
 
     /// Ends the running call with this index with a result.

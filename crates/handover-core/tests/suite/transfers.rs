@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use handover_core::{
-    Block, CheckResult, Code, Command, Decision, Effect, Error, Input, Reply, Settings, Stage,
-    Status, TeamSpec, ToolEnd,
+    Block, CheckFailure, CheckResult, Code, Command, Decision, Effect, Error, Input, Reply,
+    Settings, Stage, Status, TeamSpec, ToolEnd,
 };
 
 use crate::harness::{
-    QUESTION, Stepper, agent, expect_calls, expect_model_call, expect_stop, handoff, refund, team,
+    QUESTION, Stepper, agent, expect_calls, expect_model_call, expect_stop, handoff, refund,
+    replied, team,
 };
 
 const TRIAGE: usize = 0;
@@ -104,7 +105,7 @@ fn a_receiver_does_not_act_until_its_guardrails_have_admitted_the_message() {
         reason: "It is off topic.".into(),
     };
     expect_stop(run.step(Input::Checked(CheckResult {
-        texts: Err(block),
+        texts: Err(CheckFailure::Blocked(block)),
         ask: None,
         spent: Vec::new(),
     })));
@@ -172,9 +173,7 @@ fn an_input_that_answers_no_effect_is_refused() {
     let team = triage_and_billing(&[]);
     let mut run = Stepper::new(&team);
 
-    let refusal = run
-        .machine
-        .step(Input::Replied(Ok(Reply::say("Hello."))), 0);
+    let refusal = run.machine.step(replied(Reply::say("Hello.")), 0);
 
     assert_eq!(refusal.unwrap_err().code(), Code::Internal);
     assert!(run.machine.take_records().is_empty());

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
-use handover_core::{Block, Check, CheckResult, Name, Stage, Subject, Text};
+use handover_core::{
+    Block, Check, CheckFailure, CheckResult, Code, Error, Name, OnBlock, Stage, Subject, Text,
+};
 use parking_lot::Mutex;
 
 use super::inspection::Shared;
-use super::{Guardrail, Inspection, Verdict};
+use super::{Guardrail, Inspection, Vault, Verdict};
 
 /// A blocked text of fewer bytes is not removed from a reason, which may contain it by chance.
 const MIN_QUOTE_BYTES: usize = 4;
@@ -21,13 +23,14 @@ pub(crate) async fn run_check(
     check: Check,
     guardrails: &HashMap<Name, Guardrail>,
     secrets: &Arc<[String]>,
+    vault: Option<&Arc<Vault>>,
 ) -> CheckResult {
     let mut texts = check.texts;
-    let mut checker = Checker::new(check.subject, secrets);
+    let mut checker = Checker::new(check.subject, check.on_block, secrets, vault);
 
     for name in &check.guardrails {
-        if let Err(block) = checker.apply(&guardrails[name], &mut texts).await {
-            return checker.finish(Err(block));
+        if let Err(failure) = checker.apply(&guardrails[name], &mut texts).await {
+            return checker.finish(Err(failure));
         }
     }
     checker.finish(Ok(texts))
@@ -36,33 +39,50 @@ pub(crate) async fn run_check(
 /// A `Checker` applies guardrails one after the other, and collects what the core needs to know.
 struct Checker {
     subject: Subject,
+    on_block: OnBlock,
     shared: Arc<Shared>,
     /// The reason of the first guardrail that asked for approval.
     approval_reason: Option<Text>,
 }
 
 impl Checker {
-    fn new(subject: Subject, secrets: &Arc<[String]>) -> Self {
+    fn new(
+        subject: Subject,
+        on_block: OnBlock,
+        secrets: &Arc<[String]>,
+        vault: Option<&Arc<Vault>>,
+    ) -> Self {
         let shared = Shared {
             secrets: Arc::clone(secrets),
             spent: Mutex::default(),
+            vault: vault.cloned(),
+            new_placeholders: Mutex::default(),
         };
         Self {
             subject,
+            on_block,
             shared: Arc::new(shared),
             approval_reason: None,
         }
     }
 
     /// Shows each text to one guardrail. Rewrites are made in place, for the next guardrail to see.
-    async fn apply(&mut self, guardrail: &Guardrail, texts: &mut [Text]) -> Result<(), Block> {
+    async fn apply(
+        &mut self,
+        guardrail: &Guardrail,
+        texts: &mut [Text],
+    ) -> Result<(), CheckFailure> {
         for text in texts {
             if text.is_empty() {
                 continue;
             }
 
             let inspection = Inspection::new(text, &self.subject, &self.shared);
-            match guardrail.inspect(inspection).await {
+            let verdict = match guardrail.inspect(inspection).await {
+                Ok(verdict) => verdict,
+                Err(why) => return Err(no_verdict(guardrail, text, &why)),
+            };
+            match verdict {
                 Verdict::Allow => {}
                 Verdict::Rewrite { text: rewritten } => *text = rewritten.into(),
                 Verdict::Ask { reason } if self.subject.stage == Stage::Tool => {
@@ -70,32 +90,38 @@ impl Checker {
                         self.approval_reason = Some(reason.into());
                     }
                 }
-                Verdict::Ask { reason } | Verdict::Block { reason } => {
-                    return Err(self.block(guardrail, text, reason));
-                }
+                Verdict::Ask { reason } | Verdict::Block { reason } => match self.on_block {
+                    OnBlock::Stop => return Err(self.block(guardrail, text, reason)),
+                    OnBlock::Withhold => *text = Text::default(),
+                },
             }
         }
         Ok(())
     }
 
     /// Creates the record of a guardrail's objection to `text`.
-    fn block(&self, guardrail: &Guardrail, text: &str, mut reason: String) -> Block {
+    fn block(&self, guardrail: &Guardrail, text: &str, mut reason: String) -> CheckFailure {
         let stage = self.subject.stage;
 
-        // The reason is stored, and blocked input or output must not be.
-        let quote = text.trim();
-        if stage != Stage::Tool && quote.len() >= MIN_QUOTE_BYTES {
-            reason = reason.replace(quote, "…");
+        // A call's arguments are stored already, and the model must learn what is wrong with them.
+        if stage != Stage::Tool {
+            reason = without_quote(&reason, text);
         }
 
-        Block {
+        CheckFailure::Blocked(Block {
             guardrail: guardrail.name.clone(),
             stage,
             reason: reason.into(),
-        }
+        })
     }
 
-    fn finish(self, texts: Result<Vec<Text>, Block>) -> CheckResult {
+    fn finish(self, texts: Result<Vec<Text>, CheckFailure>) -> CheckResult {
+        if texts.is_err()
+            && let Some(vault) = &self.shared.vault
+        {
+            vault.forget(&self.shared.new_placeholders.lock());
+        }
+
         let mut spent = self.shared.spent.lock();
         CheckResult {
             texts,
@@ -103,4 +129,25 @@ impl Checker {
             spent: mem::take(&mut spent),
         }
     }
+}
+
+fn no_verdict(guardrail: &Guardrail, text: &str, why: &str) -> CheckFailure {
+    let name = &guardrail.name;
+    let why = without_quote(why, text);
+    let message = format!("the guardrail `{name}` could give no verdict: {why}");
+    let error = Error::new(
+        Code::Guardrail,
+        message,
+        "resume the run to have it try again",
+    );
+    CheckFailure::NoVerdict(error.with_retryable(true))
+}
+
+/// Removes a text from a reason. The reason is stored, and a text that did not pass must not be.
+fn without_quote(reason: &str, text: &str) -> String {
+    let quote = text.trim();
+    if quote.len() < MIN_QUOTE_BYTES {
+        return reason.into();
+    }
+    reason.replace(quote, "…")
 }

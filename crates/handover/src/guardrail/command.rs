@@ -10,6 +10,10 @@ use crate::plumbing::process::Program;
 /// A verdict may hold a whole rewritten message, which JSON's escapes make several times longer.
 const MAX_OUTPUT_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
 
+/// With statuses from here on, shells and wrappers say that a program timed out, could not be
+/// started or was killed. None of those is a verdict.
+const FIRST_STATUS_OF_THE_SYSTEM: i32 = 124;
+
 const NO_VERDICT: &str = r#"its command printed no verdict such as {"verdict": "allow"}"#;
 
 impl Guardrail {
@@ -17,7 +21,7 @@ impl Guardrail {
     ///
     /// The program gets the text on its standard input, and the environment variables
     /// `HANDOVER_STAGE`, `HANDOVER_AGENT`, `HANDOVER_TOOL` and `HANDOVER_CONTEXT`. It allows the
-    /// text by exiting with status 0 and no output, and blocks the text by any other status. It may
+    /// text by exiting with status 0 and no output, and blocks the text by a status up to 123. It may
     /// also print a [`Verdict`] as JSON, such as `{"verdict": "rewrite", "text": "…"}`.
     pub fn command(name: &str, program: Program) -> Self {
         let program = Arc::new(program);
@@ -43,9 +47,11 @@ async fn ask_program(program: Arc<Program>, inspection: Inspection) -> Result<Ve
         .map_err(|error| error.to_string())?;
 
     // What a failing program prints is not kept, since it may quote the text.
-    if !output.status.success() {
-        let reason = format!("its command ended with {}", output.status);
-        return Ok(Verdict::block(reason));
+    let ending = format!("its command ended with {}", output.status);
+    match output.status.code() {
+        Some(0) => {}
+        Some(code) if code < FIRST_STATUS_OF_THE_SYSTEM => return Ok(Verdict::block(ending)),
+        Some(_) | None => return Err(ending),
     }
 
     let printed = output.stdout.trim();

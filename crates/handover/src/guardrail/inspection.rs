@@ -6,13 +6,15 @@ use handover_core::{Context, Json, Name, Spend, Stage, Subject, Text};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::Vault;
+
 /// An `Inspection` is one text for a guardrail to check, with where the text comes from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inspection {
-    /// A user's message or one of its text files, a model's text, or the JSON arguments of a call.
+    /// A user's message or one of its text files, a model's text, or a call's arguments or result.
     pub text: Text,
-    /// Whether the text is input, output or the arguments of a tool call.
+    /// Whether the text is input, output, the arguments of a call, or its result.
     pub stage: Stage,
     /// Whether the text is meant to be JSON, as arguments and output under a schema are.
     pub is_json: bool,
@@ -32,6 +34,10 @@ pub(super) struct Shared {
     pub secrets: Arc<[String]>,
     /// What the model calls of judges have used so far.
     pub spent: Mutex<Vec<Spend>>,
+    /// The thread's masked values, if the team restores any.
+    pub vault: Option<Arc<Vault>>,
+    /// The placeholders of the values that this check has added to the vault.
+    pub new_placeholders: Mutex<Vec<String>>,
 }
 
 impl Inspection {

@@ -12,7 +12,7 @@ impl Guardrail {
     /// Creates a guardrail in which a model judges each text against a policy.
     ///
     /// The judge's tokens count in the run's usage, but its calls do not count as turns. An
-    /// unclear answer blocks the text.
+    /// unclear answer fails the run.
     pub fn judge(name: &str, model: impl Into<Model>, policy: &str) -> Self {
         let judge = Judge::new(name, model.into(), policy);
         let secrets = Arc::clone(&judge.model.secrets);

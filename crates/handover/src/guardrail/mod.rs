@@ -1,4 +1,4 @@
-//! Guardrails check a user's messages, a model's text and the arguments of tool calls.
+//! Guardrails check a user's messages, a model's text, and the arguments and results of calls.
 //!
 //! A [`Guardrail`] is shown an [`Inspection`] and answers with a [`Verdict`]. The core decides
 //! which guardrails apply to a text, and [`run_check`] runs them. The built-in guardrails are in
@@ -12,6 +12,7 @@ mod mask;
 #[cfg(feature = "profanity")]
 mod profanity;
 mod rules;
+mod vault;
 mod verdict;
 
 use std::fmt::Display;
@@ -27,6 +28,7 @@ pub(crate) use self::check::run_check;
 pub use self::inspection::Inspection;
 pub use self::mask::Personal;
 use self::mask::{Masker, Masks};
+pub(crate) use self::vault::{MaskedValue, Numbering, Vault};
 pub use self::verdict::Verdict;
 use crate::model::StreamFilter;
 
@@ -37,8 +39,8 @@ type CheckFn = dyn Fn(Inspection) -> BoxFuture<'static, Result<Verdict, String>>
 
 /// A `Guardrail` is a named check that allows, rewrites or blocks a text.
 ///
-/// List a guardrail on an agent to check the agent's input, output or tool calls. A guardrail that
-/// fails, panics or times out blocks the text.
+/// List a guardrail on an agent to check the agent's input, output, tool calls or tool results. A
+/// guardrail that fails, panics or times out lets nothing through, and fails the run.
 ///
 /// ```
 /// use handover::{Agent, Guardrail, Inspection, Verdict};
@@ -60,8 +62,20 @@ pub struct Guardrail {
     pub(crate) secrets: Arc<[String]>,
     check: Arc<CheckFn>,
     timeout: Duration,
-    /// What the guardrail masks, if masking is all that it does. Only then can text still stream.
-    masks: Option<Masks>,
+    kind: Kind,
+}
+
+/// What the engine knows of a guardrail's work.
+#[derive(Clone)]
+enum Kind {
+    /// It only replaces personal data, so text can stream through it.
+    Mask {
+        kinds: Vec<Personal>,
+        restores: bool,
+    },
+    /// It looks for forbidden words, which is cheap enough to do for a whole conversation.
+    Pattern,
+    Other,
 }
 
 impl Guardrail {
@@ -75,7 +89,7 @@ impl Guardrail {
         })
     }
 
-    /// Creates a guardrail from an async closure that can fail. An error blocks the text.
+    /// Creates a guardrail from an async closure that can fail. An error fails the run.
     pub fn fallible<F, E>(
         name: &str,
         check: impl Fn(Inspection) -> F + Send + Sync + 'static,
@@ -94,7 +108,7 @@ impl Guardrail {
             secrets: Arc::default(),
             check: Arc::new(boxed_check),
             timeout: DEFAULT_TIMEOUT,
-            masks: None,
+            kind: Kind::Other,
         }
     }
 
@@ -108,8 +122,39 @@ impl Guardrail {
     /// Returns a filter that does this guardrail's work on streamed text, or `None` if the
     /// guardrail has to see the whole text first.
     pub(crate) fn stream_filter(&self) -> Option<Box<dyn StreamFilter>> {
-        let masks = self.masks?;
-        Some(Box::new(Masker::new(masks)))
+        let Kind::Mask { kinds, .. } = &self.kind else {
+            return None;
+        };
+        Some(Box::new(Masker::new(Masks::new(kinds.clone()))))
+    }
+
+    /// Returns `true` if the guardrail may be run on every message of a conversation.
+    pub(crate) fn is_cheap(&self) -> bool {
+        matches!(self.kind, Kind::Mask { .. } | Kind::Pattern)
+    }
+
+    /// Returns the placeholders that the guardrail writes and that no tool can use.
+    pub(crate) fn lasting_placeholders(&self) -> Vec<Name> {
+        let Kind::Mask {
+            kinds,
+            restores: false,
+        } = &self.kind
+        else {
+            return Vec::new();
+        };
+        let labels = kinds.iter().map(|kind| kind.label());
+        labels.map(|label| format!("[{label}]").into()).collect()
+    }
+
+    /// Returns the kinds of data that the guardrail masks and gives back to tools.
+    pub(crate) fn restored_kinds(&self) -> &[Personal] {
+        match &self.kind {
+            Kind::Mask {
+                kinds,
+                restores: true,
+            } => kinds,
+            _ => &[],
+        }
     }
 
     /// Returns `true` if both values are clones of one guardrail.
@@ -117,21 +162,16 @@ impl Guardrail {
         Arc::ptr_eq(&self.check, &other.check)
     }
 
-    /// Checks one text. A failure, a panic and a timeout each give a verdict that blocks.
-    async fn inspect(&self, inspection: Inspection) -> Verdict {
+    /// Checks one text, or says why there is no verdict.
+    async fn inspect(&self, inspection: Inspection) -> Result<Verdict, String> {
         // The closure is called inside the future, so that a panic in the call is caught too.
         let check = async { (self.check)(inspection).await };
         let check = AssertUnwindSafe(check).catch_unwind();
 
-        let Ok(finished) = tokio::time::timeout(self.timeout, check).await else {
-            return Verdict::block(format!("the guardrail timed out after {:?}", self.timeout));
-        };
-        let Ok(returned) = finished else {
-            return Verdict::block("the guardrail panicked");
-        };
-        match returned {
-            Ok(verdict) => verdict,
-            Err(error) => Verdict::block(format!("the guardrail failed: {error}")),
+        match tokio::time::timeout(self.timeout, check).await {
+            Ok(Ok(returned)) => returned,
+            Ok(Err(_panic)) => Err("it panicked".into()),
+            Err(_elapsed) => Err(format!("it timed out after {:?}", self.timeout)),
         }
     }
 }

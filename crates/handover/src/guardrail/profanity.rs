@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use rustrict::{Censor, Type};
 
-use super::Guardrail;
+use super::{Guardrail, Kind};
 
 /// These symbols stand for letters in a disguised word, so they do not end a word.
 const DISGUISES: [char; 4] = ['*', '@', '$', '!'];
@@ -23,9 +23,11 @@ impl Guardrail {
     /// Creates a guardrail that blocks English swear words and slurs.
     pub fn profanity(name: &str) -> Self {
         let reason = "it contains profanity".to_owned();
-        Self::block_if(name, reason, |inspection| {
+        let mut guardrail = Self::block_if(name, reason, |inspection| {
             inspection.any_text(contains_profanity)
-        })
+        });
+        guardrail.kind = Kind::Pattern;
+        guardrail
     }
 }
 

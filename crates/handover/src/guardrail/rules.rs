@@ -5,7 +5,7 @@ use std::future::ready;
 use handover_core::{Code, Error};
 use regex::Regex;
 
-use super::{Guardrail, Inspection, Verdict};
+use super::{Guardrail, Inspection, Kind, Verdict};
 
 impl Guardrail {
     /// Creates a guardrail that blocks text that matches a regular expression.
@@ -22,9 +22,11 @@ impl Guardrail {
         })?;
 
         let reason = "it matches a denied pattern".to_owned();
-        Ok(Self::block_if(name, reason, move |inspection| {
+        let mut guardrail = Self::block_if(name, reason, move |inspection| {
             inspection.any_text(|text| regex.is_match(text))
-        }))
+        });
+        guardrail.kind = Kind::Pattern;
+        Ok(guardrail)
     }
 
     /// Creates a guardrail that blocks text of more than `limit` characters.

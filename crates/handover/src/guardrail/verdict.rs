@@ -16,7 +16,8 @@ pub enum Verdict {
         /// The new text.
         text: String,
     },
-    /// The text does not pass. On input or output the run ends. On a tool call the model is told.
+    /// The text does not pass. On input or output the run ends. On a call or a result the model is
+    /// told.
     Block {
         /// Why the text is blocked.
         #[serde(default)]

@@ -102,7 +102,6 @@ impl Model {
     }
 
     /// Keeps the model from waiting out a rate limit, since a fallback can answer in its place.
-    #[expect(dead_code, reason = "the team's builder does not call it yet")]
     pub(crate) fn expect_fallback(&mut self) {
         self.max_retries.get_or_insert(DEFAULT_RETRIES);
     }

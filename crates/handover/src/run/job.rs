@@ -1,24 +1,35 @@
 //! Sets a command up for the driver: its middleware, its span, and its thread's lease.
 
 use futures_util::FutureExt;
-use handover_core::{Code, Command, Error, FinishedRun, Machine, Name, Outcome, ThreadState};
+use futures_util::future::BoxFuture;
+use handover_core::{
+    Code, Command, Error, FinishedRun, Machine, Name, Outcome, ThreadState, Timestamp,
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::run::driver::{Claim, Driver, Storage, ThreadLease};
+use crate::guardrail::Numbering;
+use crate::plumbing::clock::now;
+use crate::run::claim::Claim;
+use crate::run::driver::{Cancellation, Driver, Scope, Storage, ThreadLease};
 use crate::run::listeners::Listeners;
-use crate::run::logging;
+use crate::run::queue::Queueing;
 use crate::run::thread::Location;
+use crate::run::{logging, restorable};
 use crate::team::{NextRun, RunInfo, Team};
 
 /// A `Job` is a command with all that it needs to be performed.
 pub(super) struct Job {
-    team: Team,
+    pub team: Team,
     /// Where the thread is kept. There is no location for a run that stores nothing.
-    location: Option<Location>,
+    pub location: Option<Location>,
     pub command: Command,
     pub listeners: Listeners,
     pub cancel: Option<CancellationToken>,
+    pub created_at: Timestamp,
+    pub queueing: Queueing,
+    /// The run whose message is in the store's queue, if that is this job's.
+    pub stored_run: Option<Name>,
 }
 
 impl Job {
@@ -30,6 +41,9 @@ impl Job {
             location,
             command,
             cancel: None,
+            created_at: now(),
+            queueing: Queueing::None,
+            stored_run: None,
         }
     }
 
@@ -48,6 +62,7 @@ impl Job {
     /// Performs a command that has an outcome, within the team's and the root's middleware.
     pub async fn run(self) -> Result<Outcome, Error> {
         let team = self.team.clone();
+        let backlog = self.backlog();
         let info = run_info(self.listeners.thread(), &self.command);
         let run = async move {
             let outcome = self.perform().await?;
@@ -59,11 +74,32 @@ impl Job {
             info: &info,
             run: run.boxed(),
         };
-        next.run().await
+        let result = next.run().await;
+
+        if let Some(backlog) = backlog {
+            backlog.answer_after(&result).await;
+        }
+        result
+    }
+
+    /// Performs a command that changes the thread between runs, and so has no outcome.
+    pub async fn apply(self) -> Result<(), Error> {
+        let backlog = self.backlog();
+        let result = self.perform().await;
+
+        if let Some(backlog) = backlog {
+            backlog.answer_after(&result).await;
+        }
+        result.map(drop)
+    }
+
+    /// Does what [`Job::perform`] does, for a job that is performed within another.
+    pub fn perform_boxed(self) -> BoxFuture<'static, Result<Option<Outcome>, Error>> {
+        self.perform().boxed()
     }
 
     /// Performs the command, and returns the outcome if the thread has had a run.
-    pub async fn perform(mut self) -> Result<Option<Outcome>, Error> {
+    async fn perform(mut self) -> Result<Option<Outcome>, Error> {
         let span = logging::run_span(self.listeners.thread());
         match self.location.take() {
             None => self.perform_unstored(&span).instrument(span.clone()).await,
@@ -76,10 +112,20 @@ impl Job {
     }
 
     async fn perform_unstored(self, span: &tracing::Span) -> Result<Option<Outcome>, Error> {
-        let machine = Machine::new(self.team.spec(), ThreadState::default());
-        let mut driver = Driver::new(&self.team, machine, Storage::Memory(Vec::new()))
+        let thread = ThreadState::default();
+        let scope = Scope {
+            vault: restorable::load(&self.team, None, &thread, Numbering::Counted).await?,
+            ..Scope::default()
+        };
+        let cancellation = Cancellation {
+            by_anyone: self.cancel.as_ref(),
+            by_caller: self.cancel.as_ref(),
+        };
+
+        let machine = Machine::new(self.team.spec(), thread);
+        let mut driver = Driver::new(&self.team, machine, Storage::Memory(Vec::new()), scope)
             .listeners(&self.listeners, span)
-            .cancel_on(self.cancel.as_ref());
+            .cancel_on(cancellation);
         driver.run(self.command).await
     }
 
@@ -89,31 +135,77 @@ impl Job {
         span: &tracing::Span,
     ) -> Result<Option<Outcome>, Error> {
         // The store can ask for a stop too.
-        let cancel = self.own_cancel_token();
+        let cancel = match &self.cancel {
+            Some(callers) => callers.child_token(),
+            None => CancellationToken::new(),
+        };
 
-        let (lease, thread) =
-            match ThreadLease::claim(&location, &mut self.command, &cancel).await? {
-                Claim::Granted(lease, thread) => (lease, *thread),
-                Claim::AlreadyDone(finished) => {
-                    let FinishedRun { outcome, event } = *finished;
-                    self.listeners.tell(event);
-                    return location.complete(outcome).await.map(Some);
-                }
-            };
+        let result = match self.claim(&location, &cancel).await {
+            Ok(Claim::Granted(lease, thread)) => {
+                self.perform_leased(*lease, *thread, &cancel, span).await
+            }
+            Ok(Claim::Answered(finished)) => self.answer_with(*finished, &location).await,
+            Err(error) => Err(error),
+        };
+        self.remove_message_after(&location, result.as_ref().err())
+            .await;
+        result
+    }
 
-        let machine = Machine::new(self.team.spec(), thread);
-        let mut driver = Driver::new(&self.team, machine, Storage::Store(&lease))
+    async fn perform_leased(
+        &mut self,
+        lease: ThreadLease,
+        thread: ThreadState,
+        cancel: &CancellationToken,
+        span: &tracing::Span,
+    ) -> Result<Option<Outcome>, Error> {
+        let team = self.team.clone();
+        let location = lease.location.clone();
+        let mut machine = Machine::new(team.spec(), thread);
+
+        if let Command::Send(new) = &self.command
+            && machine.must_wait_for_approval(new, now())
+            && let Some(finished) = Box::pin(self.park(&location, &lease, machine.thread())).await?
+        {
+            lease.release(Some(machine.into_thread())).await;
+            return self.answer_with(*finished, &location).await;
+        }
+
+        let vault = restorable::load(&team, Some(&location), machine.thread(), Numbering::Counted);
+        let scope = Scope {
+            thread: location.stored_id().cloned(),
+            fence: Some(lease.fence.clone()),
+            vault: vault.await?,
+        };
+        let cancellation = Cancellation {
+            by_anyone: Some(cancel),
+            by_caller: self.cancel.as_ref(),
+        };
+        let mut driver = Driver::new(&team, machine, Storage::Store(&lease), scope)
             .listeners(&self.listeners, span)
-            .cancel_on(Some(&cancel));
+            .cancel_on(cancellation);
+
         let result = tokio::select! {
             biased;
-            result = driver.run(self.command) => result,
+            result = driver.run(self.command.clone()) => result,
             lost = lease.keep_alive() => Err(lost),
         };
+        let result = result.map_err(|error| driver.name_the_run(error));
 
         let thread = driver.shut_down().await;
         lease.release(thread).await;
         result
+    }
+
+    async fn answer_with(
+        &self,
+        finished: FinishedRun,
+        location: &Location,
+    ) -> Result<Option<Outcome>, Error> {
+        for event in finished.events {
+            self.listeners.tell(event);
+        }
+        location.complete(finished.outcome).await.map(Some)
     }
 }
 

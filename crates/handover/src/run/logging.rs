@@ -60,7 +60,8 @@ pub(super) fn log(event: &Event) {
                 "handoff refused"
             );
         }
-        EventKind::ContextTrimmed { messages } => info!(agent, messages, "view trimmed"),
+        EventKind::ContextTrimmed { messages } => info!(agent, messages, "trying a shorter view"),
+        EventKind::StoreWaiting { .. } => warn!(agent, "a tool's result waits for the store"),
         EventKind::ApprovalRequired(pending) => {
             info!(
                 agent,

@@ -1,5 +1,6 @@
 //! Threads, runs, workflows, and the driver that performs them.
 
+mod claim;
 mod driver;
 #[cfg(feature = "router")]
 mod evaluation;
@@ -10,7 +11,10 @@ mod job;
 mod listeners;
 mod logging;
 mod options;
+mod queue;
+mod restorable;
 mod thread;
+mod ticket;
 mod trace;
 mod workflow;
 

@@ -1,8 +1,8 @@
 //! The options of a run that answers a message, and of one that decides pending calls.
 
 use handover_core::{
-    Attachment, Code, Command, Context, Decision, Error, Message, Name, NewRun, Text, ToolChoice,
-    WhenBusy,
+    Attachment, Code, Command, Context, Decision, Effects, Error, Message, Name, NewRun, Schema,
+    Text, ToolChoice, WhenBusy,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -56,6 +56,7 @@ impl Run<Sending> {
     /// Gives the message an idempotency key, which makes it safe to send again.
     ///
     /// Sent again with the same key, the message gets the first run's outcome, or finishes that run.
+    /// The key covers the context too, except that a resend may mend the context of a failed run.
     pub fn key(mut self, key: &str) -> Self {
         self.new_run().key = Some(key.into());
         self
@@ -82,6 +83,24 @@ impl Run<Sending> {
         self
     }
 
+    /// Has the message take the place of an earlier run's, as when a user edits or regenerates it.
+    ///
+    /// That run and all later ones leave every view, and the calls that are pending are denied. What
+    /// those runs did is not done again: an equal call gets the earlier result.
+    pub fn replacing(mut self, run: &str) -> Self {
+        self.new_run().replaces = Some(run.into());
+        self
+    }
+
+    /// Keeps the run from repeating what an earlier version of its message did on another thread.
+    ///
+    /// [`Snapshot::effects_of`](crate::store::Snapshot::effects_of) gives those effects. An
+    /// equal call gets the earlier result, or needs approval if there is none yet.
+    pub fn after_effects(mut self, effects: Effects) -> Self {
+        self.new_run().effects.merge(effects);
+        self
+    }
+
     /// Transfers to this agent first, with no model call. No handoff needs to lead to it.
     pub fn to(mut self, agent: &str) -> Self {
         self.new_run().to = Some(agent.into());
@@ -89,6 +108,8 @@ impl Run<Sending> {
     }
 
     /// Has this agent answer by itself, with no handoffs and under its own output schema.
+    ///
+    /// The thread's next message goes to the agent that had the thread before.
     pub fn alone(mut self, agent: &str) -> Self {
         self.new_run().options.alone = true;
         self.to(agent)
@@ -117,14 +138,20 @@ impl Run<Sending> {
     /// ```
     pub fn output<T: JsonSchema + DeserializeOwned>(mut self) -> Self {
         let (schema, _) = schema::of_type::<T>();
-        self.new_run().output = Some(schema);
+        self.set_output(schema);
         self
+    }
+
+    fn set_output(&mut self, schema: Schema) {
+        let new = self.new_run();
+        new.options.output_schema = Some(schema.json().clone());
+        new.output = Some(schema);
     }
 
     /// Does what [`output`](Self::output) does, with a JSON Schema in place of a type.
     pub fn output_schema(mut self, schema: &Value) -> Self {
         match schema::compile(schema) {
-            Ok(schema) => self.new_run().output = Some(schema),
+            Ok(schema) => self.set_output(schema),
             Err(why) => {
                 self.refusal = Some(Error::new(
                     Code::InvalidInput,

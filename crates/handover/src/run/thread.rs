@@ -78,10 +78,14 @@ impl Thread {
         self.run(Command::Resume)
     }
 
-    /// Finishes a run whose process died.
+    /// Does what is due on the thread although no one has asked for it. A server calls this.
+    ///
+    /// It finishes a run whose process died, denies calls whose approval has expired, and answers
+    /// queued messages. A run that was cut off more than an hour ago, or three more times since, is
+    /// given up: it fails with [`Code::Abandoned`](crate::Code::Abandoned).
     ///
     /// Unlike [`Thread::resume`], it neither waits for a lease nor tries a failed run again. So it
-    /// is safe to call on any thread at any time.
+    /// is safe to call on any of the team's threads at any time.
     pub fn recover(&self) -> Run {
         self.run(Command::Recover)
     }
@@ -137,9 +141,46 @@ impl Thread {
 
     /// Makes an agent the active one, and denies any pending calls.
     ///
-    /// Use this to take a thread over, to give it back, or to rescue one whose agent is gone.
+    /// Use this to take a thread over, to give it back, or to rescue one whose agent is gone. If a
+    /// person gives it back without having answered the user's last message, the agent answers that
+    /// message before this returns.
     pub async fn reassign(&self, agent: &str) -> Result<(), Error> {
-        self.apply(Command::Reassign(agent.into())).await
+        let state = self.location.store.read_state(self.id()).await?;
+        let is_unanswered = state.awaits_staff_reply();
+        drop(state);
+        if !is_unanswered {
+            return self.apply(Command::Reassign(agent.into())).await;
+        }
+
+        match self.hand_back(agent).await {
+            Err(refusal) if refusal.outcome().is_none() => Err(refusal),
+            // The thread has been reassigned even if the answer failed, which is now an incident.
+            _ => Ok(()),
+        }
+    }
+
+    /// Does what [`Thread::reassign`] does, as a run whose events and outcome you can have.
+    ///
+    /// Use this if the thread [awaits a reply](crate::store::Snapshot::awaits_staff_reply).
+    pub fn hand_back(&self, agent: &str) -> Run {
+        self.run(Command::Reassign(agent.into()))
+    }
+
+    /// Notes that a person has dealt with these [incidents](crate::Incident), or with all of them.
+    ///
+    /// After an unknown outcome is settled, only an equal call still needs approval.
+    pub async fn settle(
+        &self,
+        incidents: &[&str],
+        by: Option<&str>,
+        note: Option<&str>,
+    ) -> Result<(), Error> {
+        self.apply(Command::Settle {
+            incidents: incidents.iter().map(Name::new).collect(),
+            by: by.map(Name::from),
+            note: note.map(Text::from),
+        })
+        .await
     }
 
     /// Begins the thread with the [`log`](crate::Outcome::log) of a run that had no store, such as
@@ -147,9 +188,10 @@ impl Thread {
     pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
         let state = ThreadState::fold(log)?;
         let notice = self.team.notice(self.id(), &state, log);
+        let team = Some(self.team.name().clone());
         self.location
             .store
-            .create(self.id(), log, None, notice)
+            .create(self.id(), log, team, notice)
             .await
     }
 
@@ -170,10 +212,8 @@ impl Thread {
         Run::new(self.team.clone(), Some(self.location.clone()), command)
     }
 
-    /// Performs a command that changes the thread between runs, and so has no outcome.
     async fn apply(&self, command: Command) -> Result<(), Error> {
         let job = Job::new(self.team.clone(), Some(self.location.clone()), command);
-        job.perform().await?;
-        Ok(())
+        job.apply().await
     }
 }

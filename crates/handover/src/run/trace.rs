@@ -121,7 +121,13 @@ fn describe_work(event: &Event) -> Option<String> {
         }
         EventKind::ContextTrimmed { messages } => {
             let kept = count(*messages, "message");
-            format!("{agent}: the context was too long; trying again with the last {kept}")
+            format!("{agent}: the model rejected the request; trying again with less ({kept})")
+        }
+        EventKind::MessageQueued => "the message is stored, and waits for its turn".into(),
+        EventKind::StoreWaiting { error } => {
+            let cause = error.message();
+            let remedy = error.hint();
+            format!("a tool's result waits for the store: {cause} ({remedy})")
         }
         EventKind::ToolStart {
             tool, arguments, ..
@@ -223,6 +229,7 @@ fn describe_block(agent: &Name, block: &Block) -> String {
     let what = match block.stage {
         Stage::Input => "the message",
         Stage::Output => "the reply",
+        Stage::Result => "a result",
         _ => "a call",
     };
     let reason = after_colon(&block.reason);

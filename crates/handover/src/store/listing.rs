@@ -103,7 +103,7 @@ impl Summary {
             status: state.status(),
             agent: state.active().cloned(),
             team,
-            incidents: 0,
+            incidents: state.incidents().len(),
         }
     }
 

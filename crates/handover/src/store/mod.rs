@@ -18,8 +18,10 @@ mod memos;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
+mod queued;
 mod runs;
 mod snapshot;
+mod snapshot_runs;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(feature = "sqlite")]
@@ -50,6 +52,8 @@ pub use self::memos::{Memo, MemoQuery, StoredMemo};
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
+pub use self::queued::QueuedMessage;
+pub(crate) use self::queued::StoredMessage;
 pub use self::snapshot::{Prompt, Snapshot};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::Sqlite;

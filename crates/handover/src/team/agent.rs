@@ -116,7 +116,9 @@ impl Agent {
 
     /// Adds a model to try when those before it have failed.
     pub fn fallback_model(mut self, model: impl Into<Model>) -> Self {
-        self.fallback_models.push(model.into());
+        let model = model.into();
+        self.spec.fallback_models.push(model.name().clone());
+        self.fallback_models.push(model);
         self
     }
 
@@ -213,6 +215,8 @@ impl Agent {
     }
 
     /// Limits a run's model calls while this agent acts, in place of the team's limit.
+    ///
+    /// The root's limit also applies to the agents that have none of their own.
     pub fn max_turns(mut self, turns: usize) -> Self {
         self.spec.max_turns = Some(turns);
         self
@@ -276,8 +280,12 @@ impl Agent {
     /// Adds a guardrail on the user's message.
     ///
     /// The root's guardrails check every run. Another agent's check the runs that start with it or
-    /// reach it.
+    /// reach it, and the reason for the transfer. Masks and patterns also check the earlier
+    /// messages that an agent receives.
     pub fn input_guardrail(mut self, guardrail: Guardrail) -> Self {
+        if guardrail.is_cheap() {
+            self.spec.history_guardrails.push(guardrail.name.clone());
+        }
         self.spec.input_guardrails.push(guardrail.name.clone());
         self.guardrails.push(guardrail);
         self
@@ -288,6 +296,15 @@ impl Agent {
     /// The root's guardrails check every agent's text. Another agent's check only its own.
     pub fn output_guardrail(mut self, guardrail: Guardrail) -> Self {
         self.spec.output_guardrails.push(guardrail.name.clone());
+        self.guardrails.push(guardrail);
+        self
+    }
+
+    /// Adds a guardrail on what the agent's tools return, before it is stored or sent to a model.
+    ///
+    /// If the guardrail blocks a result, the model is told only that the tool ran.
+    pub fn result_guardrail(mut self, guardrail: Guardrail) -> Self {
+        self.spec.result_guardrails.push(guardrail.name.clone());
         self.guardrails.push(guardrail);
         self
     }

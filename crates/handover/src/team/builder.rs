@@ -11,12 +11,16 @@ use crate::model::{Model, provider};
 use crate::plumbing::schema;
 use crate::team::{Agent, Inner, Middleware, Notify, Observer, ResolvedAgent, Team};
 
+/// The most bytes in a team's name.
+const MAX_NAME_BYTES: usize = 256;
+
 /// A `TeamBuilder` collects agents and settings. Nothing is checked until it is built.
 ///
 /// [`Team::builder`] gives one with a model. The default has none, so each agent needs its own.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct TeamBuilder {
+    pub(super) name: Option<Name>,
     model: Option<Model>,
     /// The agents, the root first.
     pub(crate) agents: Vec<Agent>,
@@ -36,6 +40,21 @@ impl TeamBuilder {
             model: Some(model),
             ..Self::default()
         }
+    }
+
+    /// Names the team. The default is the root's id.
+    ///
+    /// Teams that share a store need different names, because a server finishes the interrupted
+    /// runs and sends the notices of all threads that carry its team's name.
+    pub fn name(mut self, name: &str) -> Self {
+        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control)
+        {
+            let hint = format!("use 1 to {MAX_NAME_BYTES} bytes, with no control characters");
+            let problem = Problem::new("", "name", "the team's name is not valid", hint);
+            self.problems.push(problem);
+        }
+        self.name = Some(name.into());
+        self
     }
 
     /// Adds the agent that each thread starts with. Without a root, that is the first agent.
@@ -135,7 +154,7 @@ impl TeamBuilder {
         self
     }
 
-    /// Has a URL told whenever a stored thread needs an approval or a person.
+    /// Has a URL told whenever a stored thread needs an approval or a person, or has an incident.
     pub fn notify(mut self, notify: Notify) -> Self {
         self.secrets.extend(notify.secret_variables());
         self.notify = Some(notify);
@@ -187,7 +206,17 @@ impl TeamBuilder {
             problems.extend(collect_guardrails(agent, &mut guardrails));
         }
 
-        let spec = match TeamSpec::new(self.settings.clone(), specs, schema::compile_logged) {
+        let mut settings = self.settings.clone();
+        let mut restored_kinds = Vec::new();
+        for guardrail in guardrails.values() {
+            settings
+                .placeholders
+                .extend(guardrail.lasting_placeholders());
+            restored_kinds.extend_from_slice(guardrail.restored_kinds());
+        }
+        settings.placeholders.sort_unstable();
+
+        let spec = match TeamSpec::new(settings, specs, schema::compile_logged) {
             Ok(spec) => spec,
             Err(more_problems) => return Err([problems, more_problems].concat()),
         };
@@ -200,6 +229,7 @@ impl TeamBuilder {
             secrets: self.all_secrets(&resolved),
             resolved,
             guardrails,
+            restored_kinds,
             builder: self,
         };
         Ok(Team {
@@ -213,7 +243,12 @@ impl TeamBuilder {
 
     fn resolve(&self, agent: &Agent) -> ResolvedAgent {
         let mut models = Vec::from_iter(self.model_of(agent).cloned());
-        models.extend_from_slice(&agent.fallback_models);
+        for fallback in &agent.fallback_models {
+            if let Some(before) = models.last_mut() {
+                before.expect_fallback();
+            }
+            models.push(fallback.clone());
+        }
         ResolvedAgent {
             models,
             middleware: [self.middleware.as_slice(), &agent.middleware].concat(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use handover_core::{Error, ModelError, Name, Outcome, Rejection, Reply, UserMessage};
+use parking_lot::Mutex;
 
 use crate::model::{Deltas, Model, Request};
 use crate::tool::{Call, ToolError, ToolOutput};
@@ -78,8 +79,10 @@ pub trait Middleware: Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub struct NextModel<'a> {
     pub(crate) layers: &'a Layers,
-    /// The agent's model, and then its fallbacks.
+    /// The models to try in turn.
     pub(crate) models: &'a [Model],
+    /// For each model that has failed, what its provider held against the request, if anything.
+    pub(crate) rejections: &'a Mutex<Vec<Option<Rejection>>>,
     pub(crate) deltas: &'a Deltas<'a>,
 }
 
@@ -106,12 +109,19 @@ impl NextModel<'_> {
 
     /// Calls the agent's model, and then its fallbacks for as long as the calls fail.
     async fn try_each_model(self, request: &Request<'_>) -> Result<Reply, ModelError> {
+        // Middleware may call this more than once, and only the last call counts.
+        self.rejections.lock().clear();
+
         let mut last_failure: Option<ModelError> = None;
         for model in self.models {
-            let failure = match model.complete(request, self.deltas).await {
+            let mut failure = match model.complete(request, self.deltas).await {
                 Ok(reply) => return Ok(reply),
-                Err(failure) => with_earlier_failure(failure, last_failure),
+                Err(failure) => failure,
             };
+            self.rejections.lock().push(failure.rejection);
+            if let Some(earlier) = &last_failure {
+                failure = failure.after(earlier);
+            }
 
             // A request that is too long is mended by trimming, and shown text cannot be taken back.
             if failure.rejection == Some(Rejection::TooLong) || self.deltas.has_shown_text() {
@@ -120,22 +130,6 @@ impl NextModel<'_> {
             last_failure = Some(failure);
         }
         Err(last_failure.expect("a team is built only if each agent has a model"))
-    }
-}
-
-/// Makes a fallback's failure also tell of the failure that led to it.
-fn with_earlier_failure(failure: ModelError, earlier: Option<ModelError>) -> ModelError {
-    let Some(earlier) = earlier else {
-        return failure;
-    };
-    let lead_in = format!("{}; then its fallback failed too", earlier.error.message());
-
-    // Another try may get through on either model.
-    let is_retryable = failure.error.is_retryable() || earlier.error.is_retryable();
-    ModelError {
-        error: failure.error.within(lead_in).with_retryable(is_retryable),
-        rejection: failure.rejection.or(earlier.rejection),
-        partial: failure.partial,
     }
 }
 

@@ -13,6 +13,7 @@ mod notify;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use handover_core::{AgentIndex, Error, Event, Name, Problem, TeamSpec};
@@ -27,7 +28,7 @@ pub use self::handoff::Handoff;
 pub(crate) use self::middleware::Layers;
 pub use self::middleware::{Middleware, NextModel, NextRun, NextTool, RunInfo};
 pub use self::notify::Notify;
-use crate::guardrail::Guardrail;
+use crate::guardrail::{Guardrail, Personal};
 use crate::model::Model;
 
 /// A function that is told of events.
@@ -52,6 +53,8 @@ struct Inner {
     /// What each agent gets from the team as a whole, in the same order.
     resolved: Vec<ResolvedAgent>,
     guardrails: HashMap<Name, Guardrail>,
+    /// The kinds of personal data that the guardrails mask and give back to tools.
+    restored_kinds: Vec<Personal>,
     /// The environment variables that hold keys, which child processes must not see.
     secrets: Arc<[String]>,
 }
@@ -72,6 +75,17 @@ impl Team {
     /// Begins a new team with all that this one has.
     pub fn extend(&self) -> TeamBuilder {
         self.inner.builder.clone()
+    }
+
+    /// Returns the team's [name](TeamBuilder::name).
+    pub fn name(&self) -> &Name {
+        let name = self.inner.builder.name.as_ref();
+        name.unwrap_or(&self.agent(ROOT).spec.id)
+    }
+
+    /// Returns how long a call may wait for approval.
+    pub fn approval_timeout(&self) -> Duration {
+        self.spec().settings().approval_timeout
     }
 
     /// Returns the ids of the team's agents, the root first.
@@ -183,6 +197,10 @@ impl Team {
 
     pub(crate) fn guardrails(&self) -> &HashMap<Name, Guardrail> {
         &self.inner.guardrails
+    }
+
+    pub(crate) fn restored_kinds(&self) -> &[Personal] {
+        &self.inner.restored_kinds
     }
 
     pub(crate) fn secrets(&self) -> &Arc<[String]> {

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use handover_core::{Code, Context, Entry, Error, Record, Status, ThreadState};
+use handover_core::{
+    Code, Context, Entry, Error, Record, Status, ThreadState, Timestamp, UserMessage,
+};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::json;
 
@@ -27,8 +29,9 @@ const BATCH_SIZE: usize = 64;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_mins(5));
 
-/// A `Notify` is a URL that is told whenever a stored thread needs an approval or a person.
+/// A `Notify` is a URL that is told whenever a stored thread needs a person.
 ///
+/// That is when it waits for an approval, is with a person, or has a new [incident](crate::Incident).
 /// Each notice is a JSON POST, and is sent at least once. A server delivers notices by itself.
 /// Without one, call [`Team::send_notices`].
 #[derive(Clone)]
@@ -89,7 +92,9 @@ impl Team {
             return Ok(());
         };
         loop {
-            let due = store.claim_notices("", BATCH_SIZE, CLAIM_TIME).await?;
+            let due = store
+                .claim_notices(self.name(), BATCH_SIZE, CLAIM_TIME)
+                .await?;
             let is_last_batch = due.len() < BATCH_SIZE;
 
             let deliveries = due.into_iter().map(|notice| notify.deliver(notice, store));
@@ -102,30 +107,49 @@ impl Team {
         }
     }
 
-    /// Returns the notice to store with a command's last records, if they leave the thread waiting.
+    /// Returns the notice to store with these records, if they call for one.
     pub(crate) fn notice(
         &self,
         id: &str,
         thread: &ThreadState,
         records: &[Record],
     ) -> Option<String> {
-        let status = thread.status()?;
-        let needs_someone = matches!(status, Status::Suspended | Status::WithHuman);
-        if !needs_someone || self.inner.builder.notify.is_none() {
-            return None;
-        }
+        self.inner.builder.notify.as_ref()?;
 
-        // A person's own reply leaves the thread with that person, and needs no notice.
-        let cause = records
-            .iter()
-            .rfind(|record| matches!(record.entry, Entry::RunFinished { .. } | Entry::Moved(_)))?;
+        let is_waiting = matches!(thread.status(), Some(Status::Suspended | Status::WithHuman));
+        let calls_for_notice = |record: &&Record| {
+            // A person's own reply leaves the thread with that person, and needs no notice.
+            let has_stopped = matches!(record.entry, Entry::RunFinished { .. } | Entry::Moved(_));
+            let has_new_incident =
+                record.entry.may_raise_an_incident() && !thread.incidents().is_empty();
+            (is_waiting && has_stopped) || has_new_incident
+        };
+        let cause = records.iter().rfind(calls_for_notice)?;
+        self.write_notice(id, thread, thread.last_message(), cause.at)
+    }
+
+    /// Returns a notice of where a thread stands, with the last thing that its user wrote.
+    ///
+    /// There is none if the team has no one to notify.
+    pub(crate) fn write_notice(
+        &self,
+        id: &str,
+        thread: &ThreadState,
+        message: Option<&UserMessage>,
+        at: Timestamp,
+    ) -> Option<String> {
+        self.inner.builder.notify.as_ref()?;
+
         let notice = json!({
             "id": new_id(),
+            "team": self.name(),
             "thread": id,
-            "status": status,
+            "status": thread.status(),
             "agent": thread.active(),
+            "message": message.map(|message| &message.text),
             "pending": thread.pending(),
-            "at": cause.at,
+            "incidents": thread.incidents(),
+            "at": at,
         });
         Some(notice.to_string())
     }

@@ -135,6 +135,12 @@ impl AgentLoader<'_> {
             }
         }
 
+        for name in &table.result_guardrails {
+            if let Some(guardrail) = self.find_guardrail(name.as_str(), name.span()) {
+                agent = agent.result_guardrail(guardrail);
+            }
+        }
+
         for entry in &table.tool_guardrails {
             agent = self.add_tool_guardrail(agent, entry);
         }

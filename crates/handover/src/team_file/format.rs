@@ -35,6 +35,8 @@ pub(super) fn schema() -> Value {
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "A handover team")]
 pub(super) struct File {
+    /// The name that tells the team from others in its store. The default is the file's name.
+    pub name: Option<String>,
     /// The agent that each thread starts with. The default is the first agent.
     pub root: Option<Spanned<String>>,
     /// The model of the agents that have none of their own: `provider/model` or `script:FILE`.
@@ -53,7 +55,7 @@ pub(super) struct File {
     pub on_tool_error: OnToolError,
     /// How long a call may wait for approval. The default is 24h.
     pub approval_timeout: Option<Time>,
-    /// A URL that is told when a thread needs an approval or a person.
+    /// A URL that is told when a thread needs an approval or a person, or has an incident.
     pub notify: Option<Spanned<StringOr<Notify>>>,
     /// Model servers by name. The name of a built-in provider adjusts that provider.
     pub providers: Tables<Provider>,
@@ -140,6 +142,8 @@ pub(super) struct Agent {
     pub output_guardrails: Vec<Spanned<String>>,
     /// The guardrails that check the arguments of calls, as names from `[guardrails]`.
     pub tool_guardrails: Vec<Spanned<StringOr<ToolGuard>>>,
+    /// The guardrails that check what tools return, as names from `[guardrails]`.
+    pub result_guardrails: Vec<Spanned<String>>,
     /// A JSON Schema. On the root it shapes every run's output, and on a delegate its report.
     pub output_schema: Option<Spanned<Value>>,
     /// The most model calls in a run while this agent acts, in place of the team's limit.
@@ -256,6 +260,7 @@ pub(super) struct ToolGuard {
 /// A tool, which has either a `command` or a `url`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the file")]
 pub(super) struct Tool {
     /// Tells the model what the tool does.
     pub description: String,
@@ -273,6 +278,8 @@ pub(super) struct Tool {
     pub headers: Headers,
     /// Whether a call may run again after a crash.
     pub idempotent: bool,
+    /// Whether a call is meant to run again although it equals an earlier one.
+    pub repeatable: bool,
     /// Whether a person must approve each call.
     pub approval: bool,
     /// Whether the tool's result may transfer the conversation.
@@ -301,6 +308,8 @@ pub(super) struct Mcp {
     pub approval: Vec<String>,
     /// The tools that may run again after a crash.
     pub idempotent: Vec<String>,
+    /// The tools whose calls are meant to run again although they equal earlier ones.
+    pub repeatable: Vec<String>,
     /// The longest that a call may take. The default is 30s.
     pub timeout: Option<Time>,
 }
@@ -317,6 +326,8 @@ pub(super) struct Guardrail {
     pub max_chars: Option<usize>,
     /// The kinds of personal data to replace with placeholders.
     pub mask: Option<Vec<Personal>>,
+    /// Whether tools get the values that `mask` replaced. Models, logs and clients never do.
+    pub restore: bool,
     /// A policy for a model to apply.
     pub judge: Option<String>,
     /// The judge's model. The default is the team's.

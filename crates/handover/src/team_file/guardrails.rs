@@ -52,7 +52,15 @@ fn load_guardrail(
         kinds.push(Some(Guardrail::max_chars(name.as_str(), limit)));
     }
     if let Some(masked) = &table.mask {
-        kinds.push(Some(Guardrail::mask(name.as_str(), masked.clone())));
+        let mask = if table.restore {
+            Guardrail::mask_and_restore(name.as_str(), masked.clone())
+        } else {
+            Guardrail::mask(name.as_str(), masked.clone())
+        };
+        kinds.push(Some(mask));
+    } else if table.restore {
+        let message = format!("`{name}` has `restore`, and no `mask` whose values to restore");
+        diagnostics.reject(name.span(), message, "add `mask`, or remove `restore`");
     }
     if let Some(command) = &table.command {
         let program = programs::load(command, folder, diagnostics);

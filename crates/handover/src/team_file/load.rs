@@ -48,6 +48,10 @@ impl TeamFile {
 
         let mut diagnostics = Diagnostics::default();
         let builder = team::builder(&file, &source.folder(), model_override, &mut diagnostics);
+        let builder = match &file.name {
+            Some(name) => builder.name(name),
+            None => builder.name(&path.file_stem().unwrap_or_default().to_string_lossy()),
+        };
 
         // The team is built even after a mistake, because building finds further ones.
         let locations = Locations::new(&file);

@@ -58,6 +58,9 @@ fn load_tool(
     if table.idempotent {
         tool = tool.idempotent();
     }
+    if table.repeatable {
+        tool = tool.repeatable();
+    }
     if table.approval {
         tool = tool.needs_approval();
     }
@@ -105,7 +108,8 @@ fn load_server(
 
     server = server
         .needs_approval(&table.approval)
-        .idempotent(&table.idempotent);
+        .idempotent(&table.idempotent)
+        .repeatable(&table.repeatable);
     if let Some(tools) = &table.allow {
         server = server.allow(tools);
     }

@@ -90,6 +90,7 @@ impl Tool {
             description: Text::default(),
             parameters: schema::any_object(),
             idempotent: false,
+            repeatable: false,
             approval: false,
         };
         Self {
@@ -135,6 +136,14 @@ impl Tool {
     #[must_use]
     pub fn idempotent(mut self) -> Self {
         self.spec_mut().idempotent = true;
+        self
+    }
+
+    /// Declares that a call is meant to run again although it equals an earlier one, as a roll of
+    /// dice is. Without this, such a call gets the earlier result.
+    #[must_use]
+    pub fn repeatable(mut self) -> Self {
+        self.spec_mut().repeatable = true;
         self
     }
 
@@ -202,8 +211,8 @@ pub struct Call<C = Context> {
     pub tool: Name,
     /// The arguments, which have been checked against the tool's schema.
     pub arguments: Json,
-    /// A key that is the same for every try of this call, and for no other call. Pass it on to
-    /// services that take an idempotency key.
+    /// A key that is the same for every try of this call, and for an equal call after it failed.
+    /// Pass it on to services that take an idempotency key.
     pub key: Name,
     /// The run's context.
     pub context: C,

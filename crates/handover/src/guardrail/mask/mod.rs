@@ -10,12 +10,13 @@ mod scanner;
 use std::future::ready;
 use std::mem;
 
+use handover_core::Stage;
 use serde_json::{Map, Value};
 
 pub use self::personal::Personal;
 pub(super) use self::scanner::{Masker, Masks};
 use self::scanner::{Replace, placeholder};
-use super::{Guardrail, Inspection, Verdict};
+use super::{Guardrail, Inspection, Kind, Verdict};
 
 impl Guardrail {
     /// Creates a guardrail that replaces personal data by the name of its kind, such as `[email]`.
@@ -29,13 +30,56 @@ impl Guardrail {
     /// let billing = Agent::new("billing").output_guardrail(mask);
     /// ```
     pub fn mask(name: &str, kinds: impl IntoIterator<Item = Personal>) -> Self {
-        let masks = Masks::new(kinds);
+        let kinds: Vec<Personal> = kinds.into_iter().collect();
+        let masks = Masks::new(kinds.clone());
 
         let mut guardrail = Self::new(name, move |inspection| {
             ready(verdict(&inspection, masks, &mut placeholder))
         });
-        guardrail.masks = Some(masks);
+        guardrail.kind = Kind::Mask {
+            kinds,
+            restores: false,
+        };
         guardrail
+    }
+
+    /// Creates a [mask](Self::mask) whose placeholders give tools the real values back.
+    ///
+    /// Each value gets a placeholder of its own, such as `[email]` and `[email_2]`. The values are
+    /// stored beside the thread, and reach no model, log or client.
+    pub fn mask_and_restore(name: &str, kinds: impl IntoIterator<Item = Personal>) -> Self {
+        let kinds: Vec<Personal> = kinds.into_iter().collect();
+        let masks = Masks::new(kinds.clone());
+
+        let mut guardrail = Self::new(name, move |inspection| {
+            let mut replace = |kind, value: &str| inspection.restorable_placeholder(kind, value);
+            ready(verdict(&inspection, masks, &mut replace))
+        });
+        guardrail.kind = Kind::Mask {
+            kinds,
+            restores: true,
+        };
+        guardrail
+    }
+}
+
+impl Inspection {
+    /// Returns the placeholder for a value, and has the thread's vault keep that value.
+    fn restorable_placeholder(&self, kind: Personal, value: &str) -> String {
+        // Text for the user must read as it did while it streamed, and no tool gets it.
+        if self.stage != Stage::Output
+            && let Some(vault) = &self.shared.vault
+        {
+            let (placeholder, is_new) = vault.placeholder_for(kind, value);
+            if is_new {
+                self.shared
+                    .new_placeholders
+                    .lock()
+                    .push(placeholder.clone());
+            }
+            return placeholder;
+        }
+        placeholder(kind, value)
     }
 }
 

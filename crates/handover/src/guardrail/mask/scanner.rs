@@ -35,7 +35,7 @@ struct Scanned {
 }
 
 impl Masks {
-    pub(super) fn new(kinds: impl IntoIterator<Item = Personal>) -> Self {
+    pub(crate) fn new(kinds: impl IntoIterator<Item = Personal>) -> Self {
         let kinds: Vec<Personal> = kinds.into_iter().collect();
         Self {
             enabled: Personal::ALL.map(|kind| kinds.contains(&kind)),

@@ -9,14 +9,17 @@ use crate::team::{NextRun, RunInfo};
 
 impl Driver<'_> {
     pub(super) fn run_info(&self, command: &Command) -> RunInfo {
-        run_info(self.thread_id(), command)
+        run_info(self.scope.thread.as_ref(), command)
     }
 
     /// Returns the agent whose middleware wraps the start of a command.
     pub(super) fn first_agent_for(&self, command: &Command) -> Option<AgentIndex> {
         match command {
             // No agent acts on these.
-            Command::Cancel { .. } | Command::Reply { .. } | Command::Reassign(_) => None,
+            Command::Cancel { .. }
+            | Command::Reply { .. }
+            | Command::Reassign(_)
+            | Command::Settle { .. } => None,
             _ => self.machine.first_agent_for(command),
         }
     }

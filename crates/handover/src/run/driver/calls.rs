@@ -9,12 +9,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, try_join_all};
 use handover_core::{
-    AgentIndex, Context, Error, Input, Invocation, Json, Name, ParentAnswer, RequestedTransfer,
-    Target, ToolEnd, ToolSpec,
+    AgentIndex, Context, Error, Input, Invocation, Json, ParentAnswer, RequestedTransfer, Target,
+    ToolEnd, ToolSpec,
 };
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use crate::guardrail::Vault;
+use crate::run::driver::Scope;
 use crate::run::driver::delegates::{DelegateInbox, run_delegate};
 use crate::run::logging;
 use crate::team::{NextTool, Team, bad_schema};
@@ -39,7 +41,7 @@ pub(super) struct CallRunner {
 
 /// What a call runs once it has passed the middleware.
 enum Work {
-    Tool(Tool),
+    Tool(Tool, Scope),
     /// The delegate's run is shared, so middleware that calls it twice does not start it twice.
     Delegate(Shared<ToolFuture>),
     /// A transfer has nothing to run, and has this result.
@@ -80,7 +82,7 @@ impl CallRunner {
         team: &Team,
         invocations: Vec<Invocation>,
         context: &Context,
-        thread: Option<Name>,
+        scope: &Scope,
     ) -> Input {
         for invocation in invocations {
             let Invocation {
@@ -96,13 +98,14 @@ impl CallRunner {
                     return call_ended(index, Ok(result.into()));
                 }
                 Target::Transfer(result) => Work::Transfer(result),
-                Target::Tool => Work::Tool(self.tool_named(&call.name, team, agent).clone()),
+                Target::Tool => {
+                    let tool = self.tool_named(&call.name, team, agent);
+                    Work::Tool(tool.clone(), scope.clone())
+                }
                 Target::Delegate(delegation) => {
-                    let parent = self
-                        .inbox
-                        .get_or_insert_default()
-                        .link(index, thread.clone());
-                    Work::Delegate(run_delegate(team.clone(), *delegation, parent).shared())
+                    let parent = self.inbox.get_or_insert_default().link(index);
+                    let run = run_delegate(team.clone(), *delegation, parent, scope.clone());
+                    Work::Delegate(run.shared())
                 }
             };
 
@@ -126,6 +129,11 @@ impl CallRunner {
         let mut tools = team.agent(agent).tools.iter().chain(&self.listed_tools);
         let tool = tools.find(|tool| tool.spec.name == name);
         tool.expect("the machine starts only tools that the agent has")
+    }
+
+    /// Returns whether any call has yet to report its end.
+    pub fn is_running(&self) -> bool {
+        !self.running.is_empty()
     }
 
     /// Waits until a running call ends, or until a delegate has a message.
@@ -182,7 +190,8 @@ impl Work {
         let timeout = self.timeout();
         match tokio::time::timeout(timeout, guarded).await {
             Ok(Ok(result)) => result,
-            Ok(Err(_panic)) => Err(ToolError::Failed("the tool panicked".into())),
+            // The panic may have come after the effect.
+            Ok(Err(_panic)) => Err(ToolError::Unknown("the tool panicked".into())),
             Err(_elapsed) => Err(ToolError::Unknown(format!(
                 "the tool timed out after {timeout:?}"
             ))),
@@ -191,7 +200,9 @@ impl Work {
 
     fn start(&self, call: Call, team: &Team) -> ToolFuture {
         match self {
-            Self::Tool(tool) => tool.call(call, team.secrets().clone()),
+            Self::Tool(tool, scope) => {
+                run_tool(tool.clone(), call, scope.clone(), team.secrets().clone()).boxed()
+            }
             Self::Delegate(run) => run.clone().boxed(),
             Self::Transfer(result) => std::future::ready(Ok(result.clone().into())).boxed(),
         }
@@ -199,11 +210,58 @@ impl Work {
 
     fn timeout(&self) -> Duration {
         match self {
-            Self::Tool(tool) => tool.timeout,
+            Self::Tool(tool, _) => tool.timeout,
             // A delegate is bounded by its turns.
             Self::Delegate(_) => Duration::MAX,
             Self::Transfer(_) => DEFAULT_TIMEOUT,
         }
+    }
+}
+
+/// Runs a tool with the real values of masked data, if this process still has the thread.
+async fn run_tool(
+    tool: Tool,
+    mut call: Call,
+    scope: Scope,
+    secrets: Arc<[String]>,
+) -> Result<ToolOutput, ToolError> {
+    if let Some(vault) = &scope.vault {
+        call.arguments = vault.restore(&call.arguments).map_err(|placeholder| {
+            ToolError::Failed(format!(
+                "It did not run, because `{placeholder}` stands for nothing that the user gave."
+            ))
+        })?;
+    }
+    if let Some(fence) = &scope.fence
+        && fence.ensure_held().await.is_err()
+    {
+        let why = "It did not run, because the store could not be reached.";
+        return Err(ToolError::Failed(why.into()));
+    }
+
+    let result = tool.call(call, secrets).await;
+    match &scope.vault {
+        Some(vault) => conceal(result, vault),
+        None => result,
+    }
+}
+
+/// Takes the real values of masked data out of all that a tool has said.
+fn conceal(result: Result<ToolOutput, ToolError>, vault: &Vault) -> Result<ToolOutput, ToolError> {
+    let in_text = |text: String| vault.conceal(&text).unwrap_or(text);
+    match result {
+        Ok(mut output) => {
+            if let Some(value) = output.value.rewrite_strings(|text| vault.conceal(text)) {
+                output.value = value;
+            }
+            if let Some(transfer) = &mut output.transfer {
+                transfer.reason = in_text(transfer.reason.to_string()).into();
+            }
+            Ok(output)
+        }
+        Err(ToolError::Failed(why)) => Err(ToolError::Failed(in_text(why))),
+        Err(ToolError::Unknown(why)) => Err(ToolError::Unknown(in_text(why))),
+        Err(fatal) => Err(fatal),
     }
 }
 

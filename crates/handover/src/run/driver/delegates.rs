@@ -5,11 +5,11 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use handover_core::{
-    DelegateMessage, DelegateRequest, Delegation, Error, Input, Name, ParentAnswer, Record,
+    DelegateMessage, DelegateRequest, Delegation, Error, Input, ParentAnswer, Record,
 };
 use tokio::sync::{mpsc, oneshot};
 
-use crate::run::driver::{Driver, Storage};
+use crate::run::driver::{Driver, Scope, Storage};
 use crate::run::job::no_run;
 use crate::team::Team;
 use crate::tool::{ToolError, ToolOutput};
@@ -21,12 +21,13 @@ pub(super) fn run_delegate(
     team: Team,
     delegation: Delegation,
     parent: ParentLink,
+    scope: Scope,
 ) -> BoxFuture<'static, Result<ToolOutput, ToolError>> {
     async move {
         let (machine, command) = delegation
             .into_machine(team.spec())
             .map_err(could_not_work)?;
-        let mut driver = Driver::new(&team, machine, Storage::Parent(parent));
+        let mut driver = Driver::new(&team, machine, Storage::Parent(parent), scope);
 
         let outcome = match driver.run(command).await {
             Ok(outcome) => outcome.ok_or_else(no_run),
@@ -73,10 +74,9 @@ impl Default for DelegateInbox {
 
 impl DelegateInbox {
     /// Returns the end of the channel for the delegate of the call with this index.
-    pub fn link(&self, call: usize, thread: Option<Name>) -> ParentLink {
+    pub fn link(&self, call: usize) -> ParentLink {
         ParentLink {
             call,
-            thread,
             sender: self.sender.clone(),
         }
     }
@@ -113,8 +113,6 @@ impl DelegateInbox {
 /// A delegate's end of the channel to its parent.
 pub(in crate::run) struct ParentLink {
     call: usize,
-    /// The stored thread that the delegate works for, if any.
-    pub(super) thread: Option<Name>,
     sender: mpsc::UnboundedSender<Envelope>,
 }
 

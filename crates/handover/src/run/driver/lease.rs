@@ -1,27 +1,24 @@
-//! A run's lease on a stored thread: getting it, keeping it, writing under it, and giving it up.
+//! A run's lease on a stored thread: keeping it, writing under it, and giving it up.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use handover_core::{
-    Code, Command, Contention, Error, FinishedRun, Record, ThreadState, Timestamp, WhenBusy,
-};
+use handover_core::{Code, Error, Name, Record, ThreadState};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::run::driver::queue::Ticket;
+use crate::run::driver::fence::{Fence, Moment};
 use crate::run::thread::Location;
-use crate::store::{Acquired, Batch, CachedThread, Head, Lease, Signal, Summary, unknown_thread};
-
-/// How often a command that waits for another process looks again.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+use crate::store::{Batch, CachedThread, Head, Lease, Signal, Summary};
 
 /// How often a lease is renewed within its lifetime. Each renewal also learns of a cancel.
 const RENEWALS_PER_LEASE: u32 = 10;
 
 /// A `ThreadLease` is a run's right to append to its thread. Dropping it gives that right up.
 pub(in crate::run) struct ThreadLease {
-    pub(super) location: Location,
+    pub(in crate::run) location: Location,
     lease: Lease,
+    team: Name,
+    pub(in crate::run) fence: Arc<Fence>,
     /// The run's token, which is cancelled when another process asks the run to stop.
     cancel: CancellationToken,
     progress: Mutex<Progress>,
@@ -43,96 +40,51 @@ enum Stage {
     Released,
 }
 
-/// What comes of asking for a thread.
-pub(in crate::run) enum Claim {
-    /// The command has the thread, whose state this is.
-    Granted(ThreadLease, Box<ThreadState>),
-    /// Another process has the thread, and an earlier run has done the command's work.
-    AlreadyDone(Box<FinishedRun>),
-}
-
 impl ThreadLease {
-    /// Gets the thread for a command, waiting for it or interrupting as the command asks.
-    pub(in crate::run) async fn claim(
-        location: &Location,
-        command: &mut Command,
-        cancel: &CancellationToken,
-    ) -> Result<Claim, Error> {
-        let mut ticket = join_queue(location, command).await?;
-        let mut waiter = Waiter::default();
-
-        loop {
-            if let Some(ticket) = &mut ticket {
-                unless_cancelled(cancel, ticket.wait_for_turn()).await??;
-            }
-            let holder = match location.store.acquire(&location.id).await? {
-                Acquired::Granted(lease) => {
-                    let lease = Self::new(location.clone(), lease, cancel.clone());
-                    return lease.load(command).await;
-                }
-                Acquired::Held { expires, len } => Holder {
-                    expires,
-                    records: len,
-                },
-            };
-
-            if let Some(finished) = waiter.contend(location, command, holder).await? {
-                return Ok(Claim::AlreadyDone(finished));
-            }
-            unless_cancelled(cancel, tokio::time::sleep(POLL_INTERVAL)).await?;
-            if let Some(ticket) = &mut ticket {
-                ticket.renew().await?;
-            }
-        }
-    }
-
-    fn new(location: Location, lease: Lease, cancel: CancellationToken) -> Self {
+    pub(in crate::run) fn new(
+        location: Location,
+        lease: Lease,
+        team: Name,
+        cancel: CancellationToken,
+    ) -> Self {
         location.store.register_run(&lease, cancel.clone());
         let progress = Progress {
             stage: Stage::Unused,
             log_bytes: 0,
         };
+        let fence = Fence::new(location.store.clone(), lease.clone());
         Self {
             location,
             lease,
+            team,
+            fence: Arc::new(fence),
             cancel,
             progress: Mutex::new(progress),
         }
     }
 
-    /// Reads the thread's state, or gives the lease up if that fails.
-    async fn load(self, command: &Command) -> Result<Claim, Error> {
-        // Only a message makes a new thread.
-        let loaded = if self.lease.len == 0 && !matches!(command, Command::Send(_)) {
-            Err(unknown_thread(&self.location.id))
-        } else {
-            self.location.store.load_thread(&self.lease).await
-        };
-
-        match loaded {
-            Ok(CachedThread { state, log_bytes }) => {
-                self.progress.lock().log_bytes = log_bytes;
-                Ok(Claim::Granted(self, Box::new(state)))
-            }
-            Err(error) => {
-                self.release(None).await;
-                Err(error)
-            }
-        }
+    /// Reads the thread's state.
+    pub(in crate::run) async fn load(&self) -> Result<ThreadState, Error> {
+        let loaded = self.location.store.load_thread(&self.lease).await?;
+        self.progress.lock().log_bytes = loaded.log_bytes;
+        Ok(loaded.state)
     }
 
-    /// Stores the records that brought `thread` to its present state.
-    pub(super) async fn append(
+    /// Stores the records that brought `thread` to its present state, together with any notice.
+    pub(in crate::run) async fn append(
         &self,
         records: &[Record],
         thread: &ThreadState,
+        notice: Option<String>,
     ) -> Result<(), Error> {
-        let batch = self.batch(records, thread);
+        let mut batch = self.batch(records, thread);
+        batch.notice = notice;
+
         self.progress.lock().stage = Stage::InUse;
         self.write(batch).await
     }
 
-    /// Stores a command's last records together with any notice, and gives the lease up with them.
+    /// Stores a command's last records as [`append`](Self::append) does, and gives the lease up.
     pub(super) async fn append_last(
         &self,
         records: &[Record],
@@ -157,7 +109,7 @@ impl ThreadLease {
         Batch {
             at: thread.len() - records.len(),
             records: records.iter().map(Record::encode).collect(),
-            summary: Summary::of(thread, None),
+            summary: Summary::of(thread, Some(self.team.clone())),
             sync: is_first || needs_sync,
             notice: None,
             release: false,
@@ -171,9 +123,11 @@ impl ThreadLease {
             len: batch.at + batch.records.len(),
         };
         let added_bytes: usize = batch.records.iter().map(String::len).sum();
-        self.progress.lock().log_bytes += added_bytes;
 
+        let asked_at = Moment::now();
         let signal = store.append(&self.lease, batch).await?;
+        self.fence.confirm(asked_at);
+        self.progress.lock().log_bytes += added_bytes;
         self.on_signal(signal);
         store.publish_head(&self.location.id, head);
         Ok(())
@@ -184,7 +138,7 @@ impl ThreadLease {
         let store = &self.location.store;
         loop {
             tokio::time::sleep(store.lease_time() / RENEWALS_PER_LEASE).await;
-            match store.renew(&self.lease).await {
+            match self.fence.renew().await {
                 Ok(signal) => self.on_signal(signal),
                 Err(error) if error.code() == Code::LeaseLost && self.is_needed() => return error,
                 // The next renewal may get through, and every append checks the lease anyway.
@@ -227,76 +181,5 @@ impl Drop for ThreadLease {
             // A release takes effect even if no one awaits it.
             drop(store.release(&self.lease));
         }
-    }
-}
-
-/// Gives a message a place in its thread's queue, if it is one that waits.
-async fn join_queue<'a>(
-    location: &'a Location,
-    command: &Command,
-) -> Result<Option<Ticket<'a>>, Error> {
-    let Command::Send(new) = command else {
-        return Ok(None);
-    };
-    // A message that will be refused must not wait, or interrupt anything.
-    new.validate()?;
-    if new.when_busy == WhenBusy::Reject {
-        return Ok(None);
-    }
-    let ticket = Ticket::join(location, new.when_busy).await?;
-    Ok(Some(ticket))
-}
-
-/// Waits for something, unless the run is cancelled first. Then the thread counts as busy.
-async fn unless_cancelled<T>(
-    cancel: &CancellationToken,
-    wait: impl Future<Output = T>,
-) -> Result<T, Error> {
-    let finished = cancel.run_until_cancelled(wait).await;
-    finished.ok_or_else(Command::busy)
-}
-
-/// What the store says of the process that holds a thread.
-struct Holder {
-    /// When its lease runs out, unless it is renewed.
-    expires: Timestamp,
-    records: usize,
-}
-
-/// What a command remembers while it waits for another process.
-#[derive(Default)]
-struct Waiter {
-    /// What the command last decided, and how long the log was. It holds until the log grows.
-    decided: Option<(usize, Contention)>,
-    /// The first expiry that was seen. A later one shows that the holder is alive.
-    first_expiry: Option<Timestamp>,
-}
-
-impl Waiter {
-    /// Does what the command does about a holder. Returns the run that has done its work, if any.
-    async fn contend(
-        &mut self,
-        location: &Location,
-        command: &mut Command,
-        holder: Holder,
-    ) -> Result<Option<Box<FinishedRun>>, Error> {
-        let contention = match self.decided.take() {
-            Some((records, contention)) if records == holder.records => contention,
-            _ => command.contend(&*location.store.read_state(&location.id).await?)?,
-        };
-
-        match contention {
-            Contention::Done(finished) => return Ok(Some(finished)),
-            Contention::Interrupt => location.store.request_cancel(&location.id).await?,
-            Contention::WaitIfDead => {
-                let first_expiry = *self.first_expiry.get_or_insert(holder.expires);
-                if holder.expires != first_expiry {
-                    return Err(Command::busy());
-                }
-            }
-            Contention::Wait => {}
-        }
-        self.decided = Some((holder.records, contention));
-        Ok(None)
     }
 }

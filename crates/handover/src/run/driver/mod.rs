@@ -5,26 +5,48 @@
 mod agent_middleware;
 mod calls;
 mod delegates;
+mod fence;
 mod lease;
 mod model_call;
-mod queue;
+mod storing;
+
+use std::sync::Arc;
 
 use handover_core::{
     AgentIndex, Check, CheckResult, Command, Effect, Error, EventKind, Input, Machine, Name,
-    Outcome, Record, RouterCall, RouterChoice, ThreadState,
+    Outcome, Record, RouterCall, RouterChoice, Stage, Text, ThreadState,
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use self::calls::CallRunner;
 use self::delegates::ParentLink;
-pub(super) use self::lease::{Claim, ThreadLease};
-use crate::guardrail;
+use self::fence::Fence;
+pub(super) use self::lease::ThreadLease;
+use crate::guardrail::{self, Vault};
 use crate::plumbing::clock::now;
 use crate::router::RouteRequest;
 use crate::run::listeners::Listeners;
 use crate::run::logging;
 use crate::team::Team;
+
+/// What a run shares with its calls and its delegates.
+#[derive(Clone, Default)]
+pub(super) struct Scope {
+    /// The stored thread, if any.
+    pub thread: Option<Name>,
+    pub fence: Option<Arc<Fence>>,
+    /// The thread's masked values, if the team restores any.
+    pub vault: Option<Arc<Vault>>,
+}
+
+/// The tokens that stop a run.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cancellation<'a> {
+    /// This is cancelled by the caller, by an operator, or by a message that interrupts.
+    pub by_anyone: Option<&'a CancellationToken>,
+    pub by_caller: Option<&'a CancellationToken>,
+}
 
 /// Where a driver's records go.
 pub(super) enum Storage<'a> {
@@ -45,11 +67,14 @@ pub(super) struct Driver<'a> {
     listeners: Option<&'a Listeners>,
     /// The run's span, until the run's id has been recorded in it.
     unnamed_span: Option<&'a Span>,
-    cancel: Option<&'a CancellationToken>,
+    cancel: Cancellation<'a>,
+    scope: Scope,
+    /// The run that the command has stored records of, once it has.
+    stored_run: Option<Name>,
     calls: CallRunner,
     state: State,
     /// The text that the user has seen of the current reply, if that reply is being streamed.
-    shown_text: Option<String>,
+    shown_text: Option<Text>,
 }
 
 /// Where the loop stands.
@@ -65,14 +90,16 @@ enum State {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(team: &'a Team, machine: Machine<'a>, storage: Storage<'a>) -> Self {
+    pub fn new(team: &'a Team, machine: Machine<'a>, storage: Storage<'a>, scope: Scope) -> Self {
         Self {
             team,
             machine,
             storage,
             listeners: None,
             unnamed_span: None,
-            cancel: None,
+            cancel: Cancellation::default(),
+            scope,
+            stored_run: None,
             calls: CallRunner::default(),
             state: State::Busy,
             shown_text: None,
@@ -89,7 +116,7 @@ impl<'a> Driver<'a> {
         self
     }
 
-    pub fn cancel_on(mut self, cancel: Option<&'a CancellationToken>) -> Self {
+    pub fn cancel_on(mut self, cancel: Cancellation<'a>) -> Self {
         self.cancel = cancel;
         self
     }
@@ -155,25 +182,6 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn store_records(&mut self, is_last: bool) -> Result<(), Error> {
-        let records = self.machine.take_records();
-        if records.is_empty() {
-            return Ok(());
-        }
-
-        let thread = self.machine.thread();
-        match &mut self.storage {
-            Storage::Memory(log) => log.extend(records),
-            Storage::Parent(parent) => parent.store(records).await,
-            Storage::Store(lease) if is_last => {
-                let notice = self.team.notice(&lease.location.id, thread, &records);
-                lease.append_last(&records, thread, notice).await?;
-            }
-            Storage::Store(lease) => lease.append(&records, thread).await?,
-        }
-        Ok(())
-    }
-
     fn report_events(&mut self) {
         let Some(listeners) = self.listeners else {
             return;
@@ -197,9 +205,22 @@ impl<'a> Driver<'a> {
     }
 
     async fn perform_or_cancel(&mut self, effect: Effect) -> Input {
-        let Some(cancel) = self.cancel else {
+        let cancel = match &effect {
+            // Only its sender may give a message up. Anyone else waits until it is stored.
+            Effect::Check(check) if check.subject.stage == Stage::Input => self.cancel.by_caller,
+            // A result that has come must not be lost.
+            Effect::Check(check) if check.subject.stage == Stage::Result => None,
+            // A model call watches the token itself, so as to keep the text that the user has seen.
+            Effect::CallModel(_) => None,
+            _ => self.cancel.by_anyone,
+        };
+        let Some(cancel) = cancel else {
             return self.perform(effect).await;
         };
+
+        if cancel.is_cancelled() && matches!(effect, Effect::StartCalls(_)) {
+            return Input::CancelUnstarted;
+        }
         if let Some(input) = cancel.run_until_cancelled(self.perform(effect)).await {
             return input;
         }
@@ -213,18 +234,18 @@ impl<'a> Driver<'a> {
         // The rare effects are boxed, so that every run does not carry the room for them.
         match effect {
             Effect::Check(check) => {
-                Input::Checked(Box::pin(run_guardrails(self.team, check)).await)
+                let checking = run_guardrails(self.team, check, self.scope.vault.as_ref());
+                Input::Checked(Box::pin(checking).await)
             }
             Effect::ListTools(agent) => {
                 let listing = self.calls.list_tools(self.team, agent, context);
                 Input::ToolsListed(Box::pin(listing).await)
             }
             Effect::Route(call) => Input::Routed(Box::pin(self.ask_router(call)).await),
-            Effect::CallModel(call) => Input::Replied(self.call_model(call).await),
+            Effect::CallModel(call) => self.call_model(call).await,
             Effect::StartCalls(invocations) => {
-                let thread = self.thread_id().cloned();
                 self.calls
-                    .start(self.team, invocations, context, thread)
+                    .start(self.team, invocations, context, &self.scope)
                     .await
             }
             Effect::AwaitCalls => self.calls.next().await,
@@ -256,14 +277,6 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// Returns the id of the stored thread. For a delegate, that is its parent's.
-    fn thread_id(&self) -> Option<&Name> {
-        match &self.storage {
-            Storage::Parent(parent) => parent.thread.as_ref(),
-            _ => self.listeners?.thread(),
-        }
-    }
-
     /// Returns where the run stands, with the thread's id or its log.
     async fn outcome(&mut self) -> Result<Option<Outcome>, Error> {
         let Some(mut outcome) = self.machine.outcome() else {
@@ -288,8 +301,12 @@ impl<'a> Driver<'a> {
     }
 }
 
-async fn run_guardrails(team: &Team, check: Check) -> CheckResult {
+pub(super) async fn run_guardrails(
+    team: &Team,
+    check: Check,
+    vault: Option<&Arc<Vault>>,
+) -> CheckResult {
     let span = logging::guardrails_span(&check.subject.agent);
-    let checking = guardrail::run_check(check, team.guardrails(), team.secrets());
+    let checking = guardrail::run_check(check, team.guardrails(), team.secrets(), vault);
     checking.instrument(span).await
 }

@@ -1,6 +1,7 @@
 //! Sends the acting agent's view to its model, and streams the text that comes back.
 
-use handover_core::{Event, ModelCall, ModelError, Name, Reply};
+use handover_core::{Event, Input, ModelCall, ModelEnd, Name, Reply, Text};
+use parking_lot::Mutex;
 use tracing::Instrument;
 
 use crate::model::{Deltas, Request, StreamFilter};
@@ -11,7 +12,7 @@ use crate::store::DeltaPublisher;
 use crate::team::{NextModel, Team};
 
 impl Driver<'_> {
-    pub(super) async fn call_model(&mut self, call: ModelCall) -> Result<Reply, ModelError> {
+    pub(super) async fn call_model(&mut self, call: ModelCall) -> Input {
         let agent = self.team.agent(call.agent);
         let thread = self.machine.thread();
 
@@ -48,17 +49,33 @@ impl Driver<'_> {
             settings: agent.settings.clone(),
             context: thread.context().clone(),
         };
+        let rejections = Mutex::default();
         let next = NextModel {
             layers: self.team.call_middleware(call.agent),
-            models: self.team.models(call.agent),
+            models: &self.team.models(call.agent)[call.models],
+            rejections: &rejections,
             deltas: &deltas,
         };
         let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
-        let result = next.run(request).instrument(span).await;
+        let calling = next.run(request).instrument(span);
+        let result = match self.cancel.by_anyone {
+            Some(cancel) => cancel.run_until_cancelled(calling).await,
+            None => Some(calling.await),
+        };
 
+        let shown = Text::from(deltas.into_shown());
         let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
-        self.shown_text = is_for_listeners.then(|| deltas.into_shown());
-        result.map(with_model_name)
+        self.shown_text = is_for_listeners.then(|| shown.clone());
+
+        let end = match result {
+            Some(Ok(reply)) => ModelEnd::Replied(with_model_name(reply)),
+            Some(Err(failure)) => ModelEnd::Failed {
+                failure,
+                rejections: rejections.into_inner(),
+            },
+            None => ModelEnd::Cancelled,
+        };
+        Input::ModelEnded { end, shown }
     }
 
     /// Returns the way to those who follow the thread in this process, if anyone does.

@@ -32,6 +32,7 @@ pub struct McpServer {
     allowed: Option<Vec<Name>>,
     need_approval: Vec<Name>,
     idempotent: Vec<Name>,
+    repeatable: Vec<Name>,
     timeout: Duration,
 }
 
@@ -53,6 +54,7 @@ impl McpServer {
             allowed: None,
             need_approval: Vec::new(),
             idempotent: Vec::new(),
+            repeatable: Vec::new(),
             timeout: DEFAULT_TIMEOUT,
         }
     }
@@ -80,6 +82,13 @@ impl McpServer {
         self
     }
 
+    /// Lets a call to one of these tools run although it equals an earlier one.
+    #[must_use]
+    pub fn repeatable(mut self, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        self.repeatable = to_names(tools);
+        self
+    }
+
     /// Sets how long a call may take. The default is 30 seconds.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -104,6 +113,7 @@ impl McpServer {
             .iter()
             .chain(&self.need_approval)
             .chain(&self.idempotent)
+            .chain(&self.repeatable)
         {
             if !known.contains(&name.as_str()) {
                 let server = self.server.name();
@@ -125,6 +135,9 @@ impl McpServer {
         }
         if self.idempotent.contains(&remote.name) {
             tool = tool.idempotent();
+        }
+        if self.repeatable.contains(&remote.name) {
+            tool = tool.repeatable();
         }
         tool
     }

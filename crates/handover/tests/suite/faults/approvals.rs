@@ -58,7 +58,7 @@ async fn a_denial_is_a_result_and_a_second_transfer_stays_refused() {
 async fn no_call_runs_until_each_is_decided() {
     let two_refunds_and_a_lookup = call("refund")
         .and_call("lookup_invoice", "")
-        .and_call("refund", "");
+        .and_call("refund", r#"{"charge": "ch_2"}"#);
     let scenario = Scenario::new()
         .replies("triage", [transfer("billing")])
         .replies("billing", [two_refunds_and_a_lookup, say("Done.")]);

@@ -104,7 +104,7 @@ async fn after_an_unknown_outcome_the_next_call_needs_approval_and_a_repeat_keep
     let reordered_repeat = Reply::call("pay", r#"{"b": 2, "a": 1}"#);
     let later_payment = first_try.clone();
     let scenario = Scenario::new()
-        .agent("triage", |triage| triage.tool(pay))
+        .agent("triage", |triage| triage.tool(pay.repeatable()))
         .replies("triage", [first_try, other_payment, reordered_repeat])
         .replies("triage", [later_payment, say("Done.")]);
 

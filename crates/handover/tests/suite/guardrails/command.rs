@@ -2,7 +2,7 @@
 
 use handover::{Guardrail, Program};
 
-use super::block_reason;
+use super::{block_reason, failure_of};
 use crate::support::assert_contains;
 
 fn shell(script: &str) -> Guardrail {
@@ -35,19 +35,28 @@ async fn a_program_blocks_by_printing_a_verdict() {
 }
 
 #[tokio::test]
-async fn a_program_that_prints_anything_else_blocks() {
+async fn a_program_that_prints_anything_else_fails_the_run() {
     let guardrail = shell("echo fine");
 
-    let reason = block_reason(guardrail, "Hi.").await.unwrap();
+    let reason = failure_of(guardrail, "Hi.").await;
 
     assert_contains(&reason, "no verdict");
 }
 
 #[tokio::test]
-async fn a_program_that_cannot_be_started_blocks() {
+async fn a_program_that_cannot_be_started_fails_the_run() {
     let guardrail = Guardrail::command("absent", Program::new(["./absent"]));
 
-    let reason = block_reason(guardrail, "Hi.").await.unwrap();
+    let reason = failure_of(guardrail, "Hi.").await;
 
     assert_contains(&reason, "could not be started");
+}
+
+#[tokio::test]
+async fn a_program_that_is_killed_or_not_found_by_its_shell_fails_the_run() {
+    for script in ["kill -9 $$", "exit 137", "no-such-checker"] {
+        let reason = failure_of(shell(script), "Hi.").await;
+
+        assert_contains(&reason, "its command ended with");
+    }
 }

@@ -8,7 +8,7 @@ mod masks;
 #[cfg(feature = "profanity")]
 mod profanity;
 
-use handover::{Guardrail, Inspection, OnToolError, Personal, Reply, Script, Verdict};
+use handover::{Code, Guardrail, Inspection, OnToolError, Personal, Reply, Script, Verdict};
 use serde_json::json;
 
 use crate::support::{QUESTION, Scenario, assert_contains, results, say};
@@ -39,6 +39,17 @@ fn with_input_guardrail(guardrail: Guardrail) -> Scenario {
 async fn block_reason(guardrail: Guardrail, text: &str) -> Option<String> {
     let outcome = with_input_guardrail(guardrail).send(text).await;
     outcome.blocked.map(|block| block.reason.to_string())
+}
+
+/// Sends `text` past an input guardrail that gives no verdict, and returns the run's error.
+async fn failure_of(guardrail: Guardrail, text: &str) -> String {
+    let scenario = with_input_guardrail(guardrail);
+
+    let error = scenario.thread().send(text).await.unwrap_err();
+
+    assert_eq!(error.code(), Code::Guardrail);
+    assert!(scenario.callers().is_empty());
+    error.message().to_owned()
 }
 
 #[tokio::test]
@@ -77,30 +88,30 @@ async fn a_tool_guardrail_rejects_rewrites_or_asks() {
 }
 
 #[tokio::test]
-async fn a_guardrail_that_fails_blocks_without_quoting_the_text() {
+async fn a_guardrail_that_fails_fails_the_run_without_quoting_the_text() {
     let failing = Guardrail::fallible("failing", async |inspection: Inspection| {
         Err(format!("cannot read {}", inspection.text))
     });
 
-    let reason = block_reason(failing, "tulip").await.unwrap();
+    let reason = failure_of(failing, "tulip").await;
 
-    assert_eq!(reason, "the guardrail failed: cannot read …");
+    assert_contains(&reason, "`failing` could give no verdict: cannot read …");
 }
 
 #[tokio::test]
-async fn a_guardrail_that_panics_blocks() {
+async fn a_guardrail_that_panics_fails_the_run() {
     let panicking = Guardrail::new("panicking", async |_| panic!("a bug"));
 
-    let reason = block_reason(panicking, "Hi.").await.unwrap();
+    let reason = failure_of(panicking, "Hi.").await;
 
     assert_contains(&reason, "panicked");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_guardrail_that_hangs_blocks() {
+async fn a_guardrail_that_hangs_fails_the_run() {
     let hanging = Guardrail::new("hanging", |_| std::future::pending());
 
-    let reason = block_reason(hanging, "Hi.").await.unwrap();
+    let reason = failure_of(hanging, "Hi.").await;
 
     assert_contains(&reason, "timed out");
 }
@@ -121,10 +132,10 @@ async fn a_judge_blocks_by_the_first_word_of_its_answer() {
 }
 
 #[tokio::test]
-async fn a_judge_whose_answer_is_unclear_blocks() {
+async fn a_judge_whose_answer_is_unclear_fails_the_run() {
     let judge = judge_that_answers("I would allow it.");
 
-    let reason = block_reason(judge, "Vote!").await.unwrap();
+    let reason = failure_of(judge, "Vote!").await;
 
     assert_contains(&reason, "neither");
 }

@@ -119,7 +119,7 @@ async fn all_calls_of_a_tool_share_its_state() {
         lookups.lock().push(arguments.month);
     }
     let lookups = Lookups::default();
-    let lookup = Tool::with_state("lookup", lookups.clone(), record);
+    let lookup = Tool::with_state("lookup", lookups.clone(), record).idempotent();
     let scenario = Scenario::new()
         .agent("triage", |triage| triage.tool(lookup))
         .replies("triage", [call_lookup(), call_lookup(), say("Done.")]);

@@ -38,7 +38,7 @@ impl Machine<'_> {
         if let Filter::All = filter {
             return ReceiverView {
                 messages: unfiltered.len(),
-                ranges: available.ranges,
+                ranges: available.ranges.into_iter().collect(),
                 rewrites: Vec::new(),
                 notes: Vec::new(),
             };
@@ -70,7 +70,7 @@ impl Machine<'_> {
         );
 
         ReceiverView {
-            ranges: filtered.ranges,
+            ranges: filtered.ranges.into_iter().collect(),
             rewrites: filtered.rewrites.into_iter().collect(),
             messages: view.len(),
             notes: history.notes,

@@ -5,12 +5,12 @@
 use handover_core::{Code, Error, WhenBusy};
 
 use crate::plumbing::id::random;
-use crate::run::driver::lease::POLL_INTERVAL;
+use crate::run::claim::POLL_INTERVAL;
 use crate::run::thread::Location;
 use crate::store::check_id;
 
 /// The most messages that wait for one thread.
-const MAX_QUEUED: usize = 32;
+pub(super) const MAX_QUEUED: usize = 32;
 
 /// A `Ticket` is a place in a thread's queue. Dropping it leaves the queue.
 pub(super) struct Ticket<'a> {
@@ -35,13 +35,13 @@ impl<'a> Ticket<'a> {
         ticket.renew().await?;
 
         if ticket.ahead >= MAX_QUEUED {
-            return Err(Error::new(
-                Code::Overloaded,
-                format!("the limit of {MAX_QUEUED} messages already wait for the thread"),
-                "send it again when some have been answered",
-            ));
+            return Err(queue_is_full());
         }
         Ok(ticket)
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.ahead == 0
     }
 
     /// Keeps the ticket from expiring, and learns how many are ahead of it.
@@ -68,4 +68,12 @@ impl Drop for Ticket<'_> {
         // Leaving takes effect even if no one awaits it.
         drop(self.location.store.leave_queue(self.id));
     }
+}
+
+pub(super) fn queue_is_full() -> Error {
+    Error::new(
+        Code::Overloaded,
+        format!("the limit of {MAX_QUEUED} messages already wait for the thread"),
+        "send it again when some have been answered",
+    )
 }

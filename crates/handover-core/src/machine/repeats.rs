@@ -1,0 +1,111 @@
+//! Keeps a model that repeats itself from having an effect twice.
+//!
+//! A call that would only repeat another does not run, and gets that call's result.
+
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{CallEnding, Entry};
+use crate::machine::Machine;
+use crate::machine::toolset::OpenCall;
+use crate::message::ToolCall;
+use crate::thread::{CallState, CallStatus, Ledger};
+
+const CODE: &str = "duplicate_call";
+
+/// The result of a call that did not run because an equal one has.
+#[derive(Serialize)]
+struct Repeated<'a> {
+    code: &'static str,
+    note: &'static str,
+    result: &'a Json,
+}
+
+impl<'t> Machine<'t> {
+    /// Ends the calls that repeat one of an earlier reply, and returns those that may go on.
+    ///
+    /// A call that repeats one of its own reply is left open, until that one has its result.
+    pub(super) fn without_repeats(
+        &mut self,
+        calls: Vec<OpenCall<'t>>,
+        ledger: &Ledger,
+    ) -> Result<Vec<OpenCall<'t>>, Error> {
+        let mut distinct = Vec::with_capacity(calls.len());
+        for call in calls {
+            if !self.must_not_repeat(&call) {
+                distinct.push(call);
+                continue;
+            }
+            if self.twin_of(&call).is_some() {
+                continue;
+            }
+
+            let written = &self.state_of(&call).call;
+            let reply: Vec<&ToolCall> = self.run().calls.iter().map(|state| &state.call).collect();
+            if let Some(earlier) = ledger.repeated_success(written, &reply) {
+                self.end_as_repeat(&call, CallEnding::Done, &earlier.output)?;
+            } else if ledger.is_running(written) {
+                let why = "Another agent is making this very call, so it did not run again.";
+                self.fail_call(&call, CallEnding::NotRun, CODE, why)?;
+            } else {
+                distinct.push(call);
+            }
+        }
+        Ok(distinct)
+    }
+
+    /// Ends each call whose twin in the same reply has its result.
+    pub(super) fn end_twins(&mut self) -> Result<(), Error> {
+        if self.run().calls.len() < 2 {
+            return Ok(());
+        }
+        for call in self.open_calls() {
+            if self.must_not_repeat(&call)
+                && let Some(twin) = self.twin_of(&call)
+                && let Some(ended) = twin.ended().cloned()
+            {
+                let ending = match ended.ending {
+                    CallEnding::Done => CallEnding::Done,
+                    _ => CallEnding::NotRun,
+                };
+                self.end_as_repeat(&call, ending, &ended.output)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether a call has yet to start, and could do harm by running twice.
+    pub(super) fn must_not_repeat(&self, call: &OpenCall<'_>) -> bool {
+        let status = &self.state_of(call).status;
+        let may_start = matches!(status, CallStatus::Proposed | CallStatus::Approved);
+        let tool = call.kind.tool();
+        may_start && tool.is_some_and(|tool| !tool.idempotent && !tool.repeatable)
+    }
+
+    /// Returns the first call of the same reply that is equal to this one and comes before it.
+    pub(super) fn twin_of(&self, call: &OpenCall<'_>) -> Option<&CallState> {
+        let written = &self.state_of(call).call;
+        let mut earlier = self.run().calls.iter().take(call.index);
+        earlier.find(|other| other.call.malformed.is_none() && other.call.equals(written))
+    }
+
+    fn end_as_repeat(
+        &mut self,
+        call: &OpenCall<'_>,
+        ending: CallEnding,
+        result: &Json,
+    ) -> Result<(), Error> {
+        let repeated = Repeated {
+            code: CODE,
+            note: "You have already made this call, so it did not run again. This was its result.",
+            result,
+        };
+        self.record(Entry::ToolEnded {
+            call: call.index,
+            ending,
+            output: Json::of(&repeated).expect("strings and JSON can always be encoded"),
+            transfer: None,
+        })
+    }
+}

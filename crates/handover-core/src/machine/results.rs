@@ -1,0 +1,189 @@
+//! Logs what came of a running call, once the agent's result guardrails have seen it.
+
+use crate::error::Error;
+use crate::json::Json;
+use crate::log::{CallEnding, Entry, RequestedTransfer, Stage};
+use crate::machine::calls::{MAY_HAVE_RUN, RunningCalls};
+use crate::machine::guardrails::only_text;
+use crate::machine::toolset::{CallKind, OpenCall};
+use crate::machine::transfer::transfer_result;
+use crate::machine::{
+    Awaiting, Check, CheckFailure, CheckResult, Effect, Machine, Next, OnBlock, Progress, ToolEnd,
+    unexpected_input,
+};
+use crate::text::Text;
+
+/// What stands in for a result or an error that the guardrails did not let through.
+const WITHHELD: &str = "The tool did run, but a guardrail withheld what it said.";
+
+/// The end of a call, which must not be logged until the guardrails have seen it.
+pub(super) struct UncheckedResult<'t> {
+    call: OpenCall<'t>,
+    end: ToolEnd,
+}
+
+impl<'t> Machine<'t> {
+    pub(super) fn on_tool_end(
+        &mut self,
+        mut running: RunningCalls<'t>,
+        index: usize,
+        end: ToolEnd,
+    ) -> Progress {
+        let call = running.remove(index).ok_or_else(unexpected_input)?;
+        running.intended.retain(|(owner, _)| *owner != index);
+        if let ToolEnd::Fatal(error) = &end {
+            running.fatal_error.get_or_insert_with(|| error.clone());
+        }
+
+        // The call of a delegate that has only paused stays open, so that the delegate can go on.
+        if running.has_stalled(&call) || self.delegate_awaits_approval(&call) {
+            return self.await_other_calls(running);
+        }
+        if let Some(check) = self.result_check(&call, &end)? {
+            let unchecked = Box::new(UncheckedResult { call, end });
+            let awaiting = Awaiting::ResultCheck(running, unchecked);
+            return self.perform(Effect::Check(check), awaiting);
+        }
+
+        self.record_tool_end(&call, end)?;
+        self.await_other_calls(running)
+    }
+
+    /// Waits for the next call to end, or goes on with the run if none is running.
+    fn await_other_calls(&mut self, mut running: RunningCalls<'t>) -> Progress {
+        if !running.is_empty() {
+            return self.perform(Effect::AwaitCalls, Awaiting::Calls(running));
+        }
+        self.end_twins()?;
+        if let Some(error) = running.fatal_error {
+            return self.fail_after_calls(error);
+        }
+        match running.stalled.pop() {
+            Some((_, error)) => Ok(Next::Perform(Effect::Stall(error))),
+            None => Ok(Next::Continue),
+        }
+    }
+
+    // The result guardrails.
+
+    /// Returns the check that a call's result or error has to pass, if any.
+    fn result_check(&self, call: &OpenCall<'_>, end: &ToolEnd) -> Result<Option<Check>, Error> {
+        let agent = self.acting()?;
+        let guardrails = &agent.spec.result_guardrails;
+        if guardrails.is_empty() || call.kind.is_transfer() {
+            return Ok(None);
+        }
+
+        let mut subject = self.subject(Stage::Result, agent);
+        subject.tool = Some(self.state_of(call).call.name.clone());
+        let text = match end {
+            ToolEnd::Done { output, .. } => {
+                subject.is_json = !output.is_string();
+                Text::from(output.to_text().as_ref())
+            }
+            ToolEnd::Failed(why) | ToolEnd::Unknown(why) => Text::from(why.as_str()),
+            ToolEnd::Fatal(_) => return Ok(None),
+        };
+        Ok(Some(Check {
+            guardrails: guardrails.clone(),
+            texts: vec![text],
+            subject,
+            on_block: OnBlock::Stop,
+        }))
+    }
+
+    pub(super) fn on_result_check(
+        &mut self,
+        mut running: RunningCalls<'t>,
+        unchecked: UncheckedResult<'t>,
+        result: CheckResult,
+    ) -> Progress {
+        self.record_spending(result.spent)?;
+        let text = match only_text(result.texts) {
+            Ok(text) => text,
+            Err(CheckFailure::Blocked(block)) => {
+                self.record(Entry::Blocked(block))?;
+                WITHHELD.into()
+            }
+            Err(CheckFailure::NoVerdict(error)) => {
+                running.fatal_error.get_or_insert(error);
+                WITHHELD.into()
+            }
+        };
+
+        // The call ends as it did, whatever the verdict, or else the model would make it again.
+        let UncheckedResult { call, mut end } = unchecked;
+        match &mut end {
+            ToolEnd::Done { output, .. } => *output = rewritten_output(output, &text),
+            ToolEnd::Failed(why) | ToolEnd::Unknown(why) => *why = text.to_string(),
+            ToolEnd::Fatal(_) => {}
+        }
+        self.record_tool_end(&call, end)?;
+        self.await_other_calls(running)
+    }
+
+    // The record.
+
+    fn record_tool_end(&mut self, call: &OpenCall<'t>, end: ToolEnd) -> Result<(), Error> {
+        match end {
+            ToolEnd::Done { output, transfer } => self.record_success(call, output, transfer),
+            ToolEnd::Unknown(why) if self.state_of(call).may_have_had_effect() => {
+                let why = format!("{why}. {MAY_HAVE_RUN}");
+                self.fail_call(call, CallEnding::Unknown, "outcome_unknown", &why)
+            }
+            ToolEnd::Failed(why) | ToolEnd::Unknown(why) => self.record_failure(call, &why),
+            // The error may quote the context, which no model is to see.
+            ToolEnd::Fatal(_) => {
+                self.record_failure(call, "the application could not run this call")
+            }
+        }
+    }
+
+    fn record_success(
+        &mut self,
+        call: &OpenCall<'t>,
+        output: Json,
+        transfer: Option<RequestedTransfer>,
+    ) -> Result<(), Error> {
+        // Middleware may have answered in place of a delegate that had not finished.
+        self.end_delegates_run(call, "its result was replaced")?;
+
+        let entry = match call.kind {
+            CallKind::Transfer(handoff) => Entry::ToolEnded {
+                call: call.index,
+                ending: CallEnding::Transferred,
+                output: transfer_result(handoff),
+                transfer: None,
+            },
+            _ => Entry::ToolEnded {
+                call: call.index,
+                ending: CallEnding::Done,
+                output,
+                transfer,
+            },
+        };
+        self.record(entry)
+    }
+
+    fn record_failure(&mut self, call: &OpenCall<'t>, why: &str) -> Result<(), Error> {
+        match call.kind {
+            CallKind::Delegate(_) => {
+                self.fail_call(call, CallEnding::Unreported, "delegate_failed", why)
+            }
+            CallKind::Transfer(_) => self.fail_call(call, CallEnding::Refused, "tool_error", why),
+            CallKind::Tool(_) | CallKind::Unknown => {
+                self.fail_call(call, CallEnding::Failed, "tool_error", why)
+            }
+        }
+    }
+}
+
+/// Returns a result with the text that the guardrails left. JSON stays JSON if it still is.
+fn rewritten_output(original: &Json, text: &str) -> Json {
+    if !original.is_string()
+        && let Ok(json) = Json::parse(text)
+    {
+        return json;
+    }
+    Json::string(text)
+}

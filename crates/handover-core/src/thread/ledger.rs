@@ -1,0 +1,298 @@
+//! What is known of the effects of a thread's calls.
+//!
+//! The ledger is what keeps an effect from happening twice. A thread has one, and the calls of its
+//! delegates are in it too.
+
+use imbl::Vector;
+
+use crate::effects::{Effects, SucceededEffect};
+use crate::incident::{Incident, IncidentKind};
+use crate::json::Json;
+use crate::log::Timestamp;
+use crate::message::ToolCall;
+use crate::text::Name;
+
+/// A `Ledger` lists the calls that are running, have succeeded, have failed, or have an unknown
+/// outcome. Of idempotent calls it lists only the failures.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    running: Vec<KeyedCall>,
+    succeeded: Vector<Success>,
+    /// A failed call stays until an equal one has run, since that one must get its key.
+    failed: Vec<KeyedCall>,
+    unknown: Vec<UnknownCall>,
+    /// The id of the latest run of the conversation itself.
+    run: Name,
+    /// The index of the first success that counts for that run. The successes from here to
+    /// `own_start` are those of earlier versions of its message.
+    inherited_start: usize,
+    /// The index of that run's own first success.
+    own_start: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct KeyedCall {
+    call: ToolCall,
+    key: Name,
+}
+
+/// A call that succeeded, and whose tool is not idempotent.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Success {
+    pub call: ToolCall,
+    pub output: Json,
+    pub(super) origin: Origin,
+    /// The run of the conversation itself. It is empty for a call of another thread.
+    run: Name,
+}
+
+/// Where a call was made. All of it is empty for a call of another thread.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Origin {
+    /// The run that made the call, which may be a delegate's.
+    pub run: Name,
+    pub agent: Name,
+    /// The number of that run's step.
+    pub step: usize,
+    /// The call's place in its reply.
+    pub index: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct UnknownCall {
+    call: ToolCall,
+    key: Name,
+    /// The run of the conversation itself. It is empty for a call of another thread.
+    run: Name,
+    /// Whether a person has since dealt with it, or approved another call to its tool that
+    /// succeeded. Then only an exact repeat still needs approval.
+    is_acknowledged: bool,
+    /// What operators are shown, until one of them settles it.
+    incident: Option<Incident>,
+}
+
+// What the machine asks before it lets a call run.
+impl Ledger {
+    /// Returns the success that `call` would only repeat. `reply` holds all calls of its reply.
+    ///
+    /// An older success does not count, because what came after it may have changed the answer.
+    /// Reading an order, cancelling it and reading it again must read it afresh.
+    pub(crate) fn repeated_success(
+        &self,
+        call: &ToolCall,
+        reply: &[&ToolCall],
+    ) -> Option<&Success> {
+        let latest_reply = self.successes_of_latest_reply();
+        let latest = latest_reply.iter().max_by_key(|done| done.origin.index);
+
+        // A model that repeats the latest call repeats the calls beside it too.
+        if let Some(latest) = latest
+            && reply.iter().any(|other| other.equals(&latest.call))
+            && let Some(repeated) = latest_reply.iter().find(|done| done.call.equals(call))
+        {
+            return Some(repeated);
+        }
+
+        let inherited = self.inherited_start..self.own_start;
+        inherited
+            .map(|index| &self.succeeded[index])
+            .rfind(|done| done.call.equals(call))
+    }
+
+    /// Returns the successes of the run's latest reply that had any.
+    fn successes_of_latest_reply(&self) -> Vec<&Success> {
+        let own = self.own_start..self.succeeded.len();
+        let mut successes: Vec<&Success> = Vec::new();
+        for done in own.rev().map(|index| &self.succeeded[index]) {
+            if let Some(latest) = successes.first()
+                && !done.origin.is_same_reply_as(&latest.origin)
+            {
+                break;
+            }
+            successes.push(done);
+        }
+        successes
+    }
+
+    /// Returns whether an equal call has ever succeeded on the thread.
+    pub(crate) fn has_succeeded(&self, call: &ToolCall) -> bool {
+        self.succeeded.iter().any(|done| done.call.equals(call))
+    }
+
+    /// Returns whether an equal call is running.
+    pub(crate) fn is_running(&self, call: &ToolCall) -> bool {
+        self.running.iter().any(|other| other.call.equals(call))
+    }
+
+    /// Returns whether `call` might repeat an unknown outcome, so that a person must approve it.
+    pub(crate) fn may_repeat_unknown(&self, call: &ToolCall) -> bool {
+        self.unknown.iter().any(|unknown| {
+            let is_same_tool = unknown.call.name == call.name;
+            (is_same_tool && !unknown.is_acknowledged) || unknown.call.equals(call)
+        })
+    }
+
+    /// Returns the idempotency key of an equal call that failed or has an unknown outcome.
+    pub(crate) fn key_for(&self, call: &ToolCall) -> Option<&Name> {
+        if let Some(unknown) = self.unknown.iter().find(|other| other.call.equals(call)) {
+            return Some(&unknown.key);
+        }
+        let failed = self.failed.iter().find(|other| other.call.equals(call))?;
+        Some(&failed.key)
+    }
+}
+
+// What the fold notes.
+impl Ledger {
+    /// Begins a run, and returns the index of the first success that counts for it.
+    ///
+    /// `replaced_start` is that index of the run which this one replaces, if it replaces one.
+    pub(super) fn begin_run(
+        &mut self,
+        run: &Name,
+        replaced_start: Option<usize>,
+        inherited: &Effects,
+    ) -> usize {
+        self.run = run.clone();
+        self.inherited_start = replaced_start.unwrap_or(self.succeeded.len());
+
+        for effect in &inherited.succeeded {
+            self.succeeded.push_back(Success {
+                call: effect.call.clone(),
+                output: effect.output.clone(),
+                origin: Origin::default(),
+                run: Name::default(),
+            });
+        }
+        for effect in &inherited.unknown {
+            self.unknown.push(UnknownCall {
+                call: effect.call.clone(),
+                key: effect.key.clone(),
+                run: Name::default(),
+                is_acknowledged: false,
+                // The thread on which it happened has the incident.
+                incident: None,
+            });
+        }
+
+        self.own_start = self.succeeded.len();
+        self.inherited_start
+    }
+
+    /// Notes that a call which is not idempotent has started.
+    pub(crate) fn start(&mut self, call: &ToolCall, key: &Name) {
+        self.running.push(KeyedCall {
+            call: call.clone(),
+            key: key.clone(),
+        });
+    }
+
+    /// Notes that the call with this key is no longer running, whatever came of it.
+    pub(super) fn stop(&mut self, key: &Name) {
+        self.running.retain(|running| running.key != *key);
+    }
+
+    /// Lets the next equal call have a key of its own, since this key has led to a success.
+    pub(super) fn retire_key(&mut self, key: &Name) {
+        self.failed.retain(|failed| failed.key != *key);
+    }
+
+    pub(super) fn add_success(&mut self, call: &ToolCall, output: &Json, origin: Origin) {
+        self.succeeded.push_back(Success {
+            call: call.clone(),
+            output: output.clone(),
+            origin,
+            run: self.run.clone(),
+        });
+    }
+
+    pub(super) fn add_failure(&mut self, call: &ToolCall, key: Name) {
+        self.retire_key(&key);
+        self.failed.push(KeyedCall {
+            call: call.clone(),
+            key,
+        });
+    }
+
+    pub(super) fn add_unknown(&mut self, call: &ToolCall, key: Name, agent: &Name, at: Timestamp) {
+        let incident = Incident {
+            id: key.clone(),
+            kind: IncidentKind::UnknownOutcome {
+                tool: call.name.clone(),
+                arguments: call.arguments.clone(),
+                key: key.clone(),
+            },
+            run: self.run.clone(),
+            agent: agent.clone(),
+            at,
+        };
+        self.unknown.retain(|unknown| unknown.key != key);
+        self.unknown.push(UnknownCall {
+            call: call.clone(),
+            key,
+            run: self.run.clone(),
+            is_acknowledged: false,
+            incident: Some(incident),
+        });
+    }
+
+    /// Notes that an approved call has succeeded.
+    ///
+    /// A repeat that fails says nothing about the first try, so only success resolves an outcome.
+    pub(super) fn resolve_unknown(&mut self, tool: &Name, key: &Name) {
+        self.unknown.retain(|unknown| unknown.key != *key);
+        for unknown in &mut self.unknown {
+            if unknown.call.name == *tool {
+                unknown.is_acknowledged = true;
+            }
+        }
+    }
+
+    /// Notes that a person has dealt with the unknown outcome that has this key, if there is one.
+    pub(super) fn settle(&mut self, key: &Name) {
+        for unknown in &mut self.unknown {
+            if unknown.key == *key {
+                unknown.is_acknowledged = true;
+                unknown.incident = None;
+            }
+        }
+    }
+}
+
+// What readers of a thread are told.
+impl Ledger {
+    pub(super) fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        let unknown = self.unknown.iter();
+        unknown.filter_map(|unknown| unknown.incident.as_ref())
+    }
+
+    pub(super) fn successes_from(&self, start: usize) -> impl Iterator<Item = &Success> {
+        (start..self.succeeded.len()).map(|index| &self.succeeded[index])
+    }
+
+    /// Returns the calls of one run and its delegates that succeeded, or may turn out to have.
+    pub(super) fn effects_of(&self, run: &str) -> Effects {
+        let mut effects = Effects::default();
+        for done in self.succeeded.iter().filter(|done| done.run == run) {
+            effects.succeeded.push(SucceededEffect {
+                call: done.call.clone(),
+                output: done.output.clone(),
+            });
+        }
+        for unknown in self.unknown.iter().filter(|unknown| unknown.run == run) {
+            effects.add_unknown(&unknown.call, &unknown.key);
+        }
+        if self.run == run {
+            for running in &self.running {
+                effects.add_unknown(&running.call, &running.key);
+            }
+        }
+        effects
+    }
+}
+
+impl Origin {
+    fn is_same_reply_as(&self, other: &Self) -> bool {
+        self.run == other.run && self.step == other.step
+    }
+}

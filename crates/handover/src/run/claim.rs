@@ -1,0 +1,168 @@
+//! Gets a stored thread for a command: at once, after a wait, or by interrupting its holder.
+
+use std::time::Duration;
+
+use handover_core::{Command, Contention, Error, FinishedRun, ThreadState, Timestamp, WhenBusy};
+use tokio_util::sync::CancellationToken;
+
+use crate::run::driver::ThreadLease;
+use crate::run::job::Job;
+use crate::run::queue::Queueing;
+use crate::run::thread::Location;
+use crate::run::ticket::Ticket;
+use crate::store::{Acquired, Lease, unknown_thread};
+
+/// How often a command that waits for another process looks again.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What comes of asking for a thread.
+pub(super) enum Claim {
+    /// The command has the thread, whose state this is.
+    Granted(Box<ThreadLease>, Box<ThreadState>),
+    /// The command needs no lease, because this run answers it.
+    Answered(Box<FinishedRun>),
+}
+
+impl Job {
+    /// Gets the thread, waiting for it or interrupting as the command asks.
+    ///
+    /// The store cancels `cancel` if another process later asks this one to stop.
+    pub(super) async fn claim(
+        &mut self,
+        location: &Location,
+        cancel: &CancellationToken,
+    ) -> Result<Claim, Error> {
+        let mut ticket = self.join_queue(location).await?;
+        if let Some(ticket) = &mut ticket {
+            let taking_turn = Box::pin(self.take_turn(location, ticket));
+            if let Some(refused) = unless_cancelled(cancel, taking_turn).await?? {
+                return Ok(Claim::Answered(refused));
+            }
+        }
+
+        let mut waiter = Waiter::default();
+        loop {
+            let holder = match location.store.acquire(&location.id).await? {
+                Acquired::Granted(lease) => return self.load(location, lease, cancel).await,
+                Acquired::Held { expires, len } => Holder {
+                    expires,
+                    records: len,
+                },
+            };
+
+            // A message is checked and stored before it waits for a run or interrupts one.
+            let storing = Box::pin(self.store_message(location));
+            if let Some(refused) = unless_cancelled(cancel, storing).await?? {
+                return Ok(Claim::Answered(refused));
+            }
+            if let Some(finished) = waiter.contend(location, &mut self.command, holder).await? {
+                return Ok(Claim::Answered(finished));
+            }
+
+            unless_cancelled(cancel, tokio::time::sleep(POLL_INTERVAL)).await?;
+            if let Some(ticket) = &mut ticket {
+                ticket.renew().await?;
+                unless_cancelled(cancel, ticket.wait_for_turn()).await??;
+            }
+        }
+    }
+
+    /// Gives a message a place in its thread's queue, if it is one that waits.
+    async fn join_queue<'a>(
+        &mut self,
+        location: &'a Location,
+    ) -> Result<Option<Ticket<'a>>, Error> {
+        let Command::Send(new) = &self.command else {
+            return Ok(None);
+        };
+        // A message that will be refused must not wait, or interrupt anything.
+        new.validate()?;
+        if new.when_busy == WhenBusy::Reject || self.queueing == Queueing::Adopted {
+            return Ok(None);
+        }
+
+        let ticket = Ticket::join(location, new.when_busy).await?;
+        self.queueing = Queueing::Unstored;
+        Ok(Some(ticket))
+    }
+
+    /// Reads the thread's state, or gives the lease up if that fails.
+    async fn load(
+        &self,
+        location: &Location,
+        lease: Lease,
+        cancel: &CancellationToken,
+    ) -> Result<Claim, Error> {
+        // Only a message makes a new thread.
+        let is_unknown = lease.len == 0 && !matches!(self.command, Command::Send(_));
+        let team = self.team.name().clone();
+        let lease = ThreadLease::new(location.clone(), lease, team, cancel.clone());
+
+        let loaded = if is_unknown {
+            Err(unknown_thread(&location.id))
+        } else {
+            lease.load().await
+        };
+        match loaded {
+            Ok(state) => Ok(Claim::Granted(Box::new(lease), Box::new(state))),
+            Err(error) => {
+                lease.release(None).await;
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Waits for something, unless the run is cancelled first. Then the thread counts as busy.
+async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    wait: impl Future<Output = T>,
+) -> Result<T, Error> {
+    let finished = cancel.run_until_cancelled(wait).await;
+    finished.ok_or_else(Command::busy)
+}
+
+/// What the store says of the process that holds a thread.
+struct Holder {
+    /// When its lease runs out, unless it is renewed.
+    expires: Timestamp,
+    records: usize,
+}
+
+/// What a command remembers while it waits for another process.
+#[derive(Default)]
+struct Waiter {
+    /// What the command last decided, and how long the log was. It holds until the log grows.
+    decided: Option<(usize, Contention)>,
+    /// The first expiry that was seen. A later one shows that the holder is alive.
+    first_expiry: Option<Timestamp>,
+}
+
+impl Waiter {
+    /// Does what the command does about a holder. Returns the run that has done its work, if any.
+    async fn contend(
+        &mut self,
+        location: &Location,
+        command: &mut Command,
+        holder: Holder,
+    ) -> Result<Option<Box<FinishedRun>>, Error> {
+        let contention = match self.decided.take() {
+            Some((records, contention)) if records == holder.records => contention,
+            _ => command.contend(&*location.store.read_state(&location.id).await?)?,
+        };
+
+        match contention {
+            Contention::Done(finished) => return Ok(Some(finished)),
+            Contention::Interrupt => location.store.request_cancel(&location.id).await?,
+            Contention::WaitIfDead => {
+                let first_expiry = *self.first_expiry.get_or_insert(holder.expires);
+                if holder.expires != first_expiry {
+                    return Err(Command::busy());
+                }
+            }
+            Contention::Wait => {}
+        }
+        self.decided = Some((holder.records, contention));
+        Ok(None)
+    }
+}
