@@ -197,7 +197,12 @@ impl ThreadState {
     /// For an agent that is not active, those are the messages that it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Cow<'_, Message>> {
         let view = self.transcript.view(agent);
-        view.into_iter().map(|item| item.message).collect()
+
+        // `collect` would reuse the view's block and shrink it. With glibc, the sliver that is cut
+        // off then keeps the block from serving the next view, and the heap grows quadratically.
+        let mut messages = Vec::with_capacity(view.len());
+        messages.extend(view.into_iter().map(|item| item.message));
+        messages
     }
 
     /// Returns an agent's view, together with the messages that it leaves out or shows changed.
