@@ -1,9 +1,12 @@
 //! Images and files in a user's message.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Code, Error};
+use crate::log::Entry;
+use crate::message::Message;
 use crate::text::{Name, Text};
 
 /// An `Attachment` is an image or a file in a user's message.
@@ -18,7 +21,9 @@ pub struct Attachment {
 }
 
 /// The contents of an [`Attachment`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+///
+/// A file that is stored is equal to the same file in Base64.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     /// The file's bytes, in Base64.
@@ -27,6 +32,42 @@ pub enum Source {
     Url(Text),
     /// The contents of a text file. They are sent as text, which every provider accepts.
     Text(Text),
+    /// A large file that a store keeps beside its thread's log.
+    ///
+    /// A snapshot or a handoff's filter may have this. A model, its middleware and an exported log
+    /// get the Base64 in its place.
+    Stored {
+        /// What the store finds the file by.
+        digest: Text,
+        /// The size of the file.
+        bytes: usize,
+    },
+}
+
+impl Source {
+    /// Returns the digest under which this Base64 is stored.
+    #[doc(hidden)]
+    pub fn digest_of(base64: &str) -> Text {
+        BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(base64)).into()
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Base64(left), Self::Base64(right))
+            | (Self::Url(left), Self::Url(right))
+            | (Self::Text(left), Self::Text(right))
+            | (Self::Stored { digest: left, .. }, Self::Stored { digest: right, .. }) => {
+                left == right
+            }
+            (Self::Stored { digest, .. }, Self::Base64(base64))
+            | (Self::Base64(base64), Self::Stored { digest, .. }) => {
+                *digest == Self::digest_of(base64)
+            }
+            _ => false,
+        }
+    }
 }
 
 impl Attachment {
@@ -86,17 +127,87 @@ impl Attachment {
     pub fn as_text(&self) -> Option<&Text> {
         match &self.source {
             Source::Text(text) => Some(text),
-            Source::Base64(_) | Source::Url(_) => None,
+            Source::Base64(_) | Source::Url(_) | Source::Stored { .. } => None,
         }
     }
 
+    /// Returns whether the file's contents are [in a store](Source::Stored), and not here.
+    pub fn is_stored(&self) -> bool {
+        matches!(self.source, Source::Stored { .. })
+    }
+
+    /// Refuses a file whose contents only the thread that it came from has.
+    #[doc(hidden)]
+    pub fn check_loaded(&self) -> Result<(), Error> {
+        if !self.is_stored() {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::InvalidInput,
+            "an attachment only refers to a file in a store",
+            "read its contents with `Store::load_attachments`, or export the thread that has it",
+        ))
+    }
+
     /// Returns the number of bytes that count against the limit on attachments.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         match &self.source {
             // Four characters of Base64 hold three bytes.
             Source::Base64(data) => data.trim_end_matches('=').len() * 3 / 4,
             Source::Url(text) | Source::Text(text) => text.len(),
+            Source::Stored { bytes, .. } => *bytes,
         }
+    }
+}
+
+impl Entry {
+    /// Returns the attachments of all the messages that the entry holds.
+    #[doc(hidden)]
+    pub fn attachments(&self) -> Vec<&Attachment> {
+        match self {
+            Self::RunStarted(start) => start.message.attachments.iter().collect(),
+            Self::Admitted {
+                rewrite: Some(message),
+            } => message.attachments.iter().collect(),
+            Self::Imported { messages } => messages.iter().flat_map(Message::attachments).collect(),
+            Self::Moved(moved) => in_rewrites(&moved.rewrites),
+            Self::HistoryChecked { rewrites } => in_rewrites(rewrites),
+            Self::Delegated { entry, .. } => entry.attachments(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Returns the same attachments as [`attachments`](Self::attachments), to be changed.
+    #[doc(hidden)]
+    pub fn attachments_mut(&mut self) -> Vec<&mut Attachment> {
+        match self {
+            Self::RunStarted(start) => start.message.attachments.iter_mut().collect(),
+            Self::Admitted {
+                rewrite: Some(message),
+            } => message.attachments.iter_mut().collect(),
+            Self::Imported { messages } => messages.iter_mut().flat_map(attachments_mut).collect(),
+            Self::Moved(moved) => in_rewrites_mut(&mut moved.rewrites),
+            Self::HistoryChecked { rewrites } => in_rewrites_mut(rewrites),
+            Self::Delegated { entry, .. } => entry.attachments_mut(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn in_rewrites(rewrites: &[(usize, Message)]) -> Vec<&Attachment> {
+    let messages = rewrites.iter().map(|(_, message)| message);
+    messages.flat_map(Message::attachments).collect()
+}
+
+fn in_rewrites_mut(rewrites: &mut [(usize, Message)]) -> Vec<&mut Attachment> {
+    let messages = rewrites.iter_mut().map(|(_, message)| message);
+    messages.flat_map(attachments_mut).collect()
+}
+
+fn attachments_mut(message: &mut Message) -> &mut [Attachment] {
+    match message {
+        Message::User(message) => &mut message.attachments,
+        _ => &mut [],
     }
 }
 

@@ -162,6 +162,9 @@ impl UserMessage {
         if self.text.len() > MAX_MESSAGE_BYTES {
             return Err(Error::too_large("the message", MAX_MESSAGE_BYTES));
         }
+        for attachment in &self.attachments {
+            attachment.check_loaded()?;
+        }
         let attached_bytes: usize = self.attachments.iter().map(Attachment::size).sum();
         if attached_bytes > MAX_ATTACHMENT_BYTES {
             return Err(Error::too_large(

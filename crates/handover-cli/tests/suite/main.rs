@@ -14,6 +14,8 @@ mod fixtures;
 mod import;
 mod limits;
 mod mcp;
+#[cfg(target_os = "linux")]
+mod memory;
 mod orphans;
 mod pgbouncer;
 mod postgres;
@@ -27,3 +29,4 @@ mod team_files;
 #[cfg(target_os = "linux")]
 mod tls;
 mod tools;
+mod upgrades;

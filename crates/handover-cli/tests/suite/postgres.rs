@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use handover::store::{Postgres, conformance, parse_import};
+use handover::store::{
+    Acquired, Backend, Batch, Listing, Memo, Postgres, conformance, parse_import,
+};
 use handover::{Code, Error, Store};
 
 use crate::support::cluster::{Cluster, PASSWORD};
@@ -136,6 +138,58 @@ async fn a_direct_connection_prepares_its_statements_and_keeps_its_other_options
     // The log names each statement that was prepared, and the driver's names begin with `s`.
     assert_contains(&cluster.log(), "execute s");
     assert_contains(&cluster.log(), r#"INSERT INTO "Our team".handover_threads"#);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn what_a_dead_process_held_runs_out_although_the_clock_was_set_back() {
+    const TERM: Duration = Duration::from_secs(1);
+    let cluster = Cluster::start();
+    let backend = Postgres::connect(&cluster.url()).await.unwrap();
+    let backend = backend.with_lease_time(TERM);
+    let Acquired::Granted(lease) = backend.acquire("t").await.unwrap() else {
+        panic!("a new thread is free");
+    };
+    let batch = Batch {
+        records: vec!["1".into()],
+        notice: Some("Help.".into()),
+        ..Batch::default()
+    };
+    let memo = Memo {
+        id: "m".into(),
+        key: "waiting".into(),
+        thread: "t".into(),
+        body: String::new(),
+    };
+    backend.append(&lease, batch).await.unwrap();
+    backend.claim_notices("shop", 1, TERM).await.unwrap();
+    backend.queue("t", 1, false).await.unwrap();
+    backend.put_memo(&memo, TERM).await.unwrap();
+
+    // A test must leave the clock alone, so the stored times move an hour ahead instead.
+    cluster.execute(
+        "UPDATE handover_threads SET expires = expires + 3600000;
+         UPDATE handover_queue SET expires = expires + 3600000;
+         UPDATE handover_notices SET due = due + 3600000, since = since + 3600000;
+         UPDATE handover_memos SET expires = expires + 3600000;",
+    );
+
+    let try_to_take_over = async || {
+        let lease = backend.acquire("t").await.unwrap();
+        let tickets_ahead = backend.queue("t", 2, false).await.unwrap();
+        let notices = backend.claim_notices("shop", 1, TERM).await.unwrap();
+        let has_memo = backend.claim_memo("m", TERM).await.unwrap();
+        [
+            matches!(lease, Acquired::Granted(_)),
+            tickets_ahead == 0,
+            notices.len() == 1,
+            has_memo,
+        ]
+    };
+    assert!(!backend.list(&Listing::default()).await.unwrap()[0].held);
+    assert_eq!(try_to_take_over().await, [false; 4]);
+    tokio::time::sleep(TERM + TERM / 10).await;
+    assert_eq!(try_to_take_over().await, [true; 4]);
 }
 
 #[test]

@@ -12,6 +12,7 @@
 //! A new field needs no new format if an old reader does no harm by ignoring it. Anything else
 //! does: a new kind of entry, a new variant of an enum, or a field that changes what happens next.
 
+use crate::attachment::Attachment;
 use crate::error::{Code, Error};
 use crate::log::entry::{Entry, RunOptions, RunStart, Stage};
 use crate::reply::Finish;
@@ -35,8 +36,12 @@ pub(super) fn check(lowest_reader: u32) -> Result<(), Error> {
 
 /// Returns the lowest format that can read an entry.
 ///
-/// The matches in this file have no wildcard, so that whoever adds something must place it.
+/// The matches in this file have no wildcard, so that whoever adds something must place it. An
+/// entry that holds messages must also be added to [`Entry::attachments`].
 pub(super) fn lowest_reader(entry: &Entry) -> u32 {
+    if entry.attachments().into_iter().any(Attachment::is_stored) {
+        return 2;
+    }
     match entry {
         Entry::RunStarted(start) => lowest_reader_of_start(start),
         Entry::Delegated { entry, .. } => lowest_reader(entry),

@@ -88,6 +88,9 @@ impl NewRun {
         for claim in self.client_history.iter().filter_map(Claim::of) {
             claim.content.validate()?;
         }
+        for attachment in self.history.iter().flat_map(Message::attachments) {
+            attachment.check_loaded()?;
+        }
         self.message.validate()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Code, Error, Name};
+use handover_core::{Code, Error, Name, Text};
 
 use super::lease::{Acquired, Lease, Signal};
 use super::listing::{Listing, Summary, ThreadInfo};
@@ -29,6 +29,8 @@ use super::memos::{Memo, MemoQuery, StoredMemo};
 ///   sending notices is an error.
 /// - Without [`put_memo`](Self::put_memo) and the four methods after it, memos last only as long as
 ///   the process, and no other process sees them.
+/// - Without [`keeps_attachments`](Self::keeps_attachments) and [`attachment`](Self::attachment),
+///   attachments stay in the log, and are read whenever it is.
 ///
 /// Each such error names the method to implement. Test your backend with
 /// [`conformance`](super::conformance).
@@ -81,7 +83,7 @@ pub trait Backend: Send + Sync + 'static {
         Err(missing_method("heads", "tell how long its logs are"))
     }
 
-    /// Removes a thread together with its lease, its notices and its memos.
+    /// Removes a thread together with its lease, its notices, its memos and its attachments.
     ///
     /// This fails with [`Lease::lost`] if the lease is no longer valid.
     async fn delete(&self, _lease: &Lease) -> Result<(), Error> {
@@ -147,6 +149,17 @@ pub trait Backend: Send + Sync + 'static {
     async fn remove_memo(&self, _id: &str) -> Result<bool, Error> {
         Err(missing_method("remove_memo", "remove a memo"))
     }
+
+    /// Returns whether [`append`](Self::append) stores [`Batch::attachments`]. If it does not, no
+    /// batch has any.
+    fn keeps_attachments(&self) -> bool {
+        false
+    }
+
+    /// Returns the Base64 that was appended to a thread under this digest, if any was.
+    async fn attachment(&self, _thread: &str, _digest: &str) -> Result<Option<Text>, Error> {
+        Err(missing_method("attachment", "read an attachment"))
+    }
 }
 
 /// A `Batch` holds the records of one append, which are stored all or none.
@@ -156,6 +169,8 @@ pub struct Batch {
     pub at: usize,
     /// The records, each of which is one line of JSON.
     pub records: Vec<String>,
+    /// The files that the records refer to. The thread may have some of them already.
+    pub attachments: Vec<StoredAttachment>,
     /// Where the thread stands after these records. Only [`Backend::list`] and
     /// [`Backend::claim_notices`] need this.
     pub summary: Summary,
@@ -167,6 +182,15 @@ pub struct Batch {
     pub notice: Option<String>,
     /// Whether the lease ends with this append.
     pub release: bool,
+}
+
+/// A `StoredAttachment` is a large file that is kept beside its thread's log.
+#[derive(Clone, Debug)]
+pub struct StoredAttachment {
+    /// A short hash of the contents, by which the file is found within its thread.
+    pub digest: Text,
+    /// The contents.
+    pub base64: Text,
 }
 
 /// A `Head` says how far a thread's log has come.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Timestamp};
+use handover_core::{Error, Name, Text, Timestamp};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Batch, Head, Notice};
@@ -35,6 +35,8 @@ type Threads = HashMap<Name, StoredThread>;
 #[derive(Default)]
 struct StoredThread {
     records: Vec<String>,
+    /// The Base64 of each attachment, by its digest.
+    attachments: HashMap<String, Text>,
     summary: Summary,
     updated: Timestamp,
     incarnation: i64,
@@ -144,6 +146,10 @@ impl Backend for Memory {
             thread.updated = now();
         }
         thread.records.extend(batch.records);
+        for attachment in batch.attachments {
+            let digest = attachment.digest.to_string();
+            thread.attachments.insert(digest, attachment.base64);
+        }
         thread.summary = batch.summary;
         thread.expires = if batch.release {
             None
@@ -174,6 +180,18 @@ impl Backend for Memory {
         };
         let records = thread.records.get(from..).unwrap_or_default();
         Ok(records.to_vec())
+    }
+
+    fn keeps_attachments(&self) -> bool {
+        true
+    }
+
+    async fn attachment(&self, thread: &str, digest: &str) -> Result<Option<Text>, Error> {
+        let threads = self.threads.lock();
+        let Some(thread) = threads.get(thread) else {
+            return Ok(None);
+        };
+        Ok(thread.attachments.get(digest).cloned())
     }
 
     async fn request_cancel(&self, id: &str) -> Result<(), Error> {

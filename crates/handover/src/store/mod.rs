@@ -3,6 +3,7 @@
 //! A [`Store`] holds each thread as an append-only log, and lets one run at a time write to it. It
 //! keeps the logs in a [`Backend`]: memory, SQLite, Postgres, or a database of your own.
 
+mod attachments;
 mod backend;
 mod cache;
 mod cancel;
@@ -35,7 +36,7 @@ use std::sync::Arc;
 pub use futures_util::future::BoxFuture;
 use handover_core::{Error, Name, Record, ThreadState};
 
-pub use self::backend::{Backend, Batch, Head, Notice};
+pub use self::backend::{Backend, Batch, Head, Notice, StoredAttachment};
 pub(crate) use self::cache::CachedThread;
 use self::cache::ThreadCache;
 use self::cancel::LocalRuns;
@@ -124,6 +125,7 @@ impl Store {
 
     /// Creates a store in memory that holds one thread with this log.
     pub(crate) fn memory_with(thread: &Name, log: &[Record]) -> Result<Self, Error> {
+        attachments::check_loaded(log)?;
         let summary = Summary::of(&ThreadState::fold(log)?, None);
         let records = log.iter().map(Record::encode).collect();
         Ok(Self::new(Memory::with_thread(thread, records, summary)))

@@ -3,6 +3,7 @@
 use handover_core::{Code, Command, Error, Name, Record, Status, ThreadState};
 
 use super::Store;
+use super::attachments::check_loaded;
 use super::backend::Batch;
 use super::lease::{Acquired, Lease};
 use super::listing::{Listing, Summary, ThreadInfo};
@@ -38,13 +39,13 @@ impl Store {
         self.inner.backend.list(listing).await
     }
 
-    /// Returns a thread's whole log.
+    /// Returns a thread's whole log, with the contents of all its attachments.
     pub async fn log(&self, thread: &str) -> Result<Vec<Record>, Error> {
-        let log = self.read_log(thread, 0).await?;
-        if log.records.is_empty() {
-            return Err(unknown_thread(thread));
+        let mut log = Vec::new();
+        for record in self.stored_log(thread).await? {
+            log.push(self.load_record(thread, record).await?);
         }
-        Ok(log.records)
+        Ok(log)
     }
 
     /// Returns a thread as it stands now.
@@ -61,7 +62,7 @@ impl Store {
     /// Returns what a model was sent, given the [`seq`](crate::Event::seq) of the `model.request`
     /// event.
     pub async fn prompt(&self, thread: &str, seq: usize) -> Result<Prompt, Error> {
-        let log = self.log(thread).await?;
+        let log = self.stored_log(thread).await?;
         let up_to_request = log.get(..seq).unwrap_or_default();
         Prompt::from_log(up_to_request)
     }
@@ -99,6 +100,7 @@ impl Store {
         team: Option<Name>,
         notice: Option<String>,
     ) -> Result<(), Error> {
+        check_loaded(log)?;
         let summary = Summary::of(&ThreadState::fold(log)?, team);
 
         let lease = self.acquire_or_busy(thread).await?;
@@ -108,17 +110,24 @@ impl Store {
         }
 
         let batch = Batch {
-            at: 0,
-            records: log.iter().map(Record::encode).collect(),
             summary,
             notice,
             sync: true,
-            release: false,
+            ..self.encode(log)
         };
         let appended = self.append(&lease, batch).await;
         self.release(&lease).await;
         appended?;
         Ok(())
+    }
+
+    /// Returns a thread's whole log, which only refers to its large attachments.
+    async fn stored_log(&self, thread: &str) -> Result<Vec<Record>, Error> {
+        let log = self.read_log(thread, 0).await?;
+        if log.records.is_empty() {
+            return Err(unknown_thread(thread));
+        }
+        Ok(log.records)
     }
 
     /// Reads and decodes a thread's records from the index `from` on.

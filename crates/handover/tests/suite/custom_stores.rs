@@ -4,11 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use handover::store::conformance::{self, Part};
-use handover::store::{Acquired, Backend, Batch, BoxFuture, LEASE_TIME, Lease, Memory, Signal};
+use handover::store::{
+    Acquired, Backend, Batch, BoxFuture, LEASE_TIME, Lease, Memo, MemoQuery, Memory, Signal,
+};
 use handover::{
     Code, Error, Headers, Notify, Reply, RunHandle, Status, Store, WhenBusy, async_trait,
 };
 
+use crate::stores::attachments::{base64_of, files_in, photo};
+use crate::stores::reads::{first_text, log_that_begins_with};
 use crate::stores::{events_of_next_run, text_deltas};
 use crate::support::{QUESTION, Scenario, assert_contains, call, say};
 
@@ -281,4 +285,71 @@ async fn sending_notices_names_the_missing_method_even_before_there_is_one() {
     let result = scenario.team.send_notices(&scenario.store).await;
 
     assert_names_method(&result.unwrap_err(), "claim_notices");
+}
+
+#[tokio::test]
+async fn a_thread_that_was_replaced_behind_the_stores_back_is_read_anew() {
+    let backend = LogOnly::new(LEASE_TIME);
+    let store = backend.open();
+    store
+        .import("t", &log_that_begins_with("Old."))
+        .await
+        .unwrap();
+    assert_eq!(first_text(&store).await, "Old.");
+
+    backend.expire("t").await;
+    backend
+        .open()
+        .import("t", &log_that_begins_with("New."))
+        .await
+        .unwrap();
+
+    assert_eq!(first_text(&store).await, "New.");
+}
+
+#[tokio::test]
+async fn attachments_stay_in_the_log() {
+    let backend = LogOnly::new(LEASE_TIME);
+    let mut scenario = scenario_on(&backend).replies("triage", vec![say("I see."); 2]);
+    scenario
+        .thread()
+        .send("Look.")
+        .attach(photo(1))
+        .await
+        .unwrap();
+
+    scenario.store = backend.open();
+    scenario.send("And now?").await;
+
+    let base64 = base64_of(&photo(1));
+    assert_contains(&backend.read("t", 0).await.unwrap()[0], &base64);
+    assert_eq!(files_in(&scenario.last_request("triage")), [base64]);
+}
+
+#[tokio::test]
+async fn memos_are_kept_in_memory_where_the_oldest_that_no_one_holds_make_room() {
+    const MAX_MEMOS: usize = 10_000;
+    let store = scenario().store;
+    let memo = |number: usize| Memo {
+        id: number.to_string().into(),
+        key: "waiting".into(),
+        thread: "t".into(),
+        body: String::new(),
+    };
+
+    store.put_memo(&memo(0), Duration::MAX).await.unwrap();
+    for number in 1..=MAX_MEMOS {
+        store.put_memo(&memo(number), Duration::ZERO).await.unwrap();
+    }
+
+    let oldest_two = MemoQuery {
+        key: "waiting".into(),
+        limit: Some(2),
+        ..MemoQuery::default()
+    };
+    let found = store.memos(&oldest_two).await.unwrap();
+    assert_eq!([&found[0].memo, &found[1].memo], [&memo(0), &memo(2)]);
+    assert_eq!(store.claim_memo("0", LEASE_TIME).await, Ok(false));
+    assert_eq!(store.claim_memo("2", LEASE_TIME).await, Ok(true));
+    assert_eq!(store.remove_memo("1").await, Ok(false));
 }

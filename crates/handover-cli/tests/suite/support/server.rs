@@ -69,6 +69,11 @@ impl Server {
             .json(&json!({"text": text}))
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn pid(&self) -> u32 {
+        self.process.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         send_signal(&self.process.child, signal);
     }

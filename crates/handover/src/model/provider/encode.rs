@@ -215,8 +215,10 @@ impl Serialize for AsUrl<'_> {
                 let media_type = &file.media_type;
                 serializer.collect_str(&format_args!("data:{media_type};base64,{data}"))
             }
-            // A text file never gets here, since the history holds it as text.
-            Source::Url(url) | Source::Text(url) => url.serialize(serializer),
+            // A text file or a stored one never gets here, since the history holds a text for it.
+            Source::Url(url) | Source::Text(url) | Source::Stored { digest: url, .. } => {
+                url.serialize(serializer)
+            }
         }
     }
 }

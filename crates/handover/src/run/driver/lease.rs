@@ -28,6 +28,8 @@ struct Progress {
     stage: Stage,
     /// The size of the log, by which the store's cache is limited.
     log_bytes: usize,
+    /// Whether the run's state holds files that the log only refers to. It is then not cached.
+    holds_files: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +53,7 @@ impl ThreadLease {
         let progress = Progress {
             stage: Stage::Unused,
             log_bytes: 0,
+            holds_files: false,
         };
         let fence = Fence::new(location.store.clone(), lease.clone());
         Self {
@@ -108,11 +111,9 @@ impl ThreadLease {
         let needs_sync = records.iter().any(|record| record.entry.needs_sync());
         Batch {
             at: thread.len() - records.len(),
-            records: records.iter().map(Record::encode).collect(),
             summary: Summary::of(thread, Some(self.team.clone())),
             sync: is_first || needs_sync,
-            notice: None,
-            release: false,
+            ..self.location.store.encode(records)
         }
     }
 
@@ -123,6 +124,7 @@ impl ThreadLease {
             len: batch.at + batch.records.len(),
         };
         let added_bytes: usize = batch.records.iter().map(String::len).sum();
+        self.progress.lock().holds_files |= !batch.attachments.is_empty();
 
         let asked_at = Moment::now();
         let signal = store.append(&self.lease, batch).await?;
@@ -161,9 +163,15 @@ impl ThreadLease {
     /// Gives the lease up, and caches the thread's state for its next run if there is one.
     pub(in crate::run) async fn release(self, state: Option<ThreadState>) {
         let store = &self.location.store;
-        let Progress { stage, log_bytes } = *self.progress.lock();
+        let Progress {
+            stage,
+            log_bytes,
+            holds_files,
+        } = *self.progress.lock();
 
-        if let Some(state) = state {
+        if let Some(state) = state
+            && !holds_files
+        {
             store.cache_thread(&self.lease, CachedThread { state, log_bytes });
         }
         if stage != Stage::Released {

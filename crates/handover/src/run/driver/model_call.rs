@@ -1,6 +1,11 @@
 //! Sends the acting agent's view to its model, and streams the text that comes back.
 
-use handover_core::{Event, Input, ModelCall, ModelEnd, Name, Reply, Text};
+use std::borrow::Cow;
+
+use handover_core::{
+    Attachment, Error, Event, Input, Message, ModelCall, ModelEnd, ModelError, Name, Rejection,
+    Reply, Text,
+};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
@@ -8,6 +13,7 @@ use crate::model::{Deltas, Request, StreamFilter};
 use crate::plumbing::clock::now;
 use crate::run::driver::{Driver, Storage};
 use crate::run::logging;
+use crate::run::thread::Location;
 use crate::store::DeltaPublisher;
 use crate::team::{NextModel, Team};
 
@@ -15,6 +21,10 @@ impl Driver<'_> {
     pub(super) async fn call_model(&mut self, call: ModelCall) -> Input {
         let agent = self.team.agent(call.agent);
         let thread = self.machine.thread();
+        let messages = match self.load_view(&agent.spec.id).await {
+            Ok(messages) => messages,
+            Err(error) => return not_sent(error),
+        };
 
         // Text goes to the run's own listeners, and to those who follow its thread.
         let listeners = self.listeners.filter(|listeners| listeners.want_deltas());
@@ -42,7 +52,7 @@ impl Driver<'_> {
         let request = Request {
             agent: agent.spec.id.clone(),
             instructions: call.instructions,
-            messages: thread.view(&agent.spec.id),
+            messages,
             tools: call.tools,
             tool_choice: call.tool_choice,
             output: call.output,
@@ -67,15 +77,24 @@ impl Driver<'_> {
         let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
         self.shown_text = is_for_listeners.then(|| shown.clone());
 
-        let end = match result {
-            Some(Ok(reply)) => ModelEnd::Replied(with_model_name(reply)),
-            Some(Err(failure)) => ModelEnd::Failed {
-                failure,
-                rejections: rejections.into_inner(),
-            },
-            None => ModelEnd::Cancelled,
-        };
+        let end = model_end(result, rejections.into_inner());
         Input::ModelEnded { end, shown }
+    }
+
+    /// Returns an agent's view, with the contents of the attachments that the log only refers to.
+    async fn load_view(&self, agent: &str) -> Result<Vec<Cow<'_, Message>>, Error> {
+        let mut view = self.machine.thread().view(agent);
+        let Storage::Store(lease) = &self.storage else {
+            return Ok(view);
+        };
+
+        let Location { store, id, .. } = &lease.location;
+        for message in &mut view {
+            if message.attachments().iter().any(Attachment::is_stored) {
+                store.load_attachments(id, message.to_mut()).await?;
+            }
+        }
+        Ok(view)
     }
 
     /// Returns the way to those who follow the thread in this process, if anyone does.
@@ -84,6 +103,33 @@ impl Driver<'_> {
             return None;
         };
         lease.location.store.delta_publisher(&lease.location.id)
+    }
+}
+
+/// Says how a call ended, given its result, which is `None` if it was cancelled.
+fn model_end(
+    result: Option<Result<Reply, ModelError>>,
+    rejections: Vec<Option<Rejection>>,
+) -> ModelEnd {
+    match result {
+        Some(Ok(reply)) => ModelEnd::Replied(with_model_name(reply)),
+        Some(Err(failure)) => ModelEnd::Failed {
+            failure,
+            rejections,
+        },
+        None => ModelEnd::Cancelled,
+    }
+}
+
+/// Returns the end of a call whose request could not be put together.
+fn not_sent(error: Error) -> Input {
+    let end = ModelEnd::Failed {
+        failure: error.into(),
+        rejections: Vec::new(),
+    };
+    Input::ModelEnded {
+        end,
+        shown: Text::default(),
     }
 }
 

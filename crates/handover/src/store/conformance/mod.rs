@@ -12,6 +12,7 @@
 //! # }
 //! ```
 
+mod attachments;
 mod listing;
 mod memos;
 mod optional;
@@ -42,6 +43,8 @@ pub enum Part {
     Notices,
     /// [`Backend::put_memo`] and the four methods after it.
     Memos,
+    /// [`Backend::keeps_attachments`] and [`Backend::attachment`].
+    Attachments,
 }
 
 const ALL_PARTS: &[Part] = &[
@@ -52,6 +55,7 @@ const ALL_PARTS: &[Part] = &[
     Part::Queue,
     Part::Notices,
     Part::Memos,
+    Part::Attachments,
 ];
 
 /// Checks a backend that implements every method.
@@ -86,9 +90,6 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
     if parts.contains(&Part::Heads) {
         optional::only_threads_with_records_have_a_head(&make(LEASE_TIME).await).await;
     }
-    if parts.contains(&Part::Delete) {
-        optional::a_deleted_thread_starts_afresh(&make(LEASE_TIME).await).await;
-    }
     if parts.contains(&Part::Queue) {
         optional::a_queue_keeps_its_order(&make(LEASE_TIME).await).await;
         optional::a_ticket_that_is_not_renewed_loses_its_place(&make(SHORT_LEASE).await).await;
@@ -105,14 +106,31 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
         memos::a_hold_runs_out_unless_it_is_renewed(&make(LEASE_TIME).await).await;
         memos::a_memo_outlives_a_lease_that_appended_nothing(&make(LEASE_TIME).await).await;
     }
+    if parts.contains(&Part::Attachments) {
+        attachments::attachments_are_stored_with_their_batch_or_not_at_all(&make(LEASE_TIME).await)
+            .await;
+    }
+    if parts.contains(&Part::Delete) {
+        check_what_deleting_removes(parts, make).await;
+    }
+}
 
-    if parts.contains(&Part::Delete) && parts.contains(&Part::Heads) {
+async fn check_what_deleting_removes<B: Backend>(
+    parts: &[Part],
+    make: impl AsyncFn(Duration) -> B,
+) {
+    optional::a_deleted_thread_starts_afresh(&make(LEASE_TIME).await).await;
+
+    if parts.contains(&Part::Attachments) {
+        attachments::a_deleted_thread_has_no_attachments(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Heads) {
         optional::a_deleted_thread_has_no_head(&make(LEASE_TIME).await).await;
     }
-    if parts.contains(&Part::Delete) && parts.contains(&Part::Notices) {
+    if parts.contains(&Part::Notices) {
         optional::a_deleted_thread_has_no_notices(&make(LEASE_TIME).await).await;
     }
-    if parts.contains(&Part::Delete) && parts.contains(&Part::Memos) {
+    if parts.contains(&Part::Memos) {
         memos::a_deleted_thread_has_no_memos(&make(LEASE_TIME).await).await;
     }
 }

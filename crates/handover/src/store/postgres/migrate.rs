@@ -61,11 +61,12 @@ const MIGRATIONS: [&str; 1] = [r#"
 const ADDITIONS: [&str; 1] = [r#"
     ALTER TABLE handover_threads
         ADD COLUMN team text,
-        ADD COLUMN incidents bigint NOT NULL DEFAULT 0;
+        ADD COLUMN incidents bigint NOT NULL DEFAULT 0,
+        ADD COLUMN term bigint NOT NULL DEFAULT 10000;
     UPDATE handover_threads SET incidents = 1 WHERE status IN ('failed', 'turn_limit');
     CREATE INDEX ON handover_threads (updated) WHERE incidents > 0;
 
-    ALTER TABLE handover_notices ADD COLUMN team text;
+    ALTER TABLE handover_notices ADD COLUMN team text, ADD COLUMN since bigint;
 
     CREATE TABLE handover_memos (
         place   bigint GENERATED ALWAYS AS IDENTITY,
@@ -74,7 +75,8 @@ const ADDITIONS: [&str; 1] = [r#"
         thread  text COLLATE "C" NOT NULL,
         body    text NOT NULL,
         created bigint NOT NULL,
-        expires bigint NOT NULL
+        expires bigint NOT NULL,
+        term    bigint NOT NULL
     );
     CREATE INDEX ON handover_memos (key, place);
     CREATE INDEX ON handover_memos (thread);

@@ -17,14 +17,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Timestamp};
+use handover_core::{Error, Name, Text, Timestamp};
 use tokio::runtime::Handle;
 use tokio_postgres::Row;
 
 use self::database::Database;
 use self::param::Params;
 use self::target::Target;
-use super::backend::{Backend, Batch, Head, Notice};
+use super::backend::{Backend, Batch, Head, Notice, StoredAttachment};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
 use super::memos::{Memo, MemoQuery, StoredMemo};
@@ -64,6 +64,20 @@ impl Postgres {
         Self { lease_time, ..self }
     }
 
+    /// Runs an append that has these parameters, and stores attachments in the same statement.
+    async fn append_with(
+        &self,
+        attachments: &[StoredAttachment],
+        params: Params<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let digests: Vec<&str> = attachments.iter().map(|file| &*file.digest).collect();
+        let contents: Vec<&str> = attachments.iter().map(|file| &*file.base64).collect();
+        let params = [params, &[&digests, &contents]].concat();
+        self.db
+            .query(&statements::APPEND_WITH_ATTACHMENTS, &params)
+            .await
+    }
+
     /// Starts work whose failure does not matter. It goes on even if the future is dropped.
     fn spawn_detached(
         &self,
@@ -100,7 +114,7 @@ impl Backend for Postgres {
                 }));
             }
 
-            let holder = self.db.query(statements::HOLDER, &[&thread]).await?;
+            let holder = self.db.query(&statements::HOLDER, &[&thread]).await?;
             if let Some(row) = holder.first() {
                 return Ok(Acquired::Held {
                     expires: get_time(row, "expires"),
@@ -142,7 +156,11 @@ impl Backend for Postgres {
             &(batch.summary.incidents as i64),
         ];
 
-        let mut rows = self.db.query(&statements::APPEND, params).await?;
+        let mut rows = if batch.attachments.is_empty() {
+            self.db.query(&statements::APPEND, params).await?
+        } else {
+            self.append_with(&batch.attachments, params).await?
+        };
         if rows.is_empty() {
             // An earlier try, whose answer was lost, may have appended the records.
             let params = &params[..SHARED_PARAMS];
@@ -170,6 +188,17 @@ impl Backend for Postgres {
             return Err(missing_records(thread));
         }
         Ok(rows.into_iter().map(|row| row.get("body")).collect())
+    }
+
+    fn keeps_attachments(&self) -> bool {
+        true
+    }
+
+    async fn attachment(&self, thread: &str, digest: &str) -> Result<Option<Text>, Error> {
+        let params: Params<'_> = &[&thread, &digest];
+        let rows = self.db.query(statements::READ_ATTACHMENT, params).await?;
+        let base64: Option<String> = rows.first().map(|row| row.get("base64"));
+        Ok(base64.map(Text::from))
     }
 
     async fn request_cancel(&self, thread: &str) -> Result<(), Error> {

@@ -1,4 +1,7 @@
 //! The SQL of the Postgres backend.
+//!
+//! The database's clock can be set back, and after a failover it is another machine's. So whatever
+//! runs out is stored with its term, and one that has more than its term left is cut back to that.
 
 use std::sync::LazyLock;
 
@@ -18,17 +21,27 @@ const IS_LEASED: &str = "id = $1 AND incarnation = $2 AND epoch = $3 AND expires
 /// and so is granted the same lease again.
 pub(super) static ACQUIRE: LazyLock<String> = LazyLock::new(|| {
     format!(
-        "INSERT INTO handover_threads AS thread (id, incarnation, epoch, expires)
-         VALUES ($1, $2, $2, {NOW} + $3)
-         ON CONFLICT (id) DO UPDATE SET epoch = $2, expires = excluded.expires, cancel = false
+        "INSERT INTO handover_threads AS thread (id, incarnation, epoch, expires, term)
+         VALUES ($1, $2, $2, {NOW} + $3, $3)
+         ON CONFLICT (id) DO UPDATE
+         SET epoch = $2, expires = excluded.expires, term = $3, cancel = false
          WHERE thread.expires IS NULL OR thread.expires <= {NOW} OR thread.epoch = $2
          RETURNING incarnation, len"
     )
 });
 
 /// Returns the lease that someone holds on the thread `$1`.
-pub(super) const HOLDER: &str =
-    "SELECT expires, len FROM handover_threads WHERE id = $1 AND expires IS NOT NULL";
+pub(super) static HOLDER: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH cut_back AS (
+             UPDATE handover_threads SET expires = {NOW} + term
+             WHERE id = $1 AND expires > {NOW} + term
+             RETURNING expires
+         )
+         SELECT coalesce((SELECT expires FROM cut_back), expires) AS expires, len
+         FROM handover_threads WHERE id = $1 AND expires IS NOT NULL"
+    )
+});
 
 /// Extends the lease `$1..$3` by `$4` milliseconds.
 pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
@@ -40,7 +53,22 @@ pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
 /// It also sets the status `$6`, the agent `$7`, the team `$10` and the incidents `$11`, and stores
 /// the notice `$9` unless that is null. The lease is extended by `$8` milliseconds, or released if
 /// that is null.
-pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
+pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| append(""));
+
+/// Does what [`APPEND`] does, and stores the attachments with the digests `$12` and the contents
+/// `$13`. It is a statement of its own so that the other appends do not pay for it.
+pub(super) static APPEND_WITH_ATTACHMENTS: LazyLock<String> = LazyLock::new(|| {
+    append(
+        ", attachments AS (
+             INSERT INTO handover_attachments (thread, digest, base64)
+             SELECT key, digest, base64
+             FROM thread, unnest($12::text[], $13::text[]) AS new (digest, base64)
+             ON CONFLICT DO NOTHING
+         )",
+    )
+});
+
+fn append(more_inserts: &str) -> String {
     format!(
         "WITH thread AS (
              UPDATE handover_threads
@@ -54,12 +82,12 @@ pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| {
              SELECT key, $4 + number - 1, body
              FROM thread, unnest($5::text[]) WITH ORDINALITY AS new (body, number)
          ), notice AS (
-             INSERT INTO handover_notices (thread, team, body, due)
-             SELECT key, $10, $9, {NOW} FROM thread WHERE $9::text IS NOT NULL
-         )
+             INSERT INTO handover_notices (thread, team, body, due, since)
+             SELECT key, $10, $9, {NOW}, {NOW} FROM thread WHERE $9::text IS NOT NULL
+         ){more_inserts}
          SELECT cancel FROM thread"
     )
-});
+}
 
 /// Returns a row if the latest lease is `$1..$3`, and the records from the index `$4` on are
 /// exactly `$5`.
@@ -82,6 +110,11 @@ pub(super) static RELEASE: LazyLock<String> = LazyLock::new(|| {
 pub(super) const READ: &str = "
     SELECT body, len FROM handover_threads JOIN handover_records ON thread = key
     WHERE id = $1 AND position >= $2 ORDER BY position";
+
+/// Returns the attachment of the thread `$1` that has the digest `$2`.
+pub(super) const READ_ATTACHMENT: &str = "
+    SELECT base64 FROM handover_threads JOIN handover_attachments ON thread = key
+    WHERE id = $1 AND digest = $2";
 
 /// Asks the holder of the thread `$1` to stop.
 pub(super) const REQUEST_CANCEL: &str = "UPDATE handover_threads SET cancel = true WHERE id = $1";
@@ -118,6 +151,12 @@ pub(super) static JOIN_QUEUE: LazyLock<String> = LazyLock::new(|| {
                  WHERE thread = $1 AND ticket <> $2 AND expires <= {NOW}
                  FOR UPDATE SKIP LOCKED
              )
+         ), cut_back AS (
+             UPDATE handover_queue SET expires = {NOW} + $3 WHERE ticket IN (
+                 SELECT ticket FROM handover_queue
+                 WHERE thread = $1 AND ticket <> $2 AND expires > {NOW} + $3
+                 FOR UPDATE SKIP LOCKED
+             )
          ), own AS (
              INSERT INTO handover_queue (ticket, thread, urgent, expires)
              VALUES ($2, $1, $4, {NOW} + $3)
@@ -135,20 +174,26 @@ pub(super) const LEAVE_QUEUE: &str = "DELETE FROM handover_queue WHERE ticket = 
 /// Claims up to `$1` of the notices of the team `$3` that are due longest, for `$2` milliseconds.
 pub(super) static CLAIM_NOTICES: LazyLock<String> = LazyLock::new(|| {
     format!(
-        "WITH claimed AS MATERIALIZED (
+        "WITH restarted AS (
+             UPDATE handover_notices SET due = {NOW} + due - since, since = {NOW} WHERE id IN (
+                 SELECT id FROM handover_notices WHERE due > (SELECT {NOW}) AND since > {NOW}
+                 FOR UPDATE SKIP LOCKED
+             )
+         ), claimed AS MATERIALIZED (
              SELECT id FROM handover_notices
              WHERE due <= (SELECT {NOW}) AND (team = $3 OR team IS NULL)
              ORDER BY due LIMIT $1 FOR UPDATE SKIP LOCKED
          )
-         UPDATE handover_notices AS notice SET due = {NOW} + $2, tries = tries + 1
+         UPDATE handover_notices AS notice SET due = {NOW} + $2, since = {NOW}, tries = tries + 1
          FROM claimed WHERE notice.id = claimed.id
          RETURNING notice.id, body, tries"
     )
 });
 
 /// Makes the notice `$1` due again in `$2` milliseconds.
-pub(super) static POSTPONE_NOTICE: LazyLock<String> =
-    LazyLock::new(|| format!("UPDATE handover_notices SET due = {NOW} + $2 WHERE id = $1"));
+pub(super) static POSTPONE_NOTICE: LazyLock<String> = LazyLock::new(|| {
+    format!("UPDATE handover_notices SET due = {NOW} + $2, since = {NOW} WHERE id = $1")
+});
 
 /// Removes the notice `$1`.
 pub(super) const DELETE_NOTICE: &str = "DELETE FROM handover_notices WHERE id = $1";
@@ -180,12 +225,12 @@ pub(super) fn list(listing: &Listing) -> String {
         // 1114111 is the last code point, which sorts after any other.
         "id >= $3 AND id < $3 || chr(1114111)"
     };
+    let is_held = is_held();
 
     format!(
-        "SELECT id, status, agent, team, incidents, len, updated,
-             coalesce(expires, 0) > {NOW} AS held
+        "SELECT id, status, agent, team, incidents, len, updated, {is_held} AS held
          FROM handover_threads
-         WHERE len > 0 AND NOT ($1 AND coalesce(expires, 0) > {NOW})
+         WHERE len > 0 AND NOT ($1 AND {is_held})
              AND {has_status} AND {has_team} AND {has_incidents} AND {has_prefix}
              AND (updated, id) < ($4, $5)
          ORDER BY updated DESC, id DESC LIMIT $6"
@@ -196,20 +241,30 @@ pub(super) fn list(listing: &Listing) -> String {
 /// milliseconds.
 pub(super) static PUT_MEMO: LazyLock<String> = LazyLock::new(|| {
     format!(
-        "INSERT INTO handover_memos (id, key, thread, body, created, expires)
-         VALUES ($1, $2, $3, $4, {NOW}, {NOW} + $5)
+        "INSERT INTO handover_memos (id, key, thread, body, created, expires, term)
+         VALUES ($1, $2, $3, $4, {NOW}, {NOW} + $5, $5)
          ON CONFLICT (id) DO UPDATE
-         SET key = $2, thread = $3, body = $4, expires = excluded.expires"
+         SET key = $2, thread = $3, body = $4, expires = excluded.expires, term = $5"
     )
 });
 
 /// Holds the memo `$1` for `$2` milliseconds.
-pub(super) static HOLD_MEMO: LazyLock<String> =
-    LazyLock::new(|| format!("UPDATE handover_memos SET expires = {NOW} + $2 WHERE id = $1"));
+pub(super) static HOLD_MEMO: LazyLock<String> = LazyLock::new(|| {
+    format!("UPDATE handover_memos SET expires = {NOW} + $2, term = $2 WHERE id = $1")
+});
 
 /// Holds the memo `$1` for `$2` milliseconds. Returns no row if it is held or does not exist.
-pub(super) static CLAIM_MEMO: LazyLock<String> =
-    LazyLock::new(|| format!("{} AND expires <= {NOW} RETURNING id", *HOLD_MEMO));
+pub(super) static CLAIM_MEMO: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH cut_back AS (
+             UPDATE handover_memos SET expires = {NOW} + term
+             WHERE id = $1 AND expires > {NOW} + term
+         )
+         UPDATE handover_memos SET expires = {NOW} + $2, term = $2
+         WHERE id = $1 AND expires <= {NOW}
+         RETURNING id"
+    )
+});
 
 /// Removes the memo `$1`. Returns a row if it was there.
 pub(super) const REMOVE_MEMO: &str = "DELETE FROM handover_memos WHERE id = $1 RETURNING id";
@@ -223,10 +278,16 @@ pub(super) fn memos(query: &MemoQuery) -> String {
         "$2::text IS NULL"
     };
     let direction = if query.newest_first { "DESC" } else { "ASC" };
+    let is_held = is_held();
 
     format!(
-        "SELECT id, key, thread, body, created, expires > {NOW} AS held FROM handover_memos
-         WHERE key = $1 AND {has_thread} AND NOT ($3 AND expires > {NOW})
+        "SELECT id, key, thread, body, created, {is_held} AS held FROM handover_memos
+         WHERE key = $1 AND {has_thread} AND NOT ($3 AND {is_held})
          ORDER BY place {direction} LIMIT $4"
     )
+}
+
+/// Returns the condition that a thread or a memo is held, and for no longer than its term.
+fn is_held() -> String {
+    format!("coalesce(expires, 0) - {NOW} BETWEEN 1 AND term")
 }

@@ -1,11 +1,12 @@
 //! A backend that keeps threads in a SQLite file.
 //!
 //! Each method hands a job to the thread that owns the connection. The jobs' SQL is in `threads`,
-//! `list`, `queue`, `notices` and `memos`.
+//! `attachments`, `list`, `queue`, `notices` and `memos`.
 //!
 //! Processes share no clock but the time of day, which can be set back. So whatever runs out is
 //! stored with its term, and one that has more than its term left is cut back to that.
 
+mod attachments;
 mod error;
 mod list;
 mod memos;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name};
+use handover_core::{Error, Name, Text};
 
 use self::worker::{Access, Worker};
 use super::backend::{Backend, Batch, Head, Notice};
@@ -98,6 +99,17 @@ impl Backend for Sqlite {
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
         let thread = Name::from(thread);
         let job = move |db: &_| threads::read(db, &thread, from);
+        self.worker.submit(Access::Read, job).await
+    }
+
+    fn keeps_attachments(&self) -> bool {
+        true
+    }
+
+    async fn attachment(&self, thread: &str, digest: &str) -> Result<Option<Text>, Error> {
+        let thread = Name::from(thread);
+        let digest = Name::from(digest);
+        let job = move |db: &_| attachments::read(db, &thread, &digest);
         self.worker.submit(Access::Read, job).await
     }
 

@@ -8,7 +8,7 @@ use handover_core::Name;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::error::Failure;
-use super::{memos, notices, now_millis};
+use super::{attachments, memos, notices, now_millis};
 use crate::plumbing::id::random;
 use crate::store::backend::{Batch, Head};
 use crate::store::lease::{Acquired, Lease, Signal};
@@ -95,6 +95,9 @@ pub(super) fn append(
     let mut insert = db.prepare_cached("INSERT INTO records (position, body) VALUES (?, ?)")?;
     for (index, record) in (row.len..).zip(&batch.records) {
         insert.execute(params![row.position(index), record])?;
+    }
+    for attachment in &batch.attachments {
+        attachments::insert(db, row.key, attachment)?;
     }
 
     let now = now_millis();

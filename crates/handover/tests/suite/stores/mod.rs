@@ -1,11 +1,15 @@
 //! The stores that come with handover, and the formats that they keep.
 
+pub mod attachments;
 mod import;
 mod later_versions;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub mod reads;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(feature = "sqlite")]
+mod sqlite_clock;
 
 use handover::store::{Follower, Memory, conformance};
 use handover::{Event, EventKind, Store};

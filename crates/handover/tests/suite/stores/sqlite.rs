@@ -9,6 +9,7 @@ use handover::{Code, Error, Outcome, Status, Store};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
+use super::attachments::{base64_of, photo};
 use crate::support::{QUESTION, Scenario, assert_contains, say};
 
 /// A closed store that holds the thread `t`, and a connection of the test's own to its file.
@@ -72,7 +73,8 @@ async fn only_the_owner_can_read_the_files_and_a_deleted_thread_leaves_no_trace(
     let folder = parent.path().join("new");
     let mut scenario = Scenario::new().billing([say("Hi.")]);
     scenario.store = Store::sqlite(folder.join("threads.db")).unwrap();
-    scenario.send(QUESTION).await;
+    let run = scenario.thread().send(QUESTION).attach(photo(1));
+    run.await.unwrap();
 
     scenario.store.delete("t").await.unwrap();
 
@@ -85,7 +87,9 @@ async fn only_the_owner_can_read_the_files_and_a_deleted_thread_leaves_no_trace(
         assert_eq!(mode & GROUP_AND_OTHERS, 0);
 
         let bytes = fs::read(file).unwrap();
-        assert!(!String::from_utf8_lossy(&bytes).contains(QUESTION));
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(!text.contains(QUESTION));
+        assert!(!text.contains(&base64_of(&photo(1))[..100]));
     }
 }
 

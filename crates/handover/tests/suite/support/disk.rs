@@ -8,7 +8,7 @@ use handover::store::{
     Acquired, Backend, Batch, Head, Lease, Listing, Memo, MemoQuery, Memory, Notice, Signal,
     StoredMemo, ThreadInfo,
 };
-use handover::{Error, Name, async_trait};
+use handover::{Error, Name, Text, async_trait};
 
 /// A function that is awaited around an append. If it returns an error, so does the append.
 type Hook = dyn Fn(&Batch) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
@@ -58,6 +58,14 @@ impl Backend for Disk {
 
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
         self.memory.read(thread, from).await
+    }
+
+    fn keeps_attachments(&self) -> bool {
+        self.memory.keeps_attachments()
+    }
+
+    async fn attachment(&self, thread: &str, digest: &str) -> Result<Option<Text>, Error> {
+        self.memory.attachment(thread, digest).await
     }
 
     async fn request_cancel(&self, thread: &str) -> Result<(), Error> {

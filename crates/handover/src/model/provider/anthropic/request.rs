@@ -227,10 +227,12 @@ impl<'a> FileSource<'a> {
     fn new(file: &'a Attachment) -> Self {
         match &file.source {
             Source::Url(url) => Self::Url { url },
-            Source::Base64(data) | Source::Text(data) => Self::Base64 {
-                media_type: &file.media_type,
-                data: Quoted::of(data),
-            },
+            Source::Base64(data) | Source::Text(data) | Source::Stored { digest: data, .. } => {
+                Self::Base64 {
+                    media_type: &file.media_type,
+                    data: Quoted::of(data),
+                }
+            }
         }
     }
 }

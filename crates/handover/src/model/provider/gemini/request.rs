@@ -245,10 +245,12 @@ impl<'a> Data<'a> {
                 mime_type,
                 file_uri,
             },
-            Source::Base64(data) | Source::Text(data) => Self::InlineFile {
-                mime_type,
-                data: Quoted::of(data),
-            },
+            Source::Base64(data) | Source::Text(data) | Source::Stored { digest: data, .. } => {
+                Self::InlineFile {
+                    mime_type,
+                    data: Quoted::of(data),
+                }
+            }
         }
     }
 }

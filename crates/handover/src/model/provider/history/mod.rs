@@ -222,5 +222,6 @@ fn escaped_size(json: &Json) -> usize {
 fn contents_or_url(file: &Attachment) -> &str {
     match &file.source {
         Source::Base64(text) | Source::Url(text) | Source::Text(text) => text,
+        Source::Stored { .. } => "",
     }
 }

@@ -38,7 +38,7 @@ impl Target<'_> {
             Protocol::Anthropic => ANTHROPIC_MEDIA_TYPES.contains(&file.media_type.as_str()),
             Protocol::Responses | Protocol::Gemini => true,
         };
-        server_accepts && protocol_accepts
+        server_accepts && protocol_accepts && !file.is_stored()
     }
 
     /// Returns whether a call can keep the id that the model named `author` gave it.
