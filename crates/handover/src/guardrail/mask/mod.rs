@@ -88,7 +88,7 @@ impl Inspection {
 /// `replace` is called once for each match, in the order of the text.
 fn verdict(inspection: &Inspection, masks: Masks, replace: &mut Replace) -> Verdict {
     if let Some(mut json) = inspection.json() {
-        let changed = mask_json(&mut json, masks, replace);
+        let changed = mask_json(&mut json, "", masks, replace);
         if changed {
             return Verdict::rewrite(json.to_string());
         }
@@ -106,13 +106,13 @@ fn mask_text(text: &str, masks: Masks, replace: &mut Replace) -> Option<String> 
 
 /// Masks keys, strings and numbers in place, and returns `true` if anything changed.
 ///
-/// A masked number becomes a string.
-fn mask_json(json: &mut Value, masks: Masks, replace: &mut Replace) -> bool {
+/// A masked number becomes a string. `field` is the name of the nearest field around `json`.
+fn mask_json(json: &mut Value, field: &str, masks: Masks, replace: &mut Replace) -> bool {
     let masked = match json {
-        Value::Array(items) => return mask_items(items, masks, replace),
+        Value::Array(items) => return mask_items(items, field, masks, replace),
         Value::Object(fields) => return mask_fields(fields, masks, replace),
-        Value::String(text) => mask_text(text, masks, replace),
-        Value::Number(number) => mask_text(&number.to_string(), masks, replace),
+        Value::String(text) => mask_value(field, text, masks, replace),
+        Value::Number(number) => mask_value(field, &number.to_string(), masks, replace),
         Value::Null | Value::Bool(_) => None,
     };
 
@@ -123,10 +123,16 @@ fn mask_json(json: &mut Value, masks: Masks, replace: &mut Replace) -> bool {
     true
 }
 
-fn mask_items(items: &mut [Value], masks: Masks, replace: &mut Replace) -> bool {
+/// Returns the masked value of a field, or `None` if there is nothing to mask.
+fn mask_value(field: &str, value: &str, masks: Masks, replace: &mut Replace) -> Option<String> {
+    let masked = masks.apply_to_field(field, value, replace);
+    if masked == value { None } else { Some(masked) }
+}
+
+fn mask_items(items: &mut [Value], field: &str, masks: Masks, replace: &mut Replace) -> bool {
     let mut changed = false;
     for item in items {
-        changed |= mask_json(item, masks, replace);
+        changed |= mask_json(item, field, masks, replace);
     }
     changed
 }
@@ -138,7 +144,7 @@ fn mask_fields(fields: &mut Map<String, Value>, masks: Masks, replace: &mut Repl
     for (key, mut value) in mem::take(fields) {
         let masked_key = masks.apply(&key, replace);
         changed |= masked_key != key;
-        changed |= mask_json(&mut value, masks, replace);
+        changed |= mask_json(&mut value, &key, masks, replace);
         fields.insert(masked_key, value);
     }
     changed

@@ -49,10 +49,6 @@ impl Masks {
 
     /// Masks the value of a field like [`apply`](Self::apply). The field's name, such as
     /// `order_id` or `phone`, says what a number is, as the words before it do in a sentence.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "JSON is not masked by field yet")
-    )]
     pub(super) fn apply_to_field(self, name: &str, value: &str, replace: &mut Replace) -> String {
         let name = &name[context_start(name, name.len())..];
         let text = format!("{name}: {value}");

@@ -111,3 +111,22 @@ async fn a_stream_masks_a_wrapped_card_and_keeps_an_order_number() {
     assert_eq!(outcome.text(), masked);
     assert_eq!(scenario.streamed(), masked);
 }
+
+#[tokio::test]
+async fn in_json_a_fields_name_says_what_its_number_is() {
+    let json = r#"{"order_id": 4155550132, "phones": ["5550132"]}"#;
+    let scenario = Scenario::new()
+        .agent("triage", |triage| {
+            triage
+                .output_guardrail(all_masks())
+                .output_schema(&json!({"type": "object"}))
+        })
+        .replies("triage", [say(json)]);
+
+    let outcome = scenario.send("Hi.").await;
+
+    assert_eq!(
+        outcome.text(),
+        r#"{"order_id":4155550132,"phones":["[phone]"]}"#
+    );
+}
