@@ -1,10 +1,10 @@
-//! The server's background work: it recovers abandoned runs, and delivers notices.
+//! The server's background work: it does what is due on idle threads, and delivers notices.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use handover::store::Listing;
+use handover::store::{Listing, ThreadInfo};
 use handover::{Error, Name, Status};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -21,11 +21,15 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// How long a run is left alone after an attempt to recover it made no progress.
-const RETRY_DELAY: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 /// Does the background work until the future is dropped.
 pub(crate) async fn run(state: Arc<ServerState>) {
-    tokio::join!(recover_runs(&state), deliver_notices(&state));
+    tokio::join!(
+        recover_runs(&state),
+        answer_queued_messages(&state),
+        deliver_notices(&state)
+    );
 }
 
 /// A thread at one length of its log. A run that makes progress gets a new grace period.
@@ -35,22 +39,17 @@ struct ThreadVersion {
     records: usize,
 }
 
-/// Finishes the runs whose process has lost its lease, until the server drains.
+/// Recovers the threads that [`overdue_threads`] finds, until the server drains.
 ///
-/// Replicas race for each run, and the store picks one of them.
+/// Replicas race for each thread, and the store picks one of them.
 async fn recover_runs(state: &Arc<ServerState>) {
-    let listing = Listing {
-        status: Some(Status::Running),
-        unheld: true,
-        ..Listing::default()
-    };
     let mut reporter = Reporter::new(state);
     // When each abandoned run is due to be recovered.
     let mut deadlines: HashMap<ThreadVersion, Instant> = HashMap::new();
 
     while state.runs.ensure_open().is_ok() {
         let asked_at = Instant::now();
-        let page = state.store.page(&listing).await;
+        let page = overdue_threads(state).await;
         let now = Instant::now();
 
         reporter.report_new_error(&page);
@@ -70,12 +69,8 @@ async fn recover_runs(state: &Arc<ServerState>) {
             let known_deadline = deadlines.get(&version).copied();
             let mut deadline = known_deadline.unwrap_or(now + GRACE_PERIOD);
 
-            if deadline <= now {
-                let run = state.thread(&version.id).recover();
-                let launched = Launch::new(state, &version.id, run).spawn();
-                if launched.is_ok() {
-                    deadline = now + RETRY_DELAY;
-                }
+            if deadline <= now && recover(state, &version.id).is_ok() {
+                deadline = now + RETRY_DELAY;
             }
             next_deadlines.insert(version, deadline);
         }
@@ -83,6 +78,60 @@ async fn recover_runs(state: &Arc<ServerState>) {
 
         sleep(POLL_INTERVAL).await;
     }
+}
+
+/// Lists the team's threads whose run has lost its lease, or whose approval has expired.
+async fn overdue_threads(state: &ServerState) -> Result<Vec<ThreadInfo>, Error> {
+    let idle = Listing {
+        team: Some(state.team.name().clone()),
+        unheld: true,
+        ..Listing::default()
+    };
+    let interrupted = Listing {
+        status: Some(Status::Running),
+        ..idle.clone()
+    };
+
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    let asked_before = since_epoch
+        .unwrap_or_default()
+        .saturating_sub(state.team.approval_timeout());
+    let expired = Listing {
+        status: Some(Status::Suspended),
+        after: Some((asked_before.as_millis() as u64, Name::default())),
+        ..idle
+    };
+
+    let mut threads = state.store.page(&interrupted).await?;
+    threads.extend(state.store.page(&expired).await?);
+    Ok(threads)
+}
+
+/// Answers the stored messages whose senders are gone, until the server drains.
+async fn answer_queued_messages(state: &Arc<ServerState>) {
+    let mut reporter = Reporter::new(state);
+    while state.runs.ensure_open().is_ok() {
+        let claimed = state.store.claim_queued_threads(state.team.name()).await;
+        reporter.report_new_error(&claimed);
+
+        for id in claimed.unwrap_or_default() {
+            // Whoever ends a run that is still open answers the messages behind it.
+            let snapshot = state.store.snapshot(&id).await;
+            let status = snapshot.ok().and_then(|snapshot| snapshot.status());
+            if !matches!(status, Some(Status::Running | Status::Suspended)) {
+                // If the server is full, the thread is claimed again in some seconds.
+                let _ = recover(state, &id);
+            }
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Starts the work that is due on a thread, and does not wait for it.
+fn recover(state: &Arc<ServerState>, id: &str) -> Result<(), Error> {
+    let run = state.thread(id).recover();
+    Launch::new(state, id, run).spawn()?;
+    Ok(())
 }
 
 /// Delivers a notice as soon as this server stores it, and polls for those of other processes.

@@ -122,6 +122,10 @@ fn operator_routes() -> Vec<Route> {
             .about("reassign", "Make an agent the active one")
             .body::<commands::Reassignment>()
             .returns::<threads::ThreadSummary>(),
+        Route::post("/threads/{id}/settle", commands::settle)
+            .about("settle", "Note that incidents have been dealt with")
+            .body::<commands::Settlement>()
+            .returns::<threads::ThreadSummary>(),
         Route::get("/threads/{id}/prompts/{seq}", team::prompt)
             .about(
                 "getPrompt",

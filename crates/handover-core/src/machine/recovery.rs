@@ -23,6 +23,13 @@ const PAUSES: [Duration; 3] = [
 
 impl Machine<'_> {
     pub(super) fn recover(&mut self) -> Progress {
+        // A thread of 0.1.0 does not name its team, but one that began elsewhere is not ours.
+        if let Some(first_run) = self.thread().runs().first()
+            && self.team.find(first_run.starting_agent()).is_none()
+        {
+            self.check_agents_exist()?;
+        }
+
         match self.thread().status() {
             Some(Status::Running) => self.recover_interrupted_run(),
             Some(Status::Suspended) => self.expire_approvals(),
@@ -31,7 +38,6 @@ impl Machine<'_> {
     }
 
     fn recover_interrupted_run(&mut self) -> Progress {
-        self.check_agents_exist()?;
         let still_for = self.time_since(self.thread().updated_at);
         if still_for > MAX_AGE {
             return self.give_up("it was cut off more than an hour ago");
@@ -45,6 +51,7 @@ impl Machine<'_> {
             return Ok(Next::Perform(Effect::Stop));
         }
 
+        self.check_agents_exist()?;
         self.record(Entry::RunResumed { recovery: true })?;
         self.deny_expired_approvals()?;
         Ok(Next::Continue)
@@ -56,7 +63,6 @@ impl Machine<'_> {
             return Ok(Next::Perform(Effect::Stop));
         };
         if overdue > MAX_AGE {
-            self.check_agents_exist()?;
             self.deny_expired_approvals()?;
             return self.give_up("its approval expired more than an hour ago");
         }

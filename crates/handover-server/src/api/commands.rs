@@ -180,7 +180,51 @@ pub(crate) async fn reassign(
     Path(ThreadPath { id }): Path<ThreadPath>,
     JsonBody(Reassignment { agent }): JsonBody<Reassignment>,
 ) -> Result<Json<ThreadSummary>, ApiError> {
-    request.state.thread(&id).reassign(&agent).await?;
+    let thread = request.state.thread(&id);
+    let snapshot = request.state.store.snapshot(&id).await?;
+
+    // The agent may go on to answer a message, and that must not stop if the operator leaves.
+    let has_had_a_run = snapshot.outcome().is_some();
+    drop(snapshot);
+    if has_had_a_run {
+        let launch = request.launch(&id, thread.hand_back(&agent));
+        launch.exempt_from_limit().spawn()?.outcome().await?;
+    } else {
+        thread.reassign(&agent).await?;
+    }
+    summarize(&request, &id).await
+}
+
+/// A person's word that incidents have been dealt with.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Settlement {
+    /// The ids of the incidents.
+    #[schemars(length(min = 1))]
+    incidents: Vec<String>,
+    /// What the person found or did.
+    note: Option<String>,
+    /// The person. It is ignored if the request's credentials name a user.
+    by: Option<String>,
+}
+
+/// Takes incidents off the operators' list.
+pub(crate) async fn settle(
+    request: ApiRequest,
+    Path(ThreadPath { id }): Path<ThreadPath>,
+    JsonBody(settlement): JsonBody<Settlement>,
+) -> Result<Json<ThreadSummary>, ApiError> {
+    if settlement.incidents.is_empty() {
+        let hint = "list the ids of the incidents that you have dealt with";
+        return Err(invalid_input("`incidents` is empty", hint).into());
+    }
+    let author = author(&request.caller.identity, settlement.by.as_deref())?;
+    let incidents: Vec<&str> = settlement.incidents.iter().map(String::as_str).collect();
+
+    let thread = request.state.thread(&id);
+    let note = settlement.note.as_deref();
+    thread.settle(&incidents, Some(author), note).await?;
+
     summarize(&request, &id).await
 }
 

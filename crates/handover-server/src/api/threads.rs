@@ -1,8 +1,8 @@
 //! The routes that read one thread, and that list threads.
 
 use axum::Json;
-use handover::store::{Listing, Snapshot, ThreadInfo};
-use handover::{Context, Error, Event, Name, Outcome, Pending, Status, Timestamp};
+use handover::store::{Listing, QueuedMessage, Snapshot, ThreadInfo};
+use handover::{Context, Error, Event, Incident, Name, Outcome, Pending, Status, Text, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub(crate) struct ThreadSummary {
     /// The agent that gets the next message.
     agent: Option<Name>,
     pending: Vec<Pending>,
+    /// What needs a person. It is shown only to callers who may see what tools are given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    incidents: Option<Vec<Incident>>,
     /// The outcome of the latest run.
     outcome: Option<Outcome>,
 }
@@ -35,6 +38,7 @@ impl ThreadSummary {
             status: snapshot.status(),
             agent: snapshot.agent().map(Name::from),
             pending: Vec::new(),
+            incidents: (visibility == Visibility::Full).then(|| snapshot.incidents()),
             outcome: None,
         };
         if let Some(outcome) = snapshot.outcome() {
@@ -55,12 +59,38 @@ pub(crate) struct ThreadDetails {
     summary: ThreadSummary,
     /// The messages that the user wrote and was sent.
     messages: Vec<ChatMessage>,
+    /// The messages that are stored and wait for their turn.
+    queued: Vec<Queued>,
     /// The context. It is shown only to callers who may see what tools are given.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<handover::Json>")]
     context: Option<Context>,
     /// All events but the text deltas.
     events: Vec<Event>,
+}
+
+/// A user's message whose run has not begun.
+#[derive(Serialize, JsonSchema)]
+struct Queued {
+    /// The id that its run will have.
+    run: Name,
+    text: Text,
+    /// The names of its files.
+    attachments: Vec<Text>,
+    /// When it was sent.
+    at: Timestamp,
+}
+
+impl From<QueuedMessage> for Queued {
+    fn from(queued: QueuedMessage) -> Self {
+        let files = queued.message.attachments.into_iter();
+        Self {
+            run: queued.run,
+            text: queued.message.text,
+            attachments: files.map(|file| file.name).collect(),
+            at: queued.at,
+        }
+    }
 }
 
 /// The query of a request to read a thread.
@@ -76,6 +106,8 @@ pub(crate) async fn read(
     Path(ThreadPath { id }): Path<ThreadPath>,
     Query(query): Query<ReadQuery>,
 ) -> Result<Json<ThreadDetails>, ApiError> {
+    // In this order, a message whose run begins meanwhile is shown twice rather than not at all.
+    let queued = request.state.store.queued(&id).await?;
     let snapshot = request.state.store.snapshot(&id).await?;
     let visibility = request.caller.visibility;
     let limit = query.last.unwrap_or(usize::MAX);
@@ -98,6 +130,7 @@ pub(crate) async fn read(
     Ok(Json(ThreadDetails {
         summary: ThreadSummary::new(&id, &snapshot, visibility),
         messages,
+        queued: queued.into_iter().map(Queued::from).collect(),
         context,
         events,
     }))
@@ -108,6 +141,8 @@ pub(crate) async fn read(
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListQuery {
     status: Option<Status>,
+    /// With `true`, lists only the threads that have incidents.
+    incidents: Option<bool>,
     /// Lists only the threads whose id begins with this.
     prefix: Option<String>,
     /// The most threads on the page. The default is 100.
@@ -138,6 +173,7 @@ pub(crate) async fn list(
 
     let mut listing = Listing {
         status: query.status,
+        has_incidents: query.incidents == Some(true),
         prefix: query.prefix.unwrap_or_default(),
         // One thread more than fits shows whether there is a next page.
         limit: Some(page_size + 1),

@@ -197,7 +197,7 @@ impl Job {
             {
                 Vec::new()
             }
-            Command::Send(_) | Command::Settle { .. } => return None,
+            Command::Send(_) | Command::Reply { .. } | Command::Settle { .. } => return None,
             _ => self.listeners.observers.clone(),
         };
         if self.queueing == Queueing::Adopted {
