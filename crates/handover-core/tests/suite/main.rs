@@ -4,4 +4,5 @@ mod delegates;
 mod formats;
 mod golden;
 mod harness;
+mod recovery;
 mod transfers;

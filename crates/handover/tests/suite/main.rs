@@ -9,6 +9,7 @@ mod faults;
 mod guardrails;
 mod layers;
 mod library;
+mod promises;
 mod properties;
 mod providers;
 mod random;
