@@ -382,6 +382,8 @@ impl RunState {
         match status {
             // These runs can go on, so their private messages stay.
             Status::Suspended => {}
+            // The receiver's guardrails must still pass the message if the run is resumed.
+            Status::Failed if self.phase == Phase::Arrived => {}
             Status::Failed => self.withdraw_answer(Audience::NoOne, transcript),
             Status::Blocked => self.retract(transcript),
             Status::Cancelled => {

@@ -73,6 +73,19 @@ async fn a_message_that_a_receiver_never_passed_does_not_reach_it_with_the_next_
 }
 
 #[tokio::test]
+async fn resuming_a_run_asks_the_receivers_guardrail_again() {
+    let judge = Script::new().agent("judge", [say("uh"), say("BLOCK")]);
+    let guardrail = Guardrail::judge("judge", judge, "Be kind.");
+    let scenario = triage_with([], [transfer("billing")])
+        .agent("billing", |billing| billing.input_guardrail(guardrail));
+    scenario.thread().send(QUESTION).await.unwrap_err();
+
+    let outcome = scenario.thread().resume().await.unwrap();
+
+    assert_eq!(outcome.status, Status::Blocked);
+}
+
+#[tokio::test]
 async fn a_blocked_message_does_not_deny_the_call_that_it_would_interrupt() {
     let scenario = Scenario::new()
         .agent("triage", |triage| triage.input_guardrail(no_passwords()))
