@@ -1,7 +1,7 @@
 //! A thread as its user sees it: the messages that they wrote, and those that they were sent.
 
 use handover::store::Snapshot;
-use handover::{EventKind, Message, Name, Status, Text};
+use handover::{Event, EventKind, Finish, Message, Name, Status, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -20,15 +20,19 @@ pub(crate) struct ChatMessage {
     pub text: Text,
     /// Whether the message was imported or passed in as history, and so comes from no run.
     imported: bool,
+    /// The run that a user's message began.
+    #[serde(skip)]
+    pub run: Option<Name>,
 }
 
 impl ChatMessage {
-    fn from_user(text: &Text) -> Self {
+    fn from_user(run: &Name, text: &Text) -> Self {
         Self {
             role: USER,
             agent: None,
             text: text.clone(),
             imported: false,
+            run: Some(run.clone()),
         }
     }
 
@@ -38,6 +42,7 @@ impl ChatMessage {
             agent: Some(agent.clone()),
             text: text.clone(),
             imported: false,
+            run: None,
         }
     }
 
@@ -53,35 +58,61 @@ impl ChatMessage {
             agent: None,
             text: text.clone(),
             imported: true,
+            run: None,
         })
     }
 }
 
-/// Returns a thread's messages, without those of the runs that a guardrail retracted.
+/// Returns a thread's messages, without those of the runs that were blocked or replaced.
 pub(crate) fn messages(thread: &Snapshot) -> Vec<ChatMessage> {
-    let imported = thread.imported().iter();
-    let mut messages: Vec<_> = imported.filter_map(ChatMessage::from_import).collect();
+    last_messages(thread, usize::MAX)
+}
 
-    let mut start_of_run = 0;
-    for event in thread.events() {
-        match &event.kind {
-            EventKind::RunStart { message, .. } => {
-                start_of_run = messages.len();
-                messages.push(ChatMessage::from_user(message));
-            }
-            EventKind::ModelResponse { text, finish, .. } if finish.is_ok() => {
-                messages.push(ChatMessage::from_agent(&event.agent, text));
-            }
-            EventKind::HumanReply { text, .. } => {
-                messages.push(ChatMessage::from_agent(&event.agent, text));
-            }
-            EventKind::RunFinish { status, .. } if *status == Status::Blocked => {
-                messages.truncate(start_of_run);
-            }
-            _ => {}
+/// Returns up to `limit` of the latest of those messages. It reads no further back than it must.
+pub(crate) fn last_messages(thread: &Snapshot, limit: usize) -> Vec<ChatMessage> {
+    let mut retracted_from = None;
+    let events = thread.events().iter().rev();
+    let from_runs = events.filter_map(|event| message_of(event, &mut retracted_from));
+
+    let imported = thread.imported().iter().rev();
+    let newest_first = from_runs.chain(imported.filter_map(ChatMessage::from_import));
+    let shown = newest_first.filter(|message| !message.text.is_blank());
+
+    let mut messages: Vec<_> = shown.take(limit).collect();
+    messages.reverse();
+    messages
+}
+
+/// Returns an event's message, on a walk from a thread's end to its start.
+///
+/// While the walk is among runs that were taken back, `retracted_from` names the first of them.
+fn message_of<'a>(event: &'a Event, retracted_from: &mut Option<&'a Name>) -> Option<ChatMessage> {
+    if let Some(run) = retracted_from {
+        if matches!(event.kind, EventKind::RunStart { .. }) && event.run == **run {
+            *retracted_from = None;
         }
+        return None;
     }
 
-    messages.retain(|message| !message.text.is_blank());
-    messages
+    match &event.kind {
+        EventKind::RunStart { message, .. } => Some(ChatMessage::from_user(&event.run, message)),
+        EventKind::ModelResponse { text, finish, .. } if was_shown(*finish) => {
+            Some(ChatMessage::from_agent(&event.agent, text))
+        }
+        EventKind::HumanReply { text, .. } => Some(ChatMessage::from_agent(&event.agent, text)),
+        EventKind::RunFinish { status, .. } if *status == Status::Blocked => {
+            *retracted_from = Some(&event.run);
+            None
+        }
+        EventKind::ThreadRewound { from_run } => {
+            *retracted_from = Some(from_run);
+            None
+        }
+        _ => None,
+    }
+}
+
+/// Returns whether the user was sent a reply's text. A reply that was cut has what they were sent.
+fn was_shown(finish: Finish) -> bool {
+    finish.is_ok() || matches!(finish, Finish::Length | Finish::Error | Finish::Cancelled)
 }

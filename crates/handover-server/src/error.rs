@@ -12,18 +12,38 @@ use serde::Serialize;
 const RETRY_AFTER_SECONDS: u32 = 1;
 
 /// The answer to a request that was refused, or could not be carried out.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[schemars(rename = "Failure")]
 pub(crate) struct ApiError {
     /// This is always `failed`.
     status: Status,
     error: Error,
+    #[serde(skip)]
+    http_status: StatusCode,
+}
+
+impl ApiError {
+    /// Replaces the HTTP status that the error's code would give.
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.http_status = status;
+        self
+    }
+
+    /// Returns a response as an end user may see it, which changes only one that is an `ApiError`.
+    pub fn redact(mut response: Response) -> Response {
+        let Some(mut failure) = response.extensions_mut().remove::<Self>() else {
+            return response;
+        };
+        failure.error = failure.error.redacted();
+        (response.status(), failure).into_response()
+    }
 }
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         Self {
             status: Status::Failed,
+            http_status: status_of(&error),
             error: for_client(error),
         }
     }
@@ -31,8 +51,9 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = status_of(&self.error);
-        let mut response = (status, Json(self)).into_response();
+        let status = self.http_status;
+        let mut response = (status, Json(&self)).into_response();
+        response.extensions_mut().insert(self);
 
         let headers = response.headers_mut();
         match status {
@@ -55,7 +76,11 @@ pub(crate) fn for_client(mut error: Error) -> Error {
     // Where the store is and why it failed are only for the server's log.
     if error.code() == Code::Store {
         let hint = "try again; the server's log has the cause";
+        let run = error.run().cloned();
         error = Error::new(Code::Store, "the store is not available", hint);
+        if let Some(run) = run {
+            error = error.with_run(run);
+        }
     }
 
     // Some codes are retryable by nature. A client has only the JSON, so the field must say so too.
@@ -82,7 +107,7 @@ pub(crate) fn status_of(error: &Error) -> StatusCode {
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
         Code::Store | Code::LeaseLost | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        Code::Provider | Code::Tool => StatusCode::BAD_GATEWAY,
+        Code::Provider | Code::Tool | Code::Guardrail => StatusCode::BAD_GATEWAY,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

@@ -36,7 +36,7 @@ const LAST_EVENT_ID: Header = Header {
 
 const THREAD_ID: Header = Header {
     name: "X-Thread-Id",
-    description: "The stored thread to go on with",
+    description: "The stored thread to go on with. Without it, the conversation finds its thread.",
 };
 
 /// Returns the router of a server, with each route behind the role that it needs.

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::auth::{Authenticator, Visibility};
+use crate::chat::openai::{LocalRequests, expire_idle_chats};
 use crate::runs::Runs;
 use crate::state::ServerState;
 use crate::telemetry::{Metrics, SpanSettings};
@@ -21,11 +22,13 @@ const LAST_NOTICES_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A `Server` answers HTTP requests for one team's threads.
 ///
-/// Until it is dropped, it also finishes the runs of processes that died, and delivers the team's
-/// notices. It keeps all threads in the store, so any number of servers may share one store.
+/// Until it is dropped, it also finishes the runs of processes that died, delivers the team's
+/// notices, and deletes the unnamed chats that have long been idle. It keeps all threads in the
+/// store, so any number of servers may share one store.
 pub struct Server {
     state: Arc<ServerState>,
     _background: AbortOnDropHandle<()>,
+    _expiry: AbortOnDropHandle<()>,
 }
 
 impl Server {
@@ -43,6 +46,7 @@ impl Server {
             authenticator: Box::new(authenticator),
             application_visibility: Visibility::Redacted,
             runs: Runs::new(Self::DEFAULT_MAX_RUNS),
+            chats: LocalRequests::default(),
             metrics: Metrics::new(),
             span_settings: None,
             notice_stored: Notify::new(),
@@ -116,8 +120,10 @@ impl ServerBuilder {
     pub fn start(self) -> Server {
         let state = Arc::new(self.state);
         let background = tokio::spawn(background::run(state.clone()));
+        let expiry = tokio::spawn(expire_idle_chats(state.clone()));
         Server {
             state,
+            _expiry: AbortOnDropHandle::new(expiry),
             _background: AbortOnDropHandle::new(background),
         }
     }

@@ -6,6 +6,7 @@ use handover::{Error, Store, Team, Thread};
 use tokio::sync::Notify;
 
 use crate::auth::{Authenticator, Visibility};
+use crate::chat::openai::LocalRequests;
 use crate::runs::Runs;
 use crate::telemetry::{Metrics, SpanSettings};
 
@@ -17,6 +18,8 @@ pub(crate) struct ServerState {
     /// How much of a run applications may see. Operators always see all of it.
     pub application_visibility: Visibility,
     pub runs: Runs,
+    /// The requests in OpenAI's format that this server is answering.
+    pub chats: LocalRequests,
     pub metrics: Metrics,
     /// How runs are traced, if they are.
     pub span_settings: Option<Arc<SpanSettings>>,

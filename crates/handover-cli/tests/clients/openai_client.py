@@ -30,7 +30,7 @@ def check_a_conversation_that_the_client_keeps(client, model):
     second = client.chat.completions.create(model=model, messages=messages)
 
     assert "April" in second.choices[0].message.content
-    assert second.model_extra["handover"]["path"] == ["triage", "billing"]
+    assert second.model_extra["handover"]["path"] == ["billing"]
 
 
 def send_to_thread(client, model, text):

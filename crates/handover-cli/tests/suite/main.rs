@@ -21,6 +21,7 @@ mod pgbouncer;
 mod postgres;
 mod real_model;
 mod replicas;
+mod retrying_clients;
 mod router;
 mod serve;
 mod support;

@@ -291,6 +291,6 @@ fn frame_for(update: Update, visibility: Visibility) -> Option<Frame> {
         Update::Event(event) => Some(sse::event_frame(&visibility.event(event))),
         // The `run.finish` event has already told the client the outcome.
         Update::End(Ok(_)) => None,
-        Update::End(Err(error)) => Some(sse::error_frame(&error)),
+        Update::End(Err(error)) => Some(sse::error_frame(&visibility.error(error))),
     }
 }

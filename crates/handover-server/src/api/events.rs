@@ -92,7 +92,8 @@ impl Subscription {
             Ok(None) => None,
             Err(error) => {
                 self.has_failed = true;
-                Some(sse::error_frame(&for_client(error)))
+                let error = self.visibility.error(for_client(error));
+                Some(sse::error_frame(&error))
             }
         }
     }

@@ -36,6 +36,14 @@ impl Visibility {
         }
     }
 
+    /// Returns as much of the error as the caller may see.
+    pub fn error(self, error: Error) -> Error {
+        match self {
+            Self::Full => error,
+            Self::Redacted => error.redacted(),
+        }
+    }
+
     /// Returns as much of the event as the caller may see.
     pub fn event(self, event: Event) -> Event {
         match self {
@@ -82,7 +90,12 @@ pub(crate) async fn authorize(
         visibility,
     });
 
-    Ok(next.run(Request::from_parts(parts, body)).await)
+    // Errors are redacted here, so that no handler can forget to.
+    let response = next.run(Request::from_parts(parts, body)).await;
+    match visibility {
+        Visibility::Full => Ok(response),
+        Visibility::Redacted => Ok(ApiError::redact(response)),
+    }
 }
 
 fn for_operators_only() -> Error {

@@ -6,27 +6,30 @@
 pub(crate) mod ag_ui;
 pub(crate) mod openai;
 mod replies;
+mod runs;
 
-use axum::response::Response;
-use futures_util::{StreamExt, stream};
-use handover::{Error, Event, Message, Outcome, Sending, UserMessage};
+use handover::{Error, Event, Message, Outcome, Run, Sending, Thread};
 
-use self::replies::{ReplyTracker, TextPiece};
+use self::replies::{ReplyTracker, TextPiece, drop_blocked_messages};
 use crate::auth::Visibility;
 use crate::error::invalid_input;
-use crate::extract::ApiRequest;
-use crate::runs::{Launch, Update};
-use crate::sse::{self, Frame};
+use crate::runs::Update;
+use crate::sse::Frame;
 
-/// Takes the user's new message off the end of the conversation that a client sent.
-fn pop_new_message(conversation: &mut Vec<Message>) -> Result<UserMessage, Error> {
-    match conversation.pop() {
-        Some(Message::User(message)) => Ok(message),
-        _ => Err(invalid_input(
-            "the last message is not the user's",
-            "end with one; the team runs its tools itself",
-        )),
-    }
+/// Prepares the run that answers the last message of the conversation that a client sent.
+fn answer_last_message(thread: &Thread, conversation: &[Message]) -> Result<Run<Sending>, Error> {
+    let Some((Message::User(message), history)) = conversation.split_last() else {
+        return Err(no_new_message());
+    };
+    let history = drop_blocked_messages(history.to_vec());
+    Ok(thread.send(message.clone()).client_history(history))
+}
+
+fn no_new_message() -> Error {
+    invalid_input(
+        "the last message is not the user's",
+        "end with one; the team runs its tools itself",
+    )
 }
 
 /// A `Protocol` writes a run as the frames of one streaming chat protocol.
@@ -53,20 +56,6 @@ trait Protocol: Send + 'static {
     fn take_frames(&mut self) -> Vec<Frame>;
 }
 
-/// Starts a run, and answers with a stream of it in the given protocol.
-async fn stream_run(
-    request: &ApiRequest,
-    launch: Launch<'_, Sending>,
-    protocol: impl Protocol,
-) -> Result<Response, Error> {
-    let permit = request.state.runs.admit_stream()?;
-    let updates = launch.stream().await?;
-
-    let mut translator = Translator::new(protocol, request.caller.visibility);
-    let frames = updates.flat_map(move |update| stream::iter(translator.translate(update)));
-    Ok(sse::respond(permit, frames))
-}
-
 /// A `Translator` decides what a chat client is told of a run, and has a [`Protocol`] write it.
 struct Translator<P> {
     protocol: P,
@@ -88,7 +77,7 @@ impl<P: Protocol> Translator<P> {
         match update {
             Update::Event(event) => self.on_event(&self.visibility.event(event)),
             Update::End(Ok(outcome)) => self.on_outcome(&self.visibility.outcome(outcome)),
-            Update::End(Err(error)) => self.protocol.fail(&error),
+            Update::End(Err(error)) => self.protocol.fail(&self.visibility.error(error)),
         }
         self.protocol.take_frames()
     }

@@ -1,6 +1,6 @@
 //! The text that a chat client shows its user, during a run and at the end of it.
 
-use handover::{Event, EventKind, Outcome, Status};
+use handover::{Event, EventKind, Message, Outcome, Status};
 
 const AWAITS_APPROVAL: &str =
     "This needs a person's approval first. It goes on once they have decided.";
@@ -24,6 +24,35 @@ fn explanation(outcome: &Outcome) -> Option<&'static str> {
         Status::TurnLimit => Some(OUT_OF_TURNS),
         _ => None,
     }
+}
+
+/// Returns the sentence for a run without an answer, if a text ends with one.
+pub(super) fn closing_explanation(text: &str) -> Option<&'static str> {
+    let sentences = [AWAITS_APPROVAL, AWAITS_PERSON, BLOCKED, OUT_OF_TURNS];
+    let text = text.trim_end();
+    sentences
+        .into_iter()
+        .find(|sentence| text.ends_with(sentence))
+}
+
+/// Takes out of a client's history each message that it was told is blocked, and that answer.
+///
+/// The guardrails that check a history are the first agent's, and another agent's may have blocked it.
+pub(super) fn drop_blocked_messages(history: Vec<Message>) -> Vec<Message> {
+    let mut kept = Vec::new();
+    for message in history {
+        let is_refusal = matches!(message, Message::Assistant(_))
+            && closing_explanation(message.text()) == Some(BLOCKED);
+        if !is_refusal {
+            kept.push(message);
+            continue;
+        }
+        let is_question = |message: &Message| matches!(message, Message::User(_));
+        if let Some(question) = kept.iter().rposition(is_question) {
+            kept.truncate(question);
+        }
+    }
+    kept
 }
 
 /// A piece of one reply to the user.

@@ -7,7 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::http::request::Parts;
-use handover::{Code, Error, Run, Sending};
+use handover::{Code, Context, Error, Run, Sending};
 use serde_json::value::RawValue;
 
 use crate::auth::Caller;
@@ -62,6 +62,14 @@ impl ApiRequest {
         self.header("idempotency-key")
     }
 
+    /// Returns the value of the `Handover-Context` header.
+    pub fn context(&self) -> Result<Option<Context>, Error> {
+        match self.header("handover-context")? {
+            Some(value) => Ok(Some(Context::new(&parse_context_header(value)?)?)),
+            None => Ok(None),
+        }
+    }
+
     /// Returns whether the client asks for server-sent events.
     pub fn accepts_events(&self) -> bool {
         let values = self.headers.get_all(ACCEPT).iter();
@@ -75,8 +83,8 @@ impl ApiRequest {
         if let Some(key) = self.idempotency_key()? {
             run = with_key(run, key)?;
         }
-        if let Some(context) = self.header("handover-context")? {
-            run = run.context(&parse_context_header(context)?);
+        if let Some(context) = self.context()? {
+            run = run.context(&context);
         }
         if let Some(trusted) = &self.caller.identity.context {
             run = run.context_overrides(trusted);

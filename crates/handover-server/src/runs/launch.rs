@@ -11,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use crate::runs::shutting_down;
-use crate::runs::supervisor::{Storage, Supervisor, SupervisorTask};
+use crate::runs::supervisor::{Supervisor, SupervisorTask};
 use crate::runs::updates::{StallGuard, Update};
 use crate::state::ServerState;
 use crate::telemetry::RunSpans;
@@ -29,7 +29,8 @@ pub(crate) struct Launch<'a, Kind> {
     run: Run<Kind>,
     /// The headers of the request that asked for the run, if a request did.
     headers: Option<&'a HeaderMap>,
-    storage: Storage,
+    /// The run's permit, if its request has taken one already.
+    permit: Option<OwnedSemaphorePermit>,
     counts_towards_limit: bool,
 }
 
@@ -40,7 +41,7 @@ impl<'a, Kind> Launch<'a, Kind> {
             thread_id,
             run,
             headers: None,
-            storage: Storage::Always,
+            permit: None,
             counts_towards_limit: true,
         }
     }
@@ -51,9 +52,9 @@ impl<'a, Kind> Launch<'a, Kind> {
         self
     }
 
-    /// Has a run with no store saved under the thread's id, if it ends in need of a person.
-    pub fn store_if_unfinished(mut self) -> Self {
-        self.storage = Storage::IfUnfinished;
+    /// Has the run use a permit that its request has taken already.
+    pub fn admitted(mut self, permit: OwnedSemaphorePermit) -> Self {
+        self.permit = Some(permit);
         self
     }
 
@@ -86,7 +87,7 @@ impl<'a, Kind> Launch<'a, Kind> {
         Ok(StallGuard::new(events.chain(end).boxed()))
     }
 
-    fn start(self) -> Result<(RunHandle, SupervisorTask), Error> {
+    fn start(mut self) -> Result<(RunHandle, SupervisorTask), Error> {
         let permit = self.admit()?;
 
         let state = self.state.clone();
@@ -101,7 +102,6 @@ impl<'a, Kind> Launch<'a, Kind> {
         let supervisor = Supervisor {
             state: self.state.clone(),
             thread_id: self.thread_id.into(),
-            storage: self.storage,
             control: handle.control(),
             _permit: permit,
         };
@@ -109,7 +109,7 @@ impl<'a, Kind> Launch<'a, Kind> {
     }
 
     /// Returns the run's permit if it needs one, or an error if the run may not start.
-    fn admit(&self) -> Result<Option<OwnedSemaphorePermit>, Error> {
+    fn admit(&mut self) -> Result<Option<OwnedSemaphorePermit>, Error> {
         let runs = &self.state.runs;
         if runs.drained().is_cancelled() {
             return Err(shutting_down());
@@ -117,6 +117,9 @@ impl<'a, Kind> Launch<'a, Kind> {
         if !self.counts_towards_limit {
             return Ok(None);
         }
-        Ok(Some(runs.admit_run()?))
+        match self.permit.take() {
+            Some(permit) => Ok(Some(permit)),
+            None => Ok(Some(runs.admit_run()?)),
+        }
     }
 }

@@ -61,7 +61,7 @@ impl Runs {
     }
 
     /// Returns a permit for one run.
-    fn admit_run(&self) -> Result<OwnedSemaphorePermit, Error> {
+    pub fn admit_run(&self) -> Result<OwnedSemaphorePermit, Error> {
         self.ensure_open()?;
         self.run_limit.acquire()
     }

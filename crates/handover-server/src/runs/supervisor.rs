@@ -10,22 +10,12 @@ use crate::error::{for_client, status_of};
 use crate::runs::shutting_down;
 use crate::state::ServerState;
 
-/// When a run's thread is stored.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Storage {
-    /// The run is on a stored thread from its start.
-    Always,
-    /// The run has no store. Its log is stored afterwards, if a person needs to look at it.
-    IfUnfinished,
-}
-
 /// A `Supervisor` sees one run through to its end, whether or not its client stays.
 ///
 /// It holds the run's permit, aborts the run at the end of a drain, and reports a failure.
 pub(super) struct Supervisor {
     pub state: Arc<ServerState>,
     pub thread_id: Name,
-    pub storage: Storage,
     pub control: RunControl,
     /// The permit is released before the client learns the result, so a next run finds room.
     pub _permit: Option<OwnedSemaphorePermit>,
@@ -40,7 +30,7 @@ impl Supervisor {
     }
 
     async fn supervise(self) -> Result<Outcome, Error> {
-        let mut outcome = match self.wait().await {
+        let outcome = match self.wait().await {
             Ok(outcome) => outcome,
             Err(error) => {
                 self.report(&error);
@@ -52,10 +42,6 @@ impl Supervisor {
         };
 
         if needs_a_person(outcome.status) {
-            if self.storage == Storage::IfUnfinished {
-                // This future is boxed, so that every other run need not carry the room for it.
-                Box::pin(self.store(&mut outcome)).await?;
-            }
             self.state.notice_stored.notify_one();
         }
         Ok(outcome)
@@ -74,17 +60,6 @@ impl Supervisor {
             Err(error) if error.code() == Code::Unavailable => Err(shutting_down()),
             result => result,
         }
-    }
-
-    /// Saves the log of a run that had no store as a thread, and names that thread in the outcome.
-    async fn store(&self, outcome: &mut Outcome) -> Result<(), Error> {
-        let thread = self.state.thread(&self.thread_id);
-        if let Err(error) = thread.keep(&outcome.log).await {
-            self.report(&error);
-            return Err(for_client(error));
-        }
-        outcome.thread = Some(self.thread_id.clone());
-        Ok(())
     }
 
     /// Passes an error to the application's log, unless the client is to blame for it.

@@ -108,7 +108,7 @@ async fn neither_protocol_can_answer_a_pending_call() {
 }
 
 #[tokio::test]
-async fn a_chat_with_no_thread_is_not_stored() {
+async fn a_chat_with_no_thread_is_stored_in_a_thread_of_its_own() {
     let server = TestServer::start().await;
 
     let completion = server.chat(json!([user("hello")])).expect_json(200).await;
@@ -116,11 +116,12 @@ async fn a_chat_with_no_thread_is_not_stored() {
     let message = &completion["choices"][0]["message"];
     assert_eq!(message["content"], "You said hello");
     assert_eq!(completion["usage"]["total_tokens"], 24);
-    assert_eq!(server.store.list(None).await.unwrap(), []);
+    let threads = server.store.list(None).await.unwrap();
+    assert_eq!(completion["handover"]["thread"], threads[0].id.as_str());
 }
 
 #[tokio::test]
-async fn a_chat_with_no_thread_is_stored_if_it_comes_to_need_a_person() {
+async fn a_chat_with_no_thread_is_in_the_inbox_if_it_comes_to_need_a_person() {
     let server = TestServer::start().await;
 
     let completion = server.chat(json!([user("refund")])).expect_json(200).await;
@@ -172,13 +173,12 @@ async fn a_blocked_chat_finishes_with_content_filter() {
 }
 
 #[tokio::test]
-async fn a_failed_chat_is_a_502_that_clients_do_not_repeat() {
+async fn a_failed_chat_has_a_status_that_clients_do_not_repeat() {
     let server = TestServer::start().await;
 
-    let response = server.chat(json!([user("fail")])).send().await.unwrap();
+    let chat = server.chat(json!([user("fail")]));
 
-    assert_eq!(response.status(), 502);
-    assert_eq!(response.headers()["x-should-retry"], "false");
+    chat.expect_error(424, "provider").await;
 }
 
 #[tokio::test]

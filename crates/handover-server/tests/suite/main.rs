@@ -3,14 +3,18 @@
 //! The tests with official clients, a browser and Postgres are in the command's suite.
 
 mod access;
+mod ag_ui_edits;
 mod authentication;
 mod bad_requests;
 mod busy_threads;
 mod chat_clients;
 mod incidents;
+mod named_chats;
 mod operations;
 mod recovery;
+mod redacted_errors;
 mod support;
 mod threads;
 mod trouble;
+mod unnamed_chats;
 mod unread_responses;

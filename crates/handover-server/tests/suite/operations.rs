@@ -96,10 +96,10 @@ async fn a_run_that_outlasts_the_drain_is_finished_by_another_replica_unasked() 
 }
 
 #[tokio::test]
-async fn openai_clients_are_told_not_to_repeat_a_chat_that_a_drain_cut_off() {
+async fn a_chat_that_a_drain_cut_off_is_finished_by_its_retry_on_another_replica() {
     let server = TestServer::start().await;
-    let chat = server.chat(json!([{"role": "user", "content": "wait"}]));
-    let response = tokio::spawn(chat.send());
+    let messages = json!([{"role": "user", "content": "wait"}]);
+    let response = tokio::spawn(server.chat(messages.clone()).send());
     // The second request to the model is the one that calls the tool.
     while server.script.requests().len() < 2 {
         sleep(Duration::from_millis(5)).await;
@@ -107,8 +107,12 @@ async fn openai_clients_are_told_not_to_repeat_a_chat_that_a_drain_cut_off() {
 
     server.server.drain(Duration::ZERO).await;
 
-    let response = response.await.unwrap().unwrap();
-    assert_eq!(response.headers()["x-should-retry"], "false");
+    assert_eq!(response.await.unwrap().unwrap().status(), 503);
+    let store = server.store.clone();
+    let other = TestServer::builder().store(store).start().await;
+    other.open_gate(1);
+    other.chat(messages).expect_json(200).await;
+    assert_eq!(other.script.requests().len(), 1);
 }
 
 /// Starts a webhook that fails its first request and accepts the rest. It passes on every notice.

@@ -53,6 +53,17 @@ pub(crate) struct MaskedValue {
     is_new: bool,
 }
 
+impl MaskedValue {
+    /// Forgets the value, unless a masked text has its placeholder or a plain text has the value.
+    ///
+    /// The placeholder then stands for itself, so that no other value gets it.
+    pub fn forget_unless_used(&mut self, masked_text: &str, plain_text: &str) {
+        if !masked_text.contains(&self.placeholder) && !plain_text.contains(&self.value) {
+            self.value.clone_from(&self.placeholder);
+        }
+    }
+}
+
 impl Vault {
     /// Creates a vault that has these values, and never gives out the placeholders in `reserved`.
     pub fn new(

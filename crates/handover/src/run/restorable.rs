@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover_core::{Error, ThreadState};
+use handover_core::{Error, Record, ThreadState};
 
 use crate::guardrail::{MaskedValue, Numbering, Vault};
 use crate::plumbing::id::new_id;
@@ -64,13 +64,36 @@ pub(super) async fn save(vault: Option<&Vault>, location: &Location) -> Result<(
         return Ok(());
     }
 
+    write_values(&values, location).await?;
+    vault.mark_as_stored(&values);
+    Ok(())
+}
+
+async fn write_values(values: &[MaskedValue], location: &Location) -> Result<(), Error> {
     let memo = Memo {
         id: format!("{KEY}/{}", new_id()).into(),
         key: KEY.into(),
         thread: location.id.clone(),
-        body: serde_json::to_string(&values).expect("strings can always be encoded"),
+        body: serde_json::to_string(values).expect("strings can always be encoded"),
     };
-    location.store.put_memo(&memo, Duration::ZERO).await?;
-    vault.mark_as_stored(&values);
-    Ok(())
+    location.store.put_memo(&memo, Duration::ZERO).await
+}
+
+/// Gives a thread the values of another that `log` or `message` have, and reserves the rest.
+pub(super) async fn copy(
+    from: &Location,
+    to: &Location,
+    log: &[Record],
+    message: &str,
+) -> Result<(), Error> {
+    let mut values = read_values(from).await?;
+    if values.is_empty() {
+        return Ok(());
+    }
+
+    let log_text: String = log.iter().map(Record::encode).collect();
+    for masked in &mut values {
+        masked.forget_unless_used(&log_text, message);
+    }
+    write_values(&values, to).await
 }

@@ -3,7 +3,7 @@
 use handover_core::{Command, Decision, Error, Name, Record, Text, ThreadState, UserMessage};
 
 use crate::run::job::Job;
-use crate::run::{Deciding, Run, Sending};
+use crate::run::{Deciding, Run, Sending, restorable};
 use crate::store::Store;
 use crate::team::Team;
 
@@ -193,6 +193,20 @@ impl Thread {
             .store
             .create(self.id(), log, team, notice)
             .await
+    }
+
+    /// Takes over the values that masks restore, for a thread that begins as a copy of another.
+    ///
+    /// `log` is the part of the thread `from` that is copied, and `message` is the text that will be
+    /// sent next. Only the values in those can be restored here, and each keeps its placeholder.
+    pub async fn copy_masked_values(
+        &self,
+        from: &str,
+        log: &[Record],
+        message: &str,
+    ) -> Result<(), Error> {
+        let original = self.team.thread(&self.location.store, from);
+        restorable::copy(&original.location, &self.location, log, message).await
     }
 
     /// Reads the thread's whole log.

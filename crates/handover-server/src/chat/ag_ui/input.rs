@@ -39,13 +39,18 @@ impl RunAgentInput {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ClientMessage {
     #[serde(default)]
-    id: String,
-    role: String,
+    pub id: String,
+    pub role: String,
     #[serde(default)]
     content: Value,
 }
 
 impl ClientMessage {
+    /// Returns whether the message is the user's or an assistant's.
+    pub fn is_said(&self) -> bool {
+        matches!(self.role.as_str(), "user" | "assistant")
+    }
+
     fn is_instruction(&self) -> bool {
         matches!(self.role.as_str(), "system" | "developer")
     }

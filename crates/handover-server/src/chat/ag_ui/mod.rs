@@ -3,16 +3,18 @@
 //! Only what users and assistants said is taken from a client. Its tools, state, context and
 //! answers to interrupts are left out, because they come from the user's browser.
 
+mod edits;
 mod input;
 mod writer;
 
 use axum::response::Response;
-use futures_util::stream;
-use handover::{Code, Error};
+use futures_util::{StreamExt, stream};
+use handover::{Code, Error, WhenBusy};
 
 pub(crate) use self::input::RunAgentInput;
 use self::writer::{EventWriter, RunIds};
-use crate::chat::{pop_new_message, stream_run};
+use crate::chat::runs::ThreadRuns;
+use crate::chat::{Translator, answer_last_message};
 use crate::error::ApiError;
 use crate::extract::{ApiRequest, JsonBody, with_key};
 use crate::{conversation, sse};
@@ -30,16 +32,26 @@ pub(crate) async fn run(
         return Ok(send_snapshot(&request, &ids).await?);
     };
 
-    let mut history = input::parse_messages(input.messages)?;
-    let message = pop_new_message(&mut history)?;
+    let state = &request.state;
+    let permit = state.runs.admit_stream()?;
 
-    let run = request.state.thread(&input.thread_id).send(message);
-    let run = with_key(run.client_history(history), &key)?;
-    let run = request.configure(run)?;
+    let runs = ThreadRuns::read(&state.store, &input.thread_id).await?;
+    let replaced_run = edits::replaced_run(&input, &key, &runs);
+    drop(runs);
 
-    let launch = request.launch(&input.thread_id, run);
-    let writer = EventWriter::new(ids, request.caller.visibility);
-    Ok(stream_run(&request, launch, writer).await?)
+    let conversation = input::parse_messages(input.messages)?;
+    let run = answer_last_message(&state.thread(&input.thread_id), &conversation)?;
+    let mut run = with_key(request.configure(run)?, &key)?;
+    if let Some(replaced) = &replaced_run {
+        // A user who has pressed "stop" may regenerate while the first version is still at work.
+        run = run.replacing(replaced).when_busy(WhenBusy::Queue);
+    }
+    let updates = request.launch(&input.thread_id, run).stream().await?;
+
+    let visibility = request.caller.visibility;
+    let mut translator = Translator::new(EventWriter::new(ids, visibility), visibility);
+    let frames = updates.flat_map(move |update| stream::iter(translator.translate(update)));
+    Ok(sse::respond(permit, frames))
 }
 
 /// Sends all of a thread's messages.

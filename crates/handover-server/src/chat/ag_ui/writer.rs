@@ -24,7 +24,7 @@ pub(super) struct RunIds {
 pub(super) fn snapshot_frames(ids: &RunIds, messages: &[ChatMessage]) -> [Frame; 3] {
     let mut snapshot = Vec::new();
     for (index, message) in messages.iter().enumerate() {
-        let id = format!("{}-{}", ids.thread_id, index + 1);
+        let id = snapshot_id(&ids.thread_id, index);
         snapshot.push(json!({"id": id, "role": message.role, "content": message.text}));
     }
 
@@ -33,6 +33,11 @@ pub(super) fn snapshot_frames(ids: &RunIds, messages: &[ChatMessage]) -> [Frame;
         frame("MESSAGES_SNAPSHOT", json!({"messages": snapshot})),
         frame("RUN_FINISHED", json!(ids)),
     ]
+}
+
+/// Returns the id that a snapshot gives to the message at this index.
+pub(super) fn snapshot_id(thread_id: &str, index: usize) -> String {
+    format!("{thread_id}-{}", index + 1)
 }
 
 /// Creates the frame for an AG-UI event from its type and its other fields.

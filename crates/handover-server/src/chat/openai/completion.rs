@@ -20,6 +20,9 @@ const COMPLETION: &str = "chat.completion";
 /// The `object` field of a chunk.
 const CHUNK: &str = "chat.completion.chunk";
 
+/// The status of a run that failed. Clients repeat a request after a 408, a 409, a 429 or any 5xx.
+pub(super) const RUN_FAILED: StatusCode = StatusCode::FAILED_DEPENDENCY;
+
 /// The fields that identify a completion. Each of its chunks repeats them.
 pub(super) struct Completion {
     id: String,
@@ -28,9 +31,9 @@ pub(super) struct Completion {
 }
 
 impl Completion {
-    pub fn new(id: &str, model: String) -> Self {
+    pub fn new(model: String) -> Self {
         Self {
-            id: format!("chatcmpl-{id}"),
+            id: format!("chatcmpl-{}", handover::new_id()),
             created: unix_seconds(),
             model,
         }
@@ -39,8 +42,8 @@ impl Completion {
     /// Returns the response to a request that is not streamed.
     pub fn response(&self, outcome: &Outcome) -> Response {
         if let Some(error) = &outcome.error {
-            let body = json!({"error": error, "handover": extension(outcome)});
-            return (StatusCode::BAD_GATEWAY, Json(body)).into_response();
+            let body = json!({"error": failure(error), "handover": extension(outcome)});
+            return (RUN_FAILED, Json(body)).into_response();
         }
 
         let choice = json!({
@@ -73,8 +76,8 @@ impl Completion {
 pub(super) struct ChunkWriter {
     completion: Completion,
     options: StreamOptions,
-    /// Whether any text has been written.
-    has_text: bool,
+    /// All the text that has been written.
+    content: String,
     frames: Vec<Frame>,
 }
 
@@ -83,9 +86,14 @@ impl ChunkWriter {
         Self {
             completion,
             options,
-            has_text: false,
+            content: String::new(),
             frames: Vec::new(),
         }
+    }
+
+    /// Returns the message as the client has been told it so far.
+    pub fn content(&self) -> &str {
+        &self.content
     }
 
     fn write(&mut self, chunk: &Value) {
@@ -108,11 +116,12 @@ impl Protocol for ChunkWriter {
     }
 
     fn text(&mut self, piece: TextPiece<'_>) {
-        let follows_a_reply = piece.starts_reply && self.has_text;
+        let follows_a_reply = piece.starts_reply && !self.content.is_empty();
         let separator = if follows_a_reply { "\n\n" } else { "" };
 
-        self.write_delta(json!({"content": format!("{separator}{}", piece.text)}));
-        self.has_text = true;
+        let delta = format!("{separator}{}", piece.text);
+        self.content.push_str(&delta);
+        self.write_delta(json!({"content": delta}));
     }
 
     fn event(&mut self, _event: &Event) {
@@ -134,13 +143,21 @@ impl Protocol for ChunkWriter {
     }
 
     fn fail(&mut self, error: &Error) {
-        self.write(&json!({"error": error}));
+        self.write(&json!({"error": failure(error)}));
         self.write_done();
     }
 
     fn take_frames(&mut self) -> Vec<Frame> {
         mem::take(&mut self.frames)
     }
+}
+
+/// Returns the error of a run that failed, in the form that OpenAI's clients do not retry.
+fn failure(error: &Error) -> Value {
+    let mut failure = json!(error);
+    // A stream has no status left to give, so the Vercel AI SDK derives one from this field.
+    failure["type"] = "invalid_request_error".into();
+    failure
 }
 
 fn finish_reason(status: Status) -> &'static str {

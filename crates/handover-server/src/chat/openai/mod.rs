@@ -3,29 +3,36 @@
 //! Only what users and assistants said is taken from a client. Its system messages, tools, calls
 //! and results are left out.
 
+mod answer;
 mod completion;
+mod digests;
+mod named;
+mod unnamed;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use axum::Json;
-use axum::http::HeaderValue;
-use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use handover::Error;
+use axum::response::Response;
 use handover::store::parse_chat;
+use handover::{Context, Error, Message, Run, Sending, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::answer::{Placement, Receipt};
 use self::completion::{ChunkWriter, Completion};
-use crate::chat::{pop_new_message, stream_run};
-use crate::error::{ApiError, invalid_input};
+use self::digests::Digest;
+pub(crate) use self::unnamed::{LocalRequests, expire_idle_chats};
+use crate::auth::Role;
+use crate::chat::{answer_last_message, no_new_message};
+use crate::clock::unix_millis;
+use crate::error::{ApiError, invalid_input, status_of};
 use crate::extract::{ApiRequest, JsonBody};
+use crate::sse;
 
 /// The name of the one model that the server lists.
 const MODEL: &str = "handover";
 
-/// How many bytes of a key's digest go into the id of its thread.
-const KEY_DIGEST_BYTES: usize = 18;
+/// For how long an equal request may be taken for a repeat of an earlier one without proof.
+const RECENT_MILLIS: Timestamp = 3600 * 1000;
 
 /// A request in OpenAI's chat format.
 ///
@@ -40,6 +47,10 @@ pub(crate) struct ChatRequest {
     stream_options: Option<StreamOptions>,
     /// The number of answers, which must be 1.
     n: Option<u32>,
+    /// The end user's id. Chats of different users are never taken for each other.
+    user: Option<Value>,
+    /// The same as `user`, under its newer name.
+    safety_identifier: Option<Value>,
 }
 
 /// The options for a streamed response.
@@ -64,56 +75,97 @@ pub(crate) async fn complete(
         let message = "`n` is not 1, and a team answers once";
         return Err(invalid_input(message, "leave it out").into());
     }
-    let mut history = parse_chat(&body.messages)?;
-    let message = pop_new_message(&mut history)?;
+    let chat = Chat::read(&request, &body)?;
+    let completion = Completion::new(body.model.unwrap_or_else(|| MODEL.to_owned()));
+    drop(body.messages);
 
-    let has_key = request.idempotency_key()?.is_some();
-    let stored_thread = stored_thread(&request)?;
-    let run = match &stored_thread {
-        Some(thread_id) => request.state.thread(thread_id).send(message),
-        None => request.state.team.run(message),
-    };
-    let run = request.configure(run.client_history(history))?;
-
-    let id = handover::new_id();
-    let launch = match &stored_thread {
-        Some(thread_id) => request.launch(thread_id, run),
-        None => request.launch(&id, run).store_if_unfinished(),
-    };
-    let model = body.model.unwrap_or_else(|| MODEL.to_owned());
-    let completion = Completion::new(&id, model);
-
+    // A request may have to wait for an equal one, and counts towards the limits while it does.
+    let run_permit = request.state.runs.admit_run()?;
     if body.stream == Some(true) {
+        let stream_permit = request.state.runs.admit_stream()?;
+        let placement = place(&request, chat).await?;
         let writer = ChunkWriter::new(completion, body.stream_options.unwrap_or_default());
-        return Ok(stream_run(&request, launch, writer).await?);
+        let frames = answer::in_chunks(&request, placement, run_permit, writer).await?;
+        return Ok(sse::respond(stream_permit, frames));
     }
 
-    // If the run is not admitted then nothing has run, so a client may always repeat the request.
-    let task = launch.spawn()?;
-    let mut response = match task.outcome().await {
-        Ok(outcome) => completion.response(&request.caller.visibility.outcome(outcome)),
-        Err(error) => ApiError::from(error).into_response(),
+    let placement = place(&request, chat).await?;
+    let outcome = answer::whole(&request, placement, run_permit).await?;
+    Ok(completion.response(&request.caller.visibility.outcome(outcome)))
+}
+
+async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
+    let placement = match request.header("x-thread-id")? {
+        Some(thread) => named::place(request, chat, thread.into()).await,
+        None => unnamed::place(request, chat).await,
     };
-
-    // The official clients repeat a request after any 5xx. Without a key, tools would run again.
-    if response.status().is_server_error() && !has_key {
-        let headers = response.headers_mut();
-        headers.insert("x-should-retry", HeaderValue::from_static("false"));
+    if let Err(error) = &placement
+        && status_of(error).is_server_error()
+    {
+        request.state.report(error);
     }
-    Ok(response)
+    placement
 }
 
-/// Returns the id of the thread in which the run is stored, if it is stored from its start.
-fn stored_thread(request: &ApiRequest) -> Result<Option<String>, Error> {
-    if let Some(thread_id) = request.header("x-thread-id")? {
-        return Ok(Some(thread_id.to_owned()));
-    }
-    // A key can only be recognized again if its run is stored, so it gets a thread of its own.
-    Ok(request.idempotency_key()?.map(thread_for_key))
+/// A client's conversation, and what is known of who sent it.
+struct Chat {
+    /// The messages, of which the last is the user's.
+    conversation: Vec<Message>,
+    /// Stands for the caller, the end user and the context.
+    sender: Digest,
+    /// Whether the request says who its end user is.
+    names_user: bool,
+    /// Whether the client says that it has sent this request before, as OpenAI's own clients do.
+    is_retry: bool,
 }
 
-fn thread_for_key(key: &str) -> String {
-    let digest = digest(&SHA256, key.as_bytes());
-    let prefix = &digest.as_ref()[..KEY_DIGEST_BYTES];
-    format!("chatcmpl-{}", BASE64_URL_SAFE_NO_PAD.encode(prefix))
+impl Chat {
+    fn read(request: &ApiRequest, body: &ChatRequest) -> Result<Self, Error> {
+        let conversation = parse_chat(&body.messages)?;
+        let Some(Message::User(_)) = conversation.last() else {
+            return Err(no_new_message());
+        };
+
+        let identity = &request.caller.identity;
+        let mut sender = json!([
+            identity.role == Role::Operator,
+            identity.user,
+            context_value(identity.context.as_ref())?,
+            context_value(request.context()?.as_ref())?,
+            body.user,
+            body.safety_identifier,
+        ]);
+        sender.sort_all_objects();
+
+        let mut users = [&body.user, &body.safety_identifier].into_iter().flatten();
+        let retries = request.header("x-stainless-retry-count")?;
+        Ok(Self {
+            conversation,
+            sender: Digest::default().then(&[&sender.to_string()]),
+            names_user: users.any(|user| user != ""),
+            is_retry: retries.is_some_and(|count| count != "0"),
+        })
+    }
+
+    /// Returns the text of the user's new message.
+    fn new_text(&self) -> &str {
+        self.conversation.last().map_or("", Message::text)
+    }
+
+    /// Prepares the run that answers the new message on a thread.
+    fn send_to(&self, request: &ApiRequest, thread: &str) -> Result<Run<Sending>, Error> {
+        let thread = request.state.thread(thread);
+        request.configure(answer_last_message(&thread, &self.conversation)?)
+    }
+}
+
+fn context_value(context: Option<&Context>) -> Result<Value, Error> {
+    match context {
+        Some(context) => context.read(),
+        None => Ok(json!({})),
+    }
+}
+
+fn is_recent(time: Timestamp) -> bool {
+    unix_millis().saturating_sub(time) < RECENT_MILLIS
 }

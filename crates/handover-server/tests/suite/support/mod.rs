@@ -1,8 +1,12 @@
 //! A support team behind a server, and a client for that server.
 
+mod chat;
 mod client;
 mod server;
+mod shop;
 mod team;
 
+pub use self::chat::Chat;
 pub use self::client::{RequestExt, deltas, strings_at};
-pub use self::server::{APP, OPERATOR, TestServer, listen};
+pub use self::server::{APP, OPERATOR, TestServer, listen, wait_until};
+pub use self::shop::Shop;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use handover::{Notify, Script, Store};
+use handover::{Notify, Script, Store, TeamBuilder};
 use handover_server::{Authenticator, Server, ServerBuilder, Tokens};
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
@@ -36,6 +36,7 @@ pub struct TestServer {
 /// The choices for a [`TestServer`] that is not started with the defaults.
 pub struct TestServerBuilder {
     store: Store,
+    team: Option<TeamBuilder>,
     notify: Option<Notify>,
     configure: Box<dyn FnOnce(ServerBuilder) -> ServerBuilder>,
 }
@@ -43,6 +44,12 @@ pub struct TestServerBuilder {
 impl TestServerBuilder {
     pub fn store(mut self, store: Store) -> Self {
         self.store = store;
+        self
+    }
+
+    /// Serves another team than the support team.
+    pub fn team(mut self, team: TeamBuilder) -> Self {
+        self.team = Some(team);
         self
     }
 
@@ -67,7 +74,9 @@ impl TestServerBuilder {
     pub async fn start_with(self, authenticator: impl Authenticator) -> TestServer {
         let script = script();
         let gate = Arc::new(Semaphore::new(0));
-        let mut team = team(script.clone(), gate.clone());
+        let mut team = self
+            .team
+            .unwrap_or_else(|| team(script.clone(), gate.clone()));
         if let Some(notify) = self.notify {
             team = team.notify(notify);
         }
@@ -90,6 +99,7 @@ impl TestServer {
     pub fn builder() -> TestServerBuilder {
         TestServerBuilder {
             store: Store::memory(),
+            team: None,
             notify: None,
             configure: Box::new(|builder| builder),
         }
@@ -185,7 +195,8 @@ impl TestServer {
     }
 }
 
-async fn wait_until(condition: impl AsyncFn() -> bool) {
+/// Waits for a condition to hold, and panics if that takes 30 seconds.
+pub async fn wait_until(condition: impl AsyncFn() -> bool) {
     let poll = async {
         while !condition().await {
             sleep(Duration::from_millis(10)).await;

@@ -1,0 +1,109 @@
+//! Digests of conversations, by which a request finds the thread that it belongs to.
+//!
+//! The store keeps only these digests, so what a guardrail masks or blocks is not stored by them.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use handover::{Message, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::chat::replies::closing_explanation;
+
+/// How many bytes of a hash make a digest.
+const DIGEST_BYTES: usize = 18;
+
+/// A `Digest` stands for a sequence of texts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Digest(String);
+
+impl Digest {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Returns the digest of this sequence with more texts after it.
+    pub fn then(&self, texts: &[&str]) -> Self {
+        let mut hash = Context::new(&SHA256);
+        hash.update(self.0.as_bytes());
+        for text in texts {
+            // The length keeps the end of one text from passing for the start of the next.
+            hash.update(&(text.len() as u64).to_le_bytes());
+            hash.update(text.as_bytes());
+        }
+        Self(BASE64_URL_SAFE_NO_PAD.encode(&hash.finish().as_ref()[..DIGEST_BYTES]))
+    }
+
+    /// Returns the digest of this conversation with an answer after it.
+    pub fn then_answer(&self, text: &str) -> Self {
+        // A stream has an agent's words before such a sentence, and a plain response does not.
+        let text = closing_explanation(text).unwrap_or(text);
+        self.then(&["assistant", &single_spaced(text)])
+    }
+
+    fn then_question(&self, message: &Message) -> Self {
+        let mut digest = self.then(&["user", &single_spaced(message.text())]);
+        for attachment in message.attachments() {
+            let (Source::Base64(data) | Source::Url(data) | Source::Text(data)) =
+                &attachment.source;
+            digest = digest.then(&["attachment", &attachment.media_type, data]);
+        }
+        digest
+    }
+}
+
+/// Clients trim texts, and join their parts in different ways.
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The digests of one request's conversation, up to each point that matters.
+#[derive(Clone)]
+pub(super) struct Digests {
+    /// The conversation up to the user's previous message, which was the client's last request.
+    pub previous: Option<Digest>,
+    /// The conversation before the new message.
+    pub history: Digest,
+    /// The whole conversation.
+    pub request: Digest,
+}
+
+impl Digests {
+    /// Digests a conversation that ends with the user's new message.
+    ///
+    /// Conversations under different scopes have different digests.
+    pub fn new(scope: &Digest, conversation: &[Message]) -> Self {
+        let mut previous = None;
+        let mut history = scope.clone();
+        let mut request = None;
+        let mut so_far = scope.clone();
+
+        for message in conversation {
+            match message {
+                Message::User(_) => {
+                    history = so_far;
+                    so_far = history.then_question(message);
+                    previous = request.replace(so_far.clone());
+                }
+                Message::Assistant(reply) if !reply.text.is_blank() => {
+                    so_far = so_far.then_answer(&reply.text);
+                }
+                _ => {}
+            }
+        }
+        Self {
+            previous,
+            history,
+            request: so_far,
+        }
+    }
+
+    /// Returns whether the new message is the user's first.
+    pub fn is_first_message(&self) -> bool {
+        self.previous.is_none()
+    }
+
+    /// Returns whether the history has no answer to the user's previous message.
+    pub fn lacks_last_answer(&self) -> bool {
+        self.previous.as_ref() == Some(&self.history)
+    }
+}

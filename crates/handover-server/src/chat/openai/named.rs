@@ -1,0 +1,185 @@
+//! Decides what a request means for the thread that it names.
+//!
+//! It is a new message, unless it repeats a request whose answer reached no client, or its history
+//! proves that the client has gone back to regenerate or edit an earlier message.
+
+use std::time::Duration;
+
+use handover::store::{Memo, MemoQuery};
+use handover::{Error, Name, Store, Timestamp, WhenBusy};
+use serde::{Deserialize, Serialize};
+
+use super::digests::{Digest, Digests};
+use super::{Chat, Placement, Receipt, is_recent};
+use crate::chat::runs::ThreadRuns;
+use crate::clock::unix_millis;
+use crate::extract::{ApiRequest, with_key};
+
+/// How many of a thread's latest requests can be repeated or edited.
+const REMEMBERED_REQUESTS: usize = 100;
+
+/// What is remembered of one request to a named thread.
+#[derive(Clone, Serialize, Deserialize)]
+struct Sent {
+    /// The idempotency key of its run.
+    key: Name,
+    sender: Digest,
+    history: Digest,
+    request: Digest,
+    /// Whether its history held an earlier request whole. A client that always puts the same
+    /// examples first, or sends only its last few messages, has not gone back.
+    builds_on_earlier: bool,
+    is_delivered: bool,
+    at: Timestamp,
+}
+
+/// A request to a named thread whose answer is not delivered yet.
+pub(super) struct Ticket {
+    store: Store,
+    thread: Name,
+    sent: Sent,
+    /// Whether this is the first request with its key.
+    is_first_try: bool,
+}
+
+/// Decides under which key, and in place of which runs, a chat's new message is answered.
+pub(super) async fn place(
+    request: &ApiRequest,
+    chat: Chat,
+    thread: Name,
+) -> Result<Placement, Error> {
+    let store = &request.state.store;
+    let digests = Digests::new(&Digest::default(), &chat.conversation);
+    let earlier = earlier_requests(store, &thread).await?;
+    let mut sent = Sent::new(&chat, &digests, &earlier);
+
+    // The thread is read only if the request is like an earlier one.
+    let is_like = |other: &Sent| other.history == sent.history;
+    let mut runs = ThreadRuns::default();
+    if earlier.iter().any(is_like) {
+        runs = ThreadRuns::read(store, &thread).await?;
+    }
+
+    let is_repeated = |other: &&Sent| sent.repeats(other, &runs);
+    if let Some(key) = request.idempotency_key()? {
+        sent.key = key.into();
+    } else if let Some(repeated) = earlier.iter().find(is_repeated) {
+        sent.key = repeated.key.clone();
+    }
+
+    let mut run = with_key(chat.send_to(request, &thread)?, &sent.key)?;
+    if let Some(replaced) = sent.replaced_run(&earlier, &runs) {
+        run = run.replacing(&replaced).when_busy(WhenBusy::Queue);
+    } else if !digests.is_first_message() && !sent.builds_on_earlier {
+        // Equal requests may be versions of a message that came with the thread's history.
+        let is_equal = |other: &&Sent| other.request == sent.request;
+        if let Some(first) = earlier.iter().take_while(is_equal).last() {
+            run = run.after_effects(runs.effects_since(&first.key));
+        }
+    }
+
+    let ticket = Ticket {
+        store: store.clone(),
+        thread: thread.clone(),
+        is_first_try: earlier.iter().all(|other| other.key != sent.key),
+        sent,
+    };
+    ticket.save().await?;
+    Ok(Placement::Run {
+        thread,
+        run: Box::new(run),
+        receipt: Receipt::Named(Box::new(ticket)),
+    })
+}
+
+/// Returns a thread's latest requests, the newest first.
+async fn earlier_requests(store: &Store, thread: &Name) -> Result<Vec<Sent>, Error> {
+    let query = MemoQuery {
+        key: memo_key(thread),
+        newest_first: true,
+        limit: Some(REMEMBERED_REQUESTS),
+        ..MemoQuery::default()
+    };
+    let memos = store.memos(&query).await?;
+    let bodies = memos.iter().map(|stored| &stored.memo.body);
+    Ok(bodies
+        .filter_map(|body| serde_json::from_str(body).ok())
+        .collect())
+}
+
+fn memo_key(thread: &str) -> String {
+    format!("chat/sent/{thread}")
+}
+
+impl Sent {
+    fn new(chat: &Chat, digests: &Digests, earlier: &[Self]) -> Self {
+        // Equal requests that come at the same moment get the same key, and so are one run.
+        let latest_key = earlier.first().map_or("", |latest| &latest.key);
+        let key = digests.request.then(&[chat.sender.as_str(), latest_key]);
+
+        let is_previous = |other: &Self| digests.previous.as_ref() == Some(&other.request);
+        Self {
+            key: format!("named-chat:{}", key.as_str()).into(),
+            sender: chat.sender.clone(),
+            history: digests.history.clone(),
+            request: digests.request.clone(),
+            builds_on_earlier: earlier.iter().any(is_previous),
+            is_delivered: false,
+            at: unix_millis(),
+        }
+    }
+
+    /// Returns whether this request is to be answered by the run of an earlier one.
+    fn repeats(&self, other: &Self, runs: &ThreadRuns) -> bool {
+        if other.request != self.request || other.sender != self.sender {
+            return false;
+        }
+        // To run it again would only ask for the same approval again.
+        if runs.approval_awaited_by(&other.key).is_some() {
+            return true;
+        }
+        !other.is_delivered && !runs.has_message_after(&other.key) && is_recent(other.at)
+    }
+
+    /// Returns the id of the run whose message this request regenerates or edits.
+    fn replaced_run(&self, earlier: &[Self], runs: &ThreadRuns) -> Option<Name> {
+        if !self.builds_on_earlier || !earlier.first()?.builds_on_earlier {
+            return None;
+        }
+        let is_sibling = |other: &&Self| other.history == self.history && other.key != self.key;
+        let mut siblings = earlier.iter().filter(is_sibling);
+        let run = siblings.find_map(|other| runs.with_key(&other.key))?;
+        Some(run.id.clone())
+    }
+}
+
+impl Ticket {
+    /// Notes that the client is told the answer, after which an equal request is a new one.
+    pub async fn deliver(mut self) -> Result<(), Error> {
+        self.sent.is_delivered = true;
+        self.save().await
+    }
+
+    /// Forgets the request, because the thread refused its message.
+    pub async fn refuse(self) -> Result<(), Error> {
+        if self.is_first_try {
+            self.store.remove_memo(&self.memo_id()).await?;
+        }
+        Ok(())
+    }
+
+    async fn save(&self) -> Result<(), Error> {
+        let memo = Memo {
+            id: self.memo_id(),
+            key: memo_key(&self.thread),
+            thread: self.thread.clone(),
+            body: serde_json::to_string(&self.sent).unwrap_or_default(),
+        };
+        self.store.put_memo(&memo, Duration::ZERO).await
+    }
+
+    fn memo_id(&self) -> Name {
+        let digest = Digest::default().then(&[&self.thread, &self.sent.key]);
+        format!("chat/sent/{}", digest.as_str()).into()
+    }
+}

@@ -1,0 +1,194 @@
+//! Claims a seat for a request: that of a client which has left, a thread's end, or a new thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use handover::{Error, Name, Status};
+use tokio::time::{Instant, sleep};
+
+use super::THREAD_PREFIX;
+use super::marks::{Kind, Mark, Search, Version};
+use super::presence::HOLD_TIME;
+use super::seat::{ClaimedEnd, Seat};
+use crate::chat::openai::Chat;
+use crate::chat::openai::digests::{Digest, Digests};
+use crate::chat::runs::ThreadRuns;
+use crate::clock::unix_millis;
+use crate::extract::ApiRequest;
+use crate::state::ServerState;
+
+/// What the idempotency keys of these runs begin with.
+const KEY_PREFIX: &str = "chat:";
+
+/// How many marks of one conversation a request looks at in one go.
+const CANDIDATES: usize = 16;
+
+/// How long a claim on a thread's end lasts if its server dies before it has taken its seat.
+const CLAIM_TIME: Duration = Duration::from_secs(60);
+
+/// How often a request looks whether another server still holds an equal one.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Returns the seat from which a request is answered.
+pub(super) async fn find_seat(
+    request: &ApiRequest,
+    chat: &Chat,
+    digests: &Digests,
+) -> Result<Seat, Error> {
+    let state = &request.state;
+    let Some(key) = request.idempotency_key()? else {
+        return claim_seat(state, chat, digests, &handover::new_id()).await;
+    };
+
+    let keyed = digests.request.then(&["key", key]);
+    let _turn = state.chats.take_turn(keyed.as_str()).await;
+    let search = Search::new(Kind::Keyed, &keyed, 1);
+    if let Some(mark) = search.find(&state.store).await?.pop() {
+        return Seat::take_over(state, digests, mark).await;
+    }
+
+    // Replicas that get the request at the same moment come to the same id for a new thread.
+    let mut seat = claim_seat(state, chat, digests, keyed.as_str()).await?;
+    seat.add_mark(Kind::Keyed, &keyed).await?;
+    Ok(seat)
+}
+
+/// Claims a seat. If that is for a new run, the run's key and any new thread are named after `id`.
+async fn claim_seat(
+    state: &Arc<ServerState>,
+    chat: &Chat,
+    digests: &Digests,
+    id: &str,
+) -> Result<Seat, Error> {
+    if let Some(mark) = claim_abandoned(state, chat, &digests.request).await? {
+        return Seat::take_over(state, digests, mark).await;
+    }
+
+    let mut mark = Mark::new(Version {
+        thread: format!("{THREAD_PREFIX}{id}").into(),
+        key: format!("{KEY_PREFIX}{id}").into(),
+        sent_at: unix_millis(),
+    });
+    let end = claim_end(state, digests).await?;
+    if let Some(end) = &end {
+        mark.version.thread = end.mark.version.thread.clone();
+        mark.continues_thread = true;
+    }
+    Seat::take(state, digests, mark, end).await
+}
+
+/// Claims an equal request whose client has left, or whose server has died.
+async fn claim_abandoned(
+    state: &ServerState,
+    chat: &Chat,
+    request: &Digest,
+) -> Result<Option<Mark>, Error> {
+    let search = Search::new(Kind::End, request, CANDIDATES);
+    let mut marks = search.find(&state.store).await?;
+    if chat.is_retry && marks.len() == CANDIDATES {
+        // Newer requests may hide the one that this repeats.
+        let unheld = Search::new(Kind::End, request, CANDIDATES).unheld();
+        marks.extend(unheld.find(&state.store).await?);
+    }
+
+    // A hold by another server proves nothing until it has lasted longer than a dead server's could.
+    let deadline = Instant::now() + HOLD_TIME + POLL_INTERVAL;
+    marks.retain(|mark| mark.version.is_recent() && !state.chats.is_connected(&mark.id));
+    let in_doubt: Vec<Name> = marks.iter().map(|mark| mark.id.clone()).collect();
+
+    while !marks.is_empty() {
+        for mark in marks {
+            if !mark.is_held && state.store.claim_memo(&mark.id, HOLD_TIME).await? {
+                return Ok(Some(mark));
+            }
+        }
+        if Instant::now() >= deadline {
+            break;
+        }
+        sleep(POLL_INTERVAL).await;
+
+        marks = search.find(&state.store).await?;
+        marks.retain(|mark| in_doubt.contains(&mark.id) && !state.chats.is_connected(&mark.id));
+    }
+    Ok(None)
+}
+
+/// Claims the end of a thread whose conversation is the request's history.
+async fn claim_end(state: &ServerState, digests: &Digests) -> Result<Option<ClaimedEnd>, Error> {
+    let Some(previous) = &digests.previous else {
+        return Ok(None);
+    };
+    if let Some(end) = claim_end_at(state, &digests.history).await? {
+        return Ok(Some(end));
+    }
+
+    // In place of an answer that never came whole, a client may keep a part of it, or an apology.
+    if !digests.lacks_last_answer()
+        && let Some(end) = claim_end_at(state, previous).await?
+    {
+        return Ok(Some(end));
+    }
+    claim_end_with_dropped_answer(state, digests, previous).await
+}
+
+/// Claims one of the threads that end with a conversation.
+async fn claim_end_at(state: &ServerState, digest: &Digest) -> Result<Option<ClaimedEnd>, Error> {
+    // Without turns, many equal requests would all race for the same few marks, again and again.
+    let _turn = state.chats.take_turn(digest.as_str()).await;
+    let search = Search::new(Kind::End, digest, CANDIDATES).unheld();
+    loop {
+        let mut marks = search.find(&state.store).await?;
+        marks.retain(|mark| !state.chats.is_connected(&mark.id));
+        if marks.is_empty() {
+            return Ok(None);
+        }
+        for mark in marks {
+            if claim_if_current(state, &mark).await? {
+                let digest = digest.clone();
+                return Ok(Some(ClaimedEnd { mark, digest }));
+            }
+        }
+    }
+}
+
+/// Claims a thread whose last answer the client has not kept, as some do after `content_filter`.
+async fn claim_end_with_dropped_answer(
+    state: &ServerState,
+    digests: &Digests,
+    previous: &Digest,
+) -> Result<Option<ClaimedEnd>, Error> {
+    let search = Search::new(Kind::Asked, previous, 1);
+    let Some(mut mark) = search.find(&state.store).await?.pop() else {
+        return Ok(None);
+    };
+    let is_dropped = digests.lacks_last_answer() || mark.status == Some(Status::Blocked);
+    let Some(digest) = mark.answered.clone() else {
+        return Ok(None);
+    };
+
+    mark.id = mark.version.mark_id("answer");
+    if is_dropped && claim_if_current(state, &mark).await? {
+        return Ok(Some(ClaimedEnd { mark, digest }));
+    }
+    Ok(None)
+}
+
+/// Claims the mark of a thread's end, unless the thread has since gone on by another route.
+async fn claim_if_current(state: &ServerState, mark: &Mark) -> Result<bool, Error> {
+    let store = &state.store;
+    if !store.claim_memo(&mark.id, CLAIM_TIME).await? {
+        return Ok(false);
+    }
+
+    let runs = ThreadRuns::read_with_queue(store, &mark.version.thread).await?;
+    // The mark's own message is missing if the guardrails turned it away behind an unfinished run.
+    let has_other_route = match runs.keys().next_back() {
+        Some(key) => !key.is_some_and(|key| key.starts_with(KEY_PREFIX)),
+        None => false,
+    };
+    if !has_other_route && !runs.has_message_after(&mark.version.key) {
+        return Ok(true);
+    }
+    store.remove_memo(&mark.id).await?;
+    Ok(false)
+}

@@ -1,0 +1,192 @@
+//! The earlier versions of a message that is regenerated or edited, and what they did.
+
+use std::time::Duration;
+
+use handover::{Effects, Error, Outcome, Status, Store};
+use tokio::time::{sleep, timeout};
+
+use super::marks::{Kind, Mark, Search, Version};
+use crate::chat::openai::Chat;
+use crate::chat::openai::digests::{Digest, Digests};
+use crate::chat::runs::ThreadRuns;
+use crate::state::ServerState;
+
+/// How many of the newest versions of each kind are looked up.
+const NEWEST: usize = 4;
+
+/// The most versions whose calls one run is kept from repeating.
+const MAX_VERSIONS: usize = 16;
+
+/// How long a request waits for an equal one that is at work, unless it says that it is a retry.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+
+/// The first and the longest pause between two looks at that other request.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// The runs that have had a request's message, or another one in its place.
+#[derive(Default)]
+pub(super) struct Versions {
+    /// The runs of equal requests.
+    equal: Vec<Mark>,
+    /// The runs that came next after the same history.
+    pub siblings: Vec<Mark>,
+    /// The runs of the previous message, if the history has their answer or none.
+    pub parents: Vec<Mark>,
+    /// The runs of the previous message, if the history has another answer than theirs.
+    misquoted: Vec<Mark>,
+    /// Whether no thread ends with the request's history, which shows that its client has gone
+    /// back. Otherwise the other versions may well be strangers'.
+    has_gone_back: bool,
+    /// Whether another message after the same history would count as an edit of this one.
+    pub can_be_edited: bool,
+}
+
+impl Versions {
+    /// Looks the versions up, for the request that has the mark `own`.
+    pub async fn find(
+        state: &ServerState,
+        chat: &Chat,
+        digests: &Digests,
+        own: &Mark,
+    ) -> Result<Self, Error> {
+        let store = &state.store;
+        let has_gone_back = !digests.is_first_message() && !own.continues_thread;
+        let mut versions = Self {
+            has_gone_back,
+            equal: equal_requests(store, chat, &digests.request, own).await?,
+            // Without a user's name, nothing tells an edited first message from a stranger's.
+            can_be_edited: chat.names_user || !digests.is_first_message(),
+            ..Self::default()
+        };
+
+        if has_gone_back || chat.names_user {
+            let search = Search::new(Kind::Next, &digests.history, NEWEST);
+            versions.siblings = search.find(store).await?;
+            versions.siblings.retain(|mark| mark.version != own.version);
+        }
+        if !has_gone_back {
+            versions.equal.retain(|mark| mark.version.is_recent());
+            versions.siblings.retain(|mark| mark.version.is_recent());
+            for mark in versions.equal.iter_mut().chain(&mut versions.siblings) {
+                mark.earlier.retain(Version::is_recent);
+            }
+        } else if let Some(previous) = &digests.previous {
+            let search = Search::new(Kind::Asked, previous, NEWEST);
+            let marks = search.find(store).await?.into_iter();
+            (versions.parents, versions.misquoted) = marks.partition(|mark| {
+                mark.answered.as_ref() == Some(&digests.history)
+                    || mark.status == Some(Status::Blocked)
+                    || digests.lacks_last_answer()
+            });
+            versions.misquoted.retain(|mark| mark.version.is_recent());
+        }
+        Ok(versions)
+    }
+
+    /// Returns the outcome of a thread in which an equal request still waits for an approval.
+    pub async fn awaited_approval(&self, store: &Store) -> Result<Option<Outcome>, Error> {
+        for mark in &self.equal {
+            if mark.status != Some(Status::Suspended) {
+                continue;
+            }
+            let runs = ThreadRuns::read_with_queue(store, &mark.version.thread).await?;
+            if let Some(outcome) = runs.approval_awaited_by(&mark.version.key) {
+                return Ok(Some(outcome));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the versions that had effects, each with its effects.
+    pub async fn effects(&self, store: &Store) -> Result<Vec<(Version, Effects)>, Error> {
+        let mut found = Vec::new();
+        for version in self.candidates() {
+            let runs = ThreadRuns::read(store, &version.thread).await?;
+            // A client that goes back gives up the later messages too. A stranger's are not its own.
+            let effects = if self.has_gone_back {
+                runs.effects_since(&version.key)
+            } else {
+                runs.effects_of(&version.key)
+            };
+            if !effects.is_empty() {
+                found.push((version, effects));
+            }
+        }
+        Ok(found)
+    }
+
+    fn candidates(&self) -> Vec<Version> {
+        let mut all = Vec::new();
+        for mark in self.equal.iter().chain(&self.siblings) {
+            all.extend(mark.earlier.iter().cloned());
+            if self.has_gone_back || !mark.is_only_talk {
+                all.push(mark.version.clone());
+            }
+        }
+        // A copy denies the calls that wait for approval, and a new thread knows of no call at all.
+        let is_waiting = |mark: &&Mark| matches!(mark.status, None | Some(Status::Suspended));
+        let waiting_parents = self.parents.iter().filter(is_waiting);
+        for mark in waiting_parents.chain(&self.misquoted) {
+            all.push(mark.version.clone());
+        }
+
+        let mut distinct = Vec::new();
+        for version in all {
+            if distinct.len() < MAX_VERSIONS && !distinct.contains(&version) {
+                distinct.push(version);
+            }
+        }
+        distinct
+    }
+}
+
+/// Returns the newest of the other requests with this digest, answered or not.
+///
+/// What a run will do is known only once it has ended, so this may first wait for the oldest.
+async fn equal_requests(
+    store: &Store,
+    chat: &Chat,
+    request: &Digest,
+    own: &Mark,
+) -> Result<Vec<Mark>, Error> {
+    let unanswered = Search::new(Kind::End, request, MAX_VERSIONS).oldest_first();
+    let answered = Search::new(Kind::Asked, request, NEWEST);
+
+    // A request moves from the first kind to the second, so in this order none is missed.
+    let open = unanswered.find(store).await?;
+    let mut marks = answered.find(store).await?;
+
+    // A common message has a recent answer to go by, and its senders need not wait for each other.
+    let has_recent_answer = marks.iter().any(|mark| mark.version.is_recent());
+    if let Some(oldest) = open.iter().find(|mark| mark.version.is_recent())
+        && oldest.version != own.version
+        && (chat.is_retry || !has_recent_answer)
+    {
+        let wait = wait_for_end(store, request, &oldest.version);
+        if chat.is_retry {
+            wait.await?;
+        } else if let Ok(result) = timeout(MAX_WAIT, wait).await {
+            result?;
+        }
+        marks = answered.find(store).await?;
+    }
+
+    marks.extend(open.into_iter().take(NEWEST));
+    marks.retain(|mark| mark.version != own.version);
+    Ok(marks)
+}
+
+/// Waits until a request has its answer, or has neither a client nor a run at work.
+async fn wait_for_end(store: &Store, request: &Digest, version: &Version) -> Result<(), Error> {
+    let search = Search::new(Kind::End, request, 1).in_thread(&version.thread);
+    let mut pause = FIRST_PAUSE;
+    while let Some(mark) = search.find(store).await?.pop() {
+        if !mark.is_held && !ThreadRuns::read(store, &version.thread).await?.is_running() {
+            break;
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+    Ok(())
+}

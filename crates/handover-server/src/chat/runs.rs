@@ -1,0 +1,110 @@
+//! The runs of a stored thread, by the idempotency keys that chat clients' messages were given.
+
+use handover::store::Snapshot;
+use handover::{Code, Effects, Error, Name, Outcome, RunSummary, Status, Store, UserMessage};
+
+/// The runs that a thread had when it was read. A thread that does not exist has none.
+#[derive(Default)]
+pub(super) struct ThreadRuns {
+    id: Name,
+    snapshot: Option<Snapshot>,
+    runs: Vec<RunSummary>,
+    /// The keys of the messages that wait for their turn, if those were read.
+    queued: Vec<Option<Name>>,
+}
+
+impl ThreadRuns {
+    pub async fn read(store: &Store, thread: &str) -> Result<Self, Error> {
+        let snapshot = match store.snapshot(thread).await {
+            Ok(snapshot) => snapshot,
+            Err(error) if error.code() == Code::UnknownThread => return Ok(Self::default()),
+            Err(error) => return Err(error),
+        };
+        Ok(Self {
+            id: thread.into(),
+            runs: snapshot.runs(),
+            snapshot: Some(snapshot),
+            queued: Vec::new(),
+        })
+    }
+
+    /// Reads a thread's runs, and the messages that wait to become runs.
+    pub async fn read_with_queue(store: &Store, thread: &str) -> Result<Self, Error> {
+        // A message moves from the queue to the log, so in this order none is missed.
+        let queued = store.queued(thread).await?;
+        let mut runs = Self::read(store, thread).await?;
+        runs.queued = queued.into_iter().map(|message| message.key).collect();
+        Ok(runs)
+    }
+
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.snapshot.as_ref()
+    }
+
+    /// Returns the runs in their order, without those that were replaced.
+    pub fn all(&self) -> &[RunSummary] {
+        &self.runs
+    }
+
+    pub fn with_key(&self, key: &Name) -> Option<&RunSummary> {
+        self.runs.iter().rfind(|run| run.key.as_ref() == Some(key))
+    }
+
+    /// Returns the keys of the thread's messages in their order, the queued ones last.
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = Option<&Name>> {
+        // A run whose guardrails gave no verdict has neither a key nor a message.
+        let has_message =
+            |run: &&RunSummary| run.key.is_some() || run.message != UserMessage::default();
+        let of_runs = self.runs.iter().filter(has_message).map(|run| &run.key);
+        of_runs.chain(&self.queued).map(Option::as_ref)
+    }
+
+    /// Returns whether the thread has the message with this key, and a later one too.
+    pub fn has_message_after(&self, key: &Name) -> bool {
+        let mut keys = self.keys();
+        keys.next_back() != Some(Some(key)) && keys.any(|other| other == Some(key))
+    }
+
+    pub fn is_queued(&self, key: &Name) -> bool {
+        self.queued.contains(&Some(key.clone()))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status() == Some(Status::Running)
+    }
+
+    /// Returns the suspended run's outcome, if the message with this key is its own or is behind it.
+    pub fn approval_awaited_by(&self, key: &Name) -> Option<Outcome> {
+        let is_waiting = self.runs.last()?.key.as_ref() == Some(key) || self.is_queued(key);
+        if !is_waiting || self.status() != Some(Status::Suspended) {
+            return None;
+        }
+        let mut outcome = self.snapshot.as_ref()?.outcome()?;
+        outcome.thread = Some(self.id.clone());
+        Some(outcome)
+    }
+
+    /// Returns the effects of the calls that the run with this key made itself.
+    pub fn effects_of(&self, key: &Name) -> Effects {
+        match (&self.snapshot, self.with_key(key)) {
+            (Some(snapshot), Some(run)) => snapshot.effects_of(&run.id),
+            _ => Effects::default(),
+        }
+    }
+
+    /// Returns the effects of the calls that the run with this key, and all later ones, made.
+    pub fn effects_since(&self, key: &Name) -> Effects {
+        let mut effects = Effects::default();
+        if let Some(snapshot) = &self.snapshot {
+            let is_earlier = |run: &&RunSummary| run.key.as_ref() != Some(key);
+            for run in self.runs.iter().skip_while(is_earlier) {
+                effects.merge(snapshot.effects_of(&run.id));
+            }
+        }
+        effects
+    }
+
+    fn status(&self) -> Option<Status> {
+        self.snapshot.as_ref()?.status()
+    }
+}

@@ -1,0 +1,224 @@
+//! A shop whose billing agent pays money out, behind a server.
+//!
+//! | A message with | Makes billing call |
+//! | --- | --- |
+//! | `pay` | `pay`, which is not idempotent |
+//! | `slowly` | `pay_slowly`, which pays and then waits at the gate |
+//! | `lost` or `try again` | `pay_and_time_out`, whose outcome is unknown |
+//! | `refund` or `any news` | `refund`, which pays once it is approved |
+//! | `mail` and a word | `mail`, with that word as the address |
+//!
+//! Billing repeats any other message. Its guardrail blocks the word "forbidden".
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use handover::{
+    Agent, Code, Error, Guardrail, Message, Personal, Reply, Script, Status, Store, Team,
+    TeamBuilder, Tool, Verdict,
+};
+use parking_lot::Mutex;
+use reqwest::RequestBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::support::{APP, OPERATOR, RequestExt, TestServer, wait_until};
+
+pub struct Shop {
+    pub server: TestServer,
+    script: Script,
+    world: Arc<World>,
+}
+
+/// What the shop's tools, guardrails and provider share with a test.
+struct World {
+    payments: AtomicUsize,
+    mailed: Mutex<Vec<String>>,
+    checks: AtomicUsize,
+    gate: Semaphore,
+    fails_after_tools: AtomicBool,
+}
+
+impl Shop {
+    pub async fn open() -> Self {
+        Self::with_store(Store::memory()).await
+    }
+
+    pub async fn with_store(store: Store) -> Self {
+        let world = Arc::new(World {
+            payments: AtomicUsize::new(0),
+            mailed: Mutex::default(),
+            checks: AtomicUsize::new(0),
+            gate: Semaphore::new(0),
+            fails_after_tools: AtomicBool::new(false),
+        });
+        Self::start(store, script(world.clone()), world).await
+    }
+
+    /// Starts another server for the same shop and store.
+    pub async fn replica(&self) -> Self {
+        let store = self.server.store.clone();
+        Self::start(store, self.script.clone(), self.world.clone()).await
+    }
+
+    async fn start(store: Store, script: Script, world: Arc<World>) -> Self {
+        let builder = TestServer::builder().team(team(script.clone(), &world));
+        Self {
+            server: builder.store(store).start().await,
+            script,
+            world,
+        }
+    }
+
+    pub fn payments(&self) -> usize {
+        self.world.payments.load(Ordering::SeqCst)
+    }
+
+    /// Returns the addresses that the tool `mail` was given.
+    pub fn mailed(&self) -> Vec<String> {
+        self.world.mailed.lock().clone()
+    }
+
+    /// Returns how many texts the guardrail that stands in for a judge has checked.
+    pub fn checks(&self) -> usize {
+        self.world.checks.load(Ordering::SeqCst)
+    }
+
+    pub fn open_gate(&self) {
+        self.world.gate.close();
+    }
+
+    /// Makes the model's provider fail, or work again, whenever it is sent a tool's result.
+    pub fn fail_after_tools(&self, fails: bool) {
+        self.world.fails_after_tools.store(fails, Ordering::SeqCst);
+    }
+
+    /// Returns the users' messages that a model was last sent.
+    pub fn last_seen(&self) -> Vec<String> {
+        let request = self.script.requests().pop().unwrap();
+        let messages = request.messages.iter();
+        messages
+            .filter(|message| matches!(&***message, Message::User(_)))
+            .map(|message| message.text().to_owned())
+            .collect()
+    }
+
+    pub async fn threads(&self, status: Option<Status>) -> usize {
+        self.server.store.list(status).await.unwrap().len()
+    }
+
+    /// Prepares a request in OpenAI's format.
+    pub fn chat(&self, body: Value) -> RequestBuilder {
+        self.server.post(APP, "/v1/chat/completions", body)
+    }
+
+    /// Sends a request that pays slowly, and drops its connection once the payment is made.
+    pub async fn give_up_on(&self, request: RequestBuilder) {
+        let paid_before = self.payments();
+        tokio::select! {
+            text = request.text() => panic!("it was answered: {text}"),
+            () = wait_until(async || self.payments() > paid_before) => {}
+        }
+        // A client pauses before it tries again, and the server notices the lost connection.
+        tokio::time::sleep(Duration::from_millis(400)).await;
+    }
+
+    /// Approves what is pending on a thread.
+    pub async fn approve(&self, thread: &str) {
+        let path = format!("/threads/{thread}");
+        let details = self.server.get(OPERATOR, &path).expect_json(200).await;
+
+        let decision = json!({"approve": true, "calls": [details["pending"][0]["id"]]});
+        let request = self
+            .server
+            .post(OPERATOR, &format!("{path}/decisions"), decision);
+        request.expect_json(200).await;
+    }
+}
+
+fn script(world: Arc<World>) -> Script {
+    Script::from_fn(move |request| {
+        if request.agent == "triage" {
+            return Ok(Reply::transfer("billing"));
+        }
+        let last_message: &Message = request.messages.last().unwrap();
+        if let Message::Tool(_) = last_message {
+            if world.fails_after_tools.load(Ordering::SeqCst) {
+                return Err(Error::new(Code::Provider, "it is down", "wait").into());
+            }
+            return Ok(Reply::say("It is done."));
+        }
+        Ok(billing_reply(request.question()))
+    })
+}
+
+fn billing_reply(question: &str) -> Reply {
+    if let Some(address) = question.strip_prefix("mail ") {
+        return Reply::call("mail", json!({"address": address}));
+    }
+    let tools = [
+        ("slowly", "pay_slowly"),
+        ("lost", "pay_and_time_out"),
+        ("try again", "pay_and_time_out"),
+        ("refund", "refund"),
+        ("any news", "refund"),
+        ("pay", "pay"),
+    ];
+    match tools.iter().find(|(word, _)| question.contains(word)) {
+        Some((_, tool)) => Reply::say("One moment.").and_call(tool, "{}"),
+        None => Reply::say(format!("You said {question}")),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Letter {
+    address: String,
+}
+
+fn team(script: Script, world: &Arc<World>) -> TeamBuilder {
+    let counter = world.clone();
+    let judge = Guardrail::new("judge", move |_| {
+        counter.checks.fetch_add(1, Ordering::SeqCst);
+        async { Verdict::Allow }
+    });
+    let triage = Agent::new("triage")
+        .handoff("billing")
+        .input_guardrail(Guardrail::mask("cards", [Personal::Card]))
+        .input_guardrail(Guardrail::deny("no_passwords", "password").unwrap())
+        .input_guardrail(Guardrail::mask_and_restore("emails", [Personal::Email]))
+        .input_guardrail(judge);
+
+    let paying_tool = |name: &'static str| {
+        let world = world.clone();
+        Tool::new(name, move || pay(world.clone(), name))
+    };
+    let mailbox = world.clone();
+    let mail = Tool::new("mail", move |letter: Letter| {
+        mailbox.mailed.lock().push(letter.address);
+        async { "sent" }
+    });
+    let billing = Agent::new("billing")
+        .tool(mail)
+        .input_guardrail(Guardrail::deny("rules", "forbidden").unwrap())
+        .tool(paying_tool("pay"))
+        .tool(paying_tool("pay_slowly"))
+        .tool(paying_tool("pay_and_time_out").timeout(Duration::from_millis(50)))
+        .tool(paying_tool("refund").needs_approval());
+
+    Team::builder(script).root(triage).agent(billing)
+}
+
+async fn pay(world: Arc<World>, tool: &str) -> &'static str {
+    world.payments.fetch_add(1, Ordering::SeqCst);
+    match tool {
+        // The gate opens by being closed, which ends every wait for a permit.
+        "pay_slowly" => drop(world.gate.acquire().await),
+        "pay_and_time_out" => pending().await,
+        _ => {}
+    }
+    "paid"
+}
