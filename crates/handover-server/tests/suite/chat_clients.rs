@@ -1,5 +1,6 @@
 //! The OpenAI-compatible model and AG-UI, and what their callers cannot do.
 
+use handover::{Agent, Finish, Reply, Script, Team};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
@@ -192,4 +193,32 @@ async fn a_failure_ends_a_stream_in_each_protocols_terms() {
 
     let mut events = ag_ui(&server, messages).events().await;
     assert_eq!(events.last_of_run().await["type"], "RUN_ERROR");
+}
+
+#[tokio::test]
+async fn a_chat_with_no_thread_stays_with_the_person_who_has_it() {
+    let server = TestServer::start().await;
+    let first = server.chat(json!([user("person")])).expect_json(200).await;
+
+    let messages = json!([
+        user("person"),
+        first["choices"][0]["message"],
+        user("hello")
+    ]);
+    let second = server.chat(messages).expect_json(200).await;
+
+    assert_eq!(second["handover"]["status"], "with_human");
+    assert_eq!(second["handover"]["thread"], first["handover"]["thread"]);
+}
+
+#[tokio::test]
+async fn a_reply_that_was_cut_off_stays_in_the_conversation() {
+    let mut reply = Reply::say("The first half");
+    reply.finish = Finish::Length;
+    let team = Team::builder(Script::new().agent("writer", [reply])).root(Agent::new("writer"));
+    let server = TestServer::builder().team(team).start().await;
+
+    server.message("Write.").expect_json(200).await;
+
+    assert_eq!(server.conversation().await, ["Write.", "The first half"]);
 }

@@ -129,3 +129,20 @@ async fn a_regenerate_while_an_approval_waits_keeps_that_approval() {
 
     assert_eq!(shop.server.thread().await["pending"], pending);
 }
+
+#[tokio::test]
+async fn an_edit_can_go_back_to_a_version_whose_run_failed() {
+    let shop = Shop::open().await;
+    let mut chat = named_chat(&shop);
+    chat.say("Hi").await;
+    shop.fail_after_tools(true);
+    chat.push("user", "pay");
+    chat.request().expect_error(424, "provider").await;
+    shop.fail_after_tools(false);
+    chat.edit(1, "Never mind").await;
+
+    assert_eq!(chat.edit(1, "pay").await.text, "It is done.");
+
+    assert_eq!(shop.last_seen(), ["Hi", "pay"]);
+    assert_eq!(shop.payments(), 1);
+}

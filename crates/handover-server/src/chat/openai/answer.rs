@@ -183,7 +183,8 @@ impl Chunks {
                 let text = self.translator.protocol.content();
                 receipt.deliver(&self.state, &outcome, text).await;
             }
-            (Some(receipt), Err(error)) => receipt.fail(&self.state, &error).await,
+            // Whatever ended the stream, its run may be going on.
+            (Some(receipt), Err(_)) => receipt.give_up(&self.state).await,
             (None, _) => {}
         }
         Some(frames)

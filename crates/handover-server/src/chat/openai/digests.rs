@@ -1,10 +1,8 @@
 //! Digests of conversations, by which a request finds the thread that it belongs to.
-//!
-//! The store keeps only these digests, so what a guardrail masks or blocks is not stored by them.
 
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use handover::{Message, Source};
+use handover::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::chat::replies::closing_explanation;
@@ -43,9 +41,8 @@ impl Digest {
     fn then_question(&self, message: &Message) -> Self {
         let mut digest = self.then(&["user", &single_spaced(message.text())]);
         for attachment in message.attachments() {
-            let (Source::Base64(data) | Source::Url(data) | Source::Text(data)) =
-                &attachment.source;
-            digest = digest.then(&["attachment", &attachment.media_type, data]);
+            let data = serde_json::to_string(&attachment.source).unwrap_or_default();
+            digest = digest.then(&["attachment", &attachment.media_type, &data]);
         }
         digest
     }

@@ -60,10 +60,9 @@ pub(super) async fn place(
         runs = ThreadRuns::read(store, &thread).await?;
     }
 
-    let is_repeated = |other: &&Sent| sent.repeats(other, &runs);
     if let Some(key) = request.idempotency_key()? {
         sent.key = key.into();
-    } else if let Some(repeated) = earlier.iter().find(is_repeated) {
+    } else if let Some(repeated) = sent.repeated(&earlier, &runs) {
         sent.key = repeated.key.clone();
     }
 
@@ -129,16 +128,23 @@ impl Sent {
         }
     }
 
-    /// Returns whether this request is to be answered by the run of an earlier one.
-    fn repeats(&self, other: &Self, runs: &ThreadRuns) -> bool {
-        if other.request != self.request || other.sender != self.sender {
-            return false;
+    /// Returns the earlier request whose run is to answer this one.
+    fn repeated<'a>(&self, earlier: &'a [Self], runs: &ThreadRuns) -> Option<&'a Self> {
+        for other in earlier {
+            let is_equal = other.request == self.request && other.sender == self.sender;
+            let is_unanswered =
+                !other.is_delivered && !runs.has_message_after(&other.key) && is_recent(other.at);
+            // To run such a request again would only ask for the same approval again.
+            let awaits_approval = || runs.approval_awaited_by(&other.key).is_some();
+
+            if is_equal && (is_unanswered || awaits_approval()) {
+                return Some(other);
+            }
+            if other.is_delivered {
+                break;
+            }
         }
-        // To run it again would only ask for the same approval again.
-        if runs.approval_awaited_by(&other.key).is_some() {
-            return true;
-        }
-        !other.is_delivered && !runs.has_message_after(&other.key) && is_recent(other.at)
+        None
     }
 
     /// Returns the id of the run whose message this request regenerates or edits.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover::{Error, Name, Status};
+use handover::{Error, Name, Status, Store};
 use tokio::time::{Instant, sleep};
 
 use super::THREAD_PREFIX;
@@ -21,7 +21,7 @@ use crate::state::ServerState;
 const KEY_PREFIX: &str = "chat:";
 
 /// How many marks of one conversation a request looks at in one go.
-const CANDIDATES: usize = 16;
+const CANDIDATES: usize = 8;
 
 /// How long a claim on a thread's end lasts if its server dies before it has taken its seat.
 const CLAIM_TIME: Duration = Duration::from_secs(60);
@@ -133,6 +133,17 @@ async fn claim_end(state: &ServerState, digests: &Digests) -> Result<Option<Clai
 
 /// Claims one of the threads that end with a conversation.
 async fn claim_end_at(state: &ServerState, digest: &Digest) -> Result<Option<ClaimedEnd>, Error> {
+    while let Some(mark) = claim_any(state, digest).await? {
+        if keep_if_current(&state.store, &mark).await? {
+            let digest = digest.clone();
+            return Ok(Some(ClaimedEnd { mark, digest }));
+        }
+    }
+    Ok(None)
+}
+
+/// Claims the newest free mark of a conversation's end.
+async fn claim_any(state: &ServerState, digest: &Digest) -> Result<Option<Mark>, Error> {
     // Without turns, many equal requests would all race for the same few marks, again and again.
     let _turn = state.chats.take_turn(digest.as_str()).await;
     let search = Search::new(Kind::End, digest, CANDIDATES).unheld();
@@ -143,9 +154,8 @@ async fn claim_end_at(state: &ServerState, digest: &Digest) -> Result<Option<Cla
             return Ok(None);
         }
         for mark in marks {
-            if claim_if_current(state, &mark).await? {
-                let digest = digest.clone();
-                return Ok(Some(ClaimedEnd { mark, digest }));
+            if state.store.claim_memo(&mark.id, CLAIM_TIME).await? {
+                return Ok(Some(mark));
             }
         }
     }
@@ -167,19 +177,19 @@ async fn claim_end_with_dropped_answer(
     };
 
     mark.id = mark.version.mark_id("answer");
-    if is_dropped && claim_if_current(state, &mark).await? {
+    if is_dropped
+        && state.store.claim_memo(&mark.id, CLAIM_TIME).await?
+        && keep_if_current(&state.store, &mark).await?
+    {
         return Ok(Some(ClaimedEnd { mark, digest }));
     }
     Ok(None)
 }
 
-/// Claims the mark of a thread's end, unless the thread has since gone on by another route.
-async fn claim_if_current(state: &ServerState, mark: &Mark) -> Result<bool, Error> {
-    let store = &state.store;
-    if !store.claim_memo(&mark.id, CLAIM_TIME).await? {
-        return Ok(false);
-    }
-
+/// Returns whether a claimed mark still is its thread's end, and removes it if it is not.
+///
+/// The thread may have gone on by its id, with messages that must not reach a stranger.
+async fn keep_if_current(store: &Store, mark: &Mark) -> Result<bool, Error> {
     let runs = ThreadRuns::read_with_queue(store, &mark.version.thread).await?;
     // The mark's own message is missing if the guardrails turned it away behind an unfinished run.
     let has_other_route = match runs.keys().next_back() {

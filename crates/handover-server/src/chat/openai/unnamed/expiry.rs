@@ -21,14 +21,17 @@ const PAGE_SIZE: usize = 200;
 pub(crate) async fn expire_idle_chats(state: Arc<ServerState>) {
     loop {
         let cutoff = unix_millis().saturating_sub(MAX_IDLE_MILLIS);
-        // The recovery of runs lists threads too, and reports a store that cannot.
-        let _ = delete_idle_since(&state.store, state.team.name(), cutoff).await;
+        for error in delete_idle_since(&state.store, state.team.name(), cutoff).await {
+            state.report(&error);
+        }
         sleep(SWEEP_INTERVAL).await;
     }
 }
 
 /// Deletes a team's unnamed threads that last changed before `cutoff`, and wait for no one.
-async fn delete_idle_since(store: &Store, team: &str, cutoff: Timestamp) -> Result<(), Error> {
+///
+/// Returns the errors of the threads that could not be deleted.
+async fn delete_idle_since(store: &Store, team: &str, cutoff: Timestamp) -> Vec<Error> {
     let mut listing = Listing {
         prefix: THREAD_PREFIX.into(),
         team: Some(team.into()),
@@ -38,18 +41,19 @@ async fn delete_idle_since(store: &Store, team: &str, cutoff: Timestamp) -> Resu
         ..Listing::default()
     };
 
-    loop {
-        let page = store.page(&listing).await?;
-        for thread in &page {
-            if is_finished(thread) {
-                delete_if_unchanged(store, thread).await?;
+    let mut errors = Vec::new();
+    // The recovery of runs lists threads too, and reports a store that cannot.
+    while let Ok(page) = store.page(&listing).await
+        && let Some(last) = page.last()
+    {
+        for thread in page.iter().filter(|thread| is_finished(thread)) {
+            if let Err(error) = delete_if_unchanged(store, thread).await {
+                errors.push(error.within(format_args!("the idle thread `{}`", thread.id)));
             }
         }
-        match page.last() {
-            Some(last) => listing.after = Some(last.cursor()),
-            None => return Ok(()),
-        }
+        listing.after = Some(last.cursor());
     }
+    errors
 }
 
 fn is_finished(thread: &ThreadInfo) -> bool {
@@ -69,6 +73,8 @@ async fn delete_if_unchanged(store: &Store, thread: &ThreadInfo) -> Result<(), E
     // Its client may have come back since the page was read.
     let listing = Listing {
         prefix: thread.id.to_string(),
+        after: Some((thread.updated + 1, Name::default())),
+        limit: Some(1),
         ..Listing::default()
     };
     if !store.page(&listing).await?.contains(thread) {
@@ -123,11 +129,11 @@ mod tests {
 
         let a_month_ago = unix_millis() - MAX_IDLE_MILLIS;
         let sweep = delete_idle_since(&store, ours.name(), a_month_ago);
-        sweep.await.unwrap();
+        assert_eq!(sweep.await, []);
         assert_eq!(thread_ids(&store).await.len(), 6);
 
         let sweep = delete_idle_since(&store, ours.name(), unix_millis() + 1);
-        sweep.await.unwrap();
+        assert_eq!(sweep.await, []);
         assert_eq!(
             thread_ids(&store).await,
             [
