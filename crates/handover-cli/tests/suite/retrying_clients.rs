@@ -6,6 +6,7 @@ use std::thread;
 
 use rustix::process::Signal;
 
+use crate::support::cluster::Cluster;
 use crate::support::http::free_port;
 use crate::support::process::Finished;
 use crate::support::sandbox::Sandbox;
@@ -59,6 +60,7 @@ const CLIENTS: [Client; 8] = [
 struct Billing {
     sandbox: Sandbox,
     port: u16,
+    store: String,
 }
 
 impl Billing {
@@ -69,12 +71,14 @@ impl Billing {
         Self {
             sandbox,
             port: free_port(),
+            store: "threads.db".into(),
         }
     }
 
     fn serve(&self) -> Server {
         let arguments = format!("serve team.toml --listen 127.0.0.1:{}", self.port);
         let mut command = self.sandbox.command(&arguments);
+        command.args(["--store", &self.store]);
         Server::start(command.env("HANDOVER_TOKEN", APP_TOKEN))
     }
 
@@ -125,24 +129,42 @@ fn a_run_that_outlasts_the_clients_timeout_pays_once() {
     });
 }
 
+/// Kills the server once the refund has paid, and starts another in its place.
+fn assert_a_kill_pays_once(billing: &Billing, client: Client) {
+    let server = billing.serve();
+    let script = billing.start(client, &[]);
+    wait_until(|| billing.refunds() == 1);
+
+    server.signal(Signal::KILL);
+    server.wait();
+    let _restarted = billing.serve();
+
+    let finished = Finished::wait_for(script);
+    finished.assert_success().assert_stdout_has("answer: Done.");
+    assert_eq!(billing.refunds(), 1, "{client:?}");
+
+    let list = format!("threads list --json --store '{}'", billing.store);
+    let threads = billing.sandbox.handover(&list).stdout;
+    assert_eq!(threads.matches("\"id\"").count(), 1, "{client:?}");
+}
+
 #[test]
 #[ignore = "needs the openai packages and the Vercel AI SDK"]
 fn a_server_that_is_killed_and_restarted_in_a_run_pays_once() {
     for_each(&CLIENTS, |client| {
-        let billing = Billing::new(&[CALLS_REFUND, ANSWERS]);
-        let server = billing.serve();
-        let script = billing.start(client, &[]);
-        wait_until(|| billing.refunds() == 1);
+        assert_a_kill_pays_once(&Billing::new(&[CALLS_REFUND, ANSWERS]), client);
+    });
+}
 
-        server.signal(Signal::KILL);
-        server.wait();
-        let _restarted = billing.serve();
+#[test]
+#[ignore = "needs the openai package and Postgres"]
+fn a_server_on_postgres_that_is_killed_in_a_run_pays_once() {
+    for_each(&CLIENTS[..2], |client| {
+        let cluster = Cluster::start();
+        let mut billing = Billing::new(&[CALLS_REFUND, ANSWERS]);
+        billing.store = cluster.url();
 
-        let finished = Finished::wait_for(script);
-        finished.assert_success().assert_stdout_has("answer: Done.");
-        assert_eq!(billing.refunds(), 1, "{client:?}");
-        let threads = billing.sandbox.handover("threads list --json").stdout;
-        assert_eq!(threads.matches("\"id\"").count(), 1, "{client:?}");
+        assert_a_kill_pays_once(&billing, client);
     });
 }
 
