@@ -39,6 +39,7 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
         "decide",
         "reply",
         "reassign",
+        "settle",
         "getPrompt",
         "listThreads",
         "getTeam",
