@@ -49,8 +49,10 @@ pub enum Command {
     Cancel(Target),
     /// Answer as the person who holds a thread
     Reply(ReplyArgs),
-    /// Make an agent a thread's active one
+    /// Make an agent a thread's active one; it answers what a person left unanswered
     Reassign(ReassignArgs),
+    /// Note that a thread's incidents have been dealt with
+    Settle(SettleArgs),
     /// List, show, delete, export and import stored threads
     #[command(subcommand)]
     Threads(ThreadsCommand),
@@ -83,6 +85,10 @@ pub enum ThreadsCommand {
         /// Only those whose latest run has this status, such as suspended or with_human
         #[arg(long, value_parser = status_parser())]
         status: Option<Status>,
+        /// Only those with an incident that is not settled: an unknown outcome, a failed run or a
+        /// spent turn budget
+        #[arg(long)]
+        incidents: bool,
     },
     /// Print a thread
     Show {
@@ -128,7 +134,7 @@ pub struct Target {
     pub thread: String,
 }
 
-/// The person who approves, denies or replies.
+/// The person who approves, denies, replies or settles.
 #[derive(Args)]
 pub struct Operator {
     /// Your name, for the record [default: your login name]
@@ -254,6 +260,24 @@ pub struct ReassignArgs {
 
     /// The agent that gets the next message
     pub agent: String,
+}
+
+/// The arguments of `handover settle`.
+#[derive(Args)]
+pub struct SettleArgs {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Settle only this incident; may be repeated [default: all that are open]
+    #[arg(long, value_name = "ID")]
+    pub incident: Vec<String>,
+
+    /// What you found or did, for the record
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+
+    #[command(flatten)]
+    pub operator: Operator,
 }
 
 /// The arguments of `handover check`.

@@ -37,7 +37,7 @@ impl From<Status> for Exit {
 
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
-        let run_had_begun = error.outcome().is_some();
+        let run_had_begun = error.outcome().is_some() || error.run().is_some();
         if run_had_begun {
             return Self::Failure;
         }
@@ -46,5 +46,19 @@ impl From<&Error> for Exit {
             Code::InvalidTeam | Code::InvalidInput | Code::InvalidContext => Self::Usage,
             _ => Self::Failure,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_that_cut_a_run_short_is_no_usage_error() {
+        let refusal = Error::new(Code::InvalidInput, "it is too long", "shorten it");
+        let cut_short = refusal.clone().with_run("r1".into());
+
+        assert_eq!(Exit::from(&refusal).code(), Exit::Usage.code());
+        assert_eq!(Exit::from(&cut_short).code(), Exit::Failure.code());
     }
 }

@@ -6,7 +6,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::sync::OnceLock;
 
-use handover::{Error, Usage, printable};
+use handover::{Error, Text, Usage, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -47,6 +47,25 @@ pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
+/// Returns `label> text`.
+pub fn labelled(label: &str, text: &str) -> String {
+    indent_further_lines(&format!("{label}> {text}"))
+}
+
+/// Indents each line but the first, so that none of them can pass for a line of the command's own.
+pub fn indent_further_lines(text: &str) -> String {
+    text.replace('\n', "\n    ")
+}
+
+/// Returns what a user wrote, and then the names of the attached files in brackets.
+pub fn with_file_names<'a>(text: &str, file_names: impl IntoIterator<Item = &'a Text>) -> String {
+    let mut text = text.to_owned();
+    for name in file_names {
+        text.push_str(&format!(" [{name}]"));
+    }
+    text
+}
+
 /// Prints the warnings of a team file on standard error, each with a blank line after it.
 pub fn warnings(warnings: &[Error]) {
     for warning in warnings {
@@ -59,25 +78,26 @@ pub fn error(error: &Error, options: &Options) {
     if options.json {
         match error.outcome() {
             Some(outcome) => json(outcome),
-            None => json(&outcome_without_a_run(error)),
+            None => json(&as_outcome(error)),
         }
     }
     note(&format!("error: {error}"));
 }
 
 /// Gives an error the shape of an outcome, so that a script can read every result in one way.
-fn outcome_without_a_run(error: &Error) -> Value {
+fn as_outcome(error: &Error) -> Value {
     json!({
         "status": "failed",
         "output": null,
         "agent": null,
         "path": [],
         "thread": null,
-        "run": null,
+        "run": error.run(),
         "usage": Usage::default(),
         "usage_by": [],
         "steps": [],
         "pending": [],
+        "incidents": [],
         "error": error,
     })
 }

@@ -24,14 +24,14 @@ pub enum AgentNames {
 pub async fn watch<Kind>(
     mut run: Run<Kind>,
     options: &Options,
-    names: AgentNames,
+    screen: Screen,
 ) -> Result<Outcome, Error> {
     let mut signals = Signals::listen();
 
     if options.events {
         run = run.on_event(output::json);
     } else if options.is_for_people() {
-        let screen = Mutex::new(Screen::new(names));
+        let screen = Mutex::new(screen);
         run = run.on_event(move |event| {
             if let Ok(mut screen) = screen.lock() {
                 screen.show(event);
@@ -50,9 +50,11 @@ pub async fn watch<Kind>(
 }
 
 /// Prints a run's events for a person, and keeps the trace from breaking into a line of the answer.
-struct Screen {
+pub struct Screen {
     tracer: Tracer,
     names: AgentNames,
+    /// Whether a run that starts is that of a queued message, and not of one that was just typed.
+    expects_queued_messages: bool,
     /// Whether an answer has begun whose line has not been ended.
     is_in_answer: bool,
     /// The text of the latest answer, as far as it has been printed.
@@ -60,21 +62,36 @@ struct Screen {
 }
 
 impl Screen {
-    fn new(names: AgentNames) -> Self {
+    pub fn new(names: AgentNames) -> Self {
         Self {
             tracer: Tracer::stderr(),
             names,
+            expects_queued_messages: false,
             is_in_answer: false,
             answer: String::new(),
         }
     }
 
-    fn show(&mut self, event: &Event) {
+    /// Has each message printed as its run starts, so that it is clear what an answer is to.
+    pub fn with_queued_messages(mut self) -> Self {
+        self.expects_queued_messages = true;
+        self
+    }
+
+    pub fn show(&mut self, event: &Event) {
         if let EventKind::TextDelta { text } = &event.kind {
             self.extend_answer(&event.agent, text);
             return;
         }
         self.end_answer();
+
+        if let EventKind::RunStart {
+            message,
+            attachments,
+        } = &event.kind
+        {
+            self.begin_run(&output::with_file_names(message, attachments));
+        }
 
         // Output under a schema, or of a run that had finished before, comes with no deltas.
         if let EventKind::RunFinish { output, .. } = &event.kind
@@ -85,6 +102,13 @@ impl Screen {
             self.end_answer();
         }
         self.tracer.show(event);
+    }
+
+    fn begin_run(&mut self, message: &str) {
+        self.answer.clear();
+        if self.expects_queued_messages {
+            output::note(&output::labelled("answering a queued message", message));
+        }
     }
 
     fn extend_answer(&mut self, agent: &str, text: &str) {

@@ -1,11 +1,15 @@
 //! The subcommands.
 
+mod approve;
 mod chat;
 mod check;
 mod eval;
+mod report;
 mod run;
 mod serve;
+mod session;
 mod setup;
+mod standing;
 mod takeover;
 mod threads;
 
@@ -20,11 +24,12 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
     match command {
         Command::Run(args) => run::run(&args, options).await,
         Command::Chat(args) => chat::chat(&args, options).await,
-        Command::Approve(args) => run::approve(&args, options).await,
+        Command::Approve(args) => approve::approve(&args, options).await,
         Command::Resume(target) => run::resume(&target, options).await,
         Command::Cancel(target) => run::cancel(&target, options).await,
         Command::Reply(args) => takeover::reply(&args, options).await,
         Command::Reassign(args) => takeover::reassign(&args, options).await,
+        Command::Settle(args) => takeover::settle(&args, options).await,
         Command::Threads(command) => threads::dispatch(command, options).await,
         Command::Check(args) => check::check(&args, options),
         Command::Eval(args) => eval::eval(&args, options).await,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::process::{Finish, text_deltas};
 use crate::support::sandbox::{BINARY, Sandbox};
-use crate::support::{BILLING_QUESTION, assert_contains, exit};
+use crate::support::{BILLING_QUESTION, assert_contains, exit, seeds};
 
 #[test]
 fn the_answer_goes_to_stdout_and_the_trace_to_stderr() {
@@ -170,6 +170,24 @@ fn an_exported_thread_imports_whole_and_a_deleted_one_is_gone() {
         .assert_success();
     assert_eq!(sandbox.handover("threads export t").stdout, log);
     sandbox.on_thread("approve").assert_success();
+}
+
+#[tokio::test]
+async fn a_transcript_marks_what_was_taken_back_and_what_was_cut_off() {
+    let sandbox = Sandbox::starter();
+    seeds::add_edited_thread(&sandbox).await;
+    seeds::add_cut_thread(&sandbox).await;
+
+    sandbox
+        .handover("threads show edited")
+        .assert_stdout_has("user> Hello")
+        .assert_stdout_has("user (taken back)> My invoice for March?")
+        .assert_stdout_has("billing (taken back)> Here is what")
+        .assert_stdout_has("the user took back run")
+        .assert_stdout_has("user> My invoice for April?");
+    sandbox
+        .handover("threads show cut")
+        .assert_stdout_has("triage (cut off)> Our plans are");
 }
 
 #[test]

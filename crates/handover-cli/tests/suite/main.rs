@@ -12,6 +12,7 @@ mod docs;
 mod eval;
 mod fixtures;
 mod import;
+mod incidents;
 mod limits;
 mod mcp;
 #[cfg(target_os = "linux")]
@@ -31,3 +32,4 @@ mod team_files;
 mod tls;
 mod tools;
 mod upgrades;
+mod waiting_messages;

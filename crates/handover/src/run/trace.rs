@@ -73,9 +73,14 @@ impl Tone {
         match kind {
             EventKind::HandoffStart { .. }
             | EventKind::DelegateStart { .. }
-            | EventKind::ThreadReassigned { .. } => Self::Handoff,
-            EventKind::ContextTrimmed { .. } | EventKind::ApprovalRequired(_) => Self::Waiting,
-            EventKind::ApprovalDecided { approve: true, .. } => Self::Good,
+            | EventKind::ThreadReassigned { .. }
+            | EventKind::ThreadRewound { .. } => Self::Handoff,
+            EventKind::ContextTrimmed { .. }
+            | EventKind::ApprovalRequired(_)
+            | EventKind::MessageQueued
+            | EventKind::StoreWaiting { .. } => Self::Waiting,
+            EventKind::ApprovalDecided { approve: true, .. }
+            | EventKind::IncidentSettled { .. } => Self::Good,
             EventKind::ApprovalDecided { approve: false, .. }
             | EventKind::ToolEnd { error: true, .. }
             | EventKind::HandoffRefused { .. }
@@ -103,7 +108,9 @@ impl Tone {
 }
 
 fn describe(event: &Event) -> Option<String> {
-    describe_work(event).or_else(|| describe_course(event))
+    describe_work(event)
+        .or_else(|| describe_course(event))
+        .or_else(|| describe_intervention(&event.kind))
 }
 
 /// Describes what an agent's model, tools and guardrails do.
@@ -113,9 +120,15 @@ fn describe_work(event: &Event) -> Option<String> {
         EventKind::ModelResponse { scripted: true, .. } => {
             format!("{agent} · scripted reply, no real model")
         }
-        EventKind::ModelResponse { model, usage, .. } => {
+        EventKind::ModelResponse {
+            model,
+            usage,
+            finish,
+            ..
+        } => {
+            let ending = if finish.is_cut() { ", cut off" } else { "" };
             format!(
-                "{agent} · {model}, {} in, {} out",
+                "{agent} · {model}, {} in, {} out{ending}",
                 usage.input, usage.output
             )
         }
@@ -138,20 +151,6 @@ fn describe_work(event: &Event) -> Option<String> {
             format!("{agent} ← {tool} {}", shorten(&output.to_text()))
         }
         EventKind::ApprovalRequired(pending) => describe_pending(agent, pending),
-        EventKind::ApprovalDecided {
-            id,
-            approve,
-            by,
-            reason,
-        } => {
-            let decision = if *approve { "approved" } else { "denied" };
-            let by = by
-                .as_ref()
-                .map(|by| format!(" by {by}"))
-                .unwrap_or_default();
-            let reason = after_colon(reason.as_deref().unwrap_or_default());
-            format!("call {id} {decision}{by}{reason}")
-        }
         EventKind::GuardrailBlocked(block) => describe_block(agent, block),
         _ => return None,
     };
@@ -181,7 +180,6 @@ fn describe_course(event: &Event) -> Option<String> {
         EventKind::HandoffRefused { from, to, code, .. } => {
             format!("handoff {from} ⇒ {to} refused: {code}")
         }
-        EventKind::ThreadReassigned { from, to } => format!("reassigned {from} ⇒ {to}"),
         EventKind::DelegateStart { task } => format!("{agent} has a task{}", after_colon(task)),
         EventKind::DelegateFinish {
             status,
@@ -215,6 +213,41 @@ fn describe_course(event: &Event) -> Option<String> {
         _ => return None,
     };
     Some(line)
+}
+
+/// Describes what people do to a thread.
+fn describe_intervention(kind: &EventKind) -> Option<String> {
+    let line = match kind {
+        EventKind::ApprovalDecided {
+            id,
+            approve,
+            by,
+            reason,
+        } => {
+            let decision = if *approve { "approved" } else { "denied" };
+            let signature = describe_signature(by.as_deref(), reason.as_deref());
+            format!("call {id} {decision}{signature}")
+        }
+        EventKind::IncidentSettled { id, by, note } => {
+            let signature = describe_signature(by.as_deref(), note.as_deref());
+            format!("incident {id} settled{signature}")
+        }
+        EventKind::ThreadReassigned { from, to } => format!("reassigned {from} ⇒ {to}"),
+        EventKind::ThreadRewound { from_run } => {
+            format!("the user took back run {from_run} and all later ones")
+        }
+        _ => return None,
+    };
+    Some(line)
+}
+
+/// Says who did something and why, as far as that is known.
+fn describe_signature(by: Option<&str>, why: Option<&str>) -> String {
+    let why = after_colon(why.unwrap_or_default());
+    match by {
+        Some(by) => format!(" by {by}{why}"),
+        None => why,
+    }
 }
 
 fn describe_pending(agent: &Name, pending: &Pending) -> String {

@@ -5,15 +5,18 @@ mod line_reader;
 use std::ops::ControlFlow;
 use std::process;
 
-use handover::{Code, Error, EventKind, Pending, Run, Status, Store, Thread, UserMessage};
+use handover::store::QueuedMessage;
+use handover::{Error, EventKind, Incident, Pending, Run, Status, UserMessage};
 
 use self::line_reader::LineReader;
-use super::run;
+use super::session::Session;
+use super::standing::{Standing, describe_queued};
+use super::{report, run, takeover};
 use crate::args::ChatArgs;
 use crate::exit::Exit;
 use crate::options::Options;
 use crate::output;
-use crate::watch::{AgentNames, watch};
+use crate::watch::{AgentNames, Screen, watch};
 
 const HELP: &str =
     "/to AGENT gives the thread to an agent, /resume retries a failed run, /quit or Ctrl-D leaves.";
@@ -21,25 +24,22 @@ const HELP: &str =
 /// Holds a conversation until the user leaves.
 pub async fn chat(args: &ChatArgs, options: &Options) -> Result<Exit, Error> {
     let team = options.load_team(&args.send.team)?.team;
-    let store = options.store.open_or_create().await?;
     let mut chat = Chat {
-        thread: team.thread(&store, &run::thread_id(&args.send)),
+        session: Session::open_or_create(team, &args.send, options).await?,
         args,
-        options,
         reader: LineReader::new()?,
-        pending: Vec::new(),
+        standing: Standing::default(),
     };
-    output::note(&format!("thread {}\n{HELP}", chat.thread.id()));
+    output::note(&format!("thread {}\n{HELP}", chat.session.thread.id()));
 
-    team.prepare().await;
-    chat.restore(&store).await?;
+    chat.session.team.prepare().await;
     let result = chat.converse().await;
 
-    if let Some(call) = chat.pending.first() {
-        let advice = format!("come back with --thread {}", chat.thread.id());
+    if let Some(call) = chat.standing.pending().first() {
+        let advice = format!("come back with --thread {}", chat.session.thread.id());
         output::note(&format!("{} still waits for approval; {advice}", call.tool));
     }
-    run::shut_down(&team, &store).await;
+    chat.session.shut_down().await;
 
     // A read that a signal cut short never returns, and the runtime would wait for it.
     if chat.reader.is_blocked() {
@@ -52,42 +52,55 @@ pub async fn chat(args: &ChatArgs, options: &Options) -> Result<Exit, Error> {
 
 /// The state of a conversation between two prompts.
 struct Chat<'a> {
-    thread: Thread,
+    session: Session<'a>,
     args: &'a ChatArgs,
-    options: &'a Options,
     reader: LineReader,
-    /// The calls that must be approved or denied before the next message.
-    pending: Vec<Pending>,
+    /// Where the thread stood when it was last read.
+    standing: Standing,
 }
 
 impl Chat<'_> {
-    /// Takes the earlier messages and the pending calls from the thread, if it exists.
+    /// Takes the earlier messages from the thread, and shows what on it needs a person.
     ///
     /// The editor's history comes from the thread, because a history file would keep what the
     /// guardrails masked or blocked.
-    async fn restore(&mut self, store: &Store) -> Result<(), Error> {
-        let snapshot = match store.snapshot(self.thread.id()).await {
-            Ok(snapshot) => snapshot,
-            Err(error) if error.code() == Code::UnknownThread => return Ok(()),
-            Err(error) => return Err(error),
-        };
-
-        for event in snapshot.events() {
+    async fn restore(&mut self) -> Result<(), Error> {
+        let standing = self.session.standing().await?;
+        for event in standing.snapshot.events() {
             if let EventKind::RunStart { message, .. } = &event.kind {
                 self.reader.add_to_history(message);
             }
         }
-        if let Some(outcome) = snapshot.outcome() {
-            self.pending = outcome.pending;
-        }
+        self.update(standing);
         Ok(())
+    }
+
+    /// Takes note of where the thread stands, and shows the incidents and messages that are new.
+    fn update(&mut self, standing: Standing) {
+        let known = self.standing.snapshot.incidents();
+        let mut incidents: Vec<Incident> = standing.snapshot.incidents();
+        incidents.retain(|incident| !known.contains(incident));
+        report::print_incidents(&self.session, &incidents);
+
+        for message in self.unseen_messages(&standing) {
+            output::note(&describe_queued(message));
+        }
+        self.standing = standing;
+    }
+
+    /// Returns the queued messages of `standing` that have not been shown.
+    fn unseen_messages<'s>(&self, standing: &'s Standing) -> Vec<&'s QueuedMessage> {
+        let seen = &self.standing.queued;
+        let queued = standing.queued.iter();
+        queued.filter(|message| !seen.contains(message)).collect()
     }
 
     /// Prompts for approvals and messages until the user leaves.
     async fn converse(&mut self) -> Result<(), Error> {
+        self.restore().await?;
         loop {
-            let flow = match self.pending.first().cloned() {
-                Some(call) => self.prompt_for_approval(&call).await?,
+            let flow = match self.standing.pending().first() {
+                Some(call) => self.prompt_for_approval(call).await?,
                 None => self.prompt_for_message().await?,
             };
             if flow.is_break() {
@@ -107,8 +120,13 @@ impl Chat<'_> {
         let (answer, reason) = line.split_once([' ', ',']).unwrap_or((&line, ""));
         let mut run = match answer.to_lowercase().as_str() {
             // "Yes, but only half" is no approval of the whole call.
-            "y" | "yes" if reason.is_empty() => self.thread.approve(),
-            "n" | "no" => self.thread.deny(),
+            "y" | "yes" if reason.is_empty() => {
+                if self.user_has_written_since().await {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                self.session.thread.approve()
+            }
+            "n" | "no" => self.session.thread.deny(),
             "/quit" | "/exit" => return Ok(ControlFlow::Break(())),
             _ => return Ok(ControlFlow::Continue(())),
         };
@@ -117,8 +135,19 @@ impl Chat<'_> {
             run = run.reason(reason.trim());
         }
 
-        self.perform(run).await;
+        self.go_on(run).await;
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Returns whether messages were queued while the prompt waited, and shows them.
+    async fn user_has_written_since(&mut self) -> bool {
+        let standing = self.session.standing_or_warn().await;
+        if self.unseen_messages(&standing).is_empty() {
+            return false;
+        }
+        output::note("nothing was decided, because the user has written since:");
+        self.update(standing);
+        true
     }
 
     /// Reads one line, and either sends it or executes it as a command.
@@ -131,45 +160,67 @@ impl Chat<'_> {
         match Line::parse(&line) {
             Line::Empty => {}
             Line::Quit => return Ok(ControlFlow::Break(())),
-            Line::Resume => self.perform(self.thread.resume()).await,
-            Line::Reassign { agent } => self.reassign(agent).await,
+            Line::Resume => self.go_on(self.session.thread.resume()).await,
+            Line::Reassign { agent } => {
+                if let Err(error) = self.reassign(agent.trim()).await {
+                    output::note(&format!("error: {error}"));
+                }
+            }
             Line::UnknownCommand => output::note(HELP),
             Line::Message => {
-                let run = run::send(&self.thread, UserMessage::new(&line), &self.args.send)?;
-                self.perform(run).await;
+                let message = UserMessage::new(&line);
+                let run = run::send(&self.session.thread, message, &self.args.send)?;
+                self.perform(run, Screen::new(AgentNames::Shown)).await;
             }
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    async fn reassign(&self, agent: &str) {
-        match self.thread.reassign(agent.trim()).await {
-            Ok(()) => output::note(&format!("the thread is with {agent}")),
-            Err(error) => output::note(&format!("error: {error}")),
+    async fn reassign(&mut self, agent: &str) -> Result<(), Error> {
+        self.update(self.session.standing().await?);
+        if takeover::agent_must_answer(&self.session, &self.standing, agent) {
+            self.go_on(self.session.thread.hand_back(agent)).await;
+            return Ok(());
         }
+
+        self.session.thread.reassign(agent).await?;
+        output::note(&format!("the thread is with {agent}"));
+
+        let standing = self.session.standing().await?;
+        if self.session.options.is_for_people() {
+            takeover::show_runs_since(&self.standing, &standing, AgentNames::Shown);
+        }
+        self.update(standing);
+        self.session.send_notices().await;
+        Ok(())
+    }
+
+    /// Goes on with the thread's run, and then with any queued messages.
+    async fn go_on<Kind>(&mut self, run: Run<Kind>) {
+        let screen = Screen::new(AgentNames::Shown).with_queued_messages();
+        self.perform(run, screen).await;
     }
 
     /// Performs a run and shows it. A failed run does not end the conversation.
-    async fn perform<Kind>(&mut self, run: Run<Kind>) {
-        self.pending.clear();
-        let outcome = match watch(run, self.options, AgentNames::Shown).await {
-            Ok(outcome) => outcome,
-            Err(error) => {
-                output::error(&error, self.options);
-                return;
-            }
-        };
+    async fn perform<Kind>(&mut self, run: Run<Kind>, screen: Screen) {
+        let options = self.session.options;
+        let result = watch(run, options, screen).await;
+        let standing = self.session.standing_or_warn().await;
 
-        if self.options.json {
-            output::json(&outcome);
+        match report::outcome_of(result) {
+            Ok(outcome) => report::print_outcome(&self.session, &outcome, &standing, None),
+            Err(error) => output::error(&error, options),
         }
-        if outcome.status == Status::WithHuman {
-            let person = &outcome.agent;
+        if standing.snapshot.status() == Some(Status::WithHuman) {
+            let person = standing.snapshot.agent().unwrap_or_default();
             output::note(&format!(
                 "{person} is a person, who answers with `handover reply`; your messages are kept"
             ));
         }
-        self.pending = outcome.pending;
+        self.update(standing);
+
+        // A conversation may stay open for hours, so notices cannot wait for its end.
+        self.session.send_notices().await;
     }
 }
 

@@ -1,14 +1,15 @@
 //! `handover threads`: the subcommands that work on a store and need no team file.
 
-pub mod transcript;
+mod transcript;
 
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use handover::store::{Import, MAX_IMPORT_BYTES, Omission, ThreadInfo};
+use handover::store::{Import, Listing, MAX_IMPORT_BYTES, Omission, ThreadInfo};
 use handover::{Error, Example, Examples, Status};
 use serde_json::{Value, json};
 
+use super::standing::Standing;
 use crate::args::ThreadsCommand;
 use crate::exit::Exit;
 use crate::options::Options;
@@ -20,7 +21,7 @@ const LATEST_PRINTABLE_TIME: u64 = 253_402_300_799_000;
 /// Executes a subcommand of `handover threads`.
 pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit, Error> {
     match command {
-        ThreadsCommand::List { status } => list(status, options).await?,
+        ThreadsCommand::List { status, incidents } => list(status, incidents, options).await?,
         ThreadsCommand::Show { id, agent } => show(&id, agent.as_deref(), options).await?,
         ThreadsCommand::Delete { id } => delete(&id, options).await?,
         ThreadsCommand::Export { id } => export(&id, options).await?,
@@ -30,16 +31,21 @@ pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit
     Ok(Exit::Success)
 }
 
-async fn list(status: Option<Status>, options: &Options) -> Result<(), Error> {
+async fn list(status: Option<Status>, has_incidents: bool, options: &Options) -> Result<(), Error> {
     let store = options.store.open().await?;
-    let threads = store.list(status).await?;
+    let listing = Listing {
+        status,
+        has_incidents,
+        ..Listing::default()
+    };
+    let threads = store.page(&listing).await?;
 
     if options.json {
         output::json(&json!({"threads": threads}));
     } else if threads.is_empty() {
         output::note(&format!("no such threads in {}", options.store));
     } else {
-        let header = ["THREAD", "STATUS", "AGENT", "UPDATED"].map(String::from);
+        let header = ["THREAD", "STATUS", "AGENT", "UPDATED", "INCIDENTS"].map(String::from);
         let rows: Vec<_> = threads.iter().map(list_row).collect();
         output::table(&header, &rows);
     }
@@ -58,21 +64,27 @@ fn list_row(thread: &ThreadInfo) -> Vec<String> {
     let since_epoch = Duration::from_millis(thread.updated.min(LATEST_PRINTABLE_TIME));
     let updated = humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch);
 
+    let incidents = match thread.summary.incidents {
+        0 => "-".to_owned(),
+        count => count.to_string(),
+    };
+
     vec![
         thread.id.to_string(),
         status,
         agent.to_owned(),
         updated.to_string(),
+        incidents,
     ]
 }
 
 async fn show(id: &str, agent: Option<&str>, options: &Options) -> Result<(), Error> {
     let store = options.store.open().await?;
-    let snapshot = store.snapshot(id).await?;
+    let standing = Standing::read(&store, id).await?;
 
     match agent {
-        Some(agent) => transcript::print_view(id, &snapshot, agent, options)?,
-        None => transcript::print_thread(id, &snapshot, options),
+        Some(agent) => transcript::print_view(id, &standing.snapshot, agent, options)?,
+        None => transcript::print_thread(id, &standing, options),
     }
     Ok(())
 }

@@ -1,25 +1,39 @@
 //! Prints a stored thread, or one agent's view of it, as text or as JSON.
 
+use std::collections::HashSet;
 use std::io;
 
 use handover::store::Snapshot;
-use handover::{Attachment, Code, Error, Event, EventKind, Message, Text, Tracer};
+use handover::{Attachment, Code, Error, Event, EventKind, Message, Name, Tracer};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::commands::standing::{Standing, Summary, describe_incident, describe_queued};
 use crate::options::Options;
 use crate::output;
 
-/// Prints a whole thread: its imported messages, and then all that happened in its runs.
-pub fn print_thread(id: &str, snapshot: &Snapshot, options: &Options) {
+/// What `--json` prints of a whole thread.
+#[derive(Serialize)]
+struct Transcript<'a> {
+    #[serde(flatten)]
+    summary: Summary<'a>,
+    imported: Vec<Value>,
+    events: &'a [Event],
+}
+
+/// Prints a whole thread: its imported messages, all that happened in its runs, and what waits.
+pub fn print_thread(id: &str, standing: &Standing, options: &Options) {
+    let snapshot = &standing.snapshot;
     if options.events {
         output::json_lines(snapshot.events());
         return;
     }
     if options.json {
-        let mut thread = summary_json(id, snapshot);
-        thread["imported"] = snapshot.imported().iter().map(message_json).collect();
-        thread["events"] = json!(snapshot.events());
-        output::json(&thread);
+        output::json(&Transcript {
+            summary: standing.summary(id),
+            imported: snapshot.imported().iter().map(message_json).collect(),
+            events: snapshot.events(),
+        });
         return;
     }
 
@@ -27,10 +41,18 @@ pub fn print_thread(id: &str, snapshot: &Snapshot, options: &Options) {
         print_message(message);
     }
     let tracer = Tracer::new(io::stdout());
+    let kept_runs = snapshot.runs().into_iter().map(|run| run.id).collect();
     for event in snapshot.events() {
-        print_event(event, &tracer);
+        print_event(event, &kept_runs, &tracer);
     }
-    print_active_agent(id, snapshot);
+
+    for message in &standing.queued {
+        output::line(&describe_queued(message));
+    }
+    for incident in snapshot.incidents() {
+        output::line(&describe_incident(&incident));
+    }
+    output::line(&standing.describe_holder(id));
 }
 
 /// Prints the messages that `agent` is sent. An agent that never held the thread is an error.
@@ -60,40 +82,32 @@ pub fn print_view(
     Ok(())
 }
 
-/// Prints which agent gets the thread's next message.
-pub fn print_active_agent(id: &str, snapshot: &Snapshot) {
-    let agent = snapshot.agent().unwrap_or("the root");
-    output::line(&format!("thread {id} is with {agent}"));
-}
-
-/// Returns where a thread stands, without its messages.
-pub fn summary_json(id: &str, snapshot: &Snapshot) -> Value {
-    let pending = match snapshot.outcome() {
-        Some(outcome) => outcome.pending,
-        None => Vec::new(),
-    };
-    json!({
-        "thread": id,
-        "status": snapshot.status(),
-        "agent": snapshot.agent(),
-        "pending": pending,
-        "context": snapshot.context(),
-    })
-}
-
 /// Prints an event's line of the trace, together with the text that the trace leaves out.
-fn print_event(event: &Event, tracer: &Tracer) {
+///
+/// `kept_runs` are the runs that the user has not taken back.
+fn print_event(event: &Event, kept_runs: &HashSet<Name>, tracer: &Tracer) {
+    let mut remarks = Vec::new();
+    if !kept_runs.contains(&event.run) {
+        remarks.push("taken back");
+    }
+
     match &event.kind {
         EventKind::RunStart {
             message,
             attachments,
-        } => print_user_text(message, attachments),
-        EventKind::ModelResponse { text, .. } if !text.is_blank() => {
-            print_labelled(&event.agent, text);
+        } => {
+            let text = output::with_file_names(message, attachments);
+            print_labelled(&with_remarks("user", &remarks), &text);
+        }
+        EventKind::ModelResponse { text, finish, .. } if !text.is_blank() => {
+            if finish.is_cut() {
+                remarks.push("cut off");
+            }
+            print_labelled(&with_remarks(&event.agent, &remarks), text);
         }
         EventKind::HumanReply { text, by } => {
             let person = by.as_deref().unwrap_or("a person");
-            print_labelled(&format!("{} ({person})", event.agent), text);
+            print_labelled(&with_remarks(&event.agent, &[person]), text);
         }
         _ => {}
     }
@@ -107,11 +121,19 @@ fn print_event(event: &Event, tracer: &Tracer) {
     }
 }
 
+/// Returns a speaker's name, with any remarks in parentheses.
+fn with_remarks(speaker: &str, remarks: &[&str]) -> String {
+    if remarks.is_empty() {
+        return speaker.to_owned();
+    }
+    format!("{speaker} ({})", remarks.join(", "))
+}
+
 fn print_message(message: &Message) {
     match message {
         Message::User(user) => {
             let file_names = user.attachments.iter().map(|file| &file.name);
-            print_user_text(&user.text, file_names);
+            print_labelled("user", &output::with_file_names(&user.text, file_names));
         }
         Message::Note(text) => print_labelled("note", text),
         Message::Tool(result) => print_labelled("result", &result.output.to_text()),
@@ -126,19 +148,8 @@ fn print_message(message: &Message) {
     }
 }
 
-/// Prints what the user wrote, and then the names of the attached files in brackets.
-fn print_user_text<'a>(text: &str, file_names: impl IntoIterator<Item = &'a Text>) {
-    let mut text = text.to_owned();
-    for name in file_names {
-        text.push_str(&format!(" [{name}]"));
-    }
-    print_labelled("user", &text);
-}
-
-/// Prints `label> text`. Further lines are indented, so that no text can pass for another label.
 fn print_labelled(label: &str, text: &str) {
-    let line = format!("{label}> {text}");
-    output::line(&line.replace('\n', "\n    "));
+    output::line(&output::labelled(label, text));
 }
 
 fn message_json(message: &Message) -> Value {

@@ -6,6 +6,7 @@ pub mod http;
 pub mod pooler;
 pub mod process;
 pub mod sandbox;
+pub mod seeds;
 pub mod server;
 
 use std::path::{Path, PathBuf};

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
+use handover::{Store, Team, TeamFile};
 use rustix::process::Pid;
 use tempfile::TempDir;
 
@@ -104,6 +105,16 @@ impl Sandbox {
     pub fn add_to_triage(&self, keys: &str) {
         let header = "[agents.triage]";
         self.replace("team.toml", header, &format!("{header}\n{keys}"));
+    }
+
+    /// Loads the team, for a test that also uses the library.
+    pub fn team(&self) -> Team {
+        TeamFile::load(self.path("team.toml")).unwrap().team
+    }
+
+    /// Opens the store that the commands use.
+    pub fn store(&self) -> Store {
+        Store::sqlite(self.path(".handover/threads.db")).unwrap()
     }
 
     /// Returns the process id that a tool or a server wrote to the file `pid`.
