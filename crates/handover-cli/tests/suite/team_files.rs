@@ -290,3 +290,146 @@ fn a_guardrail_that_gives_no_verdict_fails_the_run() {
         assert_eq!(run.json()["error"]["code"], "guardrail", "{table}");
     }
 }
+
+#[test]
+fn a_team_is_named_after_its_file_unless_it_has_a_name() {
+    let sandbox = Sandbox::starter();
+    let team_of_thread = || {
+        sandbox.send("Hello").assert_success();
+        sandbox.handover("threads list --json").json()["threads"][0]["team"].clone()
+    };
+
+    assert_eq!(team_of_thread(), "team");
+    sandbox.prepend("team.toml", "name = 'support'");
+    assert_eq!(team_of_thread(), "support");
+}
+
+/// Has the model call `roll` twice in one reply, and returns how many lines are then in `rolls`.
+fn count_rolls(sandbox: &Sandbox) -> usize {
+    let rules = "
+        [[reply]]
+        calls = [{ call = 'roll' }, { call = 'roll' }]
+        [[reply]]
+        after = 'roll'
+        say = 'Rolled.'
+    ";
+    sandbox.write("script.toml", rules);
+
+    sandbox.send("Roll twice.").assert_success();
+    sandbox.read("rolls").lines().count()
+}
+
+#[test]
+fn an_equal_call_runs_again_only_if_its_tool_is_repeatable_or_idempotent() {
+    for (key, rolls) in [("", 1), ("repeatable = true", 2), ("idempotent = true", 2)] {
+        let team = format!(
+            "tools = ['roll']\n[tools.roll]\ncommand = ['sh', '-c', 'echo 4 >> rolls']\n{key}"
+        );
+
+        let sandbox = Sandbox::with_tools(&[], &team);
+
+        assert_eq!(count_rolls(&sandbox), rolls, "{key}");
+    }
+}
+
+/// An MCP server whose tool `roll` adds a line to the file `rolls`.
+const DICE_SERVER: &str = r#"
+    while read -r request; do
+        case $request in
+            *'"initialize"'*) result='"protocolVersion": "2025-06-18", "capabilities": {},
+                "serverInfo": {"name": "dice", "version": "1"}' ;;
+            *'"tools/list"'*) result='"tools": [
+                {"name": "roll", "inputSchema": {"type": "object"}}]' ;;
+            *'"tools/call"'*) result='"content": []'; echo 4 >> rolls ;;
+            *) continue ;;
+        esac
+        id=$(echo "$request" | sed 's/.*"id":\([0-9]*\).*/\1/')
+        echo '{"jsonrpc": "2.0", "id": '$id', "result": {'$result'}}'
+    done
+"#;
+
+fn with_a_dice_server(key: &str) -> Sandbox {
+    let team = format!("mcp = ['dice']\n[mcp.dice]\ncommand = ['sh', 'dice.sh']\n{key}");
+    let sandbox = Sandbox::with_tools(&[], &team);
+    sandbox.write("dice.sh", DICE_SERVER);
+    sandbox
+}
+
+#[test]
+fn an_mcp_servers_tool_can_be_repeatable() {
+    assert_eq!(count_rolls(&with_a_dice_server("")), 1);
+    assert_eq!(count_rolls(&with_a_dice_server("repeatable = ['roll']")), 2);
+}
+
+#[test]
+fn a_repeatable_tool_that_the_mcp_server_lacks_fails_the_run() {
+    with_a_dice_server("repeatable = ['rol']")
+        .send("Hi.")
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("`rol`");
+}
+
+/// Creates a team whose tool returns an address, which a guardrail with `table` then checks.
+fn with_a_result_guardrail(table: &str) -> Sandbox {
+    let team = format!(
+        "
+        tools = ['t']
+        result_guardrails = ['g']
+        [tools.t]
+        command = ['echo', 'Write to tulip@example.com']
+        [guardrails.g]
+        {table}
+        "
+    );
+    Sandbox::with_tools(&["t"], &team)
+}
+
+#[test]
+fn a_result_guardrail_masks_or_blocks_a_result_before_it_is_stored() {
+    let cases = [
+        ("mask = ['email']", "Write to [email]"),
+        ("deny = '@'", "withheld"),
+    ];
+
+    for (table, expected) in cases {
+        let sandbox = with_a_result_guardrail(table);
+
+        let run = sandbox.send("t").assert_success();
+
+        assert_contains(&run.first_tool_result().to_string(), expected);
+        assert_lacks(&sandbox.handover("threads export t").stdout, "tulip");
+    }
+}
+
+#[test]
+fn with_restore_a_tool_gets_the_masked_value_even_in_a_later_process() {
+    let team = "
+        tools = ['mail']
+        input_guardrails = ['pii']
+        result_guardrails = ['pii']
+        [tools.mail]
+        command = ['tee', 'arguments']
+        approval = true
+        [guardrails.pii]
+        mask = ['email']
+        restore = true
+    ";
+    let sandbox = Sandbox::with_tools(&["mail"], team);
+    let rule = "[[reply]]\ncall = 'mail'\narguments = { to = '[email]' }";
+    sandbox.prepend("script.toml", rule);
+    sandbox
+        .send("Mail tulip@example.com")
+        .assert_exit(exit::WAITING);
+
+    let approved = sandbox.on_thread("approve").assert_success();
+
+    assert_contains(&sandbox.read("arguments"), "tulip@example.com");
+    assert_lacks(&approved.stdout, "tulip");
+    assert_lacks(&sandbox.handover("threads export t").stdout, "tulip");
+}
+
+#[test]
+fn a_mistake_in_a_result_guardrail_or_in_restore_shows_its_line() {
+    assert_mistake("result_guardrails = ['pii']", 3, "no [guardrails.pii]");
+    assert_mistake("[guardrails.g]\ndeny = 'x'\nrestore = true", 3, "no `mask`");
+}
