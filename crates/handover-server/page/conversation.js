@@ -1,15 +1,22 @@
 // Renders the middle pane: what the user and the agents said, and what the agents did.
 
-import { agentName, button, element, statusPill } from "./dom.js";
+import { agentName, element, statusPill } from "./dom.js";
 import { formatCount, formatValue } from "./format.js";
 import { stepsOf } from "./runs.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Run, Step } from "./runs.js" */
 
+/** The values of `finish` with which a reply stopped before its model was done. */
+const CUT_FINISHES = new Set(["length", "error", "cancelled"]);
+
 /** @param {Run} run */
 export function renderRun(run) {
-  return element("section", "run", ...stepsOf(run).map(renderStep));
+  const steps = stepsOf(run).map(renderStep);
+  if (!run.isTakenBack) return element("section", "run", ...steps);
+
+  const label = remark("", "Taken back: the user edited a message, or asked for a new answer");
+  return element("section", "run taken-back", label, ...steps);
 }
 
 /**
@@ -39,28 +46,21 @@ export function renderAgentMessage(agent, text, person) {
 }
 
 /**
- * Renders the card on which an operator approves or denies a call.
- * @param {Pending} call
- * @param {(decision: {approve: boolean, reason: string}) => unknown} onDecide
+ * Renders a user's message whose run has not begun.
+ * @param {QueuedMessage} queued
  */
-export function renderPendingCall(call, onDecide) {
-  const reason = element("input", "");
-  reason.placeholder = "Reason (optional)";
-  reason.ariaLabel = "Reason";
+export function renderQueuedMessage({ text, attachments }) {
+  const message = renderUserMessage(text, attachments);
+  message.append(element("span", "pill suspended", "Waits its turn"));
+  return message;
+}
 
-  const deny = button("Deny", "", () => onDecide({ approve: false, reason: reason.value }));
-  const approve = button("Approve", "primary", () =>
-    onDecide({ approve: true, reason: reason.value }),
-  );
-
-  return element(
-    "section",
-    "card approval",
-    element("h3", "", element("code", "", call.tool), " waits for your decision"),
-    element("p", "muted", call.reason.replaceAll("`", "")),
-    element("pre", "", formatValue(call.arguments)),
-    element("div", "field", reason, deny, approve),
-  );
+/**
+ * Renders the reason why a run stands still with a tool's result in hand.
+ * @param {ErrorBody} error
+ */
+export function renderStoreOutage(error) {
+  return remark("bad", `A tool's result waits for the store: ${error.message}`);
 }
 
 /**
@@ -97,6 +97,8 @@ function renderStep(step) {
       return renderBlock(event);
     case "context.trimmed":
       return remark("", "The context was too long, so older messages were left out");
+    case "incident.settled":
+      return renderSettlement(event);
     case "run.finish":
       return renderFinish(event);
     default:
@@ -110,7 +112,10 @@ function renderStep(step) {
  */
 function renderReply({ start, end }) {
   if (end?.type !== "model.response" || !end.text.trim()) return null;
-  return renderAgentMessage(start.agent, end.text);
+
+  const message = renderAgentMessage(start.agent, end.text);
+  if (CUT_FINISHES.has(end.finish)) message.append(element("span", "pill suspended", "Cut off"));
+  return message;
 }
 
 /**
@@ -140,10 +145,24 @@ function renderCall(call, step) {
  * @param {EventOf<"tool.end"> | undefined} result
  */
 function callPill(firstEvent, result) {
-  if (!result) return element("span", "pill running", "under way");
-  if (!result.error) return element("span", "pill completed", "done");
-  if (firstEvent.type === "tool.start") return element("span", "pill failed", "failed");
-  return element("span", "pill", "not run");
+  if (!result) return element("span", "pill running", "Under way");
+
+  // A tool may put any code in its own result, so a code counts only where the engine wrote it.
+  const hasStarted = firstEvent.type === "tool.start";
+  const code = codeOf(result.output);
+  if (!hasStarted && code === "duplicate_call") return element("span", "pill", "Not run again");
+  if (!result.error) return element("span", "pill completed", "Done");
+  if (code === "outcome_unknown") return element("span", "pill suspended", "Outcome unknown");
+  if (hasStarted) return element("span", "pill failed", "Failed");
+  return element("span", "pill", "Not run");
+}
+
+/**
+ * Returns the `code` of a call's result, if it has one.
+ * @param {unknown} output
+ */
+function codeOf(output) {
+  return output instanceof Object && "code" in output ? output.code : undefined;
 }
 
 /** @param {EventOf<"handoff.start">} transfer */
@@ -184,6 +203,12 @@ function renderDecision(call, { end: decision }) {
   const author = decision.by ? ` by ${decision.by}` : "";
   const text = element("span", "", `${call.tool} was ${verdict}${author}`);
   return remark(decision.approve ? "good" : "bad", text, quote(decision.reason));
+}
+
+/** @param {EventOf<"incident.settled">} settlement */
+function renderSettlement({ by, note }) {
+  const author = by ? ` by ${by}` : "";
+  return remark("good", element("span", "", `An incident was settled${author}`), quote(note));
 }
 
 /** @param {EventOf<"guardrail.blocked">} block */

@@ -20,7 +20,7 @@ const SHORTCUTS = new Map([
   ["j", () => sidebar.moveSelection(1)],
   ["k", () => sidebar.moveSelection(-1)],
   ["m", composer.focus],
-  ["a", focusPendingCall],
+  ["a", focusCard],
   ["/", focusSearch],
   ["?", showShortcuts],
 ]);
@@ -158,8 +158,9 @@ function showPane(pane) {
   }
 }
 
-function focusPendingCall() {
-  byId("pending").querySelector("input")?.focus();
+function focusCard() {
+  const field = byId("pending").querySelector("input") ?? byId("incidents").querySelector("input");
+  field?.focus();
 }
 
 function focusSearch() {
@@ -241,5 +242,6 @@ setUpSignIn();
 setUpNavigation();
 document.addEventListener("visibilitychange", () => openThread?.onVisibilityChange());
 setInterval(refreshSidebar, REFRESH_INTERVAL_MS);
+setInterval(() => openThread?.poll(), REFRESH_INTERVAL_MS);
 
 await navigate();

@@ -4,6 +4,7 @@
  * @typedef {object} Run
  * @property {string} id
  * @property {RunEvent[]} events Its stored events, in the order of the thread's log.
+ * @property {boolean} isTakenBack Whether the user has replaced its message, or an earlier one.
  */
 
 /**
@@ -36,10 +37,20 @@ export class RunHistory {
    * @type {{agent: string, text: string} | null}
    */
   draft = null;
+  /**
+   * Why a tool's result cannot be stored, for as long as the run waits for the store.
+   * @type {ErrorBody | null}
+   */
+  storeError = null;
 
   /** Returns the runs, of which the oldest comes first. */
   runs() {
     return [...this.#runs.values()];
+  }
+
+  /** @param {string} id */
+  hasRun(id) {
+    return this.#runs.has(id);
   }
 
   /**
@@ -52,6 +63,7 @@ export class RunHistory {
     if (event.type === "text.delta" && this.draft) {
       this.draft.text += event.text;
     }
+    if (event.type === "store.waiting") this.storeError = event.error;
 
     const { seq } = event;
     if (seq === undefined || this.#knownSeqs.has(seq)) return false;
@@ -60,13 +72,30 @@ export class RunHistory {
     const { events } = this.#runWithId(event.run);
     const previousIndex = events.findLastIndex((other) => (other.seq ?? 0) < seq);
     events.splice(previousIndex + 1, 0, event);
+    if (event.type === "thread.rewound") this.#takeBack(event.from_run, event.run);
 
     if (seq > this.lastSeq) {
       this.lastSeq = seq;
+      this.storeError = null;
       const startsReply = event.type === "model.request" && !event.child;
       this.draft = startsReply ? { agent: event.agent, text: "" } : null;
     }
     return true;
+  }
+
+  /**
+   * Marks two runs, and those between them, as taken back.
+   * @param {string} firstId
+   * @param {string} lastId
+   */
+  #takeBack(firstId, lastId) {
+    // If the first run is not loaded, it is older than all that are.
+    let hasReachedFirst = !this.hasRun(firstId);
+    for (const run of this.#runs.values()) {
+      if (run.id === firstId) hasReachedFirst = true;
+      if (hasReachedFirst) run.isTakenBack = true;
+      if (run.id === lastId) return;
+    }
   }
 
   /**
@@ -76,7 +105,7 @@ export class RunHistory {
   #runWithId(id) {
     let run = this.#runs.get(id);
     if (!run) {
-      run = { id, events: [] };
+      run = { id, events: [], isTakenBack: false };
       this.#runs.set(id, run);
     }
     return run;

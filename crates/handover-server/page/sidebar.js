@@ -2,7 +2,7 @@
 
 import { fetchJson, threadPath } from "./api.js";
 import { agentName, byId, element, setChildren, statusPill, threadHash, typedById } from "./dom.js";
-import { STATUS_LABELS, formatAge } from "./format.js";
+import { STATUS_LABELS, formatAge, formatCount } from "./format.js";
 
 /** How many threads the list of all threads shows at first. */
 const FIRST_PAGE_SIZE = 50;
@@ -10,10 +10,16 @@ const FIRST_PAGE_SIZE = 50;
 /** The most threads that the server lists at once. */
 const MAX_PAGE_SIZE = 1000;
 
-/** The most threads of each status that the inbox shows. */
+/** The most threads of each kind that the inbox shows. */
 const INBOX_PAGE_SIZE = 50;
 
 const MAX_PREVIEW_LENGTH = 200;
+
+/** The filter for threads that have incidents. Each other filter is a status. */
+const WITH_INCIDENTS = "incidents";
+
+/** The filters that find the threads which need a person. */
+const INBOX_FILTERS = ["suspended", "with_human", WITH_INCIDENTS];
 
 const search = typedById("search", HTMLInputElement);
 const statusFilter = typedById("status-filter", HTMLSelectElement);
@@ -41,16 +47,17 @@ export async function refresh() {
   refreshCount += 1;
   const thisRefresh = refreshCount;
 
-  const [all, suspended, withHuman] = await Promise.all([
-    fetchPage({ limit: pageSize, prefix: search.value.trim(), status: statusFilter.value }),
-    fetchPage({ limit: INBOX_PAGE_SIZE, status: "suspended" }),
-    fetchPage({ limit: INBOX_PAGE_SIZE, status: "with_human" }),
+  const [all, ...inboxPages] = await Promise.all([
+    fetchPage({ limit: pageSize, prefix: search.value.trim(), filter: statusFilter.value }),
+    ...INBOX_FILTERS.map((filter) => fetchPage({ limit: INBOX_PAGE_SIZE, filter })),
   ]);
   if (thisRefresh !== refreshCount) return;
 
-  const inbox = [...suspended.threads, ...withHuman.threads];
+  // A thread may both wait and have an incident.
+  const listed = inboxPages.flatMap((page) => page.threads);
+  const inbox = [...new Map(listed.map((thread) => [thread.id, thread])).values()];
   inbox.sort((one, other) => other.updated - one.updated);
-  showInboxCount({ count: inbox.length, hasMore: Boolean(suspended.next || withHuman.next) });
+  showInboxCount({ count: inbox.length, hasMore: inboxPages.some((page) => page.next) });
   showAllThreads(all);
 
   await loadPreviews(inbox);
@@ -86,14 +93,18 @@ export function moveSelection(direction) {
 }
 
 /**
- * Loads one page of threads. An empty prefix or status matches every thread.
- * @param {{limit: number, status: string, prefix?: string}} query
+ * Loads one page of threads. An empty prefix or filter matches every thread.
+ * @param {{limit: number, filter: string, prefix?: string}} query
  * @returns {Promise<Page>}
  */
-function fetchPage({ limit, status, prefix }) {
+function fetchPage({ limit, filter, prefix }) {
   const parameters = new URLSearchParams({ limit: String(limit) });
   if (prefix) parameters.set("prefix", prefix);
-  if (status) parameters.set("status", status);
+  if (filter === WITH_INCIDENTS) {
+    parameters.set("incidents", "true");
+  } else if (filter) {
+    parameters.set("status", filter);
+  }
   return fetchJson(`threads?${parameters}`);
 }
 
@@ -122,7 +133,8 @@ async function loadPreviews(inbox) {
 }
 
 /**
- * Returns a line that says what a thread waits for: its pending calls, or else its last message.
+ * Returns a line that says why a thread needs a person: its incidents and pending calls, or else
+ * its last message.
  * @param {string} id
  */
 async function fetchPreview(id) {
@@ -135,10 +147,22 @@ async function fetchPreview(id) {
     return "";
   }
 
-  const calls = thread.pending.map((call) => `${call.tool} ${JSON.stringify(call.arguments)}`);
+  const needs = [...thread.incidents.map(previewIncident), ...thread.pending.map(previewCall)];
   const lastMessage = thread.messages.at(-1)?.text ?? "";
-  const preview = calls.length > 0 ? calls.join(", ") : lastMessage;
+  const preview = needs.length > 0 ? needs.join(", ") : lastMessage;
   return preview.slice(0, MAX_PREVIEW_LENGTH);
+}
+
+/** @param {{tool: string, arguments: unknown}} call */
+function previewCall(call) {
+  return `${call.tool} ${JSON.stringify(call.arguments)}`;
+}
+
+/** @param {Incident} incident */
+function previewIncident(incident) {
+  if (incident.kind === "unknown_outcome") return `Outcome unknown: ${previewCall(incident)}`;
+  if (incident.kind === "failed") return `Failed: ${incident.error.message}`;
+  return "The user's message has no answer";
 }
 
 /**
@@ -207,12 +231,18 @@ function renderRow(thread, preview) {
   const heading = element("span", "row", element("strong", "", thread.id), age);
 
   const agent = thread.agent ? agentName(thread.agent) : null;
-  const footer = element("span", "row", agent, statusPill(thread.status));
+  const pills = element("span", "pills", incidentPill(thread.incidents), statusPill(thread.status));
+  const footer = element("span", "row", agent, pills);
 
   const link = element("a", "", heading, preview, footer);
   link.href = threadHash(thread.id);
   link.dataset.thread = thread.id;
   return element("li", "", link);
+}
+
+/** @param {number} count */
+function incidentPill(count) {
+  return count > 0 ? element("span", "pill failed", formatCount(count, "incident")) : null;
 }
 
 /** @param {HTMLElement} parent */
@@ -230,7 +260,7 @@ async function showMore() {
   await refresh();
 }
 
-statusFilter.append(new Option("Any status", ""));
+statusFilter.append(new Option("Any status", ""), new Option("With incidents", WITH_INCIDENTS));
 for (const [status, label] of Object.entries(STATUS_LABELS)) {
   statusFilter.append(new Option(label, status));
 }

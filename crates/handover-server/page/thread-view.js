@@ -1,10 +1,12 @@
 // Shows the open thread in the middle and the right pane, and renders again only what has changed.
 
+import { CardList, renderIncident, renderPendingCall } from "./cards.js";
 import * as composer from "./composer.js";
 import {
   renderAgentMessage,
-  renderPendingCall,
+  renderQueuedMessage,
   renderRun,
+  renderStoreOutage,
   renderUserMessage,
 } from "./conversation.js";
 import { agentName, button, byId, element, setChildren, statusPill } from "./dom.js";
@@ -21,6 +23,7 @@ import { renderTimeline } from "./timeline.js";
  * The elements that show one run.
  * @typedef {object} RenderedRun
  * @property {number} eventCount How many events the run had when it was rendered.
+ * @property {boolean} isTakenBack Whether it had been taken back by then.
  * @property {HTMLElement} conversation
  * @property {HTMLElement} timeline
  */
@@ -35,19 +38,18 @@ export class ThreadView {
   #isOpen = true;
   #isRenderScheduled = false;
   /**
-   * The messages whose runs have not begun.
+   * The messages that were sent from here, and that the server has not stored yet.
    * @type {Set<HTMLElement>}
    */
-  #queuedMessages = new Set();
+  #outgoingMessages = new Set();
+  /** A description of the queued messages that are shown. */
+  #renderedQueue = "";
   /** @type {Map<Run, RenderedRun>} */
   #renderedRuns = new Map();
   /** A description of the summary that is shown, to tell whether it must be rendered again. */
   #renderedSummary = "";
-  /**
-   * The card of each pending call, by the call's id.
-   * @type {Map<string, HTMLElement>}
-   */
-  #cards = new Map();
+  #pendingCards;
+  #incidentCards;
 
   /**
    * @param {OpenThread} thread
@@ -56,6 +58,12 @@ export class ThreadView {
   constructor(thread, team) {
     this.#thread = thread;
     this.#team = team;
+    this.#pendingCards = new CardList(byId("pending"), (/** @type {Pending} */ call) =>
+      renderPendingCall(call, (decision) => thread.decide(call.id, decision)),
+    );
+    this.#incidentCards = new CardList(byId("incidents"), (/** @type {Incident} */ incident) =>
+      renderIncident(incident, (note) => thread.settle(incident.id, note)),
+    );
   }
 
   /** Leaves the panes to the next thread, even if events for this one still arrive. */
@@ -64,20 +72,19 @@ export class ThreadView {
   }
 
   /**
-   * Shows a message whose run has not begun, and returns its element.
+   * Shows a message that the server has not stored yet, and returns its element.
    * @param {string} text
    */
-  addQueuedMessage(text) {
+  addOutgoingMessage(text) {
     const message = renderUserMessage(text);
-    message.append(element("span", "pill", "Waits its turn"));
-    this.#queuedMessages.add(message);
+    this.#outgoingMessages.add(message);
     this.render();
     return message;
   }
 
   /** @param {HTMLElement} message */
-  removeQueuedMessage(message) {
-    this.#queuedMessages.delete(message);
+  removeOutgoingMessage(message) {
+    this.#outgoingMessages.delete(message);
     this.render();
   }
 
@@ -98,17 +105,29 @@ export class ThreadView {
 
     const runs = this.#thread.history.runs();
     this.#showDraft();
+    this.#showQueue();
     this.#showRuns(runs);
     this.#showSummary(runs);
 
     if (staysAtEnd) scroller.scrollTop = scroller.scrollHeight;
   }
 
-  /** Shows the reply that is being streamed, and the messages that wait behind it. */
+  /** Shows the reply that is being streamed, or the outage that holds its run up. */
   #showDraft() {
-    const { draft } = this.#thread.history;
+    const { draft, storeError } = this.#thread.history;
     const reply = draft ? renderAgentMessage(draft.agent, draft.text) : null;
-    setChildren(byId("draft"), reply, ...this.#queuedMessages);
+    setChildren(byId("draft"), reply, storeError ? renderStoreOutage(storeError) : null);
+  }
+
+  /** Shows the messages whose runs have not begun. */
+  #showQueue() {
+    const queued = this.#thread.queuedMessages();
+    const description = JSON.stringify(queued);
+    if (description !== this.#renderedQueue) {
+      this.#renderedQueue = description;
+      setChildren(byId("queued"), ...queued.map(renderQueuedMessage));
+    }
+    setChildren(byId("outgoing"), ...this.#outgoingMessages);
   }
 
   /** @param {Run[]} runs */
@@ -138,12 +157,13 @@ export class ThreadView {
   }
 
   /**
-   * Returns the elements of a run, unless it has had more events since they were rendered.
+   * Returns the elements of a run, unless it has changed since they were rendered.
    * @param {Run} run
    */
   #cachedRun(run) {
     const rendered = this.#renderedRuns.get(run);
-    return rendered?.eventCount === run.events.length ? rendered : undefined;
+    if (rendered?.eventCount !== run.events.length) return undefined;
+    return rendered.isTakenBack === run.isTakenBack ? rendered : undefined;
   }
 
   /**
@@ -153,25 +173,28 @@ export class ThreadView {
   #renderRun(run) {
     return {
       eventCount: run.events.length,
+      isTakenBack: run.isTakenBack,
       conversation: renderRun(run),
       timeline: renderTimeline(run, (seq) => this.#thread.showPrompt(seq)),
     };
   }
 
   /**
-   * Shows all that depends on the thread's status, agent, pending calls and context.
+   * Shows all that depends on the thread's status, agent, pending calls, incidents and context.
    * @param {Run[]} runs
    */
   #showSummary(runs) {
     const { id, summary } = this.#thread;
     const status = summary?.status ?? null;
     const pending = summary?.pending ?? [];
+    const incidents = summary?.incidents ?? [];
     const context = summary?.context ?? {};
     const agent = this.#activeAgent(runs);
     const hops = latestHops(runs);
 
     const isStored = summary !== undefined;
-    const description = JSON.stringify({ isStored, status, pending, context, agent, hops });
+    const shown = { isStored, status, pending, incidents, context, agent, hops };
+    const description = JSON.stringify(shown);
     if (description === this.#renderedSummary) return;
     this.#renderedSummary = description;
 
@@ -187,6 +210,7 @@ export class ThreadView {
     setChildren(byId("graph"), renderGraph(this.#team, hops, agent));
     setChildren(byId("context"), ...renderContext(context));
     this.#showPendingCalls(pending);
+    this.#incidentCards.show(incidents);
     composer.setHolder(status === "with_human" ? agent : undefined);
     sidebar.select(id);
   }
@@ -210,25 +234,9 @@ export class ThreadView {
 
   /** @param {Pending[]} calls */
   #showPendingCalls(calls) {
-    // A call keeps its card, and so any reason that is being typed into it.
-    const cards = new Map();
-    for (const call of calls) {
-      cards.set(call.id, this.#cards.get(call.id) ?? this.#renderCard(call));
-    }
-    this.#cards = cards;
-
-    const count = calls.length > 1 ? element("p", "remark", `${calls.length} calls wait`) : null;
-    setChildren(byId("pending"), count, ...cards.values());
-  }
-
-  /** @param {Pending} call */
-  #renderCard(call) {
-    const card = renderPendingCall(call, async (decision) => {
-      card.inert = true;
-      const wasAccepted = await this.#thread.decide(call.id, decision);
-      if (!wasAccepted) card.inert = false;
-    });
-    return card;
+    this.#pendingCards.show(calls);
+    byId("pending-count").hidden = calls.length < 2;
+    byId("pending-count").textContent = `${calls.length} calls wait`;
   }
 
   /**

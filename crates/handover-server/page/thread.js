@@ -17,14 +17,19 @@ const EVENT_LIMIT_GROWTH = 4;
 
 const RECONNECT_DELAY_MS = 1000;
 
-/** The events after which a thread's status, agent or pending calls may have changed. */
+/** The events after which a thread's status, agent, pending calls or incidents may have changed. */
 const STATUS_EVENTS = new Set([
   "run.start",
   "run.resume",
   "run.finish",
   "human.reply",
   "thread.reassigned",
+  "thread.rewound",
+  "incident.settled",
 ]);
+
+/** The statuses with which a thread has new messages wait for their turn. */
+const BUSY_STATUSES = new Set(["running", "suspended"]);
 
 /** The codes of the errors after which it is useless to reconnect. */
 const PERMANENT_ERRORS = new Set(["unknown_thread", "unauthorized"]);
@@ -39,7 +44,7 @@ export class OpenThread {
   id;
   history = new RunHistory();
   /**
-   * The thread's status, agent, pending calls and context, once it is stored.
+   * The thread's status, agent, pending calls, incidents, queue and context, once it is stored.
    * @type {Thread | undefined}
    */
   summary;
@@ -57,6 +62,7 @@ export class OpenThread {
   #follower = new AbortController();
   /** The number of requests for the summary. Only the answer to the latest one is used. */
   #summaryRequests = 0;
+  #isPolling = false;
   /** The number of commands whose runs are being streamed. */
   #streamingCommands = 0;
   /**
@@ -100,6 +106,20 @@ export class OpenThread {
     }
   }
 
+  /** Looks for queued messages if the thread may have any. No stored event tells of them. */
+  poll() {
+    if (!this.#isOpen || !this.summary || document.hidden || this.#isPolling) return;
+
+    const isBusy = BUSY_STATUSES.has(this.summary.status ?? "");
+    if (isBusy || this.summary.queued.length > 0) void this.#pollSummary();
+  }
+
+  /** Returns the stored messages whose runs have not begun. */
+  queuedMessages() {
+    const queued = this.summary?.queued ?? [];
+    return queued.filter((message) => !this.history.hasRun(message.run));
+  }
+
   /**
    * Loads the thread's latest events, and follows it from there.
    * @param {number} eventLimit
@@ -112,13 +132,13 @@ export class OpenThread {
   }
 
   /**
-   * Sends a message as the user. It is shown as queued until its run begins.
+   * Sends a message as the user. If the thread is busy, the message waits for its turn.
    * @param {string} text
    */
   send(text) {
-    const queued = this.#view.addQueuedMessage(text);
+    const message = this.#view.addOutgoingMessage(text);
     const body = { text, when_busy: "queue" };
-    return this.#streamCommand("messages", body, () => this.#view.removeQueuedMessage(queued));
+    return this.#streamCommand("messages", body, () => this.#view.removeOutgoingMessage(message));
   }
 
   /**
@@ -136,12 +156,28 @@ export class OpenThread {
   }
 
   /**
+   * Approves or denies a call. An approval is held back if the user has just written again.
    * @param {string} callId
    * @param {{approve: boolean, reason: string}} decision
    */
-  decide(callId, { approve, reason }) {
+  async decide(callId, { approve, reason }) {
+    if (approve && (await this.#hasUnseenMessages())) {
+      this.#showProblem("The user has just written again. Read that, and then decide.");
+      return false;
+    }
+
     const body = { approve, calls: [callId], reason: reason || undefined, by: operatorName() };
     return this.#streamCommand("decisions", body);
+  }
+
+  /**
+   * Notes that the operator has dealt with an incident.
+   * @param {string} incidentId
+   * @param {string} note
+   */
+  settle(incidentId, note) {
+    const body = { incidents: [incidentId], note: note || undefined, by: operatorName() };
+    return this.#postCommand("settle", body);
   }
 
   cancel() {
@@ -220,34 +256,60 @@ export class OpenThread {
     this.#view.renderSoon();
   }
 
+  /** Returns whether messages have been queued since the page last looked, and shows them. */
+  async #hasUnseenMessages() {
+    const seen = new Set(this.queuedMessages().map((message) => message.run));
+    const summary = await this.#loadSummary();
+    return summary?.queued.some((message) => !seen.has(message.run)) ?? false;
+  }
+
+  async #pollSummary() {
+    // On a slow connection each request would otherwise overtake the last, and none be used.
+    this.#isPolling = true;
+    await this.#loadSummary();
+    this.#isPolling = false;
+  }
+
   async #refreshSummary() {
+    await this.#loadSummary();
+    // The sidebar's own timer shows when the server is unreachable.
+    await sidebar.refresh().catch(() => {});
+  }
+
+  /**
+   * Loads and returns the summary, and shows it unless a newer one is on its way.
+   * @returns {Promise<Thread | undefined>}
+   */
+  async #loadSummary() {
     this.#summaryRequests += 1;
     const thisRequest = this.#summaryRequests;
 
     try {
       const summary = await fetchJson(`${this.#path}?last=0`);
-      if (thisRequest !== this.#summaryRequests) return;
-
-      this.summary = summary;
-      this.#view.render();
-      await sidebar.refresh();
+      if (thisRequest === this.#summaryRequests) {
+        this.summary = summary;
+        this.#view.render();
+      }
+      return summary;
     } catch {
       // The operator did not ask for this, and the sidebar shows when the server is unreachable.
+      return undefined;
     }
   }
 
   /**
    * Sends a command that starts a run, and shows the run from the command's own stream.
    *
-   * That stream has the text word by word, whichever replica the thread is followed on. Meanwhile
-   * the thread is not followed, or the text would come twice.
+   * That stream has the text word by word, whichever replica the thread is followed on. Once the
+   * run has begun the thread is not followed, or the text would come twice.
    * @param {string} command
    * @param {object} body
-   * @param {() => void} [onSettled] Called once, when the run begins or is refused.
+   * @param {() => void} [onAnswer] Called when the command is stored, and when it is over.
    */
-  async #streamCommand(command, body, onSettled) {
+  async #streamCommand(command, body, onAnswer) {
     const seqBefore = this.history.lastSeq;
     let hasBegun = false;
+    let isQueued = false;
 
     this.#streamingCommands += 1;
     await this.#attempt(async () => {
@@ -255,16 +317,36 @@ export class OpenThread {
         this.#onEvent(event);
         if (hasBegun) continue;
 
-        hasBegun = true;
-        this.#onRunBegun(seqBefore);
-        onSettled?.();
+        if (event.seq !== undefined) {
+          hasBegun = true;
+          this.#onRunBegun(seqBefore);
+          onAnswer?.();
+        } else if (event.type === "message.queued") {
+          isQueued = true;
+          await this.#loadSummary();
+          onAnswer?.();
+        } else {
+          this.#showRefusal(event);
+        }
       }
     });
     this.#streamingCommands -= 1;
 
-    if (!hasBegun) onSettled?.();
+    onAnswer?.();
     this.#resumeFollowing();
-    return hasBegun;
+    return hasBegun || isQueued;
+  }
+
+  /**
+   * Says why a message was turned away before it could be queued, which leaves no stored event.
+   * @param {RunEvent} event
+   */
+  #showRefusal(event) {
+    if (event.type === "guardrail.blocked") {
+      this.#showProblem(`The guardrail ${event.guardrail} blocked the message.`);
+    } else if (event.type === "run.finish" && event.error) {
+      this.#showError(new ApiError(event.error));
+    }
   }
 
   /** @param {number} seqBefore The latest `seq` that was known when the command was sent. */
@@ -310,7 +392,12 @@ export class OpenThread {
 
   /** @param {unknown} error */
   #showError(error) {
-    if (this.#isOpen) byId("problem").textContent = describeError(error);
+    this.#showProblem(describeError(error));
+  }
+
+  /** @param {string} sentence */
+  #showProblem(sentence) {
+    if (this.#isOpen) byId("problem").textContent = sentence;
   }
 }
 

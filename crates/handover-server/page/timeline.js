@@ -23,6 +23,14 @@ import { statusOf, stepsOf } from "./runs.js";
  * @property {number} elapsed The time of the last event.
  */
 
+/** The events of what people do to a thread while no run is at work. */
+const INTERVENTIONS = new Set([
+  "human.reply",
+  "thread.reassigned",
+  "thread.rewound",
+  "incident.settled",
+]);
+
 /**
  * @param {Run} run
  * @param {(seq: number) => unknown} onOpenPrompt Called when the bar of a turn is clicked.
@@ -32,7 +40,8 @@ export function renderTimeline(run, onOpenPrompt) {
   const bars = barsOf(stepsOf(run), clock, 0);
 
   const title = element("h3", "", titleOf(run));
-  const header = element("header", "", title, statusPill(statusOf(run)));
+  const pill = run.isTakenBack ? element("span", "pill", "Taken back") : statusPill(statusOf(run));
+  const header = element("header", "", title, pill);
   const totals = [
     new Date(run.events[0].at).toLocaleTimeString(),
     formatDuration(clock.elapsed),
@@ -83,7 +92,7 @@ function clockOf(run) {
  * @param {RunEvent} next
  */
 function wasWaiting(previous, next) {
-  const isByPerson = next.type === "human.reply" || next.type === "thread.reassigned";
+  const isByPerson = INTERVENTIONS.has(next.type);
   return previous.type === "run.finish" || next.type === "run.resume" || isByPerson;
 }
 

@@ -18,6 +18,20 @@ interface Pending {
   reason: string;
 }
 
+/** Something that went wrong on a thread, and that needs a person. */
+type Incident = { id: string; agent: string; at: number } & (
+  | { kind: "unknown_outcome"; tool: string; arguments: unknown; key: string }
+  | { kind: "failed"; error: ErrorBody }
+  | { kind: "turn_limit" }
+);
+
+/** A user's message that is stored, and whose run has not begun. */
+interface QueuedMessage {
+  run: string;
+  text: string;
+  attachments: string[];
+}
+
 /** The thread on which a delegate works. */
 interface ChildThread {
   id: string;
@@ -34,16 +48,17 @@ interface EventBase {
   run: string;
   agent: string;
   at: number;
-  /** The event's position in the thread's log. A text delta has none. */
+  /** The event's position in the thread's log. An event that is not stored has none. */
   seq?: number;
   child?: ChildThread;
 }
 
 type EventKind =
   | { type: "run.start"; message: string; attachments: string[] }
-  | { type: "run.resume" | "model.request" | "context.trimmed" }
+  | { type: "run.resume" | "model.request" | "context.trimmed" | "message.queued" }
+  | { type: "store.waiting"; error: ErrorBody }
   | { type: "text.delta"; text: string }
-  | { type: "model.response"; model: string; text: string; usage: Usage }
+  | { type: "model.response"; model: string; text: string; finish: string; usage: Usage }
   | { type: "tool.start"; id: string; tool: string; arguments: unknown }
   | { type: "tool.end"; id: string; tool: string; output: unknown; error: boolean }
   | {
@@ -68,6 +83,8 @@ type EventKind =
   | { type: "guardrail.blocked"; guardrail: string; stage: string; reason: string }
   | { type: "human.reply"; text: string; by: string | null }
   | { type: "thread.reassigned"; from: string; to: string }
+  | { type: "thread.rewound"; from_run: string }
+  | { type: "incident.settled"; id: string; by: string | null; note: string | null }
   | {
       type: "run.finish";
       status: string;
@@ -86,6 +103,8 @@ interface Thread {
   status: string | null;
   agent: string | null;
   pending: Pending[];
+  incidents: Incident[];
+  queued: QueuedMessage[];
   context: object;
   messages: { role: string; text: string; imported: boolean }[];
   events: RunEvent[];
@@ -95,6 +114,7 @@ interface ThreadInfo {
   id: string;
   status: string | null;
   agent: string | null;
+  incidents: number;
   records: number;
   updated: number;
 }

@@ -45,6 +45,7 @@ const ASSETS: &[Asset] = &[
     asset!("icon.svg", SVG),
     asset!("style.css", CSS),
     asset!("api.js", JAVASCRIPT),
+    asset!("cards.js", JAVASCRIPT),
     asset!("composer.js", JAVASCRIPT),
     asset!("conversation.js", JAVASCRIPT),
     asset!("dom.js", JAVASCRIPT),

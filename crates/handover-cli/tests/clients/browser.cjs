@@ -1,49 +1,21 @@
 // Uses the web page in Chromium as an operator would. The steps run in order, on one page.
-//
-// Usage: node browser.cjs SERVER_URL APPLICATION_TOKEN SIGN_IN_LINK
-//
-// If HANDOVER_TEST_SCREENSHOTS names a folder, a picture of each state is saved there.
 
 const assert = require("node:assert/strict");
-const { chromium } = require("playwright-core");
-
-const [url, applicationToken, link] = process.argv.slice(2);
-const screenshotFolder = process.env.HANDOVER_TEST_SCREENSHOTS;
-
-const DESKTOP = { width: 1360, height: 820 };
-const PHONE = { width: 390, height: 780 };
+const {
+  PHONE,
+  applicationToken,
+  clickButton,
+  expectText,
+  link,
+  runInBrowser,
+  saveScreenshot,
+  sendAsCustomer,
+  typeMessage,
+  url,
+} = require("./browser-support.cjs");
 
 /** A message that would change the page's title if the page treated it as HTML. */
 const MARKUP = `<img src=x onerror="document.title='pwned'"><script>document.title='pwned'</script>`;
-
-/** Sends a customer's message, as an application does. */
-function sendAsCustomer(thread, text) {
-  return fetch(`${url}/threads/${encodeURIComponent(thread)}/messages`, {
-    method: "POST",
-    headers: { authorization: `Bearer ${applicationToken}` },
-    body: JSON.stringify({ text }),
-  });
-}
-
-async function saveScreenshot(page, name) {
-  if (screenshotFolder) {
-    await page.screenshot({ path: `${screenshotFolder}/${name}.png` });
-  }
-}
-
-function clickButton(page, name) {
-  return page.getByRole("button", { name, exact: true }).click();
-}
-
-/** Waits until `text` is visible in the conversation, or in the element that `selector` names. */
-function expectText(page, text, selector = "#scroller") {
-  return page.locator(selector).getByText(text).first().waitFor();
-}
-
-async function typeMessage(page, text) {
-  await page.locator("#text").fill(text);
-  await page.keyboard.press("Enter");
-}
 
 async function signIn(page) {
   await page.goto(url);
@@ -162,37 +134,4 @@ async function useThePage(page) {
   assert.notEqual(await page.title(), "pwned");
 }
 
-/** Returns a list that grows with script errors, policy violations and requests to other hosts. */
-function collectFaults(page) {
-  const faults = [];
-  page.on("pageerror", (error) => {
-    faults.push(error.message);
-  });
-  page.on("console", (message) => {
-    if (/Security Policy|Trusted/.test(message.text())) {
-      faults.push(message.text());
-    }
-  });
-  page.on("request", (request) => {
-    if (!request.url().startsWith(url)) {
-      faults.push(request.url());
-    }
-  });
-  return faults;
-}
-
-async function main() {
-  const browser = await chromium.launch({ executablePath: process.env.HANDOVER_TEST_CHROMIUM });
-  const page = await browser.newPage({ viewport: DESKTOP });
-  const faults = collectFaults(page);
-
-  try {
-    await useThePage(page);
-  } finally {
-    await browser.close();
-    // A fault explains a failed step better than the step's timeout does.
-    assert.deepEqual(faults, []);
-  }
-}
-
-void main();
+void runInBrowser(useThePage);
