@@ -54,6 +54,9 @@ impl Job {
 
         // No ticket is ahead now, so no one else is going to answer the messages that still are.
         for stored in self.messages_ahead(location).await? {
+            let Some(stored) = location.store.with_files(stored).await? else {
+                continue;
+            };
             let adopted = Self::adopt(self.team.clone(), location.clone(), stored);
             if leaves_thread_waiting(adopted.perform_boxed().await.transpose()) {
                 break;
@@ -115,7 +118,7 @@ impl Job {
                 at: self.created_at,
                 new: NewRun::clone(new),
             };
-            location.store.store_message(&location.id, &stored).await?;
+            location.store.store_message(&location.id, stored).await?;
         }
         self.queueing = Queueing::Stored;
         self.stored_run = Some(new.id.clone());
@@ -257,6 +260,9 @@ impl Backlog {
         }
 
         for stored in messages {
+            let Some(stored) = store.with_files(stored).await? else {
+                continue;
+            };
             let mut job = Job::adopt(self.team.clone(), self.location.clone(), stored);
             job.listeners.observers = self.observers.clone();
             job.listeners.ignores_deltas = self.ignores_deltas;

@@ -88,19 +88,24 @@ pub(super) fn check_loaded(log: &[Record]) -> Result<(), Error> {
 fn set_apart(record: &Record, list: &mut Vec<StoredAttachment>) -> Record {
     let mut entry = record.entry.clone();
     for attachment in entry.attachments_mut() {
-        let Some(base64) = large_base64(attachment).cloned() else {
-            continue;
-        };
-        let digest = Source::digest_of(&base64);
-        attachment.source = Source::Stored {
-            digest: digest.clone(),
-            bytes: attachment.size(),
-        };
-        if list.iter().all(|listed| listed.digest != digest) {
-            list.push(StoredAttachment { digest, base64 });
+        if let Some(stored) = set_apart_file(attachment)
+            && list.iter().all(|listed| listed.digest != stored.digest)
+        {
+            list.push(stored);
         }
     }
     Record::new(record.at, entry)
+}
+
+/// Takes the contents out of a file if it is large, and leaves a reference to them.
+pub(super) fn set_apart_file(attachment: &mut Attachment) -> Option<StoredAttachment> {
+    let base64 = large_base64(attachment)?.clone();
+    let digest = Source::digest_of(&base64);
+    attachment.source = Source::Stored {
+        digest: digest.clone(),
+        bytes: attachment.size(),
+    };
+    Some(StoredAttachment { digest, base64 })
 }
 
 fn large_base64(attachment: &Attachment) -> Option<&Text> {

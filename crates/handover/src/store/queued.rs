@@ -1,14 +1,16 @@
 //! Messages that have been accepted, and wait for their turn.
 //!
 //! Only the run that holds a thread can write to its log, so each such message is a memo until its
-//! own run has begun.
+//! own run has begun. Its large files are in a second memo, which is read only to answer it.
 
 use std::time::Duration;
 
-use handover_core::{Error, Name, NewRun, Timestamp, UserMessage};
+use handover_core::{Attachment, Error, Name, NewRun, Timestamp, UserMessage};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Memo, MemoQuery, Store};
+use super::attachments::set_apart_file;
+use super::{Memo, MemoQuery, Store, StoredMemo};
 
 const KEY: &str = "queued";
 
@@ -26,7 +28,8 @@ pub struct QueuedMessage {
     pub run: Name,
     /// The key that the message was sent with.
     pub key: Option<Name>,
-    /// The message as the input guardrails let it through.
+    /// The message as the input guardrails let it through. Its large files are only
+    /// [listed](crate::Source::Stored), and cannot be read until its run has begun.
     pub message: UserMessage,
     /// When the message was sent.
     pub at: Timestamp,
@@ -38,6 +41,13 @@ pub(crate) struct StoredMessage {
     pub team: Name,
     pub at: Timestamp,
     pub new: NewRun,
+}
+
+impl StoredMessage {
+    fn lacks_files(&self) -> bool {
+        let files = &self.new.message.attachments;
+        files.iter().any(Attachment::is_stored)
+    }
 }
 
 /// The part of a [`StoredMessage`] that says whose it is.
@@ -88,18 +98,56 @@ impl Store {
     pub(crate) async fn store_message(
         &self,
         thread: &Name,
-        message: &StoredMessage,
+        mut message: StoredMessage,
     ) -> Result<(), Error> {
+        let files = message.new.message.attachments.clone();
+        for file in &mut message.new.message.attachments {
+            set_apart_file(file);
+        }
+
+        // The files go in first and come out first, so a message that lacks them is done with.
+        if message.lacks_files() {
+            let id = files_id(&message.new.id);
+            let memo = Memo {
+                key: id.to_string(),
+                id,
+                thread: thread.clone(),
+                body: encode(&files),
+            };
+            self.put_memo(&memo, HOLD).await?;
+        }
+
         let memo = Memo {
             id: memo_id(&message.new.id),
             key: KEY.into(),
             thread: thread.clone(),
-            body: serde_json::to_string(message).expect("a message holds nothing that JSON cannot"),
+            body: encode(&message),
         };
         self.put_memo(&memo, HOLD).await
     }
 
-    /// Returns the messages that wait on a thread, the oldest first.
+    /// Gives a message its large files back. Returns `None` if someone has dealt with it meanwhile.
+    pub(crate) async fn with_files(
+        &self,
+        mut message: StoredMessage,
+    ) -> Result<Option<StoredMessage>, Error> {
+        if !message.lacks_files() {
+            return Ok(Some(message));
+        }
+
+        let query = MemoQuery {
+            key: files_id(&message.new.id).to_string(),
+            ..MemoQuery::default()
+        };
+        let Some(files) = self.memos(&query).await?.pop() else {
+            self.remove_message(&message.new.id).await?;
+            return Ok(None);
+        };
+        message.new.message.attachments = decode(&files)?;
+        Ok(Some(message))
+    }
+
+    /// Returns the messages that wait on a thread, the oldest first, without their large files.
     pub(crate) async fn stored_messages(&self, thread: &str) -> Result<Vec<StoredMessage>, Error> {
         let query = MemoQuery {
             key: KEY.into(),
@@ -114,10 +162,7 @@ impl Store {
         let state = self.read_state(thread).await?;
         let mut messages = Vec::new();
         for stored in memos {
-            let message: StoredMessage =
-                serde_json::from_str(&stored.memo.body).map_err(|error| {
-                    Error::damaged(format!("a queued message is not valid: {error}"))
-                })?;
+            let message: StoredMessage = decode(&stored)?;
 
             // The memo of a run that has begun is left over, since the log has the message now.
             if state.has_run(&message.new.id) {
@@ -131,6 +176,7 @@ impl Store {
     }
 
     pub(crate) async fn remove_message(&self, run: &str) -> Result<(), Error> {
+        self.remove_memo(&files_id(run)).await?;
         self.remove_memo(&memo_id(run)).await?;
         Ok(())
     }
@@ -138,4 +184,17 @@ impl Store {
 
 fn memo_id(run: &str) -> Name {
     format!("{KEY}/{run}").into()
+}
+
+fn files_id(run: &str) -> Name {
+    format!("{KEY}/{run}/files").into()
+}
+
+fn encode(body: &impl Serialize) -> String {
+    serde_json::to_string(body).expect("a message holds nothing that JSON cannot")
+}
+
+fn decode<T: DeserializeOwned>(stored: &StoredMemo) -> Result<T, Error> {
+    serde_json::from_str(&stored.memo.body)
+        .map_err(|error| Error::damaged(format!("a queued message is not valid: {error}")))
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use handover::{
-    Code, EventKind, Guardrail, Inspection, Personal, Reply, Run, Script, Sending, Status, Verdict,
-    WhenBusy,
+    Attachment, Code, EventKind, Guardrail, Inspection, Personal, Reply, Run, Script, Sending,
+    Status, UserMessage, Verdict, WhenBusy,
 };
 use tokio::time::sleep;
 
@@ -83,6 +83,29 @@ async fn a_queued_message_that_is_sent_again_under_its_key_waits_once() {
 
     assert_eq!(other.unwrap_err().code(), Code::KeyReused);
     assert_eq!(queued_texts(&scenario).await, ["No wait!"]);
+}
+
+#[tokio::test]
+async fn a_queued_image_is_not_read_until_its_message_is_answered() {
+    let scenario = Scenario::new().billing([call("refund"), say("Denied."), say("I see.")]);
+    scenario.send(QUESTION).await;
+    let image = Attachment::bytes("bill.png", "image/png", &[7; 100_000]);
+    let message = UserMessage::from("Look.").attach(image);
+
+    for _ in 0..2 {
+        let sending = scenario.thread().send(message.clone()).key("k");
+        sending.when_busy(WhenBusy::Queue).await.unwrap();
+    }
+    let queued = scenario.store.queued("t").await.unwrap();
+    assert_eq!(queued.len(), 1);
+    assert!(queued[0].message.attachments[0].is_stored());
+
+    let scenario = scenario.restart();
+    scenario.thread().deny().await.unwrap();
+    let request = scenario.last_request("billing");
+    let received = request.messages.last().unwrap().attachments();
+    assert!(!received[0].is_stored());
+    assert_eq!(received, message.attachments);
 }
 
 #[tokio::test]
