@@ -112,9 +112,7 @@ pub(crate) async fn read(
     let visibility = request.caller.visibility;
     let limit = query.last.unwrap_or(usize::MAX);
 
-    let mut messages = conversation::messages(&snapshot);
-    let first_message = messages.len().saturating_sub(limit);
-    messages.drain(..first_message);
+    let messages = conversation::last_messages(&snapshot, limit);
 
     let first_event = snapshot.events().len().saturating_sub(limit);
     let events = snapshot.events()[first_event..]

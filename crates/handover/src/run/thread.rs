@@ -1,6 +1,6 @@
 //! A handle on one conversation.
 
-use handover_core::{Command, Decision, Error, Name, Record, Text, ThreadState, UserMessage};
+use handover_core::{Command, Decision, Error, Name, Record, Text, UserMessage};
 
 use crate::run::job::Job;
 use crate::run::{Deciding, Run, Sending, restorable};
@@ -181,18 +181,6 @@ impl Thread {
             note: note.map(Text::from),
         })
         .await
-    }
-
-    /// Begins the thread with the [`log`](crate::Outcome::log) of a run that had no store, such as
-    /// one that now needs a person.
-    pub async fn keep(&self, log: &[Record]) -> Result<(), Error> {
-        let state = ThreadState::fold(log)?;
-        let notice = self.team.notice(self.id(), &state, log);
-        let team = Some(self.team.name().clone());
-        self.location
-            .store
-            .create(self.id(), log, team, notice)
-            .await
     }
 
     /// Takes over the values that masks restore, for a thread that begins as a copy of another.

@@ -69,8 +69,25 @@ impl Store {
 
     /// Creates a new thread from a log, such as one from [`parse_import`](super::parse_import).
     pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
+        check_loaded(log)?;
         // No team has the empty name, so none resumes the thread unasked.
-        self.create(thread, log, Some(Name::default()), None).await
+        let summary = Summary::of(&ThreadState::fold(log)?, Some(Name::default()));
+
+        let lease = self.acquire_or_busy(thread).await?;
+        if lease.len > 0 {
+            self.release(&lease).await;
+            return Err(thread_exists(thread));
+        }
+
+        let batch = Batch {
+            summary,
+            sync: true,
+            ..self.encode(log)
+        };
+        let appended = self.append(&lease, batch).await;
+        self.release(&lease).await;
+        appended?;
+        Ok(())
     }
 
     /// Removes a thread for good. This fails with [`Code::Busy`] while a run holds the thread.
@@ -89,35 +106,6 @@ impl Store {
         if lease.len == 0 {
             return Err(unknown_thread(thread));
         }
-        Ok(())
-    }
-
-    /// Creates a team's new thread from a log, and stores the notice with it if there is one.
-    pub(crate) async fn create(
-        &self,
-        thread: &str,
-        log: &[Record],
-        team: Option<Name>,
-        notice: Option<String>,
-    ) -> Result<(), Error> {
-        check_loaded(log)?;
-        let summary = Summary::of(&ThreadState::fold(log)?, team);
-
-        let lease = self.acquire_or_busy(thread).await?;
-        if lease.len > 0 {
-            self.release(&lease).await;
-            return Err(thread_exists(thread));
-        }
-
-        let batch = Batch {
-            summary,
-            notice,
-            sync: true,
-            ..self.encode(log)
-        };
-        let appended = self.append(&lease, batch).await;
-        self.release(&lease).await;
-        appended?;
         Ok(())
     }
 
