@@ -23,7 +23,9 @@ async fn a_request_whose_client_left_is_joined_by_its_retry() {
 
 #[tokio::test]
 async fn a_failed_run_is_resumed_by_an_equal_request_unless_the_thread_has_gone_on() {
-    for (others, payments) in [(0, 1), (1, 2)] {
+    let resumed = vec!["pay"];
+    let sent_anew = vec!["pay", "Something else", "pay"];
+    for (others, seen) in [(0, resumed), (1, sent_anew)] {
         let shop = Shop::open().await;
         let mut chat = named_chat(&shop);
         shop.fail_after_tools(true);
@@ -35,7 +37,8 @@ async fn a_failed_run_is_resumed_by_an_equal_request_unless_the_thread_has_gone_
         }
 
         assert_eq!(chat.send().await.text, "It is done.");
-        assert_eq!(shop.payments(), payments);
+        assert_eq!(shop.last_seen(), seen);
+        assert_eq!(shop.payments(), 1);
     }
 }
 
@@ -43,12 +46,37 @@ async fn a_failed_run_is_resumed_by_an_equal_request_unless_the_thread_has_gone_
 async fn a_client_that_sends_only_its_last_message_may_say_the_same_twice() {
     let shop = Shop::open().await;
 
-    for _ in 0..2 {
-        named_chat(&shop).say("yes, pay").await;
+    for text in ["Hi", "yes, pay", "yes, pay"] {
+        named_chat(&shop).say(text).await;
     }
 
-    assert_eq!(shop.last_seen(), ["yes, pay"; 2]);
+    assert_eq!(shop.last_seen(), ["Hi", "yes, pay", "yes, pay"]);
     assert_eq!(shop.payments(), 2);
+}
+
+#[tokio::test]
+async fn a_regenerate_of_the_first_message_pays_once() {
+    let shop = Shop::open().await;
+    let mut chat = named_chat(&shop);
+    chat.say("pay").await;
+
+    for _ in 0..3 {
+        assert_eq!(chat.regenerate().await.text, "It is done.");
+    }
+
+    assert_eq!(shop.payments(), 1);
+}
+
+#[tokio::test]
+async fn an_edit_of_the_first_message_pays_once_if_the_client_has_sent_a_history() {
+    let shop = Shop::open().await;
+    let mut chat = named_chat(&shop);
+    chat.say("pay").await;
+    chat.say("Thanks").await;
+
+    assert_eq!(chat.edit(0, "Please pay").await.text, "It is done.");
+
+    assert_eq!(shop.payments(), 1);
 }
 
 #[tokio::test]

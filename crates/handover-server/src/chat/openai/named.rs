@@ -69,12 +69,8 @@ pub(super) async fn place(
     let mut run = with_key(chat.send_to(request, &thread)?, &sent.key)?;
     if let Some(replaced) = sent.replaced_run(&earlier, &runs) {
         run = run.replacing(&replaced).when_busy(WhenBusy::Queue);
-    } else if !digests.is_first_message() && !sent.builds_on_earlier {
-        // Equal requests may be versions of a message that came with the thread's history.
-        let is_equal = |other: &&Sent| other.request == sent.request;
-        if let Some(first) = earlier.iter().take_while(is_equal).last() {
-            run = run.after_effects(runs.effects_since(&first.key));
-        }
+    } else if let Some(first) = sent.possible_first_version(&earlier, &digests) {
+        run = run.after_effects(runs.effects_since(&first.key));
     }
 
     let ticket = Ticket {
@@ -156,6 +152,33 @@ impl Sent {
         let mut siblings = earlier.iter().filter(is_sibling);
         let run = siblings.find_map(|other| runs.with_key(&other.key))?;
         Some(run.id.clone())
+    }
+
+    /// Returns the request of which this one may be a new version, although nothing proves that.
+    ///
+    /// Such a request is answered as a new message, but does not repeat that one's calls.
+    fn possible_first_version<'a>(
+        &self,
+        earlier: &'a [Self],
+        digests: &Digests,
+    ) -> Option<&'a Self> {
+        if self.builds_on_earlier {
+            return None;
+        }
+
+        let is_equal = |other: &Self| other.request == self.request;
+        if !digests.is_first_message() {
+            // The message came with the thread's history.
+            return earlier.iter().take_while(|other| is_equal(other)).last();
+        }
+
+        // A client that has sent two different messages with no history never sends any.
+        let sends_history = earlier.iter().any(|other| other.builds_on_earlier);
+        if !sends_history && !earlier.iter().all(is_equal) {
+            return None;
+        }
+        let is_version = |other: &&Self| other.history == self.history && is_recent(other.at);
+        earlier.iter().rfind(is_version)
     }
 }
 
