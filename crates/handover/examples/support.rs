@@ -7,7 +7,7 @@
 //! Run it with `cargo run --example support`. The model is scripted, so no key is needed. To use a
 //! real model, add its name: `cargo run --example support -- openai/gpt-4o-mini`.
 
-use handover::{Agent, Call, Error, Model, Reply, Script, Store, Team};
+use handover::{Agent, Call, Error, Model, Reply, Script, Store, Team, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,9 +45,11 @@ async fn main() -> Result<(), Error> {
         .instructions("Hand the user to a specialist.")
         .handoff("billing")
         .handoff("technical");
+    // A tool that only reads is idempotent, so it may run again after a crash.
+    let lookup = Tool::new("lookup_invoice", lookup_invoice).idempotent();
     let billing = Agent::new("billing")
         .description("Invoices and refunds")
-        .tool(lookup_invoice);
+        .tool(lookup);
     let technical = Agent::new("technical").description("Bugs and outages");
     let team = Team::builder(model)
         .root(triage)

@@ -304,6 +304,18 @@ fn a_team_is_named_after_its_file_unless_it_has_a_name() {
     assert_eq!(team_of_thread(), "support");
 }
 
+#[test]
+fn a_name_that_is_not_valid_is_shown_with_its_line() {
+    let sandbox = Sandbox::starter();
+    sandbox.prepend("team.toml", "name = ' '");
+
+    sandbox
+        .handover("check team.toml")
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has("team.toml:1:")
+        .assert_stderr_has("name is not valid");
+}
+
 /// Has the model call `roll` twice in one reply, and returns how many lines are then in `rolls`.
 fn count_rolls(sandbox: &Sandbox) -> usize {
     let rules = "

@@ -36,7 +36,7 @@ pub(super) fn schema() -> Value {
 #[schemars(title = "A handover team")]
 pub(super) struct File {
     /// The name that tells the team from others in its store. The default is the file's name.
-    pub name: Option<String>,
+    pub name: Option<Spanned<String>>,
     /// The agent that each thread starts with. The default is the first agent.
     pub root: Option<Spanned<String>>,
     /// The model of the agents that have none of their own: `provider/model` or `script:FILE`.

@@ -49,7 +49,7 @@ impl TeamFile {
         let mut diagnostics = Diagnostics::default();
         let builder = team::builder(&file, &source.folder(), model_override, &mut diagnostics);
         let builder = match &file.name {
-            Some(name) => builder.name(name),
+            Some(name) => builder.name(name.as_str()),
             None => builder.name(&path.file_stem().unwrap_or_default().to_string_lossy()),
         };
 

@@ -26,12 +26,11 @@ pub(super) struct Locations<'a> {
 impl<'a> Locations<'a> {
     /// Indexes everything in `file` that building the team may find fault with.
     pub(super) fn new(file: &'a format::File) -> Self {
-        let mut agents = HashMap::new();
-        if let Some(max_turns) = &file.max_turns {
-            let subjects = Subjects::from([("max_turns", max_turns.span())]);
-            agents.insert(WHOLE_TEAM, subjects);
-        }
+        let mut of_the_team = Subjects::new();
+        add_setting(&mut of_the_team, "name", file.name.as_ref());
+        add_setting(&mut of_the_team, "max_turns", file.max_turns.as_ref());
 
+        let mut agents = HashMap::from([(WHOLE_TEAM, of_the_team)]);
         for (id, table) in &file.agents {
             let subjects = agents.entry(id.as_str()).or_default();
             add_names(subjects, table);
