@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use handover_core::Timestamp;
 
-use crate::plumbing::clock::now;
+use crate::plumbing::clock::{now, skipped_time};
 
 /// One moment, on the machine's monotonic clock and as the time of day.
 static START: LazyLock<(Instant, Timestamp)> = LazyLock::new(|| (Instant::now(), now()));
@@ -20,7 +20,7 @@ pub(super) fn steady_now() -> Timestamp {
 /// Returns the time that lies `duration` ahead.
 pub(super) fn time_after(duration: Duration) -> Timestamp {
     let (instant, time_of_day) = *START;
-    let since_start = instant.elapsed().saturating_add(duration);
+    let since_start = (instant.elapsed() + skipped_time()).saturating_add(duration);
     let millis = u64::try_from(since_start.as_millis()).unwrap_or(u64::MAX);
     time_of_day.saturating_add(millis)
 }
