@@ -6,12 +6,17 @@
 use crate::json::Json;
 use crate::log::{Entry, Stage};
 use crate::machine::guardrails::{message_after_check, without};
-use crate::machine::{Awaiting, Check, CheckResult, Effect, Machine, Next, OnBlock, Progress};
-use crate::message::Message;
+use crate::machine::send::IncomingMessage;
+use crate::machine::{
+    Awaiting, Check, CheckFailure, CheckResult, Effect, Input, Machine, Next, OnBlock, Progress,
+    unexpected_input,
+};
+use crate::message::{Message, UserMessage};
 use crate::note;
+use crate::outcome::Status;
 use crate::team::Member;
-use crate::text::{Name, Text};
-use crate::thread::Position;
+use crate::text::Text;
+use crate::thread::{Phase, Position};
 
 /// What an agent reads in place of a text that its guardrails blocked.
 const WITHHELD: &str = "(withheld by a guardrail)";
@@ -30,33 +35,81 @@ impl Machine<'_> {
 
     /// Has the input guardrails of an agent that has just received the conversation check it.
     pub(super) fn check_arrival(&mut self) -> Progress {
-        let agent = self.acting()?;
+        let check = self.arrival_check(self.acting()?);
+        if check.guardrails.is_empty() {
+            return self.record_and_continue(Entry::Admitted { rewrite: None });
+        }
+        self.perform(Effect::Check(check), Awaiting::ArrivalCheck)
+    }
 
+    fn arrival_check(&self, agent: &Member) -> Check {
         // The root's guardrails checked the message when the run started.
         let own = without(
             &agent.spec.input_guardrails,
             &self.root().spec.input_guardrails,
         );
-        let guardrails: Vec<Name> = own.cloned().collect();
-        if guardrails.is_empty() {
-            return self.record_and_continue(Entry::Admitted { rewrite: None });
-        }
-
-        let check = self.message_check(guardrails, self.question(), agent);
-        self.perform(Effect::Check(check), Awaiting::ArrivalCheck)
+        self.message_check(own.cloned().collect(), self.question(), agent)
     }
 
     pub(super) fn on_arrival_check(&mut self, result: CheckResult) -> Progress {
         self.record_spending(result.spent)?;
 
-        let entry = match message_after_check(self.question(), result.texts) {
-            Ok(checked) if checked == *self.question() => Entry::Admitted { rewrite: None },
-            Ok(checked) => Entry::Admitted {
-                rewrite: Some(checked),
-            },
-            Err(failure) => return self.end_run_for(failure),
+        match message_after_check(self.question(), result.texts) {
+            Ok(checked) => self.record_and_continue(self.admission_of(checked)),
+            Err(failure) => self.end_run_for(failure),
+        }
+    }
+
+    fn admission_of(&self, checked: UserMessage) -> Entry {
+        let rewrite = (checked != *self.question()).then_some(checked);
+        Entry::Admitted { rewrite }
+    }
+
+    // The message of a run whose process died before the receiver had checked it.
+
+    /// Starts the run of a checked message, once the receiver of such a run has had its say.
+    ///
+    /// A receiver is never sent what its guardrails have not seen, so without this the earlier
+    /// message would go unanswered.
+    pub(super) fn admit_and_start_run(
+        &mut self,
+        incoming: Box<IncomingMessage>,
+        checked: UserMessage,
+    ) -> Progress {
+        if let Some(run) = self.thread().run()
+            && run.status == Status::Running
+            && run.phase == Phase::Arrived
+            && let Some(receiver) = self.team.find(run.agent())
+        {
+            let check = self.arrival_check(receiver);
+            let awaiting = Awaiting::LateArrivalCheck(incoming, checked);
+            return self.perform(Effect::Check(check), awaiting);
+        }
+        self.start_run(*incoming, checked)
+    }
+
+    pub(super) fn on_late_arrival_check(
+        &mut self,
+        incoming: IncomingMessage,
+        checked: UserMessage,
+        input: Input,
+    ) -> Progress {
+        let result = match input {
+            Input::Checked(result) => result,
+            Input::Cancel => return self.start_cancelled_run(incoming),
+            _ => return Err(unexpected_input()),
         };
-        self.record_and_continue(entry)
+        self.record_spending(result.spent)?;
+
+        match message_after_check(self.question(), result.texts) {
+            Ok(earlier) => self.record(self.admission_of(earlier))?,
+            // The run is about to be cancelled, which keeps its message from the receiver.
+            Err(CheckFailure::Blocked(_)) => {}
+            Err(CheckFailure::NoVerdict(error)) => {
+                self.fail_run(error)?;
+            }
+        }
+        self.start_run(incoming, checked)
     }
 
     // What comes with that message.

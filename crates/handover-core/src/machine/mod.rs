@@ -65,6 +65,7 @@ use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::json::Json;
 use crate::log::{Entry, Mover, Record, Stage, Timestamp};
+use crate::message::UserMessage;
 use crate::outcome::{Outcome, Status};
 use crate::reply::Reply;
 use crate::team::{AfterAnswer, AgentIndex, Member, Schema, TeamSpec, ToolSpec};
@@ -105,6 +106,8 @@ enum Awaiting<'t> {
     ResendCheck(Box<IncomingMessage>),
     /// The verdict of a receiver's input guardrails.
     ArrivalCheck,
+    /// That verdict for a run that was cut short, and whose place a checked message is to take.
+    LateArrivalCheck(Box<IncomingMessage>, UserMessage),
     /// Their verdict on what came with the user's message.
     CarriedCheck(Carried),
     ToolList,
@@ -177,6 +180,9 @@ impl<'t> Machine<'t> {
             Awaiting::Command => Ok(self.on_command(input)?),
             Awaiting::InputCheck(message) => Ok(self.on_input_check(message, input)?),
             Awaiting::ResendCheck(message) => Ok(self.on_resend_check(message, input)?),
+            Awaiting::LateArrivalCheck(message, checked) => {
+                Ok(self.on_late_arrival_check(*message, checked, input)?)
+            }
             Awaiting::Nothing | Awaiting::NothingSince(_) | Awaiting::NothingLogged(_) => {
                 return Err(unexpected_input());
             }
@@ -223,7 +229,10 @@ impl<'t> Machine<'t> {
     /// Returns the id of the run that the command is about, once that is known.
     pub fn run_id(&self) -> Option<&Name> {
         match &self.awaiting {
-            Awaiting::Command | Awaiting::InputCheck(_) | Awaiting::ResendCheck(_) => None,
+            Awaiting::Command
+            | Awaiting::InputCheck(_)
+            | Awaiting::ResendCheck(_)
+            | Awaiting::LateArrivalCheck(..) => None,
             Awaiting::NothingLogged(outcome) => Some(&outcome.run),
             _ => Some(&self.commands_run()?.id),
         }
@@ -246,6 +255,7 @@ impl<'t> Machine<'t> {
             | Awaiting::InputCheck(_)
             | Awaiting::ResendCheck(_)
             | Awaiting::ArrivalCheck
+            | Awaiting::LateArrivalCheck(..)
             | Awaiting::Nothing
             | Awaiting::NothingSince(_)
             | Awaiting::NothingLogged(_) => None,

@@ -181,7 +181,7 @@ impl<'t> Machine<'t> {
         let check = self.new_message_check(&incoming.new)?;
         if check.guardrails.is_empty() {
             let message = incoming.new.message.clone();
-            return self.start_run(*incoming, message);
+            return self.admit_and_start_run(incoming, message);
         }
         self.perform(Effect::Check(check), Awaiting::InputCheck(incoming))
     }
@@ -239,7 +239,7 @@ impl<'t> Machine<'t> {
         }
 
         match message_after_check(&incoming.new.message, result.texts) {
-            Ok(checked) => self.start_run(*incoming, checked),
+            Ok(checked) => self.admit_and_start_run(incoming, checked),
             // A stored message can simply be tried again, so no run needs to fail for it.
             Err(CheckFailure::NoVerdict(error)) if incoming.new.precheck.is_done => Err(error),
             Err(failure) => self.turn_away(*incoming, failure),

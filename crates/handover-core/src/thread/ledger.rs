@@ -93,6 +93,15 @@ impl Ledger {
             return Some(repeated);
         }
 
+        // The calls of a reply that keeps coming back may have succeeded on different tries.
+        let own = self.own_start..self.succeeded.len();
+        let latest_first = own.rev().map(|index| &self.succeeded[index]);
+        let mut made_again =
+            latest_first.take_while(|done| reply.iter().any(|other| other.equals(&done.call)));
+        if let Some(repeated) = made_again.find(|done| done.call.equals(call)) {
+            return Some(repeated);
+        }
+
         let inherited = self.inherited_start..self.own_start;
         inherited
             .map(|index| &self.succeeded[index])

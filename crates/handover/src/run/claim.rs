@@ -43,7 +43,9 @@ impl Job {
         let mut waiter = Waiter::default();
         loop {
             let holder = match location.store.acquire(&location.id).await? {
-                Acquired::Granted(lease) => return self.load(location, lease, cancel).await,
+                Acquired::Granted(lease) => {
+                    return self.load(location, lease, ticket, cancel).await;
+                }
                 Acquired::Held { expires, len } => Holder {
                     expires,
                     records: len,
@@ -59,6 +61,11 @@ impl Job {
                 return Ok(Claim::Answered(finished));
             }
 
+            if self.queueing == Queueing::None {
+                // A resend only waits for its own run, and must not hold up those who interrupt it.
+                ticket = None;
+            }
+
             unless_cancelled(cancel, tokio::time::sleep(POLL_INTERVAL)).await?;
             if let Some(ticket) = &mut ticket {
                 ticket.renew().await?;
@@ -68,15 +75,15 @@ impl Job {
     }
 
     /// Gives a message a place in its thread's queue, if it is one that waits.
-    async fn join_queue<'a>(
-        &mut self,
-        location: &'a Location,
-    ) -> Result<Option<Ticket<'a>>, Error> {
+    async fn join_queue(&mut self, location: &Location) -> Result<Option<Ticket>, Error> {
         let Command::Send(new) = &self.command else {
             return Ok(None);
         };
         // A message that will be refused must not wait, or interrupt anything.
         new.validate()?;
+        if self.was_sent_to_interrupt {
+            return Ticket::join(location, WhenBusy::Interrupt).await.map(Some);
+        }
         if new.when_busy == WhenBusy::Reject || self.queueing == Queueing::Adopted {
             return Ok(None);
         }
@@ -91,12 +98,23 @@ impl Job {
         &self,
         location: &Location,
         lease: Lease,
+        ticket: Option<Ticket>,
         cancel: &CancellationToken,
     ) -> Result<Claim, Error> {
         // Only a message makes a new thread.
         let is_unknown = lease.len == 0 && !matches!(self.command, Command::Send(_));
         let team = self.team.name().clone();
         let lease = ThreadLease::new(location.clone(), lease, team, cancel.clone());
+
+        // Until the log has this message, another copy of it would interrupt its very own run.
+        let may_have_copies = self.was_sent_to_interrupt
+            || matches!(&self.command, Command::Send(new) if new.key.is_some());
+        if let Some(ticket) = ticket
+            && ticket.is_urgent()
+            && may_have_copies
+        {
+            lease.keep_until_first_append(ticket);
+        }
 
         let loaded = if is_unknown {
             Err(unknown_thread(&location.id))

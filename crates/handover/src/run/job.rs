@@ -30,6 +30,8 @@ pub(super) struct Job {
     pub queueing: Queueing,
     /// The run whose message is in the store's queue, if that is this job's.
     pub stored_run: Option<Name>,
+    /// Whether the job has adopted a message whose sender may come back to interrupt for it.
+    pub was_sent_to_interrupt: bool,
 }
 
 impl Job {
@@ -44,6 +46,7 @@ impl Job {
             created_at: now(),
             queueing: Queueing::None,
             stored_run: None,
+            was_sent_to_interrupt: false,
         }
     }
 
@@ -176,6 +179,7 @@ impl Job {
             thread: location.stored_id().cloned(),
             fence: Some(lease.fence.clone()),
             vault: vault.await?,
+            ..Scope::default()
         };
         let cancellation = Cancellation {
             by_anyone: Some(cancel),

@@ -41,7 +41,7 @@ impl Job {
     pub(super) async fn take_turn(
         &mut self,
         location: &Location,
-        ticket: &mut Ticket<'_>,
+        ticket: &mut Ticket,
     ) -> Result<Option<Box<FinishedRun>>, Error> {
         let has_to_wait = !ticket.is_first() || !self.messages_ahead(location).await?.is_empty();
         if !has_to_wait {
@@ -69,7 +69,7 @@ impl Job {
         let Command::Send(new) = &self.command else {
             return Ok(Vec::new());
         };
-        if new.when_busy != WhenBusy::Queue {
+        if new.when_busy != WhenBusy::Queue || self.queueing == Queueing::Adopted {
             return Ok(Vec::new());
         }
 
@@ -166,10 +166,12 @@ impl Job {
         let is_finished = match (self.queueing, error) {
             (Queueing::None | Queueing::Unstored, _) => false,
             (Queueing::Stored | Queueing::Adopted, None) => true,
-            // The sender is told of a refusal, and was told that the message is safe in an outage.
-            (Queueing::Stored, Some(error)) => {
-                !matches!(error.code(), Code::Store | Code::LeaseLost)
-            }
+            // The sender is told of a refusal, and was told that the message is safe in an outage,
+            // whether that is the store's or a guardrail's.
+            (Queueing::Stored, Some(error)) => !matches!(
+                error.code(),
+                Code::Store | Code::LeaseLost | Code::Guardrail
+            ),
             // No one would learn that the message is gone.
             (Queueing::Adopted, Some(_)) => false,
         };
@@ -181,6 +183,7 @@ impl Job {
 
     fn adopt(team: Team, location: Location, stored: StoredMessage) -> Self {
         let mut new = stored.new;
+        let was_sent_to_interrupt = new.when_busy == WhenBusy::Interrupt;
         // The run that the message was meant to interrupt is long gone.
         new.when_busy = WhenBusy::Queue;
 
@@ -188,6 +191,7 @@ impl Job {
         let mut job = Self::new(team, Some(location), Command::Send(Box::new(new)));
         job.stored_run = Some(run);
         job.queueing = Queueing::Adopted;
+        job.was_sent_to_interrupt = was_sent_to_interrupt;
         job
     }
 

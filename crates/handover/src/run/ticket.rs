@@ -13,8 +13,8 @@ use crate::store::check_id;
 pub(super) const MAX_QUEUED: usize = 32;
 
 /// A `Ticket` is a place in a thread's queue. Dropping it leaves the queue.
-pub(super) struct Ticket<'a> {
-    location: &'a Location,
+pub(super) struct Ticket {
+    location: Location,
     id: i64,
     /// An interrupting message goes first, or else those that wait would start only to be
     /// interrupted in their turn.
@@ -23,11 +23,11 @@ pub(super) struct Ticket<'a> {
     ahead: usize,
 }
 
-impl<'a> Ticket<'a> {
-    pub async fn join(location: &'a Location, when_busy: WhenBusy) -> Result<Self, Error> {
+impl Ticket {
+    pub async fn join(location: &Location, when_busy: WhenBusy) -> Result<Self, Error> {
         check_id(&location.id)?;
         let mut ticket = Self {
-            location,
+            location: location.clone(),
             id: random().cast_signed(),
             is_urgent: when_busy == WhenBusy::Interrupt,
             ahead: 0,
@@ -44,9 +44,13 @@ impl<'a> Ticket<'a> {
         self.ahead == 0
     }
 
+    pub fn is_urgent(&self) -> bool {
+        self.is_urgent
+    }
+
     /// Keeps the ticket from expiring, and learns how many are ahead of it.
     pub async fn renew(&mut self) -> Result<(), Error> {
-        let Location { store, id, .. } = self.location;
+        let Location { store, id, .. } = &self.location;
         self.ahead = store.queue(id, self.id, self.is_urgent).await?;
         Ok(())
     }
@@ -63,7 +67,7 @@ impl<'a> Ticket<'a> {
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Ticket {
     fn drop(&mut self) {
         // Leaving takes effect even if no one awaits it.
         drop(self.location.store.leave_queue(self.id));

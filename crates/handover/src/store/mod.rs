@@ -16,6 +16,7 @@ mod listing;
 mod local_memos;
 mod memory;
 mod memos;
+mod outage;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
@@ -50,6 +51,7 @@ pub use self::listing::{Listing, Summary, ThreadInfo};
 use self::local_memos::LocalMemos;
 pub use self::memory::Memory;
 pub use self::memos::{Memo, MemoQuery, StoredMemo};
+use self::outage::Outages;
 #[cfg(feature = "postgres")]
 pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
@@ -80,6 +82,7 @@ struct Inner {
     local_queue: LocalQueue,
     /// Stands in for the memos of a backend that has none.
     local_memos: LocalMemos,
+    outages: Outages,
     watches: Watches,
 }
 
@@ -116,6 +119,7 @@ impl Store {
             local_runs: LocalRuns::default(),
             local_queue: LocalQueue::default(),
             local_memos: LocalMemos::default(),
+            outages: Outages::default(),
             watches: Watches::default(),
         };
         Self {

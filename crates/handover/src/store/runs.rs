@@ -23,17 +23,23 @@ impl Store {
     /// Takes a thread's lease, unless someone else holds it.
     pub(crate) async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
         check_id(thread)?;
-        self.inner.backend.acquire(thread).await
+        self.wait_for_live_holders(thread).await?;
+        self.note_health(self.inner.backend.acquire(thread).await)
     }
 
     /// Extends a lease by the lease time.
     pub(crate) async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
-        self.inner.backend.renew(lease).await
+        self.note_health(self.inner.backend.renew(lease).await)
     }
 
     /// Adds all of a batch to the leased thread's log, or none of it.
     pub(crate) async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
-        self.inner.backend.append(lease, batch).await
+        self.note_health(self.inner.backend.append(lease, batch).await)
+    }
+
+    /// Returns the number of records that a thread has from the index `from` on.
+    pub(crate) async fn count_records(&self, thread: &str, from: usize) -> Result<usize, Error> {
+        Ok(self.inner.backend.read(thread, from).await?.len())
     }
 
     /// Gives up a lease. This takes effect even if the future is dropped.

@@ -36,7 +36,7 @@ impl Store {
         if listing.has_control_character() {
             return Ok(Vec::new());
         }
-        self.inner.backend.list(listing).await
+        self.note_health(self.inner.backend.list(listing).await)
     }
 
     /// Returns a thread's whole log, with the contents of all its attachments.

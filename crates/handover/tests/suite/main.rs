@@ -20,4 +20,5 @@ mod stores;
 mod support;
 mod threads;
 mod tools;
+mod unlucky_timing;
 mod workflows;

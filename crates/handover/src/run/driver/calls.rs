@@ -18,6 +18,7 @@ use tracing::Instrument;
 use crate::guardrail::Vault;
 use crate::run::driver::Scope;
 use crate::run::driver::delegates::{DelegateInbox, run_delegate};
+use crate::run::driver::unstored_results::{UnstoredResult, UnstoredResults};
 use crate::run::logging;
 use crate::team::{NextTool, Team, bad_schema};
 use crate::tool::{
@@ -34,9 +35,19 @@ type ToolFuture = BoxFuture<'static, Result<ToolOutput, ToolError>>;
 pub(super) struct CallRunner {
     /// The tools that the acting agent's sources listed.
     listed_tools: Vec<Tool>,
-    running: JoinSet<Input>,
+    running: JoinSet<EndedCall>,
     /// The messages of delegates. Most runs have no delegate, so this is made on first use.
     inbox: Option<Box<DelegateInbox>>,
+    /// What the delegates have on the way. This too is made on first use.
+    results_of_delegates: Option<Arc<UnstoredResults>>,
+    /// The result that the machine was last given, if this is a delegate and has yet to store it.
+    result_in_hand: Option<UnstoredResult>,
+}
+
+/// What the task of a call returns.
+struct EndedCall {
+    input: Input,
+    unstored: Option<UnstoredResult>,
 }
 
 /// What a call runs once it has passed the middleware.
@@ -104,7 +115,8 @@ impl CallRunner {
                 }
                 Target::Delegate(delegation) => {
                     let parent = self.inbox.get_or_insert_default().link(index);
-                    let run = run_delegate(team.clone(), *delegation, parent, scope.clone());
+                    let scope = self.scope_for_delegate(scope);
+                    let run = run_delegate(team.clone(), *delegation, parent, scope);
                     Work::Delegate(run.shared())
                 }
             };
@@ -119,10 +131,26 @@ impl CallRunner {
             // The span is made here, in the run's task, so that it is a child of the run's span.
             let span = logging::tool_call_span(&call.agent, &call.tool, &call.key);
             let team = team.clone();
-            let task = async move { call_ended(index, work.run(call, &team, agent).await) };
+            let unstored_results = scope.unstored_results.clone();
+            let task = async move {
+                let result = work.run(call, &team, agent).await;
+                EndedCall {
+                    input: call_ended(index, result),
+                    unstored: unstored_results.map(|results| results.add()),
+                }
+            };
             self.running.spawn(task.instrument(span));
         }
         self.next().await
+    }
+
+    fn scope_for_delegate(&mut self, scope: &Scope) -> Scope {
+        let mut scope = scope.clone();
+        if scope.unstored_results.is_none() {
+            let results = self.results_of_delegates.get_or_insert_default();
+            scope.unstored_results = Some(Arc::clone(results));
+        }
+        scope
     }
 
     fn tool_named<'a>(&'a self, name: &str, team: &'a Team, agent: AgentIndex) -> &'a Tool {
@@ -138,15 +166,37 @@ impl CallRunner {
 
     /// Waits until a running call ends, or until a delegate has a message.
     pub async fn next(&mut self) -> Input {
-        let Some(inbox) = &mut self.inbox else {
-            return next_to_end(&mut self.running).await;
+        let joined = match &mut self.inbox {
+            None => self.running.join_next().await,
+            Some(inbox) => tokio::select! {
+                // A call must not end ahead of its delegate's records.
+                biased;
+                message = inbox.next() => return message,
+                joined = self.running.join_next() => joined,
+            },
         };
+
+        // Each task catches its panics, so it fails to join only when the runtime shuts down.
+        let Some(Ok(ended)) = joined else {
+            return Input::Cancel;
+        };
+        self.result_in_hand = ended.unstored;
+        ended.input
+    }
+
+    /// Does what [`CallRunner::next`] does, but only for as long as a delegate has a result to store.
+    pub async fn next_while_results_are_unstored(&mut self) -> Option<Input> {
+        let results = self.results_of_delegates.clone()?;
         tokio::select! {
-            // A call must not end ahead of its delegate's records.
             biased;
-            message = inbox.next() => message,
-            ended = next_to_end(&mut self.running) => ended,
+            () = results.drain() => None,
+            input = self.next() => Some(input),
         }
+    }
+
+    /// Notes that the end of the last call to end is in the log.
+    pub fn note_result_stored(&mut self) {
+        self.result_in_hand = None;
     }
 
     /// Answers the delegate whose message came last.
@@ -166,7 +216,7 @@ impl CallRunner {
         }
         while let Some(joined) = self.running.join_next().await {
             if let Ok(ended) = joined {
-                return Some(ended);
+                return Some(ended.input);
             }
         }
         None
@@ -238,6 +288,12 @@ async fn run_tool(
         let why = "It did not run, because the store could not be reached.";
         return Err(ToolError::Failed(why.into()));
     }
+    if let Some(results) = &scope.unstored_results
+        && results.is_run_stopping()
+    {
+        let why = "It did not run, because the run was cancelled.";
+        return Err(ToolError::Failed(why.into()));
+    }
 
     let result = tool.call(call, secrets).await;
     match &scope.vault {
@@ -262,14 +318,6 @@ fn conceal(result: Result<ToolOutput, ToolError>, vault: &Vault) -> Result<ToolO
         Err(ToolError::Failed(why)) => Err(ToolError::Failed(in_text(why))),
         Err(ToolError::Unknown(why)) => Err(ToolError::Unknown(in_text(why))),
         Err(fatal) => Err(fatal),
-    }
-}
-
-async fn next_to_end(running: &mut JoinSet<Input>) -> Input {
-    match running.join_next().await {
-        Some(Ok(ended)) => ended,
-        // Each task catches its panics, so it fails to join only when the runtime shuts down.
-        Some(Err(_)) | None => Input::Cancel,
     }
 }
 

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::run::driver::fence::{Fence, Moment};
 use crate::run::thread::Location;
+use crate::run::ticket::Ticket;
 use crate::store::{Batch, CachedThread, Head, Lease, Signal, Summary};
 
 /// How often a lease is renewed within its lifetime. Each renewal also learns of a cancel.
@@ -22,6 +23,7 @@ pub(in crate::run) struct ThreadLease {
     /// The run's token, which is cancelled when another process asks the run to stop.
     cancel: CancellationToken,
     progress: Mutex<Progress>,
+    ticket: Mutex<Option<Ticket>>,
 }
 
 struct Progress {
@@ -63,7 +65,13 @@ impl ThreadLease {
             fence: Arc::new(fence),
             cancel,
             progress: Mutex::new(progress),
+            ticket: Mutex::new(None),
         }
+    }
+
+    /// Keeps those behind this ticket waiting until the log shows what the lease is for.
+    pub(in crate::run) fn keep_until_first_append(&self, ticket: Ticket) {
+        *self.ticket.lock() = Some(ticket);
     }
 
     /// Reads the thread's state.
@@ -129,10 +137,30 @@ impl ThreadLease {
         let asked_at = Moment::now();
         let signal = store.append(&self.lease, batch).await?;
         self.fence.confirm(asked_at);
+        *self.ticket.lock() = None;
         self.progress.lock().log_bytes += added_bytes;
         self.on_signal(signal);
         store.publish_head(&self.location.id, head);
         Ok(())
+    }
+
+    /// Returns whether an append of these records was stored although its answer was an error.
+    ///
+    /// If so, the lease is still valid and the run can go on.
+    pub(super) async fn has_stored(
+        &self,
+        records: &[Record],
+        thread: &ThreadState,
+    ) -> Result<bool, Error> {
+        let Location { store, id, .. } = &self.location;
+        let at = thread.len() - records.len();
+        if store.count_records(id, at).await? != records.len() {
+            return Ok(false);
+        }
+
+        // No one else can have written them if the lease has been valid all along.
+        self.on_signal(self.fence.renew().await?);
+        Ok(true)
     }
 
     /// Renews the lease for as long as it is polled. It returns only if the lease was lost.

@@ -9,6 +9,7 @@ mod fence;
 mod lease;
 mod model_call;
 mod storing;
+mod unstored_results;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use self::calls::CallRunner;
 use self::delegates::ParentLink;
 use self::fence::Fence;
 pub(super) use self::lease::ThreadLease;
+use self::unstored_results::UnstoredResults;
 use crate::guardrail::{self, Vault};
 use crate::plumbing::clock::now;
 use crate::router::RouteRequest;
@@ -38,6 +40,8 @@ pub(super) struct Scope {
     pub fence: Option<Arc<Fence>>,
     /// The thread's masked values, if the team restores any.
     pub vault: Option<Arc<Vault>>,
+    /// Only a delegate has these.
+    pub unstored_results: Option<Arc<UnstoredResults>>,
 }
 
 /// The tokens that stop a run.
@@ -169,6 +173,9 @@ impl<'a> Driver<'a> {
         let is_last = matches!(effect, Effect::Stop);
         self.store_records(is_last).await?;
         self.report_events();
+        if !is_result_check(&effect) {
+            self.calls.note_result_stored();
+        }
 
         match effect {
             Effect::Stop => Ok(State::Stopped),
@@ -209,7 +216,7 @@ impl<'a> Driver<'a> {
             // Only its sender may give a message up. Anyone else waits until it is stored.
             Effect::Check(check) if check.subject.stage == Stage::Input => self.cancel.by_caller,
             // A result that has come must not be lost.
-            Effect::Check(check) if check.subject.stage == Stage::Result => None,
+            _ if is_result_check(&effect) => None,
             // A model call watches the token itself, so as to keep the text that the user has seen.
             Effect::CallModel(_) => None,
             _ => self.cancel.by_anyone,
@@ -221,11 +228,19 @@ impl<'a> Driver<'a> {
         if cancel.is_cancelled() && matches!(effect, Effect::StartCalls(_)) {
             return Input::CancelUnstarted;
         }
-        if let Some(input) = cancel.run_until_cancelled(self.perform(effect)).await {
-            return input;
+        if !cancel.is_cancelled() {
+            if let Some(input) = cancel.run_until_cancelled(self.perform(effect)).await {
+                return input;
+            }
+        } else if let Effect::AnswerDelegate(answer) = effect {
+            // That delegate may have a result to pass on.
+            self.calls.answer_delegate(answer);
         }
 
         // A result that has already come is worth more than an unknown outcome, so it goes first.
+        if let Some(input) = Box::pin(self.calls.next_while_results_are_unstored()).await {
+            return input;
+        }
         self.calls.stop().await.unwrap_or(Input::Cancel)
     }
 
@@ -299,6 +314,10 @@ impl<'a> Driver<'a> {
             _ => None,
         }
     }
+}
+
+fn is_result_check(effect: &Effect) -> bool {
+    matches!(effect, Effect::Check(check) if check.subject.stage == Stage::Result)
 }
 
 pub(super) async fn run_guardrails(

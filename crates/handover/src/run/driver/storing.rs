@@ -43,7 +43,11 @@ impl Driver<'_> {
     ) -> Result<(), Error> {
         let mut failures = 0;
         loop {
-            let Err(error) = self.append(lease, records, is_last).await else {
+            let result = match failures {
+                0 => self.append(lease, records, is_last).await,
+                _ => Box::pin(self.append_again(lease, records, is_last)).await,
+            };
+            let Err(error) = result else {
                 return Ok(());
             };
             let has_result = records.iter().any(|record| record.entry.holds_a_result());
@@ -62,6 +66,24 @@ impl Driver<'_> {
             failures += 1;
             tokio::time::sleep(BACKOFF.pause_after(failures)).await;
         }
+    }
+
+    /// Appends records unless an earlier try stored them, and only its answer was lost.
+    async fn append_again(
+        &self,
+        lease: &ThreadLease,
+        records: &[Record],
+        is_last: bool,
+    ) -> Result<(), Error> {
+        let Err(error) = self.append(lease, records, is_last).await else {
+            return Ok(());
+        };
+        // The store refuses records that it already has as it refuses those of a lost lease.
+        let thread = self.machine.thread();
+        if error.code() == Code::LeaseLost && lease.has_stored(records, thread).await? {
+            return Ok(());
+        }
+        Err(error)
     }
 
     async fn append(

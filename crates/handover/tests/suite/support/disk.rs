@@ -1,5 +1,6 @@
 //! Storage that survives a simulated crash, and whose writes a test can delay or fail.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use handover::store::{
     Acquired, Backend, Batch, Head, Lease, Listing, Memo, MemoQuery, Memory, Notice, Signal,
     StoredMemo, ThreadInfo,
 };
-use handover::{Error, Name, Text, async_trait};
+use handover::{Code, Error, Name, Text, async_trait};
+use tokio::time::Instant;
 
 /// A function that is awaited around an append. If it returns an error, so does the append.
 type Hook = dyn Fn(&Batch) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
@@ -25,6 +27,19 @@ pub struct Disk {
     pub before: Option<Arc<Hook>>,
     /// A hook that runs after each batch is stored, but before the caller learns of that.
     pub after: Option<Arc<Hook>>,
+    /// A time in which no log can be leased, read or appended to.
+    pub outage: Option<Range<Instant>>,
+}
+
+impl Disk {
+    fn ensure_reachable(&self) -> Result<(), Error> {
+        match &self.outage {
+            Some(outage) if outage.contains(&Instant::now()) => {
+                Err(Error::new(Code::Store, "the database is away", "try again"))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 #[async_trait]
@@ -34,14 +49,17 @@ impl Backend for Disk {
     }
 
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
+        self.ensure_reachable()?;
         self.memory.acquire(thread).await
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
+        self.ensure_reachable()?;
         self.memory.renew(lease).await
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
+        self.ensure_reachable()?;
         if let Some(hook) = &self.before {
             hook(&batch).await?;
         }
@@ -57,6 +75,7 @@ impl Backend for Disk {
     }
 
     async fn read(&self, thread: &str, from: usize) -> Result<Vec<String>, Error> {
+        self.ensure_reachable()?;
         self.memory.read(thread, from).await
     }
 

@@ -1,0 +1,46 @@
+//! Keeps a cancel from losing the result of a delegate's tool.
+//!
+//! Such a result passes the delegate's guardrails before it reaches the run that can store it. A
+//! cancel stops delegates wherever they are, so it first waits for the results that are on the way.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+/// The results that the delegates of one run, at any depth, have yet to get stored.
+pub(in crate::run) struct UnstoredResults {
+    tracker: TaskTracker,
+    is_run_stopping: AtomicBool,
+}
+
+/// An `UnstoredResult` holds a cancel back until it is dropped.
+pub(super) type UnstoredResult = TaskTrackerToken;
+
+impl Default for UnstoredResults {
+    fn default() -> Self {
+        // Only a tracker that is closed says when it is empty, and it still takes new tokens.
+        let tracker = TaskTracker::new();
+        tracker.close();
+        Self {
+            tracker,
+            is_run_stopping: AtomicBool::new(false),
+        }
+    }
+}
+
+impl UnstoredResults {
+    pub(super) fn add(&self) -> UnstoredResult {
+        self.tracker.token()
+    }
+
+    /// Lets no more tools start, and waits until no result is on its way.
+    pub(super) async fn drain(&self) {
+        self.is_run_stopping.store(true, Ordering::Relaxed);
+        self.tracker.wait().await;
+    }
+
+    pub(super) fn is_run_stopping(&self) -> bool {
+        self.is_run_stopping.load(Ordering::Relaxed)
+    }
+}
