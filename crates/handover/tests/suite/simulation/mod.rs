@@ -6,6 +6,7 @@
 
 mod crash;
 mod team;
+mod trouble;
 mod world;
 
 use handover::{Outcome, Status, Store};
