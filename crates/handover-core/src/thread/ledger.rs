@@ -3,6 +3,8 @@
 //! The ledger is what keeps an effect from happening twice. A thread has one, and the calls of its
 //! delegates are in it too.
 
+use std::sync::Arc;
+
 use imbl::Vector;
 
 use crate::effects::{Effects, SucceededEffect};
@@ -17,7 +19,8 @@ use crate::text::Name;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
     running: Vec<KeyedCall>,
-    succeeded: Vector<Success>,
+    /// The vector makes room for 64 items at a time, so each is only a pointer.
+    succeeded: Vector<Arc<Success>>,
     /// A failed call stays until an equal one has run, since that one must get its key.
     failed: Vec<KeyedCall>,
     unknown: Vec<UnknownCall>,
@@ -95,7 +98,7 @@ impl Ledger {
 
         // The calls of a reply that keeps coming back may have succeeded on different tries.
         let own = self.own_start..self.succeeded.len();
-        let latest_first = own.rev().map(|index| &self.succeeded[index]);
+        let latest_first = own.rev().map(|index| &*self.succeeded[index]);
         let mut made_again =
             latest_first.take_while(|done| reply.iter().any(|other| other.equals(&done.call)));
         if let Some(repeated) = made_again.find(|done| done.call.equals(call)) {
@@ -104,7 +107,7 @@ impl Ledger {
 
         let inherited = self.inherited_start..self.own_start;
         inherited
-            .map(|index| &self.succeeded[index])
+            .map(|index| &*self.succeeded[index])
             .rfind(|done| done.call.equals(call))
     }
 
@@ -112,7 +115,7 @@ impl Ledger {
     fn successes_of_latest_reply(&self) -> Vec<&Success> {
         let own = self.own_start..self.succeeded.len();
         let mut successes: Vec<&Success> = Vec::new();
-        for done in own.rev().map(|index| &self.succeeded[index]) {
+        for done in own.rev().map(|index| &*self.succeeded[index]) {
             if let Some(latest) = successes.first()
                 && !done.origin.is_same_reply_as(&latest.origin)
             {
@@ -166,12 +169,12 @@ impl Ledger {
         self.inherited_start = replaced_start.unwrap_or(self.succeeded.len());
 
         for effect in &inherited.succeeded {
-            self.succeeded.push_back(Success {
+            self.succeeded.push_back(Arc::new(Success {
                 call: effect.call.clone(),
                 output: effect.output.clone(),
                 origin: Origin::default(),
                 run: Name::default(),
-            });
+            }));
         }
         for effect in &inherited.unknown {
             self.unknown.push(UnknownCall {
@@ -207,12 +210,12 @@ impl Ledger {
     }
 
     pub(super) fn add_success(&mut self, call: &ToolCall, output: &Json, origin: Origin) {
-        self.succeeded.push_back(Success {
+        self.succeeded.push_back(Arc::new(Success {
             call: call.clone(),
             output: output.clone(),
             origin,
             run: self.run.clone(),
-        });
+        }));
     }
 
     pub(super) fn add_failure(&mut self, call: &ToolCall, key: Name) {
@@ -276,7 +279,7 @@ impl Ledger {
     }
 
     pub(super) fn successes_from(&self, start: usize) -> impl Iterator<Item = &Success> {
-        (start..self.succeeded.len()).map(|index| &self.succeeded[index])
+        (start..self.succeeded.len()).map(|index| &*self.succeeded[index])
     }
 
     /// Returns the calls of one run and its delegates that succeeded, or may turn out to have.

@@ -1,10 +1,11 @@
 //! Reads the body of a response, whole or in chunks, up to a limit.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::Stream;
+use futures_util::{FutureExt, Stream};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use tokio::sync::mpsc;
@@ -12,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::cause::Cause;
 
-/// The number of chunks that [`read_ahead`] reads before any of them is taken.
-const CHUNKS_AHEAD: usize = 32;
+/// The size from which [`read_ahead`] joins no more chunks.
+const PIECE_BYTES: usize = 8 * 1024;
 
 /// The reason why a body could not be read to its end.
 #[derive(Debug, thiserror::Error)]
@@ -36,21 +37,30 @@ pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, B
     Ok(bytes)
 }
 
-/// Returns the chunks of a body of at most `limit` bytes, which a separate task reads ahead.
+/// Returns a body of at most `limit` bytes in pieces, which a separate task reads ahead.
 ///
 /// A connection hands over one chunk at a time and waits until that chunk is taken. If a run took
-/// the chunks itself, each would cost a wake-up of the whole run and often a system call. With a
-/// task in between, the run is woken once for all the chunks that have arrived.
+/// the chunks itself, each would cost a wake-up of the whole run and often a system call. The task
+/// joins the chunks that have already arrived, so the run is woken once for them all.
 pub(crate) fn read_ahead(
     body: Incoming,
     limit: usize,
 ) -> impl Stream<Item = Result<Bytes, BodyError>> {
-    let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
+    let (sender, receiver) = mpsc::channel(1);
     let task = tokio::spawn(async move {
         let mut body = Limited::new(body, limit);
-        while let Some(chunk) = next_chunk(&mut body).await {
-            if sender.send(chunk).await.is_err() {
-                break;
+        loop {
+            let (piece, end) = read_piece(&mut body).await;
+            // The reader may have left, and then this task is about to be aborted.
+            let _ = sender.send(Ok(piece)).await;
+
+            match end {
+                None => {}
+                Some(Ok(())) => return,
+                Some(Err(error)) => {
+                    let _ = sender.send(Err(error)).await;
+                    return;
+                }
             }
         }
     });
@@ -61,7 +71,46 @@ pub(crate) fn read_ahead(
     }
 }
 
-/// A stream of chunks that stops the task which reads them when it is dropped.
+/// Waits for a chunk, and joins it with those that have arrived behind it.
+///
+/// Also returns how the body ended, if it did.
+async fn read_piece(body: &mut Limited<Incoming>) -> (Bytes, Option<Result<(), BodyError>>) {
+    let mut piece = Vec::new();
+    let mut next = next_chunk(body).await;
+    loop {
+        match next {
+            Some(Ok(chunk)) => piece.extend_from_slice(&chunk),
+            Some(Err(error)) => return (piece.into(), Some(Err(error))),
+            None => return (piece.into(), Some(Ok(()))),
+        }
+        if piece.len() >= PIECE_BYTES {
+            return (piece.into(), None);
+        }
+
+        // The connection is a task too, and hands over its next chunk when it gets a turn.
+        let_ready_tasks_run().await;
+        next = match next_chunk(body).now_or_never() {
+            Some(at_hand) => at_hand,
+            None => return (piece.into(), None),
+        };
+    }
+}
+
+/// Goes to the back of the runtime's queue. Tokio's `yield_now` would also make a system call.
+async fn let_ready_tasks_run() {
+    let mut has_yielded = false;
+    let yielding = poll_fn(|cx| {
+        if has_yielded {
+            return Poll::Ready(());
+        }
+        has_yielded = true;
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    });
+    yielding.await;
+}
+
+/// A stream of pieces that stops the task which reads them when it is dropped.
 struct ReadAhead {
     receiver: mpsc::Receiver<Result<Bytes, BodyError>>,
     _task: AbortOnDropHandle<()>,

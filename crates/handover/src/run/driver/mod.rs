@@ -11,6 +11,7 @@ mod model_call;
 mod storing;
 mod unstored_results;
 
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use handover_core::{
@@ -221,22 +222,13 @@ impl<'a> Driver<'a> {
             Effect::CallModel(_) => None,
             _ => self.cancel.by_anyone,
         };
-        let Some(cancel) = cancel else {
-            return self.perform(effect).await;
-        };
-
-        if cancel.is_cancelled() && matches!(effect, Effect::StartCalls(_)) {
+        let is_cancelled = cancel.is_some_and(CancellationToken::is_cancelled);
+        if is_cancelled && matches!(effect, Effect::StartCalls(_)) {
             return Input::CancelUnstarted;
         }
-        if !cancel.is_cancelled() {
-            if let Some(input) = cancel.run_until_cancelled(self.perform(effect)).await {
-                return input;
-            }
-        } else if let Effect::AnswerDelegate(answer) = effect {
-            // That delegate may have a result to pass on.
-            self.calls.answer_delegate(answer);
+        if let Some(input) = unless_cancelled(cancel, pin!(self.perform(effect))).await {
+            return input;
         }
-
         // A result that has already come is worth more than an unknown outcome, so it goes first.
         if let Some(input) = Box::pin(self.calls.next_while_results_are_unstored()).await {
             return input;
@@ -318,6 +310,19 @@ impl<'a> Driver<'a> {
 
 fn is_result_check(effect: &Effect) -> bool {
     matches!(effect, Effect::Check(check) if check.subject.stage == Stage::Result)
+}
+
+/// Awaits some work, or returns `None` if the token is cancelled first.
+///
+/// The work is borrowed, because a future that is passed by value takes its room once more.
+async fn unless_cancelled<T>(
+    cancel: Option<&CancellationToken>,
+    work: Pin<&mut impl Future<Output = T>>,
+) -> Option<T> {
+    match cancel {
+        Some(cancel) => cancel.run_until_cancelled(work).await,
+        None => Some(work.await),
+    }
 }
 
 pub(super) async fn run_guardrails(

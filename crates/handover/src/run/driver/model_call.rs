@@ -1,6 +1,7 @@
 //! Sends the acting agent's view to its model, and streams the text that comes back.
 
 use std::borrow::Cow;
+use std::pin::pin;
 
 use handover_core::{
     Attachment, Error, Event, Input, Message, ModelCall, ModelEnd, ModelError, Name, Rejection,
@@ -11,7 +12,7 @@ use tracing::Instrument;
 
 use crate::model::{Deltas, Request, StreamFilter};
 use crate::plumbing::clock::now;
-use crate::run::driver::{Driver, Storage};
+use crate::run::driver::{Driver, Storage, unless_cancelled};
 use crate::run::logging;
 use crate::run::thread::Location;
 use crate::store::DeltaPublisher;
@@ -68,10 +69,7 @@ impl Driver<'_> {
         };
         let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
         let calling = next.run(request).instrument(span);
-        let result = match self.cancel.by_anyone {
-            Some(cancel) => cancel.run_until_cancelled(calling).await,
-            None => Some(calling.await),
-        };
+        let result = unless_cancelled(self.cancel.by_anyone, pin!(calling)).await;
 
         let shown = Text::from(deltas.into_shown());
         let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
