@@ -57,6 +57,14 @@ impl Job {
             if let Some(refused) = unless_cancelled(cancel, storing).await?? {
                 return Ok(Claim::Answered(refused));
             }
+            // The check may have outlasted the ticket, and another copy may now be starting the run.
+            if let Some(ticket) = &mut ticket
+                && ticket.is_urgent()
+                && !ticket.is_still_first().await?
+            {
+                unless_cancelled(cancel, ticket.wait_for_turn()).await??;
+                continue;
+            }
             if let Some(finished) = waiter.contend(location, &mut self.command, holder).await? {
                 return Ok(Claim::Answered(finished));
             }

@@ -44,6 +44,12 @@ impl Ticket {
         self.ahead == 0
     }
 
+    /// Does what [`Ticket::is_first`] does, but asks the store again.
+    pub async fn is_still_first(&mut self) -> Result<bool, Error> {
+        self.renew().await?;
+        Ok(self.is_first())
+    }
+
     pub fn is_urgent(&self) -> bool {
         self.is_urgent
     }

@@ -63,7 +63,11 @@ impl Store {
         }
 
         let found = thread.state.len();
-        if found != lease.len {
+        if found > lease.len {
+            // This process has stalled since it got the lease, and another has written meanwhile.
+            return Err(lease.lost());
+        }
+        if found < lease.len {
             let why = format!("it has {found} of its {} records", lease.len);
             return Err(Error::damaged(why));
         }

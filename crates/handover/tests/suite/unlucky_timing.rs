@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use handover::store::Batch;
 use handover::{
-    Agent, Code, Error, Guardrail, Inspection, Reply, Status, Store, Tool, ToolError, Verdict,
-    WhenBusy,
+    Agent, Code, Error, Guardrail, Inspection, Reply, RunHandle, Status, Store, Thread, Tool,
+    ToolError, Verdict, WhenBusy,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -37,6 +37,12 @@ fn slow_guardrail(is_down: &Arc<AtomicBool>) -> Guardrail {
             Ok(Verdict::Allow)
         }
     })
+}
+
+/// Sends the question under the key that all its copies have, with `interrupt`.
+fn send_copy(thread: Thread) -> RunHandle {
+    let run = thread.send(QUESTION).key("k");
+    run.when_busy(WhenBusy::Interrupt).spawn()
 }
 
 fn store_is_away() -> Error {
@@ -206,18 +212,59 @@ async fn a_resend_that_interrupts_does_not_interrupt_its_own_first_copy() {
         .agent("triage", |triage| triage.input_guardrail(guardrail))
         .agent("triage", |triage| triage.tool(slow_tool("look", SECOND)))
         .replies("triage", [call("look"), say("Done.")]);
-    let send = |thread: handover::Thread| {
-        let run = thread.send(QUESTION).key("k");
-        run.when_busy(WhenBusy::Interrupt).spawn()
-    };
     // The second copy has been checked before the first one is in the log.
     let mut slow_disk = scenario.disk.clone();
     slow_disk.before = Some(Arc::new(|_: &Batch| sleep(SECOND).map(Ok).boxed()));
-    let first = send(scenario.team.thread(&Store::new(slow_disk), "t"));
+    let first = send_copy(scenario.team.thread(&Store::new(slow_disk), "t"));
 
     sleep(SECOND / 2).await;
-    let second = send(scenario.thread());
+    let second = send_copy(scenario.thread());
 
     assert_eq!(first.await.unwrap().text(), "Done.");
     assert_eq!(second.await.unwrap().text(), "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_copy_whose_check_outlasts_its_ticket_does_not_interrupt_the_resend() {
+    let checks = Arc::new(AtomicUsize::new(0));
+    let guardrail = Guardrail::new("slow", move |_: Inspection| {
+        // These are the checks of the earlier message, of the first copy, and of the resend.
+        let seconds = [0, 20, 0][checks.fetch_add(1, Ordering::Relaxed)];
+        sleep(seconds * SECOND).map(|()| Verdict::Allow)
+    });
+    let scenario = Scenario::new()
+        .agent("triage", |triage| triage.input_guardrail(guardrail))
+        .agent("triage", |triage| triage.tool(slow_tool("look", SECOND)))
+        .replies("triage", [call("look"), say("Hi.")])
+        .replies("triage", [call("look"), say("Done.")]);
+    let _earlier = scenario.thread().send("Hello.").start().await.unwrap();
+    let _first = send_copy(scenario.thread());
+
+    // The resend gets the thread before the first copy's check ends, and its log entry after.
+    sleep(SECOND * 39 / 2).await;
+    let mut slow_disk = scenario.disk.clone();
+    slow_disk.acquire_delay = SECOND;
+    let second = send_copy(scenario.team.thread(&Store::new(slow_disk), "t"));
+
+    assert_eq!(second.await.unwrap().text(), "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_message_outlives_a_sender_that_stalls_as_it_gets_the_thread() {
+    let scenario = Scenario::new()
+        .agent("triage", |triage| triage.tool(slow_tool("look", SECOND)))
+        .replies("triage", [call("look"), say("First.")])
+        .replies("triage", [say("Second."), say("Third.")]);
+    let mut slow_disk = scenario.disk.clone();
+    slow_disk.acquire_delay = 20 * SECOND;
+    let stalling = scenario.team.thread(&Store::new(slow_disk), "t");
+    let _first = scenario.thread().send(QUESTION).start().await.unwrap();
+    let queued = stalling.send("Hello?").when_busy(WhenBusy::Queue).spawn();
+
+    sleep(15 * SECOND).await;
+    scenario.send("Are you there?").await;
+    assert_eq!(queued.await.unwrap_err().code(), Code::LeaseLost);
+    scenario.thread().recover().await.unwrap();
+
+    assert_eq!(scenario.last_request("triage").question(), "Hello?");
 }

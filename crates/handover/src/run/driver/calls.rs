@@ -288,14 +288,16 @@ async fn run_tool(
         let why = "It did not run, because the store could not be reached.";
         return Err(ToolError::Failed(why.into()));
     }
-    if let Some(results) = &scope.unstored_results
-        && results.is_run_stopping()
-    {
+
+    let running = async { tool.call(call, secrets).await };
+    let result = match &scope.unstored_results {
+        Some(results) => results.run_tool(running).await,
+        None => Some(running.await),
+    };
+    let Some(result) = result else {
         let why = "It did not run, because the run was cancelled.";
         return Err(ToolError::Failed(why.into()));
-    }
-
-    let result = tool.call(call, secrets).await;
+    };
     match &scope.vault {
         Some(vault) => conceal(result, vault),
         None => result,

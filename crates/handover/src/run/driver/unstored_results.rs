@@ -3,8 +3,10 @@
 //! Such a result passes the delegate's guardrails before it reaches the run that can store it. A
 //! cancel stops delegates wherever they are, so it first waits for the results that are on the way.
 
+use std::future::pending;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -12,6 +14,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 pub(in crate::run) struct UnstoredResults {
     tracker: TaskTracker,
     is_run_stopping: AtomicBool,
+    run_stopped: CancellationToken,
 }
 
 /// An `UnstoredResult` holds a cancel back until it is dropped.
@@ -25,6 +28,7 @@ impl Default for UnstoredResults {
         Self {
             tracker,
             is_run_stopping: AtomicBool::new(false),
+            run_stopped: CancellationToken::new(),
         }
     }
 }
@@ -38,9 +42,19 @@ impl UnstoredResults {
     pub(super) async fn drain(&self) {
         self.is_run_stopping.store(true, Ordering::Relaxed);
         self.tracker.wait().await;
+        self.run_stopped.cancel();
     }
 
-    pub(super) fn is_run_stopping(&self) -> bool {
-        self.is_run_stopping.load(Ordering::Relaxed)
+    /// Runs a delegate's tool, unless the run is stopping.
+    pub(super) async fn run_tool<T>(&self, tool: impl Future<Output = T>) -> Option<T> {
+        if self.is_run_stopping.load(Ordering::Relaxed) {
+            return None;
+        }
+        tokio::select! {
+            biased;
+            // An abort takes a moment to reach a delegate's tasks, and the tool must not use it.
+            () = self.run_stopped.cancelled() => pending().await,
+            result = tool => Some(result),
+        }
     }
 }

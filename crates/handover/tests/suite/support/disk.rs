@@ -27,6 +27,8 @@ pub struct Disk {
     pub before: Option<Arc<Hook>>,
     /// A hook that runs after each batch is stored, but before the caller learns of that.
     pub after: Option<Arc<Hook>>,
+    /// How long the caller waits for each lease after it has been granted.
+    pub acquire_delay: Duration,
     /// A time in which no log can be leased, read or appended to.
     pub outage: Option<Range<Instant>>,
 }
@@ -50,7 +52,11 @@ impl Backend for Disk {
 
     async fn acquire(&self, thread: &str) -> Result<Acquired, Error> {
         self.ensure_reachable()?;
-        self.memory.acquire(thread).await
+        let acquired = self.memory.acquire(thread).await?;
+        if matches!(acquired, Acquired::Granted(_)) && !self.acquire_delay.is_zero() {
+            tokio::time::sleep(self.acquire_delay).await;
+        }
+        Ok(acquired)
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
