@@ -162,10 +162,10 @@ fn draw_handoff(rng: &mut Rng, edge: &Edge) -> Handoff {
 
 /// Returns the reply of a careless model, which uses one input token.
 ///
-/// The reply may be empty, call a tool that does not exist, cut its arguments short, and omit or
-/// repeat the ids of its calls. These choices depend only on the seed and on the shape of the
-/// request, so a request that is repeated gets them again. `mark` makes the reply's text and
-/// arguments unique.
+/// The reply may be empty, call a tool that does not exist, cut its arguments short, make a call
+/// twice, and omit or repeat the ids of its calls. These choices depend only on the seed and on the
+/// shape of the request, so a request that is repeated gets them again. `mark` makes the reply's
+/// text and arguments unique.
 pub fn reply(seed: u64, request: &Request<'_>, mark: &str) -> Reply {
     let mut rng = rng_for_request(seed, request);
     let call_count = pick(&mut rng, &[0, 0, 1, 1, 1, 2, 3]);
@@ -183,6 +183,11 @@ pub fn reply(seed: u64, request: &Request<'_>, mark: &str) -> Reply {
 
         reply = reply.and_call(tool, arguments);
         reply.message.calls[index].id = id.into();
+    }
+
+    if call_count > 0 && one_in(&mut rng, 8) {
+        let twin = reply.message.calls[0].clone();
+        reply.message.calls.push(twin);
     }
     reply
 }

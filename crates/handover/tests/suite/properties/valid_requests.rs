@@ -77,7 +77,14 @@ fn assert_question_is_kept(seed: u64, request: &Request<'_>, question: &str) {
 
 /// Proves that merging the views of a sender and a receiver has not doubled a message.
 fn assert_nothing_appears_twice(seed: u64, request: &Request<'_>) {
-    let marks = marks_sent(request);
+    // The result of a repeated call quotes that of the first one.
+    let mut request = request.clone();
+    request.messages.retain(|message| match message.as_ref() {
+        Message::Tool(result) => !result.output.as_str().contains("duplicate_call"),
+        _ => true,
+    });
+
+    let marks = marks_sent(&request);
     let distinct = BTreeSet::from_iter(&marks);
     assert_eq!(
         distinct.len(),

@@ -3,6 +3,8 @@
 //! For each seed, a random team first holds its conversation undisturbed. Then the conversation is
 //! held again once for each of its crash points. Each time, the process dies at that point, and a
 //! new process finishes the conversation. The result must be the same as if nothing had happened.
+//!
+//! `trouble/` is a second simulation, in which many things go wrong at once.
 
 mod crash;
 mod team;

@@ -45,10 +45,11 @@ impl Setup {
 }
 
 /// Returns a tool of each kind that the driver treats differently after a crash.
-fn tools(world: &Arc<World>) -> [Tool; 4] {
+fn tools(world: &Arc<World>) -> [Tool; 5] {
     [
         look_tool(Arc::clone(world)).idempotent(),
         payment_tool("pay", Arc::clone(world)),
+        payment_tool("tip", Arc::clone(world)).repeatable(),
         payment_tool("refund", Arc::clone(world)).needs_approval(),
         Tool::new("identify", async || Transfer::to("a1")).idempotent(),
     ]
@@ -74,7 +75,7 @@ fn add_delegates(builder: TeamBuilder) -> TeamBuilder {
         .update("a1", |agent| agent.delegate("a0"))
 }
 
-/// Guards the input, output and tools of the root for even seeds, and of `a1` for odd ones.
+/// Guards every stage of the root for even seeds, and of `a1` for odd ones.
 fn add_guardrail(builder: TeamBuilder, seed: u64, world: &Arc<World>) -> TeamBuilder {
     let guardrail = guardrail(seed, Arc::clone(world));
     let id = if seed.is_multiple_of(2) { "a0" } else { "a1" };
@@ -82,6 +83,7 @@ fn add_guardrail(builder: TeamBuilder, seed: u64, world: &Arc<World>) -> TeamBui
         agent
             .input_guardrail(guardrail.clone())
             .output_guardrail(guardrail.clone())
+            .result_guardrail(guardrail.clone())
             .tool_guardrail(guardrail)
     })
 }

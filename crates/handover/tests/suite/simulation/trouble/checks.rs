@@ -40,6 +40,7 @@ impl<'a> Evidence<'a> {
         }
         self.check_each_message_ran_once_and_none_was_rude();
         self.check_nothing_is_queued_on_a_free_thread();
+        self.check_each_incident_was_in_a_notice(&facts);
         self.count_events();
     }
 
@@ -79,14 +80,13 @@ impl<'a> Evidence<'a> {
             // A process that has crashed or has been replaced can no longer store anything.
             match facts.tenures[payment.tenure].state {
                 TenureState::Forfeited => self.world.count(Occurrence::ResultLostWithItsProcess),
-                TenureState::Snatched => self.world.report("a result was snatched", &details),
+                TenureState::Snatched => self.world.report("an outage cost a result", &details),
                 _ => self.world.report("a result was lost", &details),
             }
         }
 
         let mention = format!(r#""key":"{}""#, payment.key);
-        let mut notices = facts.notices.iter();
-        if !notices.any(|notice| notice.body.contains(&mention)) {
+        if !was_in_a_notice(&mention, facts) {
             let violation = "no one was told of an unknown outcome";
             self.world.report(violation, &details);
         }
@@ -178,6 +178,16 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    fn check_each_incident_was_in_a_notice(&self, facts: &Facts) {
+        for incident in self.thread.incidents() {
+            let mention = format!(r#""id":"{}","kind""#, incident.id);
+            if !was_in_a_notice(&mention, facts) {
+                self.world
+                    .report("no one was told of an incident", &mention);
+            }
+        }
+    }
+
     fn count_events(&self) {
         for event in self.thread.events() {
             let occurrence = match &event.kind {
@@ -188,6 +198,10 @@ impl<'a> Evidence<'a> {
                 } => Occurrence::CancelledRun,
                 EventKind::ThreadRewound { .. } => Occurrence::Regeneration,
                 EventKind::ApprovalDecided { approve: true, .. } => Occurrence::Approval,
+                EventKind::ApprovalDecided {
+                    reason: Some(reason),
+                    ..
+                } if reason.contains("in time") => Occurrence::ExpiredApproval,
                 EventKind::ApprovalDecided { approve: false, .. } => Occurrence::Denial,
                 EventKind::ThreadReassigned { to, .. } if to == STAFF => Occurrence::Takeover,
                 EventKind::ThreadReassigned { from, .. } if from == STAFF => Occurrence::HandBack,
@@ -196,6 +210,11 @@ impl<'a> Evidence<'a> {
             self.world.count(occurrence);
         }
     }
+}
+
+fn was_in_a_notice(text: &str, facts: &Facts) -> bool {
+    let mut notices = facts.notices.iter();
+    notices.any(|notice| notice.body.contains(text))
 }
 
 fn starts(event: &Event, text: &str) -> bool {

@@ -148,6 +148,8 @@ impl Backend for Connection {
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Signal, Error> {
+        // A replica that has just woken must not learn at once that it has been replaced.
+        sleep(Duration::from_millis(1)).await;
         self.request(POLL_ODDS, self.memory().renew(lease)).await
     }
 

@@ -31,7 +31,7 @@ use self::replicas::Replicas;
 use self::tally::{Occurrence, Tally};
 use self::world::World;
 
-const SEEDS: u64 = 720;
+const SEEDS: u64 = 740;
 const THREADS: [&str; 4] = ["t0", "t1", "t2", "t3"];
 
 /// The seeds are shared out among this many threads of the test.
@@ -69,6 +69,7 @@ const FLOORS: &[(Occurrence, usize)] = &[
     (Occurrence::Recovery, 140),
     (Occurrence::Approval, 1_200),
     (Occurrence::Denial, 1_200),
+    (Occurrence::ExpiredApproval, 25),
     (Occurrence::Takeover, 300),
     (Occurrence::HandBack, 450),
     (Occurrence::Settlement, 250),

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::database::Connection;
 use super::process::Process;
 use super::tally::Occurrence;
-use super::team;
+use super::team::{self, APPROVAL_TIMEOUT};
 use super::world::World;
 
 const REPLICAS: usize = 3;
@@ -82,28 +82,33 @@ impl Replica {
         self.team.thread(&self.store, id)
     }
 
-    /// Recovers the runs that have lost their process, and the messages that have lost their sender.
+    /// Recovers runs that have lost their process, approvals that have expired, and messages that
+    /// have lost their sender.
     async fn look_after_threads(self) {
         let listing = Listing {
-            status: Some(Status::Running),
             unheld: true,
             ..Listing::default()
         };
-        // When each thread was first seen to be abandoned, at the present length of its log.
+        // When each thread was first seen to be idle, at the present length of its log.
         let mut first_seen: BTreeMap<(Name, usize), Instant> = BTreeMap::new();
 
         loop {
-            let mut still_abandoned = BTreeMap::new();
+            let mut still_idle = BTreeMap::new();
             for thread in self.store.page(&listing).await.unwrap_or_default() {
+                let patience = match thread.summary.status {
+                    Some(Status::Running) => GRACE_PERIOD,
+                    Some(Status::Suspended) => APPROVAL_TIMEOUT,
+                    _ => continue,
+                };
                 let version = (thread.id, thread.records);
                 let since = first_seen.remove(&version).unwrap_or_else(Instant::now);
-                if since.elapsed() >= GRACE_PERIOD {
+                if since.elapsed() >= patience {
                     self.recover(&version.0);
                 } else {
-                    still_abandoned.insert(version, since);
+                    still_idle.insert(version, since);
                 }
             }
-            first_seen = still_abandoned;
+            first_seen = still_idle;
 
             let with_messages = self.store.claim_queued_threads(self.team.name()).await;
             for thread in with_messages.unwrap_or_default() {

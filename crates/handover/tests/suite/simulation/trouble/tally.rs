@@ -43,6 +43,7 @@ pub enum Occurrence {
     // The operator.
     Approval,
     Denial,
+    ExpiredApproval,
     Takeover,
     HandBack,
     Settlement,

@@ -23,6 +23,8 @@ pub const INSULT: &str = "idiot";
 /// The id of the agent that is a person.
 pub const STAFF: &str = "staff";
 
+pub const APPROVAL_TIMEOUT: Duration = Duration::from_secs(8);
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
     pub charge: String,
@@ -61,6 +63,7 @@ pub fn build(process: &Arc<Process>) -> Team {
         .agent(clerk)
         .agent(Agent::human(STAFF))
         .max_turns(8)
+        .approval_timeout(APPROVAL_TIMEOUT)
         .notify(notify)
         .on_event(move |event| {
             if let EventKind::StoreWaiting { .. } = event.kind {
