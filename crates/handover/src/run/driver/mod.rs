@@ -226,9 +226,15 @@ impl<'a> Driver<'a> {
         if is_cancelled && matches!(effect, Effect::StartCalls(_)) {
             return Input::CancelUnstarted;
         }
-        if let Some(input) = unless_cancelled(cancel, pin!(self.perform(effect))).await {
-            return input;
+        if !is_cancelled {
+            if let Some(input) = unless_cancelled(cancel, pin!(self.perform(effect))).await {
+                return input;
+            }
+        } else if let Effect::AnswerDelegate(answer) = effect {
+            // That delegate may have a result to pass on.
+            self.calls.answer_delegate(answer);
         }
+
         // A result that has already come is worth more than an unknown outcome, so it goes first.
         if let Some(input) = Box::pin(self.calls.next_while_results_are_unstored()).await {
             return input;
