@@ -240,8 +240,9 @@ impl<'t> Machine<'t> {
 
         match message_after_check(&incoming.new.message, result.texts) {
             Ok(checked) => self.admit_and_start_run(incoming, checked),
-            // A stored message can simply be tried again, so no run needs to fail for it.
-            Err(CheckFailure::NoVerdict(error)) if incoming.new.precheck.is_done => Err(error),
+            Err(CheckFailure::NoVerdict(error)) if incoming.new.precheck.is_done => {
+                self.hold_back(*incoming, error)
+            }
             Err(failure) => self.turn_away(*incoming, failure),
         }
     }

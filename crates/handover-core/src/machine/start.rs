@@ -134,6 +134,18 @@ impl<'t> Machine<'t> {
         self.answer_with(entries)
     }
 
+    /// Leaves a stored message to be tried again, because a guardrail gave no verdict on it.
+    ///
+    /// The first time, a failed run is logged, so that a person hears of the delay.
+    pub(super) fn hold_back(&mut self, mut incoming: IncomingMessage, error: Error) -> Progress {
+        // A run with the message's own id would say that the message has been dealt with.
+        incoming.new.id = format!("{}-held", incoming.new.id).into();
+        if self.thread().has_run(&incoming.new.id) || self.has_unfinished_run() {
+            return Err(error);
+        }
+        self.turn_away(incoming, CheckFailure::NoVerdict(error))
+    }
+
     /// Answers a message whose sender gave up before its guardrails had a verdict.
     pub(super) fn start_cancelled_run(&mut self, incoming: IncomingMessage) -> Progress {
         let entries = self.entries_of_refused_run(incoming, None)?;
@@ -194,7 +206,11 @@ impl<'t> Machine<'t> {
                 (Status::Blocked, None)
             }
             Some(CheckFailure::NoVerdict(error)) => {
-                let hint = "send the message again; nothing of it was stored";
+                let hint = if incoming.new.precheck.is_done {
+                    "mend the guardrail; the message stays queued, and is tried again"
+                } else {
+                    "send the message again; nothing of it was stored"
+                };
                 (Status::Failed, Some(error.with_hint(hint)))
             }
             None => (Status::Cancelled, None),

@@ -150,8 +150,7 @@ impl Job {
             Ok(Claim::Answered(finished)) => self.answer_with(*finished, &location).await,
             Err(error) => Err(error),
         };
-        self.remove_message_after(&location, result.as_ref().err())
-            .await;
+        self.remove_message_after(&location, &result).await;
         result
     }
 

@@ -162,7 +162,20 @@ impl Job {
     }
 
     /// Removes the stored message, if the job's result shows that it is done with.
-    pub(super) async fn remove_message_after(&self, location: &Location, error: Option<&Error>) {
+    pub(super) async fn remove_message_after(
+        &self,
+        location: &Location,
+        result: &Result<Option<Outcome>, Error>,
+    ) {
+        let error = match result {
+            // A run that fails for want of a verdict may not have taken the message in.
+            Ok(Some(outcome)) => {
+                let error = outcome.error.as_ref();
+                error.filter(|error| error.code() == Code::Guardrail)
+            }
+            Ok(None) => None,
+            Err(error) => Some(error),
+        };
         let is_finished = match (self.queueing, error) {
             (Queueing::None | Queueing::Unstored, _) => false,
             (Queueing::Stored | Queueing::Adopted, None) => true,

@@ -183,7 +183,7 @@ async fn such_a_message_becomes_an_incident_if_the_receivers_guardrail_gives_no_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_queued_message_stays_stored_if_its_next_guardrail_gives_no_verdict() {
+async fn a_queued_message_stays_stored_and_is_one_incident_while_a_guardrail_gives_no_verdict() {
     let is_down = Arc::default();
     let guardrail = slow_guardrail(&is_down);
     let scenario = Scenario::new()
@@ -199,8 +199,14 @@ async fn a_queued_message_stays_stored_if_its_next_guardrail_gives_no_verdict() 
     sleep(SECOND * 3 / 2).await;
     is_down.store(true, Ordering::Relaxed);
     assert_eq!(second.await.unwrap_err().code(), Code::Guardrail);
+    for _ in 0..3 {
+        let _ = thread.recover().await;
+    }
+    let snapshot = scenario.store.snapshot("t").await.unwrap();
+    assert_eq!(snapshot.incidents().len(), 1);
+
     is_down.store(false, Ordering::Relaxed);
-    thread.recover().await.unwrap();
+    let _ = thread.recover().await;
 
     assert_eq!(scenario.last_request("billing").question(), "Hello?");
 }
