@@ -21,6 +21,9 @@ const PAUSES: [Duration; 3] = [
     Duration::from_secs(15),
 ];
 
+/// How long a run whose agent is unknown here is left to replicas with another version of the team.
+const DEPLOY_TIME: Duration = Duration::from_mins(1);
+
 impl Machine<'_> {
     pub(super) fn recover(&mut self) -> Progress {
         // A thread of 0.1.0 does not name its team, but one that began elsewhere is not ours.
@@ -51,7 +54,12 @@ impl Machine<'_> {
             return Ok(Next::Perform(Effect::Stop));
         }
 
-        self.check_agents_exist()?;
+        if let Err(error) = self.check_agents_exist() {
+            if still_for < DEPLOY_TIME {
+                return Err(error);
+            }
+            return self.give_up(error.message());
+        }
         self.record(Entry::RunResumed { recovery: true })?;
         self.deny_expired_approvals()?;
         Ok(Next::Continue)

@@ -106,7 +106,9 @@ impl<'t> Machine<'t> {
                 WITHHELD.into()
             }
             Err(CheckFailure::NoVerdict(error)) => {
-                running.fatal_error.get_or_insert(error);
+                let hint =
+                    "resume the run; the tool will not run again, and its result stays withheld";
+                running.fatal_error.get_or_insert(error.with_hint(hint));
                 WITHHELD.into()
             }
         };
@@ -128,7 +130,7 @@ impl<'t> Machine<'t> {
         match end {
             ToolEnd::Done { output, transfer } => self.record_success(call, output, transfer),
             ToolEnd::Unknown(why) if self.state_of(call).may_have_had_effect() => {
-                let why = format!("{why}. {MAY_HAVE_RUN}");
+                let why = format!("{}. {MAY_HAVE_RUN}", why.trim_end_matches('.'));
                 self.fail_call(call, CallEnding::Unknown, "outcome_unknown", &why)
             }
             ToolEnd::Failed(why) | ToolEnd::Unknown(why) => self.record_failure(call, &why),

@@ -138,6 +138,9 @@ impl<'t> Machine<'t> {
     ///
     /// The first time, a failed run is logged, so that a person hears of the delay.
     pub(super) fn hold_back(&mut self, mut incoming: IncomingMessage, error: Error) -> Progress {
+        let error =
+            error.with_hint("mend the guardrail; the message stays queued, so do not resend it");
+
         // A run with the message's own id would say that the message has been dealt with.
         incoming.new.id = format!("{}-held", incoming.new.id).into();
         if self.thread().has_run(&incoming.new.id) || self.has_unfinished_run() {
@@ -205,12 +208,11 @@ impl<'t> Machine<'t> {
                 entries.push(Entry::Blocked(block));
                 (Status::Blocked, None)
             }
+            Some(CheckFailure::NoVerdict(error)) if incoming.new.precheck.is_done => {
+                (Status::Failed, Some(error.with_retryable(false)))
+            }
             Some(CheckFailure::NoVerdict(error)) => {
-                let hint = if incoming.new.precheck.is_done {
-                    "mend the guardrail; the message stays queued, and is tried again"
-                } else {
-                    "send the message again; nothing of it was stored"
-                };
+                let hint = "send the message again; nothing of it was stored";
                 (Status::Failed, Some(error.with_hint(hint)))
             }
             None => (Status::Cancelled, None),

@@ -85,14 +85,9 @@ impl Ledger {
         call: &ToolCall,
         reply: &[&ToolCall],
     ) -> Option<&Success> {
-        let latest_reply = self.successes_of_latest_reply();
-        let latest = latest_reply.iter().max_by_key(|done| done.origin.index);
-
-        // A model that repeats the latest call repeats the calls beside it too.
-        if let Some(latest) = latest
-            && reply.iter().any(|other| other.equals(&latest.call))
-            && let Some(repeated) = latest_reply.iter().find(|done| done.call.equals(call))
-        {
+        // The calls of one reply run side by side, so each of them counts as the latest.
+        let mut latest = self.successes_of_latest_reply().into_iter();
+        if let Some(repeated) = latest.find(|done| done.call.equals(call)) {
             return Some(repeated);
         }
 

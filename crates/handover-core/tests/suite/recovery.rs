@@ -6,7 +6,9 @@ use handover_core::{
     Code, Command, Effect, Input, Record, Reply, Settings, Status, TeamSpec, ThreadState, Timestamp,
 };
 
-use crate::harness::{Stepper, agent, expect_calls, expect_model_call, expect_stop, refund, team};
+use crate::harness::{
+    Stepper, agent, expect_calls, expect_model_call, expect_stop, handoff, refund, team,
+};
 
 const SECOND: Timestamp = 1000;
 const HOUR: Timestamp = 3600 * SECOND;
@@ -82,6 +84,23 @@ fn a_thread_that_began_with_another_teams_agent_is_left_untouched() {
 
     assert_eq!(refusal.unwrap_err().code(), Code::UnknownAgent);
     assert!(run.machine.take_records().is_empty());
+}
+
+#[test]
+fn a_run_whose_agent_a_deploy_has_removed_is_given_up_after_a_minute() {
+    let mut triage = agent("triage");
+    triage.handoffs.push(handoff("billing"));
+    let before = team(Settings::default(), [triage, agent("billing")]);
+    let mut run = Stepper::new(&before);
+    run.send_question();
+    expect_calls(run.reply(Reply::transfer("billing")));
+    expect_model_call(run.finish_call(0));
+    let mut log = run.log;
+
+    let after = team(Settings::default(), [agent("triage")]);
+    expect_stop(recover(&after, &mut log, 61 * SECOND));
+
+    assert_was_given_up(&log);
 }
 
 fn suspended_log(team: &TeamSpec) -> Vec<Record> {

@@ -1,12 +1,17 @@
 //! Requests in OpenAI's format that name no thread.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use handover::{Status, Store};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::support::{Chat, RequestExt, Shop, wait_until};
+
+/// Time enough for the server to notice a request, or that its client has left.
+const PAUSE: Duration = Duration::from_millis(400);
 
 /// Runs a scenario with plain responses, and again with streamed ones.
 async fn plain_and_streamed(scenario: impl AsyncFn(&Shop, Chat<'_>)) {
@@ -332,6 +337,55 @@ async fn an_edit_that_corrects_a_masked_value_is_another_call_and_a_regenerate_i
     chat.regenerate().await;
 
     assert_eq!(shop.mailed(), ["typo@example.com", "right@example.com"]);
+}
+
+#[tokio::test]
+async fn an_edit_back_to_an_earlier_masked_value_is_the_same_call() {
+    let shop = Shop::open().await;
+    let mut chat = Chat::new(&shop).field("user", "u1");
+    chat.say("mail a@example.com").await;
+
+    for address in ["b@example.com", "a@example.com", "b@example.com"] {
+        chat.edit(0, &format!("mail {address}")).await;
+    }
+
+    assert_eq!(shop.mailed(), ["a@example.com", "b@example.com"]);
+}
+
+#[tokio::test]
+async fn a_user_who_stops_an_answer_and_edits_the_message_pays_once() {
+    let shop = Shop::open().await;
+    let mut chat = Chat::new(&shop).field("user", "u1");
+    chat.push("user", "ponder, and pay");
+    let has_begun = wait_until(async || shop.threads(Some(Status::Running)).await == 1);
+    tokio::select! {
+        text = chat.request().text() => panic!("it was answered: {text}"),
+        () = has_begun => {}
+    }
+    sleep(PAUSE).await;
+
+    let open_later = async {
+        sleep(PAUSE).await;
+        shop.open_gate();
+    };
+    tokio::join!(chat.edit(0, "Please pay"), open_later);
+
+    wait_until(async || shop.threads(Some(Status::Completed)).await == 2).await;
+    assert_eq!(shop.payments(), 1);
+}
+
+#[tokio::test]
+async fn going_back_to_a_version_that_failed_does_not_repeat_what_the_edit_did() {
+    let shop = Shop::open().await;
+    let mut chat = Chat::new(&shop).field("user", "u1");
+    chat.push("user", "risky, but pay");
+    chat.request().expect_error(424, "guardrail").await;
+    shop.open_gate();
+    chat.edit(0, "Please pay").await;
+
+    assert_eq!(chat.edit(0, "risky, but pay").await.text, "It is done.");
+
+    assert_eq!(shop.payments(), 1);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use handover_core::{
-    Block, Check, CheckFailure, CheckResult, Code, Error, Name, OnBlock, Stage, Subject, Text,
+    Block, Check, CheckFailure, CheckResult, Code, Error, Json, Name, OnBlock, Stage, Subject, Text,
 };
 use parking_lot::Mutex;
 
@@ -77,8 +77,7 @@ impl Checker {
                 continue;
             }
 
-            let inspection = Inspection::new(text, &self.subject, &self.shared);
-            let verdict = match guardrail.inspect(inspection).await {
+            let verdict = match self.inspect(guardrail, text).await {
                 Ok(verdict) => verdict,
                 Err(why) => return Err(no_verdict(guardrail, text, &why)),
             };
@@ -97,6 +96,25 @@ impl Checker {
             }
         }
         Ok(())
+    }
+
+    /// Returns a guardrail's verdict on a text.
+    ///
+    /// A rule about a call must judge what the tool will get, and so is shown the restored values.
+    async fn inspect(&self, guardrail: &Guardrail, text: &Text) -> Result<Verdict, String> {
+        if self.subject.stage == Stage::Tool
+            && guardrail.sees_restored_values()
+            && let Some(vault) = &self.shared.vault
+            && let Ok(arguments) = Json::parse(text)
+            && let Ok(restored) = vault.restore(&arguments)
+        {
+            let restored = Text::from(restored.as_str());
+            let inspection = Inspection::new(&restored, &self.subject, &self.shared);
+            return conceal(guardrail.inspect(inspection).await, vault);
+        }
+
+        let inspection = Inspection::new(text, &self.subject, &self.shared);
+        guardrail.inspect(inspection).await
     }
 
     /// Creates the record of a guardrail's objection to `text`.
@@ -129,6 +147,19 @@ impl Checker {
             spent: mem::take(&mut spent),
         }
     }
+}
+
+/// Puts the placeholders back into what a guardrail has said, since that is stored.
+fn conceal(mut said: Result<Verdict, String>, vault: &Vault) -> Result<Verdict, String> {
+    let text = match &mut said {
+        Ok(Verdict::Allow) => return said,
+        Ok(Verdict::Rewrite { text }) => text,
+        Ok(Verdict::Ask { reason } | Verdict::Block { reason }) | Err(reason) => reason,
+    };
+    if let Some(concealed) = vault.conceal(text) {
+        *text = concealed;
+    }
+    said
 }
 
 fn no_verdict(guardrail: &Guardrail, text: &str, why: &str) -> CheckFailure {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use handover_core::{Code, Message, ModelError, Spend};
 
-use super::{Guardrail, Inspection, Verdict};
+use super::{Guardrail, Inspection, Kind, Verdict};
 use crate::model::{Deltas, Model, Request};
 
 impl Guardrail {
@@ -23,6 +23,7 @@ impl Guardrail {
             async move { judge.ask(inspection).await }
         });
         guardrail.secrets = secrets;
+        guardrail.kind = Kind::Judge;
         guardrail
     }
 }

@@ -75,6 +75,8 @@ enum Kind {
     },
     /// It looks for forbidden words, which is cheap enough to do for a whole conversation.
     Pattern,
+    /// It asks a model.
+    Judge,
     Other,
 }
 
@@ -131,6 +133,11 @@ impl Guardrail {
     /// Returns `true` if the guardrail may be run on every message of a conversation.
     pub(crate) fn is_cheap(&self) -> bool {
         matches!(self.kind, Kind::Mask { .. } | Kind::Pattern)
+    }
+
+    /// Returns `true` if the guardrail is shown a call's arguments with their restored values.
+    fn sees_restored_values(&self) -> bool {
+        matches!(self.kind, Kind::Pattern | Kind::Other)
     }
 
     /// Returns the placeholders that the guardrail writes and that no tool can use.

@@ -1,6 +1,6 @@
 //! The real values behind the placeholders of masks that restore.
 //!
-//! Only tools get those values. Models, logs and clients have the placeholders.
+//! Only tools and the rules on their calls get those values. Models, logs and clients have the placeholders.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -62,6 +62,16 @@ impl MaskedValue {
             self.value.clone_from(&self.placeholder);
         }
     }
+
+    /// Returns whether a thread that has this value has no use or no room for the other one.
+    pub fn rules_out(&self, other: &Self) -> bool {
+        let has_same_placeholder = self.placeholder == other.placeholder;
+        self.value == other.value || (has_same_placeholder && !self.is_forgotten())
+    }
+
+    fn is_forgotten(&self) -> bool {
+        self.value == self.placeholder
+    }
 }
 
 impl Vault {
@@ -69,9 +79,12 @@ impl Vault {
     pub fn new(
         kinds: Vec<Personal>,
         numbering: Numbering,
-        values: Vec<MaskedValue>,
+        mut values: Vec<MaskedValue>,
         reserved: &[Name],
     ) -> Self {
+        // A value that was forgotten may have been brought back, and must then be found first.
+        values.sort_by_key(MaskedValue::is_forgotten);
+
         let mut taken: BTreeSet<String> = reserved.iter().map(Name::to_string).collect();
         taken.extend(values.iter().map(|masked| masked.placeholder.clone()));
         Self {

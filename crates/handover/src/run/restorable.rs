@@ -95,5 +95,11 @@ pub(super) async fn copy(
     for masked in &mut values {
         masked.forget_unless_used(&log_text, message);
     }
+
+    let known = read_values(to).await?;
+    values.retain(|masked| !known.iter().any(|other| other.rules_out(masked)));
+    if values.is_empty() {
+        return Ok(());
+    }
     write_values(&values, to).await
 }

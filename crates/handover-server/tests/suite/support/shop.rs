@@ -8,7 +8,8 @@
 //! | `refund` or `any news` | `refund`, which pays once it is approved |
 //! | `mail` and a word | `mail`, with that word as the address |
 //!
-//! Billing repeats any other message. Its guardrail blocks the word "forbidden".
+//! Billing repeats any other message. Its guardrails block the word "forbidden", keep a message with
+//! "ponder" waiting at the gate, and can give no verdict on "risky" until the gate is open.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use handover::{
-    Agent, Code, Error, Guardrail, Message, Personal, Reply, Script, Status, Store, Team,
-    TeamBuilder, Tool, Verdict,
+    Agent, Code, Error, Guardrail, Inspection, Message, Personal, Reply, Script, Status, Store,
+    Team, TeamBuilder, Tool, Verdict,
 };
 use parking_lot::Mutex;
 use reqwest::RequestBuilder;
@@ -201,8 +202,13 @@ fn team(script: Script, world: &Arc<World>) -> TeamBuilder {
         mailbox.mailed.lock().push(letter.address);
         async { "sent" }
     });
+    let gatekeeper = world.clone();
+    let doorman = Guardrail::fallible("doorman", move |inspection: Inspection| {
+        keep_the_door(gatekeeper.clone(), inspection)
+    });
     let billing = Agent::new("billing")
         .tool(mail)
+        .input_guardrail(doorman)
         .input_guardrail(Guardrail::deny("rules", "forbidden").unwrap())
         .tool(paying_tool("pay"))
         .tool(paying_tool("pay_slowly"))
@@ -210,6 +216,16 @@ fn team(script: Script, world: &Arc<World>) -> TeamBuilder {
         .tool(paying_tool("refund").needs_approval());
 
     Team::builder(script).root(triage).agent(billing)
+}
+
+async fn keep_the_door(world: Arc<World>, inspection: Inspection) -> Result<Verdict, &'static str> {
+    if inspection.text.contains("ponder") {
+        drop(world.gate.acquire().await);
+    }
+    if inspection.text.contains("risky") && !world.gate.is_closed() {
+        return Err("it is down");
+    }
+    Ok(Verdict::Allow)
 }
 
 async fn pay(world: Arc<World>, tool: &str) -> &'static str {

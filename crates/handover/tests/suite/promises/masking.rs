@@ -157,6 +157,28 @@ async fn a_restored_value_that_the_tool_repeats_is_masked_again() {
 }
 
 #[tokio::test]
+async fn a_rule_on_a_call_sees_the_restored_value_and_cannot_leak_it() {
+    let till = Till::default();
+    let rule = Guardrail::new("domain", async |inspection: Inspection| {
+        if inspection.text.contains("@example.org") {
+            return Verdict::block(format!("not to {}", inspection.text));
+        }
+        Verdict::Allow
+    });
+    let replies = [write_to("[email]"), write_to("[email_2]"), say("Sent.")];
+    let scenario = triage_with([till.tool("write")], replies).agent("triage", |triage| {
+        triage
+            .input_guardrail(mask_and_restore())
+            .tool_guardrail(rule)
+    });
+
+    scenario.send("To a@example.org or b@example.com.").await;
+
+    assert_eq!(till.calls(), [r#"write {"to":"b@example.com"}"#]);
+    assert_lacks(&scenario.log().await, "@example");
+}
+
+#[tokio::test]
 async fn a_placeholder_that_stands_for_nothing_never_reaches_a_tool() {
     let till = Till::default();
     let scenario = triage_with([till.tool("write")], [write_to("[email_7]"), say("Oh.")])

@@ -69,6 +69,18 @@ async fn a_whole_reply_that_is_made_again_runs_once() {
 }
 
 #[tokio::test]
+async fn one_call_of_a_pair_that_is_made_again_runs_once() {
+    let till = Till::default();
+    let both = pay("ch_1").and_call("pay", json!({"charge": "ch_2"}));
+    let replies = [both, pay("ch_1"), pay("ch_2"), pay("ch_1"), say("Done.")];
+    let scenario = triage_with([till.tool("pay")], replies);
+
+    scenario.send(QUESTION).await;
+
+    assert_eq!(till.calls().len(), 2);
+}
+
+#[tokio::test]
 async fn an_idempotent_call_in_between_does_not_let_a_repeat_run() {
     let till = Till::default();
     let tools = [till.tool("pay"), till.tool("look").idempotent()];

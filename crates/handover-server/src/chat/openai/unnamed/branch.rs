@@ -42,7 +42,18 @@ pub(super) async fn copy_history(
             }
             cut = Cut::End;
         }
-        return copy(store, &version.thread, &cut, new_thread, new_message).await;
+        let has_copied = copy(store, &version.thread, &cut, new_thread, new_message).await?;
+
+        // A value that only another version had must get its old placeholder, or else a call with
+        // it would not count as equal.
+        for other in versions.candidates() {
+            if other.thread != version.thread {
+                new_thread
+                    .copy_masked_values(&other.thread, &[], new_message)
+                    .await?;
+            }
+        }
+        return Ok(has_copied);
     }
     Ok(false)
 }

@@ -60,7 +60,7 @@ async fn claim_seat(
     digests: &Digests,
     id: &str,
 ) -> Result<Seat, Error> {
-    if let Some(mark) = claim_abandoned(state, chat, &digests.request).await? {
+    if let Some(mark) = claim_abandoned(state, chat, digests).await? {
         return Seat::take_over(state, digests, mark).await;
     }
 
@@ -81,8 +81,9 @@ async fn claim_seat(
 async fn claim_abandoned(
     state: &ServerState,
     chat: &Chat,
-    request: &Digest,
+    digests: &Digests,
 ) -> Result<Option<Mark>, Error> {
+    let request = &digests.request;
     let search = Search::new(Kind::End, request, CANDIDATES);
     let mut marks = search.find(&state.store).await?;
     if chat.is_retry && marks.len() == CANDIDATES {
@@ -98,7 +99,13 @@ async fn claim_abandoned(
 
     while !marks.is_empty() {
         for mark in marks {
-            if !mark.is_held && state.store.claim_memo(&mark.id, HOLD_TIME).await? {
+            if mark.is_held {
+                continue;
+            }
+            if has_failed_and_been_edited(&state.store, &mark, digests).await? {
+                return Ok(None);
+            }
+            if state.store.claim_memo(&mark.id, HOLD_TIME).await? {
                 return Ok(Some(mark));
             }
         }
@@ -111,6 +118,25 @@ async fn claim_abandoned(
         marks.retain(|mark| in_doubt.contains(&mark.id) && !state.chats.is_connected(&mark.id));
     }
     Ok(None)
+}
+
+/// Returns whether a run has failed, and another message has since come after the same history.
+///
+/// Such a run must not be resumed, because its thread does not know what that other message did.
+async fn has_failed_and_been_edited(
+    store: &Store,
+    mark: &Mark,
+    digests: &Digests,
+) -> Result<bool, Error> {
+    let search = Search::new(Kind::Next, &digests.history, 1);
+    let newest = search.find(store).await?.pop();
+    if newest.is_none_or(|newest| newest.version == mark.version) {
+        return Ok(false);
+    }
+
+    let runs = ThreadRuns::read(store, &mark.version.thread).await?;
+    let run = runs.with_key(&mark.version.key);
+    Ok(run.is_some_and(|run| run.status == Status::Failed))
 }
 
 /// Claims the end of a thread whose conversation is the request's history.

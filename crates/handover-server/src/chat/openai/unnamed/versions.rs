@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use handover::{Effects, Error, Outcome, Status, Store};
-use tokio::time::{sleep, timeout};
+use handover::{Effects, Error, Outcome, Status, Store, Timestamp};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::marks::{Kind, Mark, Search, Version};
+use super::presence::HOLD_TIME;
 use crate::chat::openai::Chat;
 use crate::chat::openai::digests::{Digest, Digests};
 use crate::chat::runs::ThreadRuns;
+use crate::clock::unix_millis;
 use crate::state::ServerState;
 
 /// How many of the newest versions of each kind are looked up.
@@ -19,6 +21,9 @@ const MAX_VERSIONS: usize = 16;
 
 /// How long a request waits for an equal one that is at work, unless it says that it is a retry.
 const MAX_WAIT: Duration = Duration::from_secs(30);
+
+/// How long a message that is not in its thread yet is taken to be at its guardrails.
+const CHECK_MILLIS: Timestamp = 10_000;
 
 /// The first and the longest pause between two looks at that other request.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -54,7 +59,7 @@ impl Versions {
         let has_gone_back = !digests.is_first_message() && !own.continues_thread;
         let mut versions = Self {
             has_gone_back,
-            equal: equal_requests(store, chat, &digests.request, own).await?,
+            equal: equal_requests(store, chat, &digests.request, own, has_gone_back).await?,
             // Without a user's name, nothing tells an edited first message from a stranger's.
             can_be_edited: chat.names_user || !digests.is_first_message(),
             ..Self::default()
@@ -64,6 +69,11 @@ impl Versions {
             let search = Search::new(Kind::Next, &digests.history, NEWEST);
             versions.siblings = search.find(store).await?;
             versions.siblings.retain(|mark| mark.version != own.version);
+
+            let waiting = wait_for_given_up_runs(state, &versions.siblings);
+            if let Ok(result) = timeout(MAX_WAIT, waiting).await {
+                result?;
+            }
         }
         if !has_gone_back {
             versions.equal.retain(|mark| mark.version.is_recent());
@@ -116,7 +126,8 @@ impl Versions {
         Ok(found)
     }
 
-    fn candidates(&self) -> Vec<Version> {
+    /// Returns the versions that may have had effects.
+    pub fn candidates(&self) -> Vec<Version> {
         let mut all = Vec::new();
         for mark in self.equal.iter().chain(&self.siblings) {
             all.extend(mark.earlier.iter().cloned());
@@ -149,6 +160,7 @@ async fn equal_requests(
     chat: &Chat,
     request: &Digest,
     own: &Mark,
+    has_gone_back: bool,
 ) -> Result<Vec<Mark>, Error> {
     let unanswered = Search::new(Kind::End, request, MAX_VERSIONS).oldest_first();
     let answered = Search::new(Kind::Asked, request, NEWEST);
@@ -159,9 +171,10 @@ async fn equal_requests(
 
     // A common message has a recent answer to go by, and its senders need not wait for each other.
     let has_recent_answer = marks.iter().any(|mark| mark.version.is_recent());
+    let may_be_strangers = !chat.is_retry && !chat.names_user && !has_gone_back;
     if let Some(oldest) = open.iter().find(|mark| mark.version.is_recent())
         && oldest.version != own.version
-        && (chat.is_retry || !has_recent_answer)
+        && !(may_be_strangers && has_recent_answer)
     {
         let wait = wait_for_end(store, request, &oldest.version);
         if chat.is_retry {
@@ -189,4 +202,39 @@ async fn wait_for_end(store: &Store, request: &Digest, version: &Version) -> Res
         pause = LONGEST_PAUSE.min(pause * 2);
     }
     Ok(())
+}
+
+/// Waits for the runs whose clients have left, as a user does who stops an answer to edit.
+///
+/// Such a run goes on, and what it will do is known only once it has ended.
+async fn wait_for_given_up_runs(state: &ServerState, marks: &[Mark]) -> Result<(), Error> {
+    // A hold by another server proves nothing until it has lasted longer than a dead server's could.
+    let doubt_ends = Instant::now() + HOLD_TIME;
+
+    for Mark { version, .. } in marks.iter().filter(|mark| mark.version.is_recent()) {
+        let mark_id = version.mark_id("request");
+        let mut pause = FIRST_PAUSE;
+        while !state.chats.is_connected(&mark_id) && is_at_work(&state.store, version).await? {
+            // A claim for no time changes nothing, and succeeds only if no client holds the mark.
+            let has_left = state.store.claim_memo(&mark_id, Duration::ZERO).await?;
+            if !has_left && Instant::now() > doubt_ends {
+                break;
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+    Ok(())
+}
+
+async fn is_at_work(store: &Store, version: &Version) -> Result<bool, Error> {
+    let runs = ThreadRuns::read_with_queue(store, &version.thread).await?;
+    if let Some(run) = runs.with_key(&version.key) {
+        return Ok(run.status == Status::Running);
+    }
+    if runs.is_queued(&version.key) {
+        return Ok(runs.is_running());
+    }
+    let has_been_turned_away = runs.all().last().is_some_and(|run| run.key.is_none());
+    Ok(!has_been_turned_away && unix_millis() < version.sent_at + CHECK_MILLIS)
 }
