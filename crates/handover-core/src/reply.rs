@@ -155,6 +155,11 @@ impl ModelError {
         self.error = self.error.within(lead_in).with_retryable(is_retryable);
         self
     }
+
+    /// Returns whether both requests were rejected, and for the same kind of fault.
+    pub(crate) fn is_rejected_like(&self, other: &Self) -> bool {
+        self.rejection.is_some() && self.rejection == other.rejection
+    }
 }
 
 impl From<Error> for ModelError {

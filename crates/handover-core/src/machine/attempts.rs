@@ -50,8 +50,8 @@ impl Attempts {
     fn note_failure(&mut self, failure: ModelError) {
         let told = match self.failure.take() {
             None => failure,
-            // That a narrower request was rejected too adds nothing to the first rejection.
-            Some(earlier) if self.trial.is_some() && failure.rejection.is_some() => *earlier,
+            // That a narrower request was rejected in the same way adds nothing.
+            Some(earlier) if self.trial.is_some() && failure.is_rejected_like(&earlier) => *earlier,
             Some(_) if self.trial.is_some() => failure,
             Some(earlier) => failure.after(&earlier),
         };
