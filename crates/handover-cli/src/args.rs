@@ -331,6 +331,10 @@ pub struct ServeArgs {
     #[arg(long)]
     pub show_tools: bool,
 
+    /// Reload the team whenever its file, or one that it names, is saved; SIGHUP always reloads
+    #[arg(long)]
+    pub watch: bool,
+
     /// The most runs at work or queued at once
     #[arg(long, default_value = Server::DEFAULT_MAX_RUNS.to_string(), value_name = "N")]
     pub max_runs: NonZeroUsize,

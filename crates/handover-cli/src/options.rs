@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use handover::{Code, Error, Store, TeamFile};
+use handover::{Code, Error, Store, TeamFile, TeamLoader};
 
 /// The store that is used without `--store`.
 pub const DEFAULT_STORE: &str = ".handover/threads.db";
@@ -44,9 +44,15 @@ pub struct Options {
 impl Options {
     /// Loads the team file at `path`, with the model of `--model` if that is given.
     pub fn load_team(&self, path: &Path) -> Result<TeamFile, Error> {
+        self.team_loader(path).load()
+    }
+
+    /// Returns the loader that [`Options::load_team`] uses.
+    pub fn team_loader(&self, path: &Path) -> TeamLoader {
+        let loader = TeamLoader::new(path);
         match &self.model {
-            Some(model) => TeamFile::load_with_model(path, model),
-            None => TeamFile::load(path),
+            Some(model) => loader.model(model),
+            None => loader,
         }
     }
 

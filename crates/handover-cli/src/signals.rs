@@ -1,4 +1,4 @@
-//! The signals that ask a program to stop.
+//! The signals that ask a program to stop, or a server to reload.
 
 #[cfg(not(unix))]
 pub use self::other::Signals;
@@ -12,24 +12,36 @@ mod unix {
 
     use tokio::signal::unix::{Signal, SignalKind, signal};
 
-    /// Listens for SIGINT, SIGTERM and SIGHUP.
+    /// Listens for some signals.
     pub struct Signals {
         listeners: Vec<Signal>,
     }
 
     impl Signals {
-        /// Catches the signals from this moment on.
+        /// Catches SIGINT, SIGTERM and SIGHUP from this moment on.
         pub fn listen() -> Self {
-            let kinds = [
+            Self::of(&[
                 SignalKind::interrupt(),
                 SignalKind::terminate(),
                 SignalKind::hangup(),
-            ];
+            ])
+        }
 
+        /// Catches SIGINT and SIGTERM, which stop a server.
+        pub fn to_stop_serving() -> Self {
+            Self::of(&[SignalKind::interrupt(), SignalKind::terminate()])
+        }
+
+        /// Catches SIGHUP, which has a server read its team again.
+        pub fn to_reload() -> Self {
+            Self::of(&[SignalKind::hangup()])
+        }
+
+        fn of(kinds: &[SignalKind]) -> Self {
             // A signal that cannot be caught keeps its default effect, which ends the process.
             let mut listeners = Vec::new();
             for kind in kinds {
-                if let Ok(listener) = signal(kind) {
+                if let Ok(listener) = signal(*kind) {
                     listeners.push(listener);
                 }
             }
@@ -56,18 +68,34 @@ mod unix {
 mod other {
     use std::future;
 
-    /// Listens for Ctrl-C.
-    pub struct Signals;
+    /// Listens for Ctrl-C, or for nothing.
+    pub struct Signals {
+        catches_ctrl_c: bool,
+    }
 
     impl Signals {
         /// Creates the listener. Ctrl-C is caught from the first wait on.
         pub fn listen() -> Self {
-            Self
+            Self {
+                catches_ctrl_c: true,
+            }
         }
 
-        /// Waits for the next Ctrl-C, or for ever if that cannot be caught.
+        /// Creates the listener for what stops a server, which is Ctrl-C too.
+        pub fn to_stop_serving() -> Self {
+            Self::listen()
+        }
+
+        /// Creates a listener that waits for ever, since this system has no signal to reload.
+        pub fn to_reload() -> Self {
+            Self {
+                catches_ctrl_c: false,
+            }
+        }
+
+        /// Waits for the next Ctrl-C, or for ever if that is not caught.
         pub async fn next(&mut self) {
-            if tokio::signal::ctrl_c().await.is_err() {
+            if !self.catches_ctrl_c || tokio::signal::ctrl_c().await.is_err() {
                 future::pending::<()>().await;
             }
         }

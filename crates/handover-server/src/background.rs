@@ -83,7 +83,7 @@ async fn recover_runs(state: &Arc<ServerState>) {
 /// Lists the team's threads whose run has lost its lease, or whose approval has expired.
 async fn overdue_threads(state: &ServerState) -> Result<Vec<ThreadInfo>, Error> {
     let idle = Listing {
-        team: Some(state.team.name().clone()),
+        team: Some(state.team().name().clone()),
         unheld: true,
         ..Listing::default()
     };
@@ -95,7 +95,7 @@ async fn overdue_threads(state: &ServerState) -> Result<Vec<ThreadInfo>, Error> 
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
     let asked_before = since_epoch
         .unwrap_or_default()
-        .saturating_sub(state.team.approval_timeout());
+        .saturating_sub(state.team().approval_timeout());
     let expired = Listing {
         status: Some(Status::Suspended),
         after: Some((asked_before.as_millis() as u64, Name::default())),
@@ -111,7 +111,8 @@ async fn overdue_threads(state: &ServerState) -> Result<Vec<ThreadInfo>, Error> 
 async fn answer_queued_messages(state: &Arc<ServerState>) {
     let mut reporter = Reporter::new(state);
     while state.runs.ensure_open().is_ok() {
-        let claimed = state.store.claim_queued_threads(state.team.name()).await;
+        let team_name = state.team().name().clone();
+        let claimed = state.store.claim_queued_threads(&team_name).await;
         reporter.report_new_error(&claimed);
 
         for id in claimed.unwrap_or_default() {
@@ -138,7 +139,7 @@ fn recover(state: &Arc<ServerState>, id: &str) -> Result<(), Error> {
 async fn deliver_notices(state: &ServerState) {
     let mut reporter = Reporter::new(state);
     loop {
-        let delivery = state.team.send_notices(&state.store).await;
+        let delivery = state.team().send_notices(&state.store).await;
         reporter.report_new_error(&delivery);
 
         let _ = timeout(POLL_INTERVAL, state.notice_stored.notified()).await;

@@ -1,11 +1,13 @@
 //! The server and its builder.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use handover::{Error, Store, Team};
 use opentelemetry::global::BoxedTracer;
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -41,7 +43,7 @@ impl Server {
     /// implementation of [`Authenticator`].
     pub fn builder(team: Team, store: Store, authenticator: impl Authenticator) -> ServerBuilder {
         let state = ServerState {
-            team,
+            current_team: RwLock::new(team),
             store,
             authenticator: Box::new(authenticator),
             application_visibility: Visibility::Redacted,
@@ -60,6 +62,22 @@ impl Server {
         routes::router(self.state.clone())
     }
 
+    /// Returns the team that new runs get.
+    pub fn team(&self) -> Team {
+        self.state.team()
+    }
+
+    /// Has all later runs use `team`. The runs at work finish with the team that they began with.
+    ///
+    /// A run that waits for a decision goes on with the new team. The MCP servers of the old team
+    /// end once nothing holds that team any more, unless the new one has clones of them. To spare
+    /// the first message the wait for a new router, [prepare](Team::prepare) the team first.
+    pub fn replace_team(&self, team: Team) {
+        let old_team = mem::replace(&mut *self.state.current_team.write(), team);
+        // This may stop programs, so it is not done under the lock.
+        drop(old_team);
+    }
+
     /// Refuses new runs, lets the active ones finish, and ends the streams that follow threads.
     ///
     /// Runs that take longer than `patience` are left for another server to finish.
@@ -67,7 +85,8 @@ impl Server {
         self.state.runs.drain(patience).await;
 
         // A notice that is not delivered here stays in the store, for another server to send.
-        let delivery = self.state.team.send_notices(&self.state.store);
+        let team = self.team();
+        let delivery = team.send_notices(&self.state.store);
         let _ = timeout(LAST_NOTICES_TIMEOUT, delivery).await;
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use handover::{Error, Store, Team, Thread};
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use crate::auth::{Authenticator, Visibility};
@@ -12,7 +13,8 @@ use crate::telemetry::{Metrics, SpanSettings};
 
 /// The team, the store and the settings of one server. Threads are kept only in the store.
 pub(crate) struct ServerState {
-    pub team: Team,
+    /// The team that new runs get. Each run keeps the one that it began with.
+    pub current_team: RwLock<Team>,
     pub store: Store,
     pub authenticator: Box<dyn Authenticator>,
     /// How much of a run applications may see. Operators always see all of it.
@@ -29,9 +31,14 @@ pub(crate) struct ServerState {
 }
 
 impl ServerState {
+    /// Returns the team as it is now. Do not keep it, since it may be replaced.
+    pub fn team(&self) -> Team {
+        self.current_team.read().clone()
+    }
+
     /// Returns a handle on the stored thread with this id.
     pub fn thread(&self, id: &str) -> Thread {
-        self.team.thread(&self.store, id)
+        self.team().thread(&self.store, id)
     }
 
     /// Passes an error on the server's side to the application's log.

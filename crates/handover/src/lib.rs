@@ -56,7 +56,7 @@
 //! | `mcp` | `McpServer` |
 //! | `profanity` | `Guardrail::profanity` |
 //! | `router` | `Router`, `Examples` and `Evaluation` |
-//! | `team-file` | `TeamFile` and `Script::from_file`, with `mcp`, `profanity` and `router` |
+//! | `team-file` | `TeamFile`, `TeamLoader` and `Script::from_file`, with `mcp`, `profanity` and `router` |
 
 mod guardrail;
 mod model;
@@ -106,7 +106,7 @@ pub use self::team::{
     NextTool, Notify, RunInfo, Team, TeamBuilder,
 };
 #[cfg(feature = "team-file")]
-pub use self::team_file::TeamFile;
+pub use self::team_file::{TeamFile, TeamLoader};
 #[cfg(feature = "mcp")]
 pub use self::tool::McpServer;
 pub use self::tool::{

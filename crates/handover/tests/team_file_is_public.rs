@@ -16,7 +16,7 @@ use handover::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use self::team_file::TeamFile;
+use self::team_file::{TeamFile, TeamLoader};
 
 /// Every module of the folder but `script_from_file`, which adds a method to a type of `handover`.
 #[path = "../src/team_file"]
@@ -24,24 +24,30 @@ mod team_file {
     mod agents;
     mod definitions;
     mod diagnostics;
+    mod files;
     mod format;
     mod guardrails;
     mod handoffs;
     mod headers;
     mod hints;
     mod load;
+    mod loader;
     mod locations;
     mod models;
     mod programs;
     mod providers;
+    mod reuse;
     mod script;
     mod source;
     mod team;
     mod template;
+    mod template_check;
     mod tools;
+    mod urls;
     mod values;
 
     pub use self::load::TeamFile;
+    pub use self::loader::TeamLoader;
 }
 
 const TEAM: &str = r#"
@@ -111,4 +117,18 @@ fn an_outside_crate_gets_the_same_warnings() {
 #[test]
 fn an_outside_crate_gets_the_same_schema() {
     assert_eq!(TeamFile::schema(), handover::TeamFile::schema());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outside_crate_can_follow_the_changes_of_a_file() {
+    let folder = folder_with(TEAM);
+    let mut loader = TeamLoader::new(folder.path().join("team.toml"));
+    loader.load().unwrap();
+
+    fs::write(folder.path().join("script.toml"), "[[reply]]\nsay = 'New.'").unwrap();
+    loader.changed().await;
+
+    let team = loader.load().unwrap().team;
+    let outcome = team.run("Hi").context(&json!({"name": "Ada"})).await;
+    assert_eq!(outcome.unwrap().text(), "New.");
 }

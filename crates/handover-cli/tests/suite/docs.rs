@@ -65,6 +65,7 @@ fn every_team_file_in_the_manual_is_valid() {
     for example in examples {
         let sandbox = Sandbox::starter();
         sandbox.write("routes.csv", "text,agent\nMy invoice?,billing");
+        sandbox.write("triage.md", "Route the user.");
         if example.contains("[[reply]]") {
             sandbox.write("script.toml", &example);
         } else {

@@ -21,11 +21,13 @@ mod orphans;
 mod pgbouncer;
 mod postgres;
 mod real_model;
+mod reload;
 mod replicas;
 mod retrying_clients;
 mod router;
 mod serve;
 mod support;
+mod team_file_parts;
 mod team_files;
 // On other systems the roots to trust cannot be given in an environment variable.
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use crate::support::{assert_contains, assert_lacks, exit};
 
 /// Runs `handover check` on a file that has a model on line 1, `[agents.a]` on line 2, and `text`
 /// from line 3 on.
-fn check(text: &str) -> Finished {
+pub fn check(text: &str) -> Finished {
     let sandbox = Sandbox::empty();
     let team = format!("model = 'ollama/qwen3'\n[agents.a]\n{text}");
     sandbox.write("team.toml", &team);
@@ -18,7 +18,7 @@ fn check(text: &str) -> Finished {
 
 /// Asserts that [`check`] refuses `text`, names this line of the file, and says `explanation`.
 #[track_caller]
-fn assert_mistake(text: &str, line: usize, explanation: &str) {
+pub fn assert_mistake(text: &str, line: usize, explanation: &str) {
     check(text)
         .assert_exit(exit::USAGE)
         .assert_stderr_has(&format!("team.toml:{line}:"))

@@ -31,6 +31,8 @@ pub struct AgentSpec {
     pub tools: Vec<Arc<ToolSpec>>,
     /// Whether the agent has further tools, which the driver must ask a source for.
     pub has_tool_sources: bool,
+    /// Whether the result of one of its tools may transfer the conversation, to any agent.
+    pub has_transferring_tools: bool,
     pub delegates: Vec<DelegateSpec>,
     pub handoffs: Vec<HandoffSpec>,
     pub has_router: bool,

@@ -116,10 +116,14 @@ pub(super) fn warnings(team: &TeamSpec) -> Vec<Problem> {
         receivers.chain(delegates).collect()
     });
 
+    // A tool may name any agent as its receiver, so with such a tool in use all can be reached.
+    let mut used_agents = team.members.iter().filter(|agent| is_used[agent.index]);
+    let tools_transfer = used_agents.any(|agent| agent.spec.has_transferring_tools);
+
     let mut warnings = Vec::new();
     for agent in team.members.iter().skip(1) {
         let id = agent.id();
-        if !is_used[agent.index] {
+        if !is_used[agent.index] && !tools_transfer {
             let message = format!("`{id}` is unreachable from the root `{root}`");
             let hint = if handoff_targets.contains(id) {
                 "connect those that hand off to it"
@@ -140,8 +144,12 @@ pub(super) fn warnings(team: &TeamSpec) -> Vec<Problem> {
 }
 
 fn is_dead_end(agent: &Member) -> bool {
-    let keeps_thread = agent.handoffs.is_empty() && agent.spec.after_answer == AfterAnswer::Stay;
+    let keeps_thread = !can_transfer(agent) && agent.spec.after_answer == AfterAnswer::Stay;
     keeps_thread && agent.is_reachable && !agent.is_human()
+}
+
+fn can_transfer(agent: &Member) -> bool {
+    !agent.handoffs.is_empty() || agent.spec.has_transferring_tools
 }
 
 /// The checks on one agent.
@@ -292,7 +300,7 @@ impl<'a> AgentCheck<'a> {
             let message = format!("`{id}` has `max_turns` 0, so it could not answer");
             self.report("max_turns", message, "make it at least 1");
         }
-        if spec.must_route && spec.handoffs.is_empty() {
+        if spec.must_route && !can_transfer(self.agent) {
             let message = format!("`{id}` must route, but has no handoffs");
             self.report("must_route", message, "give it some");
         }

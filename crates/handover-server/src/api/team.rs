@@ -17,7 +17,7 @@ pub(crate) struct TeamDescription {
 
 /// Describes the team.
 pub(crate) async fn describe(request: ApiRequest) -> Json<TeamDescription> {
-    let agents = request.state.team.describe();
+    let agents = request.state.team().describe();
     Json(TeamDescription { agents })
 }
 
@@ -83,7 +83,7 @@ pub(crate) async fn prompt(
     request: ApiRequest,
     Path(PromptPath { id, seq }): Path<PromptPath>,
 ) -> Result<Json<Prompt>, ApiError> {
-    let team = &request.state.team;
+    let team = request.state.team();
     let stored = request.state.store.prompt(&id, seq).await?;
 
     let instructions = team.instructions(&stored.agent, &stored.context);

@@ -8,7 +8,7 @@ use super::{Guardrail, Inspection, Verdict};
 use crate::plumbing::process::Program;
 
 /// A verdict may hold a whole rewritten message, which JSON's escapes make several times longer.
-const MAX_OUTPUT_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
+pub(super) const MAX_OUTPUT_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
 
 /// With statuses from here on, shells and wrappers say that a program timed out, could not be
 /// started or was killed. None of those is a verdict.
@@ -54,9 +54,14 @@ async fn ask_program(program: Arc<Program>, inspection: Inspection) -> Result<Ve
         Some(_) | None => return Err(ending),
     }
 
-    let printed = output.stdout.trim();
-    if printed.is_empty() {
-        return Ok(Verdict::Allow);
+    read_verdict(&output.stdout).ok_or_else(|| NO_VERDICT.to_owned())
+}
+
+/// Reads what a program or a server has answered. Silence allows the text.
+pub(super) fn read_verdict(answer: &str) -> Option<Verdict> {
+    let answer = answer.trim_start_matches('\u{feff}').trim();
+    if answer.is_empty() {
+        return Some(Verdict::Allow);
     }
-    serde_json::from_str(printed).map_err(|_| NO_VERDICT.to_owned())
+    serde_json::from_str(answer).ok()
 }

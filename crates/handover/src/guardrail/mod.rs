@@ -2,7 +2,7 @@
 //!
 //! A [`Guardrail`] is shown an [`Inspection`] and answers with a [`Verdict`]. The core decides
 //! which guardrails apply to a text, and [`run_check`] runs them. The built-in guardrails are in
-//! the modules `rules`, `profanity`, `mask`, `judge` and `command`.
+//! the modules `rules`, `profanity`, `mask`, `judge`, `command` and `url`.
 
 mod check;
 mod command;
@@ -12,6 +12,7 @@ mod mask;
 #[cfg(feature = "profanity")]
 mod profanity;
 mod rules;
+mod url;
 mod vault;
 mod verdict;
 
@@ -58,7 +59,7 @@ type CheckFn = dyn Fn(Inspection) -> BoxFuture<'static, Result<Verdict, String>>
 #[derive(Clone)]
 pub struct Guardrail {
     pub(crate) name: Name,
-    /// The environment variables that hold the keys of the guardrail's model, if it has a model.
+    /// The environment variables that hold the keys of the guardrail's model or URL.
     pub(crate) secrets: Arc<[String]>,
     check: Arc<CheckFn>,
     timeout: Duration,

@@ -186,6 +186,7 @@ impl Agent {
             return self;
         }
 
+        self.spec.has_transferring_tools |= tool.may_transfer;
         self.spec.tools.push(tool.spec.clone());
         self.tools.push(tool);
         self

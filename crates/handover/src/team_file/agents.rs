@@ -5,25 +5,32 @@ use std::path::Path;
 use super::definitions::Definitions;
 use super::diagnostics::Diagnostics;
 use super::models::Models;
+use super::reuse::{Reuse, RouterSettings};
 use super::template::{self, InstructionsTemplate};
 use super::values::{Span, Spanned, StringOr};
 use super::{format, handoffs};
-use crate::{Agent, ContextWindow, Examples, Guardrail, McpServer, Router, Tool};
+use crate::{
+    Agent, Code, ContextWindow, Error, Examples, Guardrail, McpServer, Tool, read_text_file,
+};
+
+/// The size limit of a file of instructions: 8 MiB, like that of the team file.
+const MAX_INSTRUCTIONS_BYTES: usize = 8 * 1024 * 1024;
 
 /// Turns agent tables into [`Agent`]s, given all that those tables can refer to by name.
 ///
 /// Whatever is not valid is reported and left out of the agent.
-pub(super) struct AgentLoader<'a> {
+pub(super) struct AgentLoader<'a, 'earlier> {
     pub(super) models: Models<'a>,
     pub(super) tools: Definitions<Tool>,
     pub(super) servers: Definitions<McpServer>,
     pub(super) guardrails: Definitions<Guardrail>,
     /// The team file's folder, where relative paths start.
     pub(super) folder: &'a Path,
+    pub(super) reuse: &'a mut Reuse<'earlier>,
     pub(super) diagnostics: &'a mut Diagnostics,
 }
 
-impl AgentLoader<'_> {
+impl AgentLoader<'_, '_> {
     /// Returns the agent that `table` describes.
     pub(super) fn load(&mut self, id: &str, table: &format::Agent) -> Agent {
         let mut agent = if table.human {
@@ -34,8 +41,8 @@ impl AgentLoader<'_> {
         agent = apply_settings(agent, table);
         agent = apply_model_settings(agent, table);
 
-        if let Some(text) = &table.instructions {
-            agent = self.add_instructions(agent, text);
+        if let Some((text, span)) = self.read_instructions(table) {
+            agent = self.add_instructions(agent, &text, span);
         }
         if !self.models.is_overridden() {
             agent = self.add_models(agent, table);
@@ -55,19 +62,36 @@ impl AgentLoader<'_> {
         self.add_guardrails(agent, table)
     }
 
-    fn add_instructions(&mut self, mut agent: Agent, text: &Spanned<String>) -> Agent {
-        if !template::is_template(text.as_str()) {
-            return agent.instructions(text.get_ref());
+    /// Returns the agent's instructions, and the place where the team file gives or names them.
+    fn read_instructions(&mut self, table: &format::Agent) -> Option<(String, Span)> {
+        match (&table.instructions, &table.instructions_file) {
+            (None, None) => None,
+            (Some(text), None) => Some((text.to_string(), text.span())),
+            (None, Some(file)) => {
+                let text = read_instructions_file(&self.folder.join(file.as_str()));
+                Some((self.diagnostics.check(file.span(), text)?, file.span()))
+            }
+            (Some(_), Some(file)) => {
+                let message = "an agent has both `instructions` and `instructions_file`";
+                self.diagnostics.reject(file.span(), message, "remove one");
+                None
+            }
         }
-        let compiled = InstructionsTemplate::compile(text.as_str());
-        let Some(instructions) = self.diagnostics.check(text.span(), compiled) else {
+    }
+
+    fn add_instructions(&mut self, mut agent: Agent, text: &str, span: Span) -> Agent {
+        if !template::is_template(text) {
+            return agent.instructions(text);
+        }
+        let compiled = InstructionsTemplate::compile(text);
+        let Some(instructions) = self.diagnostics.check(span, compiled) else {
             return agent;
         };
 
         // Computed instructions give an agent no default description, so the template's first
         // sentence is used if it is plain text.
         if agent.summary().is_none()
-            && let Some(sentence) = Agent::default().instructions(text.get_ref()).summary()
+            && let Some(sentence) = Agent::default().instructions(text).summary()
             && !template::is_template(&sentence)
         {
             agent = agent.description(sentence);
@@ -91,20 +115,12 @@ impl AgentLoader<'_> {
             return agent;
         };
 
-        let mut router = Router::new(examples);
-        if let Some(precision) = table.precision {
-            router = router.precision(precision);
-        }
-        if let Some(model) = &table.model {
-            let path = self.folder.join(model);
-            let is_folder = path.is_dir() || model.starts_with(['.', '/']);
-            router = if is_folder {
-                router.model_folder(path)
-            } else {
-                router.model(model)
-            };
-        }
-        agent.router(router)
+        let settings = RouterSettings {
+            examples,
+            precision: table.precision,
+            model: table.model.clone(),
+        };
+        agent.router(self.reuse.router(settings, self.folder))
     }
 
     /// Adds the agent's own tools, and those of its MCP servers.
@@ -189,6 +205,21 @@ impl AgentLoader<'_> {
     fn find_guardrail(&mut self, name: &str, span: Span) -> Option<Guardrail> {
         self.guardrails.find(name, span, self.diagnostics)
     }
+}
+
+/// Reads a file of instructions. However an editor ends its lines, the model gets the same text.
+fn read_instructions_file(path: &Path) -> Result<String, Error> {
+    let text = read_text_file(path, MAX_INSTRUCTIONS_BYTES).map_err(|error| {
+        Error::new(Code::InvalidTeam, error.message(), error.hint()).with_source(error)
+    })?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+
+    if text.trim().is_empty() {
+        let message = format!("{} is empty", path.display());
+        let hint = "write the agent's instructions in it";
+        return Err(Error::new(Code::InvalidTeam, message, hint));
+    }
+    Ok(text.trim().to_owned())
 }
 
 /// Applies the keys that say what the agent is for, and what it may do in a run.

@@ -18,6 +18,9 @@ pub(super) type Tables<T> = IndexMap<Spanned<String>, T>;
 /// HTTP headers by name. A value is either written out or read from the environment.
 pub(super) type Headers = IndexMap<String, StringOr<FromEnv>>;
 
+/// A URL, which is either written out or read from the environment.
+pub(super) type Url = Spanned<StringOr<UrlFromEnv>>;
+
 /// A program and then its arguments.
 pub(super) type Command = Spanned<Vec<String>>;
 
@@ -78,7 +81,7 @@ pub(super) struct Provider {
     /// The API that the server speaks.
     pub protocol: Option<Protocol>,
     /// The server's URL, up to and including the version segment.
-    pub base_url: Option<Spanned<String>>,
+    pub base_url: Option<Url>,
     /// The environment variable that holds the API key.
     pub api_key_env: Option<Spanned<String>>,
     /// Whether replies are streamed. By default they are when someone is waiting for the text.
@@ -106,6 +109,17 @@ pub(super) struct FromEnv {
     pub prefix: String,
 }
 
+/// A URL that is read from the environment.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct UrlFromEnv {
+    /// The name of the environment variable.
+    pub env: String,
+    /// Text to put after the path in the variable's value, such as `"/sign-in"`.
+    #[serde(default)]
+    pub suffix: String,
+}
+
 /// One member of the team.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -114,6 +128,8 @@ pub(super) struct Agent {
     pub description: Option<String>,
     /// The system prompt, as a Jinja template over the run's context.
     pub instructions: Option<Spanned<String>>,
+    /// The path of a text file that holds the `instructions`.
+    pub instructions_file: Option<Spanned<String>>,
     /// The agent's own model, in place of the team's.
     pub model: Option<Spanned<String>>,
     /// The models to try, in order, when the agent's model fails.
@@ -210,7 +226,11 @@ pub(super) struct Delegate {
 #[serde(deny_unknown_fields)]
 pub(super) struct Notify {
     /// The URL that gets each notice as a JSON POST.
-    pub url: String,
+    pub url: Option<StringOr<UrlFromEnv>>,
+    /// The environment variable that holds the URL, in place of `url`.
+    pub env: Option<String>,
+    /// Text to put after the path in the value of `env`.
+    pub suffix: Option<String>,
     /// Further headers for every notice.
     #[serde(default)]
     pub headers: Headers,
@@ -273,7 +293,7 @@ pub(super) struct Tool {
     /// Environment variables that the program may see although they hold keys.
     pub pass_env: Vec<String>,
     /// A URL that gets the arguments as a JSON POST.
-    pub url: Option<Spanned<String>>,
+    pub url: Option<Url>,
     /// Further headers for the requests to `url`.
     pub headers: Headers,
     /// Whether a call may run again after a crash.
@@ -299,7 +319,7 @@ pub(super) struct Mcp {
     /// Environment variables that the program may see although they hold keys.
     pub pass_env: Vec<String>,
     /// The URL of a server that speaks streamable HTTP.
-    pub url: Option<Spanned<String>>,
+    pub url: Option<Url>,
     /// Further headers for the requests to `url`.
     pub headers: Headers,
     /// The tools that agents may call. The default is all of the server's tools.
@@ -314,7 +334,7 @@ pub(super) struct Mcp {
     pub timeout: Option<Time>,
 }
 
-/// A guardrail, which has one of `deny`, `profanity`, `max_chars`, `mask`, `judge` and `command`.
+/// A guardrail, with one of `deny`, `profanity`, `max_chars`, `mask`, `judge`, `command` and `url`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Guardrail {
@@ -334,6 +354,10 @@ pub(super) struct Guardrail {
     pub model: Option<Spanned<String>>,
     /// The program that gives the verdict, and its arguments.
     pub command: Option<Command>,
+    /// A URL that gets the text as a POST, and gives the verdict.
+    pub url: Option<Url>,
+    /// Further headers for the requests to `url`.
+    pub headers: Headers,
     /// The longest that a check may take.
     pub timeout: Option<Time>,
 }

@@ -6,11 +6,11 @@ use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::values::Spanned;
-use super::{format, programs};
+use super::{format, programs, urls};
 use crate::{Guardrail, Model};
 
 /// The keys that say what kind of guardrail a table is. A table has exactly one of them.
-const KIND_KEYS: &str = "`deny`, `profanity`, `max_chars`, `mask`, `judge` and `command`";
+const KIND_KEYS: &str = "`deny`, `profanity`, `max_chars`, `mask`, `judge`, `command` and `url`";
 
 /// Loads every `[guardrails.NAME]` table. Commands run in `folder`.
 pub(super) fn load_guardrails(
@@ -65,6 +65,11 @@ fn load_guardrail(
     if let Some(command) = &table.command {
         let program = programs::load(command, folder, diagnostics);
         kinds.push(program.map(|program| Guardrail::command(name.as_str(), program)));
+    }
+    if let Some(url) = &table.url {
+        let (address, headers) = urls::load(url, &table.headers, diagnostics);
+        let guardrail = Guardrail::url(name.as_str(), &address, headers);
+        kinds.push(diagnostics.check(url.span(), guardrail));
     }
     if let Some(policy) = &table.judge {
         kinds.push(load_judge(name, policy, judge_model, diagnostics));

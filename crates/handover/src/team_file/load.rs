@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::diagnostics::Diagnostics;
 use super::locations::Locations;
+use super::reuse::Reuse;
 use super::source::Source;
-use super::{format, team};
+use super::{TeamLoader, format, team};
 use crate::{Error, Team};
 
 /// A team read from a TOML file. To add Rust tools or middleware to the team, use [`Team::extend`].
@@ -28,13 +29,13 @@ impl TeamFile {
     ///
     /// One error reports all of the file's mistakes, each with its line.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::read(path.as_ref(), None)
+        TeamLoader::new(path).load()
     }
 
     /// Reads a team file like [`TeamFile::load`], but puts every agent and judge on `model`,
     /// whatever the file says.
     pub fn load_with_model(path: impl AsRef<Path>, model: &str) -> Result<Self, Error> {
-        Self::read(path.as_ref(), Some(model))
+        TeamLoader::new(path).model(model).load()
     }
 
     /// Returns the JSON Schema of a team file, for editors.
@@ -42,36 +43,45 @@ impl TeamFile {
         format::schema()
     }
 
-    fn read(path: &Path, model_override: Option<&str>) -> Result<Self, Error> {
-        let source = Source::read(path)?;
-        let file: format::File = source.parse()?;
-
+    /// Builds the team of a file that has been parsed.
+    pub(super) fn build(
+        source: &Source,
+        file: &format::File,
+        model_override: Option<&str>,
+        reuse: &mut Reuse<'_>,
+    ) -> Result<Self, Error> {
         let mut diagnostics = Diagnostics::default();
-        let builder = team::builder(&file, &source.folder(), model_override, &mut diagnostics);
+        let builder = team::builder(
+            file,
+            &source.folder(),
+            model_override,
+            reuse,
+            &mut diagnostics,
+        );
         let builder = match &file.name {
             Some(name) => builder.name(name.as_str()),
-            None => builder.name(&path.file_stem().unwrap_or_default().to_string_lossy()),
+            None => builder.name(&source.stem()),
         };
 
         // The team is built even after a mistake, because building finds further ones.
-        let locations = Locations::new(&file);
+        let locations = Locations::new(file);
         let team = match builder.try_build() {
             Ok(team) => team,
             Err(problems) => {
                 for problem in problems {
                     diagnostics.add_error(locations.find(&problem), problem.error);
                 }
-                return Err(diagnostics.into_error(&source));
+                return Err(diagnostics.into_error(source));
             }
         };
         if diagnostics.has_errors() {
-            return Err(diagnostics.into_error(&source));
+            return Err(diagnostics.into_error(source));
         }
 
         for problem in team.lint() {
             diagnostics.add_warning(locations.find(&problem), problem.error);
         }
-        let warnings = diagnostics.into_warnings(&source);
+        let warnings = diagnostics.into_warnings(source);
         Ok(Self { team, warnings })
     }
 }

@@ -10,22 +10,28 @@
 mod agents;
 mod definitions;
 mod diagnostics;
+mod files;
 mod format;
 mod guardrails;
 mod handoffs;
 mod headers;
 mod hints;
 mod load;
+mod loader;
 mod locations;
 mod models;
 mod programs;
 mod providers;
+mod reuse;
 mod script;
 mod script_from_file;
 mod source;
 mod team;
 mod template;
+mod template_check;
 mod tools;
+mod urls;
 mod values;
 
 pub use self::load::TeamFile;
+pub use self::loader::TeamLoader;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::diagnostics::Diagnostics;
 use super::values::Spanned;
-use super::{format, headers, hints};
+use super::{format, headers, hints, urls};
 use crate::{Provider, Quirks};
 
 /// Returns the provider that a table defines, or the built-in provider that it adjusts.
@@ -35,7 +35,11 @@ pub(super) fn load(
         provider = provider.body(field, value.clone());
     }
 
-    provider = provider.headers(headers::load(&table.headers));
+    let mut headers = headers::load(&table.headers);
+    if let Some(url) = &table.base_url {
+        headers = urls::guard(headers, url.get_ref());
+    }
+    provider = provider.headers(headers);
     provider = provider.quirks(|quirks| change_quirks(quirks, &table.quirks, diagnostics));
     Some(provider)
 }
@@ -51,11 +55,12 @@ fn base_provider(
         return diagnostics.check(name.span(), builtin);
     };
 
+    let address = urls::read(url.span(), url.get_ref(), diagnostics);
     let provider = match builtin {
-        Ok(builtin) => builtin.base_url(url.as_str()),
+        Ok(builtin) => builtin.base_url(&address),
         Err(_) => {
             let protocol = table.protocol.unwrap_or_default();
-            Provider::new(name.as_str(), protocol, url.as_str())
+            Provider::new(name.as_str(), protocol, &address)
         }
     };
     diagnostics.check(url.span(), provider)

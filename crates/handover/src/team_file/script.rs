@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::source::Source;
-use super::template;
 use super::values::Spanned;
+use super::{template, template_check};
 use crate::{Code, Error, Json, Reply, Request, Script, ToolResult};
 
 /// A script file, as it is written.
@@ -144,9 +144,8 @@ struct CompiledRule {
 impl CompiledRule {
     fn new(rule: Rule, environment: &Environment<'_>, source: &Source) -> Result<Self, Error> {
         if let Some(say) = &rule.say
-            && let Err(error) = environment.template_from_str(say.as_str())
+            && let Err(error) = check_template(say.as_str(), environment)
         {
-            let error = template::invalid("template", &error);
             return Err(source.locate(Some(say.span()), &error));
         }
 
@@ -199,6 +198,13 @@ impl CompiledRule {
             reply = reply.and_call(&entry.call, Value::Object(entry.arguments.clone()));
         }
         Ok(reply)
+    }
+}
+
+fn check_template(text: &str, environment: &Environment<'_>) -> Result<(), Error> {
+    match environment.template_from_str(text) {
+        Ok(template) => template_check::check(&template),
+        Err(error) => Err(template::invalid("template", &error)),
     }
 }
 

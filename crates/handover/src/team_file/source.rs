@@ -51,6 +51,12 @@ impl Source {
         folder
     }
 
+    /// Returns the file's name without its ending.
+    pub(super) fn stem(&self) -> String {
+        let stem = self.path.file_stem().unwrap_or_default();
+        stem.to_string_lossy().into_owned()
+    }
+
     /// Parses the file. An error shows the line at fault and suggests a remedy.
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))

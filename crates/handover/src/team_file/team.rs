@@ -5,8 +5,9 @@ use std::path::Path;
 use super::agents::AgentLoader;
 use super::diagnostics::Diagnostics;
 use super::models::Models;
+use super::reuse::Reuse;
 use super::values::{Spanned, StringOr};
-use super::{format, guardrails, headers, hints, tools};
+use super::{format, guardrails, hints, tools, urls};
 use crate::{Headers, Notify, Team, TeamBuilder};
 
 /// Returns a builder with all that is valid in `file`, and reports the rest to `diagnostics`.
@@ -16,6 +17,7 @@ pub(super) fn builder(
     file: &format::File,
     folder: &Path,
     model_override: Option<&str>,
+    reuse: &mut Reuse<'_>,
     diagnostics: &mut Diagnostics,
 ) -> TeamBuilder {
     let mut models = Models::load(file, folder, model_override, diagnostics);
@@ -41,6 +43,7 @@ pub(super) fn builder(
         guardrails: guardrails::load_guardrails(file, folder, &mut models, diagnostics),
         models,
         folder,
+        reuse,
         diagnostics,
     };
     for (id, table) in &file.agents {
@@ -80,14 +83,27 @@ fn load_notify(
     entry: &Spanned<StringOr<format::Notify>>,
     diagnostics: &mut Diagnostics,
 ) -> Option<Notify> {
-    let notify = match entry.get_ref() {
-        StringOr::String(url) => Notify::url(url, Headers::new()),
-        StringOr::Table(table) => {
-            headers::warn_of_unset_variables(&table.headers, entry.span(), diagnostics);
-            Notify::url(&table.url, headers::load(&table.headers))
+    let table = match entry.get_ref() {
+        StringOr::String(url) => {
+            return diagnostics.check(entry.span(), Notify::url(url, Headers::new()));
+        }
+        StringOr::Table(table) => table,
+    };
+
+    let url = match (&table.url, &table.env, &table.suffix) {
+        (Some(url), None, None) => url.clone(),
+        (None, Some(variable), suffix) => StringOr::Table(format::UrlFromEnv {
+            env: variable.clone(),
+            suffix: suffix.clone().unwrap_or_default(),
+        }),
+        _ => {
+            let message = "`notify` must have either `url`, or `env` and any `suffix`";
+            diagnostics.reject(entry.span(), message, "give it one, and only one");
+            return None;
         }
     };
-    diagnostics.check(entry.span(), notify)
+    let (address, headers) = urls::load_at(entry.span(), &url, &table.headers, diagnostics);
+    diagnostics.check(entry.span(), Notify::url(&address, headers))
 }
 
 /// Reports a `root` that names no agent.

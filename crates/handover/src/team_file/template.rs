@@ -6,6 +6,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Expression, Template, UndefinedBehavior};
 use serde_json::Value;
 
+use super::template_check;
 use crate::{Code, Context, Error};
 
 /// The name that Jinja's errors give to an agent's instructions.
@@ -31,7 +32,7 @@ pub(super) struct InstructionsTemplate {
 }
 
 impl InstructionsTemplate {
-    /// Parses the template, so that its syntax is checked before any run.
+    /// Parses and checks the template, so that its mistakes are found before any run.
     pub(super) fn compile(text: &str) -> Result<Self, Error> {
         let mut environment = Environment::new();
         // A prompt with a hole in it is worse than an error, but `{% if name %}` may test a name.
@@ -42,6 +43,9 @@ impl InstructionsTemplate {
         environment
             .add_template_owned(TEMPLATE_NAME, text.to_owned())
             .map_err(|error| invalid("template", &error))?;
+        for (_name, template) in environment.templates() {
+            template_check::check(&template)?;
+        }
         Ok(Self { environment })
     }
 
@@ -78,11 +82,12 @@ pub(super) struct Condition {
 }
 
 impl Condition {
-    /// Parses the expression, so that its syntax is checked before any run.
+    /// Parses and checks the expression, so that its mistakes are found before any run.
     pub(super) fn compile(text: &str) -> Result<Self, Error> {
         let expression = CONDITIONS
             .compile_expression_owned(text.to_owned())
             .map_err(|error| invalid("condition", &error))?;
+        template_check::check_condition(text)?;
         Ok(Self { expression })
     }
 

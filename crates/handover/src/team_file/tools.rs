@@ -5,7 +5,7 @@ use std::path::Path;
 use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::values::Spanned;
-use super::{format, headers, programs};
+use super::{format, programs, urls};
 use crate::{McpServer, Tool};
 
 /// The keys that say how a tool or a server is reached. A table has exactly one of them.
@@ -37,8 +37,8 @@ fn load_tool(
             Tool::command(name.as_str(), program)
         }
         (None, Some(url)) => {
-            headers::warn_of_unset_variables(&table.headers, name.span(), diagnostics);
-            let tool = Tool::url(name.as_str(), url.as_str(), headers::load(&table.headers));
+            let (address, headers) = urls::load(url, &table.headers, diagnostics);
+            let tool = Tool::url(name.as_str(), &address, headers);
             diagnostics.check(url.span(), tool)?
         }
         (Some(_), Some(_)) | (None, None) => {
@@ -96,8 +96,8 @@ fn load_server(
             McpServer::command(name.as_str(), program)
         }
         (None, Some(url)) => {
-            headers::warn_of_unset_variables(&table.headers, name.span(), diagnostics);
-            let server = McpServer::url(name.as_str(), url.as_str(), headers::load(&table.headers));
+            let (address, headers) = urls::load(url, &table.headers, diagnostics);
+            let server = McpServer::url(name.as_str(), &address, headers);
             diagnostics.check(url.span(), server)?
         }
         (Some(_), Some(_)) | (None, None) => {

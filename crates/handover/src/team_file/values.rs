@@ -79,7 +79,7 @@ impl From<Time> for Duration {
 /// A value with a short form, which is a string, and a long form, which is a table.
 ///
 /// `Deserialize` is written by hand, because an untagged enum would hide the table's own errors.
-#[derive(JsonSchema)]
+#[derive(Clone, JsonSchema)]
 #[schemars(untagged, inline, description = "")]
 pub(super) enum StringOr<T> {
     String(String),

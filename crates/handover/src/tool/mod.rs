@@ -75,6 +75,8 @@ pub struct Tool {
     pub(crate) secrets: Vec<String>,
     /// What is wrong with the tool's schema. The team reports this with all its other problems.
     pub(crate) problem: Option<String>,
+    /// Whether the tool's result may transfer the conversation.
+    pub(crate) may_transfer: bool,
     handler: Arc<Handler>,
 }
 
@@ -98,6 +100,7 @@ impl Tool {
             timeout: DEFAULT_TIMEOUT,
             secrets: Vec::new(),
             problem: None,
+            may_transfer: false,
             handler: Arc::new(move |call, secrets| handler(call, secrets).boxed()),
         }
     }
@@ -160,6 +163,7 @@ impl Tool {
     /// This setting is for programs and servers. A Rust function returns a [`Transfer`] instead.
     #[must_use]
     pub fn may_transfer(mut self) -> Self {
+        self.may_transfer = true;
         let inner = self.handler;
         self.handler = Arc::new(move |call, secrets| {
             inner(call, secrets)

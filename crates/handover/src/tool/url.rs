@@ -1,6 +1,6 @@
 //! An HTTP endpoint as a tool.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use handover_core::Error;
@@ -9,9 +9,6 @@ use hyper::{HeaderMap, StatusCode};
 
 use crate::plumbing::http::{self, BodyError, Endpoint, Headers, Response, SendError};
 use crate::tool::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
-
-/// The control character that follows the printable ones in ASCII.
-const ASCII_DELETE: u8 = 0x7f;
 
 impl Tool {
     /// Creates a tool that posts its arguments as JSON to a URL.
@@ -62,7 +59,7 @@ impl Target {
 
 /// Returns the headers that describe a call. A value that HTTP does not allow is left out.
 fn call_headers(call: &Call) -> HeaderMap {
-    let context = escape_to_ascii(call.context.as_str());
+    let context = http::escape_to_ascii(call.context.as_str());
     let fields = [
         ("content-type", "application/json"),
         ("idempotency-key", call.key.as_str()),
@@ -121,16 +118,4 @@ fn proves_no_effect(status: StatusCode) -> bool {
 
 fn connection_lost(cause: impl Display) -> ToolError {
     ToolError::Unknown(format!("the connection was lost: {cause}"))
-}
-
-/// Returns the same JSON in ASCII, because servers disagree on any other character in a header.
-fn escape_to_ascii(json: &str) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for unit in json.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte) if byte < ASCII_DELETE => escaped.push(char::from(byte)),
-            _ => write!(escaped, "\\u{unit:04x}").expect("writing to a string does not fail"),
-        }
-    }
-    escaped
 }

@@ -4,6 +4,7 @@ mod connections;
 mod credentials;
 mod listener;
 mod pool;
+mod reload;
 mod telemetry;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tokio::net::TcpListener;
 
 use self::credentials::Credentials;
 use self::pool::Pool;
+use self::reload::Reloader;
 use self::telemetry::Telemetry;
 use crate::args::ServeArgs;
 use crate::exit::Exit;
@@ -26,7 +28,12 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// Serves a team until a signal comes, and then lets the runs at work finish.
 pub async fn serve(args: &ServeArgs, options: &Options) -> Result<Exit, Error> {
-    let TeamFile { team, warnings, .. } = options.load_team(&args.team)?;
+    let mut reloader = Reloader {
+        loader: options.team_loader(&args.team),
+        hangups: Signals::to_reload(),
+        watches_files: args.watch,
+    };
+    let TeamFile { team, warnings, .. } = reloader.loader.load()?;
     output::warnings(&warnings);
 
     let credentials = Credentials::from_env()?;
@@ -37,7 +44,7 @@ pub async fn serve(args: &ServeArgs, options: &Options) -> Result<Exit, Error> {
     listener::raise_open_file_limit();
     team.prepare().await;
 
-    let mut builder = Server::builder(team.clone(), store, credentials.tokens())
+    let mut builder = Server::builder(team, store, credentials.tokens())
         .show_tools(args.show_tools)
         .max_runs(args.max_runs.get())
         .on_trouble(|error| output::note(&format!("error: {error}")));
@@ -47,11 +54,11 @@ pub async fn serve(args: &ServeArgs, options: &Options) -> Result<Exit, Error> {
     let server = builder.start();
 
     // Signals are caught before the announcement, because a supervisor may send one right after it.
-    let signals = Signals::listen();
+    let signals = Signals::to_stop_serving();
     credentials.announce(address);
-    serve_until_signal(&server, listener, signals, args.drain_timeout).await;
+    serve_until_signal(&server, listener, signals, reloader, args.drain_timeout).await;
 
-    team.shutdown().await;
+    server.team().shutdown().await;
     if let Some(telemetry) = telemetry {
         telemetry.flush();
     }
@@ -63,6 +70,7 @@ async fn serve_until_signal(
     server: &Server,
     listener: TcpListener,
     mut signals: Signals,
+    mut reloader: Reloader,
     drain_timeout: Duration,
 ) {
     let drained = CancellationToken::new();
@@ -70,7 +78,10 @@ async fn serve_until_signal(
     let http = connections::serve(listener, server.router(), pool, drained.clone());
     let http_task = tokio::spawn(http);
 
-    signals.next().await;
+    tokio::select! {
+        () = signals.next() => {}
+        never = reloader.run(server) => match never {},
+    }
     let time = humantime::format_duration(drain_timeout);
     output::note(&format!("finishing the runs at work, for up to {time}"));
     tokio::select! {

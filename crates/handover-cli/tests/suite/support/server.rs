@@ -1,9 +1,11 @@
 //! `handover serve` as a child process.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use rustix::process::Signal;
 use serde_json::json;
@@ -33,6 +35,7 @@ pub struct Server {
     pub link: String,
     /// All that the server printed up to that link.
     pub start_message: String,
+    later_messages: Arc<Mutex<String>>,
 }
 
 impl Server {
@@ -51,14 +54,26 @@ impl Server {
         }
 
         // A pipe that nobody reads would fill up and block the server.
-        thread::spawn(move || io::copy(&mut stderr, &mut io::sink()));
+        let later_messages = Arc::new(Mutex::new(String::new()));
+        let messages = later_messages.clone();
+        thread::spawn(move || {
+            for line in stderr.lines().map_while(Result::ok) {
+                messages.lock().push_str(&format!("{line}\n"));
+            }
+        });
 
         Self {
             process,
             url: rest_of_line(&start_message, "listening on "),
             link: rest_of_line(&start_message, "open "),
             start_message,
+            later_messages,
         }
+    }
+
+    /// Returns what the server has printed since its start message.
+    pub fn later_messages(&self) -> String {
+        self.later_messages.lock().clone()
     }
 
     /// Prepares the request with which an application sends a message to the thread `t`.

@@ -53,6 +53,10 @@ enum HeaderSource {
         variable: String,
     },
     Computed(Arc<InsertHeaders>),
+    /// This adds no header. The request's URL came from this variable.
+    Url {
+        variable: String,
+    },
 }
 
 impl Headers {
@@ -106,6 +110,17 @@ impl Headers {
         self
     }
 
+    /// Declares that the URL which these headers go to was read from an environment variable.
+    ///
+    /// The variable then counts as a key: no request is sent while it is not set, and the programs
+    /// that the team starts do not inherit it.
+    #[must_use]
+    pub fn url_from_env(mut self, variable: &str) -> Self {
+        let variable = variable.into();
+        self.sources.push(HeaderSource::Url { variable });
+        self
+    }
+
     /// Returns the headers for one request, with their values as they are at this moment.
     pub(crate) fn resolve(&self, context: &Context) -> Result<HeaderMap, Error> {
         let mut headers = HeaderMap::new();
@@ -118,7 +133,9 @@ impl Headers {
     /// Returns the names of the environment variables that values are read from.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
         self.sources.iter().filter_map(|source| match source {
-            HeaderSource::Env { variable, .. } => Some(variable.as_str()),
+            HeaderSource::Env { variable, .. } | HeaderSource::Url { variable } => {
+                Some(variable.as_str())
+            }
             HeaderSource::Fixed { .. } | HeaderSource::Computed(_) => None,
         })
     }
@@ -138,6 +155,7 @@ impl HeaderSource {
                 insert_secret(headers, name, &value)
             }
             Self::Computed(insert) => insert(context, headers),
+            Self::Url { variable } => secret_from_env(variable, "the URL").map(drop),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The HTTP client that providers, URL tools and MCP servers share, and its care for keys.
 
+mod ascii;
 mod body;
 mod cause;
 mod client;
@@ -8,6 +9,7 @@ mod headers;
 mod masking;
 mod sensitive;
 
+pub(crate) use self::ascii::escape_to_ascii;
 pub(crate) use self::body::{BodyError, read_ahead, read_body};
 pub(crate) use self::cause::{BoxError, describe};
 pub(crate) use self::endpoint::{Endpoint, Response, SendError};

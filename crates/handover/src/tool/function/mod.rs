@@ -179,13 +179,15 @@ where
     Fut: IsAsync<Output: IntoToolOutput> + Send,
 {
     let function = Arc::new(function);
-    let tool = Tool::with_handler(name, move |call, _secrets| {
+    let mut tool = Tool::with_handler(name, move |call, _secrets| {
         let function = Arc::clone(&function);
         async move {
             let future = function(read_parameters(call)?);
             future.into_send_future().await.into_tool_output()
         }
     });
+
+    tool.may_transfer = <Fut::Output as IntoToolOutput>::MAY_TRANSFER;
 
     let (schema, description) = P::schema();
     tool.with_schema(schema::require_object(schema))

@@ -29,6 +29,9 @@ use crate::tool::{ToolError, ToolOutput, Transfer};
     note = "or return a `Result`, whose value needs only `Serialize`"
 )]
 pub trait IntoToolOutput {
+    /// Whether a value of this type may transfer the conversation. A team's checks go by this.
+    const MAY_TRANSFER: bool = false;
+
     /// Converts this value into the result of a call.
     fn into_tool_output(self) -> Result<ToolOutput, ToolError>;
 }
@@ -90,6 +93,8 @@ impl_for_containers!(BTreeSet<T>, HashSet<T, S>, BTreeMap<K, V>, HashMap<K, V, S
 
 #[diagnostic::do_not_recommend]
 impl IntoToolOutput for ToolOutput {
+    const MAY_TRANSFER: bool = true;
+
     fn into_tool_output(self) -> Result<ToolOutput, ToolError> {
         self.encode()
     }
@@ -97,12 +102,16 @@ impl IntoToolOutput for ToolOutput {
 
 #[diagnostic::do_not_recommend]
 impl IntoToolOutput for Transfer {
+    const MAY_TRANSFER: bool = true;
+
     fn into_tool_output(self) -> Result<ToolOutput, ToolError> {
         self.encode()
     }
 }
 
 impl<T: EncodeValue, E: IsError> IntoToolOutput for Result<T, E> {
+    const MAY_TRANSFER: bool = T::MAY_TRANSFER;
+
     fn into_tool_output(self) -> Result<ToolOutput, ToolError> {
         match self {
             Ok(value) => value.encode(),
@@ -118,6 +127,9 @@ impl<T: EncodeValue, E: IsError> IntoToolOutput for Result<T, E> {
     note = "add `#[derive(serde::Serialize)]` to the type that the tool returns"
 )]
 pub trait EncodeValue {
+    /// Whether a value of this type may transfer the conversation.
+    const MAY_TRANSFER: bool = false;
+
     /// Encodes this value for the model.
     fn encode(self) -> Result<ToolOutput, ToolError>;
 }
@@ -131,6 +143,8 @@ impl<T: Serialize> EncodeValue for T {
 
 #[diagnostic::do_not_recommend]
 impl EncodeValue for ToolOutput {
+    const MAY_TRANSFER: bool = true;
+
     fn encode(self) -> Result<ToolOutput, ToolError> {
         Ok(self)
     }
@@ -138,6 +152,8 @@ impl EncodeValue for ToolOutput {
 
 #[diagnostic::do_not_recommend]
 impl EncodeValue for Transfer {
+    const MAY_TRANSFER: bool = true;
+
     fn encode(self) -> Result<ToolOutput, ToolError> {
         let value = Json::from(json!({ "transfer_to": self.to }));
         Ok(ToolOutput::from(value).and(self))

@@ -21,7 +21,8 @@ const PAGE_SIZE: usize = 200;
 pub(crate) async fn expire_idle_chats(state: Arc<ServerState>) {
     loop {
         let cutoff = unix_millis().saturating_sub(MAX_IDLE_MILLIS);
-        for error in delete_idle_since(&state.store, state.team.name(), cutoff).await {
+        let team_name = state.team().name().clone();
+        for error in delete_idle_since(&state.store, &team_name, cutoff).await {
             state.report(&error);
         }
         sleep(SWEEP_INTERVAL).await;

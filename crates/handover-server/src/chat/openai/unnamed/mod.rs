@@ -37,7 +37,7 @@ const THREAD_PREFIX: &str = "autochat-";
 /// Decides on which thread, and under which key, a chat's new message is answered.
 pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
     let state = &request.state;
-    let scope = Digest::default().then(&["unnamed", state.team.name(), chat.sender.as_str()]);
+    let scope = Digest::default().then(&["unnamed", state.team().name(), chat.sender.as_str()]);
     let digests = Digests::new(&scope, &chat.conversation);
 
     let mut seat = claim::find_seat(request, &chat, &digests).await?;

@@ -1,0 +1,69 @@
+//! Keeps the routers and MCP servers of a team file from one load to the next.
+//!
+//! They are slow to set up, and an MCP server may hold state.
+
+use std::path::Path;
+
+use crate::{Examples, Router};
+
+/// The parts of one loaded team that a later load may take over.
+#[derive(Default)]
+pub(super) struct Parts {
+    routers: Vec<(RouterSettings, Router)>,
+}
+
+/// All that a team file says of one router.
+#[derive(PartialEq)]
+pub(super) struct RouterSettings {
+    pub examples: Examples,
+    pub precision: Option<f32>,
+    pub model: Option<String>,
+}
+
+/// A `Reuse` gives one load the parts of the load before, and collects those of the new team.
+pub(super) struct Reuse<'a> {
+    earlier: &'a Parts,
+    used: Parts,
+}
+
+impl<'a> Reuse<'a> {
+    pub(super) fn new(earlier: &'a Parts) -> Self {
+        Self {
+            earlier,
+            used: Parts::default(),
+        }
+    }
+
+    /// Returns the earlier router that has these settings, or else a new one.
+    pub(super) fn router(&mut self, settings: RouterSettings, folder: &Path) -> Router {
+        let mut earlier = self.earlier.routers.iter();
+        let router = match earlier.find(|(other, _)| *other == settings) {
+            Some((_, router)) => router.clone(),
+            None => new_router(&settings, folder),
+        };
+        self.used.routers.push((settings, router.clone()));
+        router
+    }
+
+    /// Returns the parts of the new team.
+    pub(super) fn into_parts(self) -> Parts {
+        self.used
+    }
+}
+
+fn new_router(settings: &RouterSettings, folder: &Path) -> Router {
+    let mut router = Router::new(settings.examples.clone());
+    if let Some(precision) = settings.precision {
+        router = router.precision(precision);
+    }
+    let Some(model) = &settings.model else {
+        return router;
+    };
+
+    let path = folder.join(model);
+    if path.is_dir() || model.starts_with(['.', '/']) {
+        router.model_folder(path)
+    } else {
+        router.model(model)
+    }
+}
