@@ -22,6 +22,7 @@ mod note;
 mod outcome;
 mod pairing;
 mod redact;
+mod repair;
 mod reply;
 mod team;
 mod text;
@@ -42,8 +43,9 @@ pub use log::{
 };
 pub use machine::{
     Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,
-    Delegation, Effect, FinishedRun, Input, Invocation, Machine, ModelCall, ModelEnd, NewRun,
-    OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target, ToolEnd, WhenBusy,
+    Delegation, Effect, FailedModel, FinishedRun, Input, Invocation, Machine, ModelCall, ModelEnd,
+    NewRun, OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target, ToolEnd,
+    WhenBusy, Withheld,
 };
 pub use message::{
     AssistantMessage, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, Reasoning, ToolCall,
@@ -52,6 +54,7 @@ pub use message::{
 pub use note::defuse;
 pub use outcome::{Outcome, Output, Pending, RunSummary, Spend, Status, Step};
 pub use pairing::pair_results;
+pub use repair::CallFilter;
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
     AfterAnswer, AgentIndex, AgentSpec, DelegateSpec, HandoffSpec, Instructions, MixedCalls,
@@ -60,4 +63,4 @@ pub use team::{
 };
 pub use text::{Name, Text};
 pub use thread::{Exposure, Ledger, ThreadState};
-pub use trim::cut_for_tokens;
+pub use trim::{cut_for_tokens, shorten_result};

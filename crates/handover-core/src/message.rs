@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::attachment::{Attachment, Source};
 use crate::error::{Code, Error};
-use crate::json::Json;
+use crate::json::{Json, is_default};
 use crate::text::{Name, Text};
 
 /// The most bytes of text in one user message.
@@ -250,11 +250,15 @@ pub struct ToolCall {
     pub id: Name,
     /// The tool's name.
     pub name: Name,
-    /// The arguments, which are always an object. They are `{}` if the model wrote anything else.
+    /// The arguments, which are always an object. If the model wrote anything else, a run shows it
+    /// that text as `{"invalid_json": "…"}`.
     pub arguments: Json,
     /// What the model wrote, if that was not a JSON object. Such a call never runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub malformed: Option<Text>,
+    /// Whether the model wrote the call as text, or with a slip that has been repaired.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repaired: bool,
 }
 
 impl ToolCall {
@@ -265,6 +269,7 @@ impl ToolCall {
             name: name.into(),
             arguments: Json::empty_object(),
             malformed: None,
+            repaired: false,
         };
 
         let written = arguments.trim();

@@ -207,6 +207,10 @@ pub struct Spend {
     pub agent: Name,
     /// The model that was called.
     pub model: Name,
+    /// The guardrail that made the call. A total has none, since it may sum up several callers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub guardrail: Option<Name>,
     /// The number of calls.
     pub calls: u64,
     /// The tokens of those calls.

@@ -69,6 +69,8 @@ impl Event {
             EventKind::RunStart { .. }
             | EventKind::RunResume
             | EventKind::ModelRequest { .. }
+            | EventKind::ModelFallback { .. }
+            | EventKind::GuardrailUsage { .. }
             | EventKind::TextDelta { .. }
             | EventKind::DelegateFinish { .. }
             | EventKind::ContextTrimmed { .. }

@@ -1,6 +1,28 @@
-//! Where to cut a history that is too long for a model.
+//! Where to cut a history that is too long for a model, and how to shorten a result.
 
-use crate::message::Message;
+use crate::json::Json;
+use crate::message::{Message, ToolResult};
+use crate::note;
+
+/// A result is never shortened to fewer bytes, since it would then tell nothing.
+pub(crate) const MIN_RESULT_BYTES: usize = 500;
+
+/// Returns the start of a result that has more than `bytes` of text, with a note that says so.
+pub fn shorten_result(result: &ToolResult, bytes: usize) -> Option<ToolResult> {
+    let text = result.output.to_text();
+    let end = text.floor_char_boundary(bytes.max(MIN_RESULT_BYTES));
+    if end == text.len() {
+        return None;
+    }
+
+    let note = note::system(&format!(
+        "This result was too long for you, and was shortened to the first {end} of its {} bytes.",
+        text.len()
+    ));
+    let mut shortened = result.clone();
+    shortened.output = Json::string(&format!("{}\n{note}", &text[..end]));
+    Some(shortened)
+}
 
 /// Returns the index of the first user message that has at least `tokens` tokens before it.
 ///

@@ -24,6 +24,9 @@
 /** The types of the events that end a step which an earlier event started. */
 const ENDING_TYPES = new Set(["model.response", "tool.end", "approval.decided", "delegate.finish"]);
 
+/** The events that can come between a model's request and its reply. */
+const WITHIN_A_TURN = new Set(["model.fallback", "guardrail.usage"]);
+
 /** The events that the page has received for one thread. */
 export class RunHistory {
   /** @type {Map<string, Run>} */
@@ -78,7 +81,9 @@ export class RunHistory {
       this.lastSeq = seq;
       this.storeError = null;
       const startsReply = event.type === "model.request" && !event.child;
-      this.draft = startsReply ? { agent: event.agent, text: "" } : null;
+      if (!WITHIN_A_TURN.has(event.type)) {
+        this.draft = startsReply ? { agent: event.agent, text: "" } : null;
+      }
     }
     return true;
   }
@@ -203,6 +208,8 @@ function stepKey(event) {
     case "approval.required":
     case "approval.decided":
       return event.id;
+    case "model.fallback":
+      return categoryKey(event.child?.id, "fallback");
     default: {
       const [category] = event.type.split(".");
       return categoryKey(event.child?.id, category);

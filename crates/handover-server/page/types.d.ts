@@ -56,6 +56,8 @@ interface EventBase {
 type EventKind =
   | { type: "run.start"; message: string; attachments: string[] }
   | { type: "run.resume" | "model.request" | "context.trimmed" | "message.queued" }
+  | { type: "model.fallback"; from: string; to: string; status?: number }
+  | { type: "guardrail.usage"; guardrail: string; model: string; usage: Usage }
   | { type: "store.waiting"; error: ErrorBody }
   | { type: "text.delta"; text: string }
   | { type: "model.response"; model: string; text: string; finish: string; usage: Usage }

@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use handover::{Agent, Reply, Script, Store, Team};
+use handover::{Agent, Model, ProviderFailure, Reply, Script, Store, Team};
 use parking_lot::Mutex;
 use serde_json::json;
 use tracing::{Instrument, Level, info, info_span};
@@ -65,9 +65,14 @@ async fn a_run_and_its_tools_log_inside_the_callers_span_and_quote_nothing() {
                 Reply::say("private answer"),
             ],
         );
+    let down = Script::from_fn(|_| Err(ProviderFailure::from_status(503, "private").into()));
+    let billing = Agent::new("billing")
+        .tool(refund)
+        .model(Model::custom("main", down).retries(0))
+        .fallback_model(script.clone());
     let team = Team::builder(script)
         .root(Agent::new("triage").handoff("billing"))
-        .agent(Agent::new("billing").tool(refund))
+        .agent(billing)
         .build()
         .unwrap();
     let thread = team.thread(&Store::memory(), "t1");
@@ -92,5 +97,6 @@ async fn a_run_and_its_tools_log_inside_the_callers_span_and_quote_nothing() {
     assert!(line_with(&logs, r#"handoff from="triage" to="billing""#).contains(&run_span));
     assert!(line_with(&logs, "run finished").contains("status=completed"));
     assert!(line_with(&logs, "run failed").contains("code=provider"));
+    assert!(line_with(&logs, "fallback").contains(r#"from="main" to="script" status=503"#));
     assert!(!logs.contains("private"), "{logs}");
 }

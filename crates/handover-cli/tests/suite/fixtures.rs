@@ -123,6 +123,7 @@ fn the_fixtures_hold_every_kind_of_entry() {
     let unreleased = [
         "context_changed",
         "cut_reply_kept",
+        "fell_back",
         "handed_back",
         "history_checked",
         "rewound",

@@ -96,8 +96,20 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
             by: by.clone(),
             note: note.clone(),
         },
-        Entry::ModelRequested { model, .. } => EventKind::ModelRequest {
+        Entry::ModelRequested { model, looping, .. } => EventKind::ModelRequest {
             model: model.clone(),
+            looping: *looping,
+        },
+        Entry::FellBack { from, to, status } => EventKind::ModelFallback {
+            from: from.clone(),
+            to: to.clone(),
+            status: *status,
+        },
+        // The records of 0.1.0 name no guardrail, and its threads keep the events that they had.
+        Entry::Spent(spend) => EventKind::GuardrailUsage {
+            guardrail: spend.guardrail.clone()?,
+            model: spend.model.clone(),
+            usage: spend.usage,
         },
         Entry::ModelReplied(reply) => EventKind::ModelResponse {
             model: reply.message.model.clone(),
@@ -125,6 +137,7 @@ fn kind_of_call(entry: &Entry, run: &RunState) -> Option<EventKind> {
                 id: call.id.clone(),
                 tool: call.name.clone(),
                 arguments: call.arguments.clone(),
+                repaired: call.repaired,
             }
         }
         Entry::ToolEnded { call, .. } => {

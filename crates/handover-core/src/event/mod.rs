@@ -86,9 +86,22 @@ pub enum EventKind {
     #[serde(rename = "run.resume")]
     RunResume,
 
-    /// A model is called.
+    /// A model is called. If it is `looping`, it is offered no tools, so that it answers.
     #[serde(rename = "model.request")]
-    ModelRequest { model: Name },
+    ModelRequest {
+        model: Name,
+        #[serde(skip_serializing_if = "is_default")]
+        looping: bool,
+    },
+
+    /// A model failed, with this HTTP `status` if there was one, and a fallback was asked.
+    #[serde(rename = "model.fallback")]
+    ModelFallback {
+        from: Name,
+        to: Name,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
 
     /// A piece of text for the user has arrived.
     #[serde(rename = "text.delta")]
@@ -107,12 +120,14 @@ pub enum EventKind {
         scripted: bool,
     },
 
-    /// A tool or a transfer starts.
+    /// A tool or a transfer starts. It says if the model's call had to be `repaired`.
     #[serde(rename = "tool.start")]
     ToolStart {
         id: Name,
         tool: Name,
         arguments: Json,
+        #[serde(skip_serializing_if = "is_default")]
+        repaired: bool,
     },
 
     /// A call has its result. A call that never started has only this event.
@@ -179,6 +194,14 @@ pub enum EventKind {
     /// A guardrail objected. At the stages `tool` and `result` the run goes on.
     #[serde(rename = "guardrail.blocked")]
     GuardrailBlocked(Block),
+
+    /// A `guardrail`'s own `model` has replied.
+    #[serde(rename = "guardrail.usage")]
+    GuardrailUsage {
+        guardrail: Name,
+        model: Name,
+        usage: Usage,
+    },
 
     /// The person who holds the thread wrote to the user.
     #[serde(rename = "human.reply")]

@@ -49,11 +49,21 @@ pub enum Entry {
     ContextChanged { context: Context },
 
     /// The acting agent's model was called. If the call is `silent`, its text is not shown to the
-    /// user as it arrives.
+    /// user as it arrives. If the model is `looping`, it is asked without its tools and its repeats.
     ModelRequested {
         model: Name,
         #[serde(default, skip_serializing_if = "is_default")]
         silent: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        looping: bool,
+    },
+
+    /// A model failed, with this HTTP `status` if there was one, and a fallback was asked.
+    FellBack {
+        from: Name,
+        to: Name,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
     },
 
     /// The model answered. The text is what the output guardrails let through.
@@ -133,8 +143,13 @@ pub enum Entry {
     HistoryChecked { rewrites: Vec<(usize, Message)> },
 
     /// A `model` rejected a request, and is asked again with less. If it then answers, the `trim`
-    /// holds for its later requests.
-    TrimTried { model: Name, trim: Trim },
+    /// holds for its later requests, unless it is meant to be used only `once`.
+    TrimTried {
+        model: Name,
+        trim: Trim,
+        #[serde(default, skip_serializing_if = "is_default")]
+        once: bool,
+    },
 
     /// The text of a reply that was cut off joined the conversation.
     CutReplyKept {},
@@ -231,6 +246,9 @@ pub struct Trim {
     /// These messages lose their files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without_files: Vec<usize>,
+    /// These results are cut down, each to this many bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cut_results: Vec<(usize, usize)>,
 }
 
 /// The contents of [`Entry::RunStarted`].

@@ -55,6 +55,7 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         | Entry::ContextChanged { .. }
         | Entry::HistoryChecked { .. }
         | Entry::TrimTried { .. }
+        | Entry::FellBack { .. }
         | Entry::CutReplyKept {}
         | Entry::Settled { .. } => 2,
         Entry::RunFinished { error: None, .. }

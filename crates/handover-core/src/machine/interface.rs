@@ -58,6 +58,8 @@ pub enum Input {
         end: ModelEnd,
         /// The text that the user has seen of the reply. It has passed the masks.
         shown: Text,
+        /// The models that failed, in the order in which they were asked.
+        failed: Vec<FailedModel>,
     },
     /// A running call has ended.
     ToolEnded {
@@ -85,7 +87,7 @@ pub enum Input {
 
 /// A `Check` holds texts for guardrails to check.
 ///
-/// The guardrails run one after the other, and each sees the rewrites of those before it.
+/// The guardrails give their verdicts in order, and each sees the rewrites of those before it.
 #[derive(Debug)]
 pub struct Check {
     /// The guardrails' names.
@@ -166,7 +168,7 @@ pub struct RouterChoice {
 
 /// A `ModelCall` is all of a request but its messages.
 ///
-/// The driver borrows those from [`ThreadState::view`](crate::ThreadState::view).
+/// The driver borrows those from [`ThreadState::view_without`](crate::ThreadState::view_without).
 #[derive(Debug)]
 pub struct ModelCall {
     /// The acting agent.
@@ -179,6 +181,10 @@ pub struct ModelCall {
     pub instructions: Text,
     /// The tools on offer, with the transfers last.
     pub tools: Vec<Arc<ToolSpec>>,
+    /// What the model is not sent, if it keeps repeating its calls.
+    pub withheld: Option<Box<Withheld>>,
+    /// Whether a request that fails may be sent again as it is.
+    pub may_retry: bool,
     /// Whether the model must call a tool.
     pub tool_choice: ToolChoice,
     /// The shape of the answer.
@@ -188,20 +194,49 @@ pub struct ModelCall {
     pub stream_through: Option<Vec<Name>>,
 }
 
+/// `Withheld` lists what is kept from a model that repeats its calls, so that it answers.
+#[derive(Debug)]
+pub struct Withheld {
+    /// The tools that it would have been offered.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// The positions of the results of its repeats.
+    pub repeats: Vec<usize>,
+}
+
 /// A `ModelEnd` says how a [`ModelCall`] ended.
 #[derive(Debug)]
 pub enum ModelEnd {
     /// A model, or middleware, gave a reply.
     Replied(Reply),
     /// No model gave a whole reply.
-    Failed {
-        /// The error to give the caller.
-        failure: ModelError,
-        /// For each model that was tried, what its provider held against the request, if anything.
-        rejections: Vec<Option<Rejection>>,
-    },
+    Failed(ModelError),
     /// The call was abandoned, and the run is to end as cancelled.
     Cancelled,
+}
+
+/// A `FailedModel` says how one of the models of a [`ModelCall`] failed.
+#[derive(Clone, Copy, Debug)]
+pub struct FailedModel {
+    /// What its provider held against the request, if anything.
+    pub rejection: Option<Rejection>,
+    /// The provider's HTTP status, if it gave one.
+    pub status: Option<u16>,
+    /// Whether the provider said how long to wait.
+    pub has_asked_to_wait: bool,
+    /// Whether the next model was asked after it.
+    pub has_fallen_back: bool,
+}
+
+impl FailedModel {
+    /// Describes a model that has just failed.
+    pub fn of(failure: &ModelError) -> Self {
+        Self {
+            rejection: failure.rejection,
+            status: failure.error.provider_status(),
+            has_asked_to_wait: failure.error.retry_after().is_some(),
+            has_fallen_back: false,
+        }
+    }
 }
 
 /// An `Invocation` is one call to run.

@@ -6,7 +6,7 @@
 //!
 //! A transfer passes through these files in order:
 //!
-//! 1. `turn.rs` takes the model's reply and logs it.
+//! 1. `turn.rs` takes the model's reply, has `repairing.rs` mend its slips, and logs it.
 //! 2. `screening.rs` checks each call against its schema, the loop rules and the guardrails.
 //! 3. `repeats.rs` answers the calls that would only repeat an earlier one.
 //! 4. `approval.rs` suspends the run if a call needs a person's decision.
@@ -19,6 +19,7 @@ mod answer;
 mod approval;
 mod arrival;
 mod attempts;
+mod call_loops;
 mod calls;
 mod command;
 mod contention;
@@ -26,11 +27,13 @@ mod delegation;
 mod guardrails;
 mod interface;
 mod journal;
+mod narrowing;
 mod new_run;
 mod people;
 mod precheck;
 mod receiver_view;
 mod recovery;
+mod repairing;
 mod repeats;
 mod resend;
 mod results;
@@ -52,8 +55,8 @@ pub use self::contention::{Contention, FinishedRun};
 use self::delegation::Role;
 pub use self::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
 pub use self::interface::{
-    Check, CheckFailure, CheckResult, Effect, Input, Invocation, ModelCall, ModelEnd, OnBlock,
-    RouterCall, RouterChoice, Subject, Target, ToolEnd,
+    Check, CheckFailure, CheckResult, Effect, FailedModel, Input, Invocation, ModelCall, ModelEnd,
+    OnBlock, RouterCall, RouterChoice, Subject, Target, ToolEnd, Withheld,
 };
 use self::journal::Journal;
 pub use self::new_run::{NewRun, Precheck, WhenBusy};
@@ -272,8 +275,8 @@ impl<'t> Machine<'t> {
             }
             (Awaiting::ToolList, Input::ToolsListed(tools)) => self.on_tools_listed(tools),
             (Awaiting::RouterChoice, Input::Routed(choice)) => self.on_router_choice(choice),
-            (Awaiting::Reply(attempts), Input::ModelEnded { end, shown }) => {
-                self.on_model_end(attempts, end, shown)
+            (Awaiting::Reply(attempts), Input::ModelEnded { end, shown, failed }) => {
+                self.on_model_end(attempts, end, shown, &failed)
             }
             (Awaiting::OutputCheck { reply, .. }, Input::Checked(result)) => {
                 self.on_output_check(*reply, result)

@@ -9,7 +9,7 @@ use crate::json::Json;
 use crate::log::{CallEnding, Entry};
 use crate::machine::Machine;
 use crate::machine::toolset::OpenCall;
-use crate::message::ToolCall;
+use crate::message::{ToolCall, ToolResult};
 use crate::thread::{CallState, CallStatus, Ledger};
 
 const CODE: &str = "duplicate_call";
@@ -20,6 +20,12 @@ struct Repeated<'a> {
     code: &'static str,
     note: &'static str,
     result: &'a Json,
+}
+
+/// Returns whether a result only says that its call did not run again.
+pub(super) fn is_repeat_notice(result: &ToolResult) -> bool {
+    let code = result.output.as_str().strip_prefix(r#"{"code":""#);
+    code.is_some_and(|code| code.starts_with(CODE))
 }
 
 impl<'t> Machine<'t> {

@@ -1,12 +1,10 @@
 //! One model call: what the model is asked, and what is made of its reply.
 
-use std::ops::Range;
-
 use crate::error::{Code, Error};
 use crate::log::{Entry, ReplyFault, ToolChoice};
 use crate::machine::attempts::Attempts;
 use crate::machine::delegation::DelegateRequest;
-use crate::machine::{Awaiting, Effect, Machine, ModelCall, ModelEnd, Progress};
+use crate::machine::{Awaiting, Effect, FailedModel, Machine, ModelCall, ModelEnd, Progress};
 use crate::outcome::Status;
 use crate::reply::{Finish, Reply};
 use crate::team::{AgentKind, Instructions, Member, Schema};
@@ -35,18 +33,23 @@ impl<'t> Machine<'t> {
     /// Sends the request of the attempt that is due.
     pub(super) fn request(&mut self, attempts: Attempts) -> Progress {
         let agent = self.acting()?;
-        let call = self.model_call(agent, attempts.models())?;
+        let mut call = self.model_call(agent, &attempts)?;
+        if let Some(repeats) = self.call_loop(agent) {
+            self.break_loop(agent, &mut call, repeats);
+        }
         let model = attempts.first_model(agent);
 
         if let Some(trim) = attempts.trial() {
             self.record(Entry::TrimTried {
                 model: model.clone(),
                 trim: trim.clone(),
+                once: attempts.is_probe(),
             })?;
         }
         self.record(Entry::ModelRequested {
             model: model.clone(),
             silent: call.stream_through.is_none(),
+            looping: call.withheld.is_some(),
         })?;
         self.perform(Effect::CallModel(call), Awaiting::Reply(attempts))
     }
@@ -69,16 +72,19 @@ impl<'t> Machine<'t> {
         limit.unwrap_or(team_limit).saturating_sub(run.turns())
     }
 
-    fn model_call(&mut self, agent: &'t Member, models: Range<usize>) -> Result<ModelCall, Error> {
+    fn model_call(&mut self, agent: &'t Member, attempts: &Attempts) -> Result<ModelCall, Error> {
         let tools = self.offered_tools(agent)?;
         let output = self.output_schema()?;
         let instructions = self.instructions(agent, output.as_ref())?;
         let mut call = ModelCall {
             agent: agent.index,
-            models,
+            models: attempts.models(),
             run: self.run().id.clone(),
             instructions,
             tools,
+            withheld: None,
+            // The request that a probe follows has had its retries.
+            may_retry: !attempts.is_probe(),
             tool_choice: self.tool_choice(),
             output: None,
             stream_through: None,
@@ -141,7 +147,10 @@ impl<'t> Machine<'t> {
         attempts: Attempts,
         end: ModelEnd,
         shown: Text,
+        failed: &[FailedModel],
     ) -> Progress {
+        self.record_fallbacks(&attempts, failed)?;
+
         // What the user has seen is all that is known of a reply that never ended.
         let mut seen = Reply::say(shown.clone());
         seen.message.model = attempts.first_model(self.acting()?).clone();
@@ -150,14 +159,11 @@ impl<'t> Machine<'t> {
             ModelEnd::Replied(reply) => self.on_reply(reply, shown),
             ModelEnd::Cancelled if shown.is_empty() => self.cancel_run(),
             ModelEnd::Cancelled => self.cancel_reply(seen, shown),
-            ModelEnd::Failed {
-                failure,
-                rejections,
-            } => {
+            ModelEnd::Failed(failure) => {
                 let mut partial = match failure.partial {
                     Some(partial) => *partial,
                     None if shown.is_empty() => {
-                        return self.try_again(attempts, failure, &rejections);
+                        return self.try_again(attempts, failure, failed);
                     }
                     None => seen,
                 };
@@ -181,6 +187,9 @@ impl<'t> Machine<'t> {
     }
 
     fn on_reply(&mut self, mut reply: Reply, shown: Text) -> Progress {
+        if reply.finish.is_ok() && reply.message.calls.len() <= MAX_CALLS {
+            self.repair(&mut reply.message)?;
+        }
         if let Err(error) = check_is_usable(&reply) {
             if reply.finish.is_ok() {
                 reply.finish = Finish::Error;
@@ -213,6 +222,8 @@ impl<'t> Machine<'t> {
         let is_guarded = !self.output_guardrails(agent).is_empty();
         if is_guarded || self.must_route(agent) {
             reply.message.text = shown;
+        } else if reply.message.text != shown {
+            self.drop_unfinished_call(&mut reply.message)?;
         }
         reply.message.calls.retain(|call| call.malformed.is_none());
         reply.message.calls.truncate(MAX_CALLS);

@@ -16,6 +16,17 @@ pub type SchemaCompiler = fn(&Json) -> Result<Schema, String>;
 
 type Validator = dyn Fn(&Json) -> Result<(), String> + Send + Sync;
 
+static OPTIONAL_REASON: LazyLock<Schema> = LazyLock::new(|| {
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "reason": {"type": "string", "description": "What the next agent should know"},
+        },
+    });
+    // Any object will do, since an odd reason is no cause to lose a handoff.
+    Schema::new(schema.into(), |_| Ok(()))
+});
+
 /// A `Schema` is a JSON Schema for models to read, with the function that checks values against it.
 #[derive(Clone)]
 pub struct Schema {
@@ -47,17 +58,12 @@ impl Schema {
 
     /// Returns the schema of a transfer that has no typed input.
     pub(crate) fn optional_reason() -> Self {
-        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-            let schema = json!({
-                "type": "object",
-                "properties": {
-                    "reason": {"type": "string", "description": "What the next agent should know"},
-                },
-            });
-            // Any object will do, since an odd reason is no cause to lose a handoff.
-            Schema::new(schema.into(), |_| Ok(()))
-        });
-        SCHEMA.clone()
+        OPTIONAL_REASON.clone()
+    }
+
+    /// Returns whether this is the schema of a transfer that has no typed input.
+    pub(crate) fn is_optional_reason(&self) -> bool {
+        Arc::ptr_eq(&self.validator, &OPTIONAL_REASON.validator)
     }
 
     /// Returns the schema of a call to a delegate that has no typed task.

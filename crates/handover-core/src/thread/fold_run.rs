@@ -27,9 +27,12 @@ impl RunState {
             Entry::Admitted { rewrite } => self.admit(rewrite.as_ref(), transcript),
             Entry::HistoryChecked { rewrites } => rewrite_history(rewrites, transcript),
             Entry::ModelRequested { model, .. } => self.request_model(model, transcript)?,
-            Entry::TrimTried { model, trim } => {
-                transcript.trims.begin_trial(self.agent(), model, trim);
+            Entry::TrimTried { model, trim, once } => {
+                transcript
+                    .trims
+                    .begin_trial(self.agent(), model, trim, *once);
             }
+            Entry::FellBack { .. } => {}
             Entry::ModelReplied(reply) => self.add_reply(reply, transcript),
             Entry::AskedAgain { fault, note } => self.send_reply_back(*fault, note, transcript),
             Entry::Trimmed { before } => self.trim(*before, transcript),
@@ -126,6 +129,7 @@ impl RunState {
         self.totals.spending.add(&Spend {
             agent: agent.clone(),
             model: message.model.clone(),
+            guardrail: None,
             calls: 1,
             usage: reply.usage,
             cost: reply.cost,

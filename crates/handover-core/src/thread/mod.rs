@@ -196,7 +196,12 @@ impl ThreadState {
     ///
     /// For an agent that is not active, those are the messages that it saw when it last was.
     pub fn view(&self, agent: &str) -> Vec<Cow<'_, Message>> {
-        let view = self.transcript.view(agent);
+        self.view_without(agent, &[])
+    }
+
+    /// Returns an agent's view without the results at these positions, and without their calls.
+    pub fn view_without(&self, agent: &str, left_out: &[usize]) -> Vec<Cow<'_, Message>> {
+        let view = self.transcript.view_without(agent, left_out);
 
         // `collect` would reuse the view's block and shrink it. With glibc, the sliver that is cut
         // off then keeps the block from serving the next view, and the heap grows quadratically.

@@ -242,9 +242,14 @@ impl RunState {
         spending
     }
 
+    /// Returns the acting agent's steps since it received the conversation.
+    pub fn steps_of_agent(&self) -> &[Step] {
+        &self.steps[self.route.first_step_of_agent..]
+    }
+
     /// Returns the last thing that the acting agent has said since it received the conversation.
     pub fn answer(&self) -> Option<&Text> {
-        let own_steps = self.steps.iter().skip(self.route.first_step_of_agent);
+        let own_steps = self.steps_of_agent().iter();
         own_steps
             .filter(|step| step.finish.is_ok())
             .map(|step| &step.text)

@@ -19,7 +19,10 @@ impl Spending {
                 total.usage = total.usage + spend.usage;
                 total.cost = add_costs(total.cost, spend.cost);
             }
-            None => self.totals.push(spend.clone()),
+            None => self.totals.push(Spend {
+                guardrail: None,
+                ..spend.clone()
+            }),
         }
     }
 

@@ -3,11 +3,15 @@
 //! An error's wording proves nothing. So a trim is first only tried, and holds only once the model
 //! has answered the narrower request. Even then it holds only for that model and that agent.
 
+use std::borrow::Cow;
+
 use crate::log::{Rejection, Trim};
+use crate::message::Message;
 use crate::text::Name;
 use crate::thread::Position;
 use crate::thread::transcript::reduce;
 use crate::thread::view::View;
+use crate::trim::shorten_result;
 
 /// The trims of a thread.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +40,8 @@ struct Trial {
     agent: Name,
     model: Name,
     trim: Trim,
+    /// Whether the trim is for this request alone, because an answer to it would prove nothing.
+    once: bool,
 }
 
 impl Trims {
@@ -65,11 +71,12 @@ impl Trims {
         Some(&current.trim)
     }
 
-    pub(super) fn begin_trial(&mut self, agent: &Name, model: &Name, trim: &Trim) {
+    pub(super) fn begin_trial(&mut self, agent: &Name, model: &Name, trim: &Trim, once: bool) {
         self.trial = Some(Trial {
             agent: agent.clone(),
             model: model.clone(),
             trim: trim.clone(),
+            once,
         });
     }
 
@@ -98,6 +105,7 @@ impl Trims {
     pub(super) fn note_reply(&mut self, model: &Name) {
         if let Some(trial) = self.trial.take()
             && trial.model == *model
+            && !trial.once
         {
             self.entry(&trial.agent, model).trim = trial.trim;
         }
@@ -131,10 +139,22 @@ impl Trims {
 }
 
 impl Trim {
+    /// Returns how many bytes are sent of the result at a position, if it is cut down.
+    pub(crate) fn result_bytes(&self, position: Position) -> Option<usize> {
+        let (_, bytes) = self.cut_results.iter().find(|cut| cut.0 == position)?;
+        Some(*bytes)
+    }
+
     /// Takes from a view what the model is not sent.
     pub(crate) fn apply(&self, view: &mut View<'_>) {
         view.retain(|item| item.position >= self.before);
         for item in view {
+            if let Some(bytes) = self.result_bytes(item.position)
+                && let Some(result) = item.message.as_result()
+                && let Some(shortened) = shorten_result(result, bytes)
+            {
+                item.message = Cow::Owned(Message::Tool(shortened));
+            }
             if self.shortened.contains(&item.position) {
                 reduce(item.message.to_mut(), Rejection::TooLong);
             } else if self.without_files.contains(&item.position) {

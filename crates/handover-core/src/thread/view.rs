@@ -59,7 +59,15 @@ impl Transcript {
 
     /// Returns what `agent` is sent, or was sent when it was last active.
     pub fn view(&self, agent: &str) -> View<'_> {
+        self.view_without(agent, &[])
+    }
+
+    /// Returns that view without the results at these positions, and without their calls.
+    pub fn view_without(&self, agent: &str, left_out: &[Position]) -> View<'_> {
         let mut view = self.untrimmed_view(agent);
+        if !left_out.is_empty() {
+            view = without_results(view, left_out);
+        }
         if let Some(trim) = self.trims.current(agent) {
             trim.apply(&mut view);
         }
@@ -246,6 +254,32 @@ impl<'a> Reader<'a, '_> {
             result: message.as_result()?,
         })
     }
+}
+
+/// Takes results and their calls from a view. A reply that loses all its calls goes too.
+fn without_results<'a>(view: View<'a>, left_out: &[Position]) -> View<'a> {
+    let mut kept = Vec::with_capacity(view.len());
+    let mut items = view.into_iter();
+    while let Some(mut item) = items.next() {
+        let calls = item.message.calls();
+        let exchanges = calls.iter().cloned().zip(items.by_ref());
+        let (kept_calls, results): (Vec<_>, Vec<_>) = exchanges
+            .filter(|(_, result)| !left_out.contains(&result.position))
+            .unzip();
+
+        if kept_calls.len() < calls.len() {
+            if kept_calls.is_empty() {
+                continue;
+            }
+            if let Message::Assistant(reply) = item.message.to_mut() {
+                reply.calls = kept_calls;
+                reply.reasoning = None;
+            }
+        }
+        kept.push(item);
+        kept.extend(results);
+    }
+    kept
 }
 
 fn is_empty(message: &Message) -> bool {

@@ -68,6 +68,7 @@ pub fn new_run() -> NewRun {
 pub fn replied(reply: Reply) -> Input {
     Input::ModelEnded {
         end: ModelEnd::Replied(reply),
+        failed: Vec::new(),
         shown: Text::default(),
     }
 }

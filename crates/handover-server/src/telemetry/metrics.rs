@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     handoffs_refused: IntCounterVec,
     model_calls: IntCounterVec,
     tokens: IntCounterVec,
+    fallbacks: IntCounterVec,
     tool_calls: IntCounterVec,
     tool_errors: IntCounterVec,
     approvals: IntCounterVec,
@@ -72,6 +73,11 @@ impl Metrics {
                 "Tokens of those replies",
                 &["agent", "model", "type"],
             ),
+            fallbacks: counter(
+                "model_fallbacks_total",
+                "Requests that went to a fallback",
+                &["agent", "from", "to"],
+            ),
             tool_calls: counter("tool_calls_total", "Calls that started", &["agent", "tool"]),
             tool_errors: counter(
                 "tool_errors_total",
@@ -111,7 +117,13 @@ impl Metrics {
             EventKind::HandoffRefused { from, code, .. } => {
                 increment(&self.handoffs_refused, &[from, code]);
             }
-            EventKind::ModelResponse { model, usage, .. } => self.record_turn(agent, model, usage),
+            EventKind::ModelResponse { model, usage, .. }
+            | EventKind::GuardrailUsage { model, usage, .. } => {
+                self.record_reply(agent, model, usage);
+            }
+            EventKind::ModelFallback { from, to, .. } => {
+                increment(&self.fallbacks, &[agent, from, to]);
+            }
             EventKind::ToolStart { tool, .. } => increment(&self.tool_calls, &[agent, tool]),
             EventKind::ToolEnd { error: true, .. } => increment(&self.tool_errors, &[agent]),
             EventKind::ApprovalRequired(_) => increment(&self.approvals, &["required"]),
@@ -135,7 +147,7 @@ impl Metrics {
         histogram.observe(elapsed.as_secs_f64());
     }
 
-    fn record_turn(&self, agent: &str, model: &str, usage: &Usage) {
+    fn record_reply(&self, agent: &str, model: &str, usage: &Usage) {
         increment(&self.model_calls, &[agent, model]);
 
         let tokens_by_type = [

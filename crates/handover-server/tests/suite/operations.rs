@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
-use handover::{Headers, Notify, Store};
+use handover::{Agent, Guardrail, Headers, Model, Notify, Reply, Script, Store, Team};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -169,5 +169,28 @@ async fn metrics_count_handoffs_by_edge_and_a_resend_not_at_all() {
     for expected in expected_lines {
         let is_present = metrics.lines().any(|line| line == expected);
         assert!(is_present, "no {expected} in {metrics}");
+    }
+}
+
+#[tokio::test]
+async fn metrics_count_the_tokens_of_judges_and_each_fallback() {
+    let allows = || Script::from_fn(|_| Ok(Reply::say("ALLOW").using(7, 1)));
+    let judge = Guardrail::judge("kind", Model::custom("judge", allows()), "Be kind.");
+    let agent = Agent::new("triage")
+        .input_guardrail(judge.clone())
+        .output_guardrail(judge)
+        .fallback_model(Model::custom("spare", allows()));
+    let team = Team::builder(Script::new()).root(agent);
+    let server = TestServer::builder().team(team).start().await;
+    server.message("hello").expect_json(200).await;
+
+    let metrics = server.metrics().await;
+
+    let expected_lines = [
+        r#"handover_tokens_total{agent="triage",model="judge",type="input"} 14"#,
+        r#"handover_model_fallbacks_total{agent="triage",from="script",to="spare"} 1"#,
+    ];
+    for expected in expected_lines {
+        assert!(metrics.contains(expected), "no {expected} in {metrics}");
     }
 }

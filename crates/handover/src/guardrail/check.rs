@@ -4,18 +4,22 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
+use futures_util::{StreamExt, stream};
 use handover_core::{
     Block, Check, CheckFailure, CheckResult, Code, Error, Json, Name, OnBlock, Stage, Subject, Text,
 };
 use parking_lot::Mutex;
 
 use super::inspection::Shared;
-use super::{Guardrail, Inspection, Vault, Verdict};
+use super::{Guardrail, Inspection, Kind, Vault, Verdict};
 
 /// A blocked text of fewer bytes is not removed from a reason, which may contain it by chance.
 const MIN_QUOTE_BYTES: usize = 4;
 
-/// Runs a check's guardrails in order, and stops at the first that blocks.
+/// The most requests to judges that one check has under way.
+const MAX_JUDGES_AT_ONCE: usize = 8;
+
+/// Gives the result of running a check's guardrails in order, up to the first that blocks.
 ///
 /// `guardrails` holds all of the team's guardrails by name. `secrets` names the environment
 /// variables that a guardrail's program must not see.
@@ -28,15 +32,24 @@ pub(crate) async fn run_check(
     let mut texts = check.texts;
     let mut checker = Checker::new(check.subject, check.on_block, secrets, vault);
 
-    for name in &check.guardrails {
-        if let Err(failure) = checker.apply(&guardrails[name], &mut texts).await {
-            return checker.finish(Err(failure));
-        }
-    }
-    checker.finish(Ok(texts))
+    let in_order: Vec<&Guardrail> = check
+        .guardrails
+        .iter()
+        .map(|name| &guardrails[name])
+        .collect();
+    let result = checker.apply_all(&in_order, &mut texts).await;
+    checker.finish(result.map(|()| texts))
 }
 
-/// A `Checker` applies guardrails one after the other, and collects what the core needs to know.
+/// A text for a judge, as it was when that judge's turn came.
+struct Case<'a> {
+    judge: &'a Guardrail,
+    /// The text's place in its check.
+    index: usize,
+    text: Text,
+}
+
+/// A `Checker` applies guardrails, and collects what the core needs to know.
 struct Checker {
     subject: Subject,
     on_block: OnBlock,
@@ -64,6 +77,63 @@ impl Checker {
             shared: Arc::new(shared),
             approval_reason: None,
         }
+    }
+
+    /// Applies guardrails in order, except that judges are asked side by side.
+    ///
+    /// A judge never rewrites, so what follows it need not wait for its verdict. A program or a
+    /// closure does wait, since it may pass on a text that the judge blocks.
+    async fn apply_all(
+        &mut self,
+        guardrails: &[&Guardrail],
+        texts: &mut [Text],
+    ) -> Result<(), CheckFailure> {
+        let mut cases = Vec::new();
+        for &guardrail in guardrails {
+            if let Kind::Judge = guardrail.kind {
+                cases.extend(cases_for(guardrail, texts));
+                continue;
+            }
+
+            let may_go_ahead = guardrail.is_cheap() && self.on_block == OnBlock::Stop;
+            if !may_go_ahead {
+                self.ask_judges(mem::take(&mut cases), texts).await?;
+            }
+            if let Err(failure) = self.apply(guardrail, texts).await {
+                // The objection of an earlier judge comes first.
+                self.ask_judges(cases, texts).await?;
+                return Err(failure);
+            }
+        }
+        self.ask_judges(cases, texts).await
+    }
+
+    /// Asks judges side by side, and takes their verdicts in order.
+    async fn ask_judges(
+        &self,
+        cases: Vec<Case<'_>>,
+        texts: &mut [Text],
+    ) -> Result<(), CheckFailure> {
+        let mut requests = Vec::with_capacity(cases.len());
+        for case in &cases {
+            requests.push(self.inspect(case.judge, &case.text));
+        }
+        let mut verdicts = stream::iter(requests).buffered(MAX_JUDGES_AT_ONCE);
+
+        for case in &cases {
+            let verdict = verdicts.next().await.expect("each case has a verdict");
+            let was_withheld = self.on_block == OnBlock::Withhold && texts[case.index].is_empty();
+            match verdict {
+                _ if was_withheld => {}
+                Ok(Verdict::Block { reason }) => match self.on_block {
+                    OnBlock::Stop => return Err(self.block(case.judge, &case.text, reason)),
+                    OnBlock::Withhold => texts[case.index] = Text::default(),
+                },
+                Ok(_allowed) => {}
+                Err(why) => return Err(no_verdict(case.judge, &case.text, &why)),
+            }
+        }
+        Ok(())
     }
 
     /// Shows each text to one guardrail. Rewrites are made in place, for the next guardrail to see.
@@ -147,6 +217,18 @@ impl Checker {
             spent: mem::take(&mut spent),
         }
     }
+}
+
+/// Returns a case for each text that is not empty.
+fn cases_for<'a>(judge: &'a Guardrail, texts: &[Text]) -> Vec<Case<'a>> {
+    let mut cases = Vec::new();
+    for (index, text) in texts.iter().enumerate() {
+        if !text.is_empty() {
+            let text = text.clone();
+            cases.push(Case { judge, index, text });
+        }
+    }
+    cases
 }
 
 /// Puts the placeholders back into what a guardrail has said, since that is stored.

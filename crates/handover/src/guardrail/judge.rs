@@ -65,6 +65,7 @@ impl Judge {
         inspection.shared.spent.lock().push(Spend {
             agent: inspection.agent,
             model: self.model.name().clone(),
+            guardrail: Some(self.template.agent.clone()),
             calls: 1,
             usage: reply.usage,
             cost: reply.cost,

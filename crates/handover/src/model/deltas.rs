@@ -1,5 +1,6 @@
 //! Carries the text of a reply from a model to the user while it streams.
 
+use handover_core::CallFilter;
 use parking_lot::Mutex;
 
 /// A `StreamFilter` rewrites text as it streams, and may hold some back until it has seen more.
@@ -9,6 +10,16 @@ pub(crate) trait StreamFilter: Send {
 
     /// Discards the text that is held back.
     fn reset(&mut self);
+}
+
+impl StreamFilter for CallFilter {
+    fn push(&mut self, text: &str) -> String {
+        Self::push(self, text)
+    }
+
+    fn reset(&mut self) {
+        Self::reset(self);
+    }
 }
 
 /// A function that shows a piece of text to the user.
@@ -31,6 +42,8 @@ struct State {
     is_muted: bool,
     /// Whether a model has stopped retrying the current attempt.
     has_given_up: bool,
+    /// Whether the request is to be sent only once.
+    is_single_try: bool,
 }
 
 impl<'a> Deltas<'a> {
@@ -57,6 +70,11 @@ impl<'a> Deltas<'a> {
             sink: Some(sink),
             state: Mutex::new(state),
         }
+    }
+
+    /// Keeps the request from being retried.
+    pub(crate) fn forbid_retries(&self) {
+        self.state.lock().is_single_try = true;
     }
 
     /// Returns whether anyone is waiting for text. If not, there is no point in streaming.
@@ -117,6 +135,6 @@ impl<'a> Deltas<'a> {
     /// Returns whether the attempt that has just failed may be followed by another.
     pub(super) fn allows_retry(&self) -> bool {
         let state = self.state.lock();
-        state.shown.is_empty() && !state.has_given_up
+        state.shown.is_empty() && !state.has_given_up && !state.is_single_try
     }
 }

@@ -46,6 +46,7 @@ pub(super) fn log(event: &Event) {
             output_tokens = usage.output,
             "model replied"
         ),
+        EventKind::ModelFallback { from, to, status } => log_fallback(agent, from, to, *status),
         EventKind::ToolEnd { tool, error, .. } => {
             debug!(agent, tool = tool.as_str(), failed = error, "call ended");
         }
@@ -90,6 +91,13 @@ pub(super) fn log(event: &Event) {
         } => info!(agent, %status, turns, elapsed_ms, "run finished"),
         _ => {}
     }
+}
+
+fn log_fallback(agent: &str, from: &str, to: &str, status: Option<u16>) {
+    warn!(
+        agent,
+        from, to, status, "a model failed, and its fallback was asked"
+    );
 }
 
 /// Logs a failure without its message, which may quote the conversation.

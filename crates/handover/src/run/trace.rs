@@ -76,6 +76,8 @@ impl Tone {
             | EventKind::ThreadReassigned { .. }
             | EventKind::ThreadRewound { .. } => Self::Handoff,
             EventKind::ContextTrimmed { .. }
+            | EventKind::ModelFallback { .. }
+            | EventKind::ModelRequest { looping: true, .. }
             | EventKind::ApprovalRequired(_)
             | EventKind::MessageQueued
             | EventKind::StoreWaiting { .. } => Self::Waiting,
@@ -109,6 +111,7 @@ impl Tone {
 
 fn describe(event: &Event) -> Option<String> {
     describe_work(event)
+        .or_else(|| describe_trouble(event))
         .or_else(|| describe_course(event))
         .or_else(|| describe_intervention(&event.kind))
 }
@@ -132,10 +135,6 @@ fn describe_work(event: &Event) -> Option<String> {
                 usage.input, usage.output
             )
         }
-        EventKind::ContextTrimmed { messages } => {
-            let kept = count(*messages, "message");
-            format!("{agent}: the model rejected the request; trying again with less ({kept})")
-        }
         EventKind::MessageQueued => "the message is stored, and waits for its turn".into(),
         EventKind::StoreWaiting { error } => {
             let cause = error.message();
@@ -143,15 +142,40 @@ fn describe_work(event: &Event) -> Option<String> {
             format!("a tool's result waits for the store: {cause} ({remedy})")
         }
         EventKind::ToolStart {
-            tool, arguments, ..
+            tool,
+            arguments,
+            repaired,
+            ..
         } => {
-            format!("{agent} → {tool} {}", shorten(arguments.as_str()))
+            let remark = if *repaired { " (repaired)" } else { "" };
+            format!("{agent} → {tool} {}{remark}", shorten(arguments.as_str()))
         }
         EventKind::ToolEnd { tool, output, .. } => {
             format!("{agent} ← {tool} {}", shorten(&output.to_text()))
         }
         EventKind::ApprovalRequired(pending) => describe_pending(agent, pending),
         EventKind::GuardrailBlocked(block) => describe_block(agent, block),
+        _ => return None,
+    };
+    Some(line)
+}
+
+/// Describes what is done about a model that fails or loops.
+fn describe_trouble(event: &Event) -> Option<String> {
+    let agent = &event.agent;
+    let line = match &event.kind {
+        EventKind::ContextTrimmed { messages } => {
+            let kept = count(*messages, "message");
+            format!("{agent}: the model rejected the request; trying again with less ({kept})")
+        }
+        EventKind::ModelFallback { from, to, status } => {
+            let status = status.map(|status| format!(" with {status}"));
+            let status = status.unwrap_or_default();
+            format!("{agent}: {from} failed{status}; its fallback is {to}")
+        }
+        EventKind::ModelRequest { looping: true, .. } => {
+            format!("{agent}: the model repeats its calls; asking it without its tools")
+        }
         _ => return None,
     };
     Some(line)

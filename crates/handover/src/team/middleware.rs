@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, ModelError, Name, Outcome, Rejection, Reply, UserMessage};
+use handover_core::{Error, FailedModel, ModelError, Name, Outcome, Rejection, Reply, UserMessage};
 use parking_lot::Mutex;
 
 use crate::model::{Deltas, Model, Request};
@@ -81,8 +81,8 @@ pub struct NextModel<'a> {
     pub(crate) layers: &'a Layers,
     /// The models to try in turn.
     pub(crate) models: &'a [Model],
-    /// For each model that has failed, what its provider held against the request, if anything.
-    pub(crate) rejections: &'a Mutex<Vec<Option<Rejection>>>,
+    /// The models that have failed.
+    pub(crate) failed: &'a Mutex<Vec<FailedModel>>,
     pub(crate) deltas: &'a Deltas<'a>,
 }
 
@@ -110,15 +110,18 @@ impl NextModel<'_> {
     /// Calls the agent's model, and then its fallbacks for as long as the calls fail.
     async fn try_each_model(self, request: &Request<'_>) -> Result<Reply, ModelError> {
         // Middleware may call this more than once, and only the last call counts.
-        self.rejections.lock().clear();
+        self.failed.lock().clear();
 
         let mut last_failure: Option<ModelError> = None;
         for model in self.models {
+            if let Some(previous) = self.failed.lock().last_mut() {
+                previous.has_fallen_back = true;
+            }
             let mut failure = match model.complete(request, self.deltas).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            self.rejections.lock().push(failure.rejection);
+            self.failed.lock().push(FailedModel::of(&failure));
             if let Some(earlier) = &last_failure {
                 failure = failure.after(earlier);
             }

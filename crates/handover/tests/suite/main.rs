@@ -13,6 +13,7 @@ mod promises;
 mod properties;
 mod providers;
 mod random;
+mod repair;
 mod routers;
 mod service;
 mod simulation;

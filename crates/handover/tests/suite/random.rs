@@ -204,7 +204,7 @@ fn rng_for_request(seed: u64, request: &Request<'_>) -> Rng {
 
 /// Draws one of the tools and transfers on offer, or sometimes a name that is not on offer.
 fn draw_tool_name<'a>(rng: &mut Rng, request: &'a Request<'_>) -> &'a str {
-    if one_in(rng, 10) {
+    if one_in(rng, 10) || request.tools.is_empty() {
         return "no such tool";
     }
     pick(rng, &request.tool_names())

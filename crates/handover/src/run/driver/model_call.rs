@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::pin::pin;
 
 use handover_core::{
-    Attachment, Error, Event, Input, Message, ModelCall, ModelEnd, ModelError, Name, Rejection,
-    Reply, Text,
+    Attachment, CallFilter, Error, Event, Input, Message, ModelCall, ModelEnd, ModelError, Reply,
+    Text,
 };
 use parking_lot::Mutex;
 use tracing::Instrument;
@@ -22,7 +22,7 @@ impl Driver<'_> {
     pub(super) async fn call_model(&mut self, call: ModelCall) -> Input {
         let agent = self.team.agent(call.agent);
         let thread = self.machine.thread();
-        let messages = match self.load_view(&agent.spec.id).await {
+        let messages = match self.load_view(&agent.spec.id, &call).await {
             Ok(messages) => messages,
             Err(error) => return not_sent(error),
         };
@@ -42,13 +42,15 @@ impl Driver<'_> {
         };
 
         let deltas = if (listeners.is_some() || followers.is_some())
-            && let Some(guardrails) = &call.stream_through
-            && let Some(filters) = stream_filters(self.team, guardrails)
+            && let Some(filters) = stream_filters(self.team, &call)
         {
             Deltas::filtered(&show_text, filters)
         } else {
             Deltas::none()
         };
+        if !call.may_retry {
+            deltas.forbid_retries();
+        }
 
         let request = Request {
             agent: agent.spec.id.clone(),
@@ -60,11 +62,11 @@ impl Driver<'_> {
             settings: agent.settings.clone(),
             context: thread.context().clone(),
         };
-        let rejections = Mutex::default();
+        let failed = Mutex::default();
         let next = NextModel {
             layers: self.team.call_middleware(call.agent),
             models: &self.team.models(call.agent)[call.models],
-            rejections: &rejections,
+            failed: &failed,
             deltas: &deltas,
         };
         let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
@@ -75,13 +77,24 @@ impl Driver<'_> {
         let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
         self.shown_text = is_for_listeners.then(|| shown.clone());
 
-        let end = model_end(result, rejections.into_inner());
-        Input::ModelEnded { end, shown }
+        Input::ModelEnded {
+            end: model_end(result),
+            shown,
+            failed: failed.into_inner(),
+        }
     }
 
     /// Returns an agent's view, with the contents of the attachments that the log only refers to.
-    async fn load_view(&self, agent: &str) -> Result<Vec<Cow<'_, Message>>, Error> {
-        let mut view = self.machine.thread().view(agent);
+    async fn load_view(
+        &self,
+        agent: &str,
+        call: &ModelCall,
+    ) -> Result<Vec<Cow<'_, Message>>, Error> {
+        let thread = self.machine.thread();
+        let mut view = match &call.withheld {
+            Some(withheld) => thread.view_without(agent, &withheld.repeats),
+            None => thread.view(agent),
+        };
         let Storage::Store(lease) = &self.storage else {
             return Ok(view);
         };
@@ -105,41 +118,42 @@ impl Driver<'_> {
 }
 
 /// Says how a call ended, given its result, which is `None` if it was cancelled.
-fn model_end(
-    result: Option<Result<Reply, ModelError>>,
-    rejections: Vec<Option<Rejection>>,
-) -> ModelEnd {
+fn model_end(result: Option<Result<Reply, ModelError>>) -> ModelEnd {
     match result {
         Some(Ok(reply)) => ModelEnd::Replied(with_model_name(reply)),
-        Some(Err(failure)) => ModelEnd::Failed {
-            failure,
-            rejections,
-        },
+        Some(Err(failure)) => ModelEnd::Failed(failure),
         None => ModelEnd::Cancelled,
     }
 }
 
 /// Returns the end of a call whose request could not be put together.
 fn not_sent(error: Error) -> Input {
-    let end = ModelEnd::Failed {
-        failure: error.into(),
-        rejections: Vec::new(),
-    };
     Input::ModelEnded {
-        end,
+        end: ModelEnd::Failed(error.into()),
         shown: Text::default(),
+        failed: Vec::new(),
     }
 }
 
-/// Returns the filters that do these guardrails' work on a stream.
+/// Returns the filters that hold back calls written as text, and then do the guardrails' work.
 ///
-/// It returns `None` if one of them needs the whole text, and then nothing is streamed.
-fn stream_filters(team: &Team, guardrails: &[Name]) -> Option<Vec<Box<dyn StreamFilter>>> {
-    let known = team.guardrails();
-    guardrails
-        .iter()
-        .map(|name| known[name].stream_filter())
-        .collect()
+/// It returns `None` if nothing is to be streamed, or if a guardrail needs the whole text.
+fn stream_filters(team: &Team, call: &ModelCall) -> Option<Vec<Box<dyn StreamFilter>>> {
+    let guardrails = call.stream_through.as_ref()?;
+    let mut filters: Vec<Box<dyn StreamFilter>> = Vec::new();
+
+    // A model that has lost its tools is the likeliest to write a call as text.
+    let mut tools = call.tools.clone();
+    if let Some(withheld) = &call.withheld {
+        tools.extend_from_slice(&withheld.tools);
+    }
+    if !tools.is_empty() {
+        filters.push(Box::new(CallFilter::new(tools)));
+    }
+    for name in guardrails {
+        filters.push(team.guardrails()[name].stream_filter()?);
+    }
+    Some(filters)
 }
 
 /// Names the source of a reply that no model gave.

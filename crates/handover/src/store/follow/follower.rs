@@ -153,6 +153,10 @@ impl Cursor {
     /// Ends the open reply at the event that follows its request. Returns a delta with the text
     /// that has not been shown, if there is any.
     fn close_reply(&mut self, next: &Event, seq: usize) -> Option<Event> {
+        // These come between a request and its reply.
+        if let EventKind::ModelFallback { .. } | EventKind::GuardrailUsage { .. } = next.kind {
+            return None;
+        }
         let reply = self.reply.take()?;
 
         // A reply that was complete before the follower began has no deltas.

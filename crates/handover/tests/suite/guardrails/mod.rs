@@ -7,6 +7,7 @@ mod leaks;
 mod masks;
 #[cfg(feature = "profanity")]
 mod profanity;
+mod side_by_side;
 mod url;
 
 use handover::{Code, Guardrail, Inspection, OnToolError, Personal, Reply, Script, Verdict};

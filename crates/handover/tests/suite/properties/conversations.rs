@@ -179,7 +179,10 @@ fn checking_model(seed: u64, oracle: Arc<Mutex<Oracle>>, mark_counter: Arc<Atomi
         let mut oracle = oracle.lock();
         assert_valid(seed, request, &oracle.question);
         oracle.assert_nothing_leaked(request);
-        oracle.forget_what_was_not_sent(request);
+        // An agent that loops loses its tools and its repeats, but only for one request.
+        if !request.tools.is_empty() {
+            oracle.forget_what_was_not_sent(request);
+        }
 
         let number = mark_counter.fetch_add(1, Ordering::Relaxed);
         Ok(random::reply(seed, request, &format!("#a{number}")))

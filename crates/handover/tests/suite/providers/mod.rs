@@ -6,6 +6,7 @@ mod errors;
 mod failures;
 mod quirks;
 mod recorded;
+mod repairs;
 mod requests;
 mod retries;
 
