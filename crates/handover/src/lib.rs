@@ -86,7 +86,7 @@ pub use self::model::{
     Complete, Deltas, Model, ModelSettings, Price, Protocol, Provider, ProviderFailure,
     ProviderModel, Quirks, Request, Script,
 };
-pub use self::plumbing::http::Headers;
+pub use self::plumbing::http::{Headers, HttpClient};
 pub use self::plumbing::id::new_id;
 pub use self::plumbing::process::Program;
 pub use self::plumbing::terminal::printable;

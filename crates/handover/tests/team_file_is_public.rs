@@ -33,6 +33,7 @@ mod team_file {
     mod load;
     mod loader;
     mod locations;
+    mod mcp;
     mod models;
     mod programs;
     mod providers;

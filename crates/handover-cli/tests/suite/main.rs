@@ -17,9 +17,13 @@ mod limits;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod memory;
+// On other systems the roots to trust cannot be given in an environment variable.
+#[cfg(target_os = "linux")]
+mod network;
 mod orphans;
 mod pgbouncer;
 mod postgres;
+mod postgres_settings;
 mod real_model;
 mod reload;
 mod replicas;
@@ -29,9 +33,6 @@ mod serve;
 mod support;
 mod team_file_parts;
 mod team_files;
-// On other systems the roots to trust cannot be given in an environment variable.
-#[cfg(target_os = "linux")]
-mod tls;
 mod tools;
 mod upgrades;
 mod waiting_messages;

@@ -128,6 +128,7 @@ impl<'t> Machine<'t> {
             }
         }
 
+        self.note_calls_to_listed_tools(&calls);
         let running = RunningCalls {
             calls,
             delegate_turns_left: self.turns_left(agent),

@@ -22,6 +22,8 @@ pub enum Effect {
     Check(Check),
     /// Ask this agent's tool sources what they offer, and answer with [`Input::ToolsListed`].
     ListTools(AgentIndex),
+    /// Let an agent's sources change their tools after calls, and answer as for a list.
+    UpdateTools(AgentIndex),
     /// Ask the acting agent's router, and answer with [`Input::Routed`].
     Route(RouterCall),
     /// Send the acting agent's view to its model, and answer with [`Input::ModelEnded`].

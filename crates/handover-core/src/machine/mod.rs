@@ -98,6 +98,8 @@ struct AgentCache {
     instructions: Option<Text>,
     /// The tools that the agent's sources offer.
     listed_tools: Option<Vec<Arc<ToolSpec>>>,
+    /// Whether one of those has run since they were listed, and so may have changed them.
+    has_called_listed_tools: bool,
 }
 
 /// The input that the machine waits for, with what must not be logged until that input comes.

@@ -159,6 +159,20 @@ impl<'t> Machine<'t> {
         self.perform(Effect::ListTools(agent.index), Awaiting::ToolList)
     }
 
+    pub(super) fn note_calls_to_listed_tools(&mut self, calls: &[OpenCall<'_>]) {
+        for tool in calls.iter().filter_map(|call| call.kind.tool()) {
+            let mut listed = self.listed_tools().iter();
+            if listed.any(|other| other.name == tool.name) {
+                self.agent_cache.has_called_listed_tools = true;
+            }
+        }
+    }
+
+    pub(super) fn update_tools(&mut self, agent: &Member) -> Progress {
+        self.agent_cache.has_called_listed_tools = false;
+        self.perform(Effect::UpdateTools(agent.index), Awaiting::ToolList)
+    }
+
     pub(super) fn on_tools_listed(
         &mut self,
         listed: Result<Vec<Arc<ToolSpec>>, Error>,
@@ -187,7 +201,7 @@ fn check_listed_tools(agent: &Member, listed: &[Arc<ToolSpec>]) -> Result<(), Er
             return Err(Error::new(
                 Code::InvalidTeam,
                 format!("`{id}` has two tools named `{}`", tool.name),
-                "leave one out with the server's `allow` list, or rename the other",
+                "rename one of them, or give its source a name",
             ));
         }
     }

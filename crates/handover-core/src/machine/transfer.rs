@@ -163,6 +163,9 @@ impl<'t> Machine<'t> {
             self.move_to(receiver, by, Some(handoff), reason)?;
             return Ok(Next::Continue);
         }
+        if self.agent_cache.has_called_listed_tools {
+            return self.update_tools(self.acting()?);
+        }
         self.call_model()
     }
 

@@ -22,7 +22,7 @@ impl<T: Clone> Definitions<T> {
         }
     }
 
-    /// Defines `name`. The value is `None` if the definition's mistake has been reported.
+    /// Defines `name`. The value is `None` if it is disabled, or its mistake has been reported.
     pub(super) fn define(&mut self, name: &str, value: Option<T>) {
         self.by_name.insert(name.to_owned(), value);
     }

@@ -13,6 +13,9 @@ pub(super) fn named_by(
     model_override: Option<&str>,
 ) -> Vec<PathBuf> {
     let mut names = Vec::new();
+    if let Some(name) = &file.mcp_file {
+        names.push(name.as_str());
+    }
     let mut models = Vec::from_iter(&file.model);
     for agent in file.agents.values() {
         if let Some(name) = &agent.instructions_file {

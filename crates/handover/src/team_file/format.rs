@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::mcp::Mcp;
 use super::values::{Spanned, StringOr, Time};
 use crate::{AfterAnswer, MixedCalls, OnToolError, Personal, Price, Protocol};
 
@@ -70,6 +71,8 @@ pub(super) struct File {
     pub tools: Tables<Tool>,
     /// The MCP servers that agents can list, by name.
     pub mcp: Tables<Mcp>,
+    /// The path of a JSON file with further MCP servers, under `mcpServers`.
+    pub mcp_file: Option<Spanned<String>>,
     /// The guardrails that agents can list, by name.
     pub guardrails: Tables<Guardrail>,
 }
@@ -304,32 +307,6 @@ pub(super) struct Tool {
     pub approval: bool,
     /// Whether the tool's result may transfer the conversation.
     pub transfers: bool,
-    /// The longest that a call may take. The default is 30s.
-    pub timeout: Option<Time>,
-}
-
-/// An MCP server, which has either a `command` or a `url`.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Mcp {
-    /// The program and arguments of a server that speaks over standard input and output.
-    pub command: Option<Command>,
-    /// Environment variables to set for the program.
-    pub env: Environment,
-    /// Environment variables that the program may see although they hold keys.
-    pub pass_env: Vec<String>,
-    /// The URL of a server that speaks streamable HTTP.
-    pub url: Option<Url>,
-    /// Further headers for the requests to `url`.
-    pub headers: Headers,
-    /// The tools that agents may call. The default is all of the server's tools.
-    pub allow: Option<Vec<String>>,
-    /// The tools that need approval.
-    pub approval: Vec<String>,
-    /// The tools that may run again after a crash.
-    pub idempotent: Vec<String>,
-    /// The tools whose calls are meant to run again although they equal earlier ones.
-    pub repeatable: Vec<String>,
     /// The longest that a call may take. The default is 30s.
     pub timeout: Option<Time>,
 }

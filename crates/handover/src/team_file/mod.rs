@@ -19,6 +19,7 @@ mod hints;
 mod load;
 mod loader;
 mod locations;
+mod mcp;
 mod models;
 mod programs;
 mod providers;

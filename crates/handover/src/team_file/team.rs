@@ -7,7 +7,7 @@ use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::reuse::Reuse;
 use super::values::{Spanned, StringOr};
-use super::{format, guardrails, hints, tools, urls};
+use super::{format, guardrails, hints, mcp, tools, urls};
 use crate::{Headers, Notify, Team, TeamBuilder};
 
 /// Returns a builder with all that is valid in `file`, and reports the rest to `diagnostics`.
@@ -39,7 +39,7 @@ pub(super) fn builder(
 
     let mut agents = AgentLoader {
         tools: tools::load_tools(file, folder, diagnostics),
-        servers: tools::load_servers(file, folder, diagnostics),
+        servers: mcp::load_servers(file, folder, diagnostics),
         guardrails: guardrails::load_guardrails(file, folder, &mut models, diagnostics),
         models,
         folder,

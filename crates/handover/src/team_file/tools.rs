@@ -1,4 +1,4 @@
-//! The `[tools.NAME]` and `[mcp.NAME]` tables.
+//! The `[tools.NAME]` tables.
 
 use std::path::Path;
 
@@ -6,9 +6,9 @@ use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::values::Spanned;
 use super::{format, programs, urls};
-use crate::{McpServer, Tool};
+use crate::Tool;
 
-/// The keys that say how a tool or a server is reached. A table has exactly one of them.
+/// The keys that say how a tool is reached. A table has exactly one of them.
 const TRANSPORT_KEYS: &str = "`command` and `url`";
 
 /// Loads every `[tools.NAME]` table. Commands run in `folder`.
@@ -68,53 +68,4 @@ fn load_tool(
         tool = tool.may_transfer();
     }
     Some(tool)
-}
-
-/// Loads every `[mcp.NAME]` table. Commands run in `folder`.
-pub(super) fn load_servers(
-    file: &format::File,
-    folder: &Path,
-    diagnostics: &mut Diagnostics,
-) -> Definitions<McpServer> {
-    let mut servers = Definitions::new("mcp");
-    for (name, table) in &file.mcp {
-        servers.define(name.as_str(), load_server(name, table, folder, diagnostics));
-    }
-    servers
-}
-
-fn load_server(
-    name: &Spanned<String>,
-    table: &format::Mcp,
-    folder: &Path,
-    diagnostics: &mut Diagnostics,
-) -> Option<McpServer> {
-    let mut server = match (&table.command, &table.url) {
-        (Some(command), None) => {
-            let program = programs::load(command, folder, diagnostics)?;
-            let program = programs::with_environment(program, &table.env, &table.pass_env);
-            McpServer::command(name.as_str(), program)
-        }
-        (None, Some(url)) => {
-            let (address, headers) = urls::load(url, &table.headers, diagnostics);
-            let server = McpServer::url(name.as_str(), &address, headers);
-            diagnostics.check(url.span(), server)?
-        }
-        (Some(_), Some(_)) | (None, None) => {
-            reject_ambiguous(name, TRANSPORT_KEYS, diagnostics);
-            return None;
-        }
-    };
-
-    server = server
-        .needs_approval(&table.approval)
-        .idempotent(&table.idempotent)
-        .repeatable(&table.repeatable);
-    if let Some(tools) = &table.allow {
-        server = server.allow(tools);
-    }
-    if let Some(timeout) = table.timeout {
-        server = server.timeout(timeout.into());
-    }
-    Some(server)
 }

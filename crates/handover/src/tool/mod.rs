@@ -6,6 +6,7 @@
 mod command;
 mod error;
 mod function;
+mod listed;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod output;
@@ -22,6 +23,7 @@ use serde_json::Value;
 
 pub use self::error::ToolError;
 pub use self::function::{IntoTool, IntoToolOutput, StatefulToolFn, ToolFn};
+pub(crate) use self::listed::ListedTools;
 #[cfg(feature = "mcp")]
 pub use self::mcp::McpServer;
 pub use self::output::{ToolOutput, Transfer};

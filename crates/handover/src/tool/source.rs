@@ -39,6 +39,26 @@ pub trait ToolSource: Send + Sync + 'static {
     /// slow to fetch. An error fails the run.
     async fn tools(&self, request: &ToolsRequest) -> Result<Vec<Tool>, Error>;
 
+    /// Returns the tools anew after a reply has called tools from sources, or `None` to keep them.
+    ///
+    /// With this, one tool can open others within a run, as signing in may.
+    async fn tools_after_calls(&self, _request: &ToolsRequest) -> Option<Vec<Tool>> {
+        None
+    }
+
+    /// Returns the source's name.
+    ///
+    /// If one of its tools has the name of another of the agent's, it is offered with this name and
+    /// `_` before its own. Without a name for the source, the run fails.
+    fn name(&self) -> Option<&str> {
+        None
+    }
+
+    /// Returns what is allowed but probably not meant, such as a dangerous tool with no approval.
+    async fn warnings(&self, _request: &ToolsRequest) -> Vec<Error> {
+        Vec::new()
+    }
+
     /// Releases what the source holds, such as processes and connections.
     ///
     /// [`Team::shutdown`](crate::Team::shutdown) calls this method. A later run may still ask for

@@ -102,7 +102,7 @@ async fn read_response(
 }
 
 /// Returns whether a status says that the request was turned away before any work was done.
-fn proves_no_effect(status: StatusCode) -> bool {
+pub(super) fn proves_no_effect(status: StatusCode) -> bool {
     match status.as_u16() {
         // The tool is elsewhere. 302 and 303 are not here, since they often follow finished work.
         301 | 307 | 308 => true,

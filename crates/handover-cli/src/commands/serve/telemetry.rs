@@ -1,16 +1,24 @@
 //! Exports traces over OTLP, if OpenTelemetry's usual environment variables ask for that.
 
-use std::{env, fmt};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fmt, future, io, thread};
 
-use handover::{Code, Error};
+use handover::{Code, Error, HttpClient, async_trait};
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
+use opentelemetry_http::{Bytes, HttpError, Request, Response};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tokio::runtime;
 
 /// The name of the tracer, and of the service unless the environment gives another.
 const NAME: &str = "handover";
+
+/// How long one export may take, unless the environment says otherwise.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_RESPONSE_BYTES: usize = 4 * 1024 * 1024;
 
 /// An exporter of traces.
 pub struct Telemetry {
@@ -27,6 +35,7 @@ impl Telemetry {
 
         let exporter = SpanExporter::builder()
             .with_http()
+            .with_http_client(CollectorClient::start().map_err(cannot_export)?)
             .with_protocol(protocol()?)
             .build()
             .map_err(cannot_export)?;
@@ -60,6 +69,49 @@ impl Telemetry {
     pub fn flush(self) {
         // A collector that is down must not turn a clean shutdown into a failure.
         let _ = self.provider.shutdown();
+    }
+}
+
+/// Sends the exporter's requests as all our others are sent.
+#[derive(Debug)]
+struct CollectorClient {
+    client: Arc<HttpClient>,
+    /// The exporter's thread has no runtime, and the server's is blocked during the last export.
+    runtime: runtime::Handle,
+    timeout: Duration,
+}
+
+impl CollectorClient {
+    fn start() -> io::Result<Self> {
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let handle = runtime.handle().clone();
+        thread::Builder::new()
+            .name("traces".into())
+            .spawn(move || runtime.block_on(future::pending::<()>()))?;
+
+        let timeout = match otlp_setting("TIMEOUT").unwrap_or_default().parse() {
+            Ok(milliseconds @ 1..) => Duration::from_millis(milliseconds),
+            _ => DEFAULT_TIMEOUT,
+        };
+        Ok(Self {
+            client: Arc::default(),
+            runtime: handle,
+            timeout,
+        })
+    }
+}
+
+#[async_trait]
+impl opentelemetry_http::HttpClient for CollectorClient {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let client = Arc::clone(&self.client);
+        let timeout = self.timeout;
+        let export = self.runtime.spawn(async move {
+            tokio::time::timeout(timeout, client.send(request, MAX_RESPONSE_BYTES)).await?
+        });
+        export.await?
     }
 }
 

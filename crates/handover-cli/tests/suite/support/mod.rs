@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod exit;
 pub mod http;
+pub mod mcp_server;
 pub mod pooler;
 pub mod process;
 pub mod sandbox;
@@ -46,6 +47,15 @@ pub fn wait_until(condition: impl Fn() -> bool) {
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never held");
         thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Waits like [`wait_until`], but lets the test's other tasks run meanwhile.
+pub async fn eventually(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use handover_core::Error;
-use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 use sse_stream::SseByteStream;
 
@@ -70,7 +69,7 @@ fn is_event_stream(headers: &HeaderMap) -> bool {
 }
 
 /// Returns the body of a response that has an error status, or a note on why it cannot be read.
-async fn read_error_report(body: Incoming) -> String {
+async fn read_error_report(body: http::Body) -> String {
     match http::read_body(body, MAX_ERROR_BYTES).await {
         Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
         Err(error) => format!("(its words cannot be read: {error})"),
@@ -78,7 +77,7 @@ async fn read_error_report(body: Incoming) -> String {
 }
 
 async fn read_whole(
-    body: Incoming,
+    body: http::Body,
     reader: &mut dyn ReplyReader,
     draft: &mut Draft,
 ) -> Result<(), ProviderFailure> {
@@ -100,7 +99,7 @@ async fn read_whole(
 }
 
 async fn read_stream(
-    body: Incoming,
+    body: http::Body,
     reader: &mut dyn ReplyReader,
     draft: &mut Draft,
     deltas: &Deltas<'_>,

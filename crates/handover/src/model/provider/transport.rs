@@ -83,7 +83,7 @@ impl Complete for Transport {
 impl Transport {
     pub(super) fn new(model: ProviderModel) -> Self {
         let protocol = model.provider.protocol;
-        let base = &model.provider.endpoint;
+        let base = &model.provider.endpoint.clone().with_large_requests();
         Self {
             endpoint: protocol.endpoint(base, &model.id),
             streaming_endpoint: protocol.streaming_endpoint(base, &model.id),

@@ -7,14 +7,47 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Frame, Incoming, SizeHint};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::cause::Cause;
+use super::pool::Seat;
 
 /// The size from which [`read_ahead`] joins no more chunks.
 const PIECE_BYTES: usize = 8 * 1024;
+
+/// The body of a response.
+pub(crate) struct Body {
+    incoming: Incoming,
+    /// A request takes up room on its connection until its body is dropped.
+    _seat: Option<Seat>,
+}
+
+impl Body {
+    pub(super) fn new(incoming: Incoming, seat: Option<Seat>) -> Self {
+        Self {
+            incoming,
+            _seat: seat,
+        }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+        Pin::new(&mut self.incoming).poll_frame(cx)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}
 
 /// The reason why a body could not be read to its end.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +61,7 @@ pub(crate) enum BodyError {
 }
 
 /// Reads a whole body of at most `limit` bytes.
-pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, BodyError> {
+pub(crate) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>, BodyError> {
     let mut body = Limited::new(body, limit);
     let mut bytes = Vec::new();
     while let Some(chunk) = next_chunk(&mut body).await {
@@ -42,10 +75,7 @@ pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Vec<u8>, B
 /// A connection hands over one chunk at a time and waits until that chunk is taken. If a run took
 /// the chunks itself, each would cost a wake-up of the whole run and often a system call. The task
 /// joins the chunks that have already arrived, so the run is woken once for them all.
-pub(crate) fn read_ahead(
-    body: Incoming,
-    limit: usize,
-) -> impl Stream<Item = Result<Bytes, BodyError>> {
+pub(crate) fn read_ahead(body: Body, limit: usize) -> impl Stream<Item = Result<Bytes, BodyError>> {
     let (sender, receiver) = mpsc::channel(1);
     let task = tokio::spawn(async move {
         let mut body = Limited::new(body, limit);
@@ -74,7 +104,7 @@ pub(crate) fn read_ahead(
 /// Waits for a chunk, and joins it with those that have arrived behind it.
 ///
 /// Also returns how the body ended, if it did.
-async fn read_piece(body: &mut Limited<Incoming>) -> (Bytes, Option<Result<(), BodyError>>) {
+async fn read_piece(body: &mut Limited<Body>) -> (Bytes, Option<Result<(), BodyError>>) {
     let mut piece = Vec::new();
     let mut next = next_chunk(body).await;
     loop {
@@ -125,7 +155,7 @@ impl Stream for ReadAhead {
 }
 
 /// Returns the next chunk, or `None` at the end of the body. Trailers come as an empty chunk.
-async fn next_chunk(body: &mut Limited<Incoming>) -> Option<Result<Bytes, BodyError>> {
+async fn next_chunk(body: &mut Limited<Body>) -> Option<Result<Bytes, BodyError>> {
     let chunk = match body.frame().await? {
         Ok(frame) => Ok(frame.into_data().unwrap_or_default()),
         Err(error) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge),

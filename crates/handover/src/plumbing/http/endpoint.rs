@@ -1,51 +1,44 @@
-//! A URL that requests are posted to.
+//! A URL that requests are sent to.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use handover_core::{Code, Error};
 use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::{HeaderMap, Method, Request, Uri};
-use hyper_util::client::legacy;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper::{HeaderMap, Method, Uri};
 use url::Url;
 
-use super::cause::Cause;
-use super::client::{self, Client};
-
-/// A response whose body has not been read yet.
-pub(crate) type Response = hyper::Response<Incoming>;
+use super::cause::{Cause, describe};
+use super::pool::{Pool, Request, Response, SendError};
+use super::redirect::{self, MAX_REDIRECTS};
 
 /// An `Endpoint` is a URL together with a pool of connections to its server.
 ///
 /// Clones share the pool.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
+    target: Arc<Target>,
+    /// The pool is made on first use, since loading the system's TLS roots takes milliseconds.
+    pool: Arc<OnceLock<Result<Pool, String>>>,
+    has_large_requests: bool,
+}
+
+/// A URL, and what is known of it.
+struct Target {
     url: Url,
     /// The same URL, in the form that hyper takes.
     uri: Uri,
-    /// The client is built on first use, since loading the system's TLS roots takes milliseconds.
-    client: Arc<OnceLock<Result<Client, String>>>,
+    /// Whether the last response from this URL was no redirect.
+    answers_itself: AtomicBool,
 }
 
-/// The reason why a request got no response.
-pub(crate) enum SendError {
-    /// The request was not sent.
-    Unreachable(Cause),
-    /// The request may have arrived.
-    Lost(Cause),
-}
-
-impl From<legacy::Error> for SendError {
-    fn from(error: legacy::Error) -> Self {
-        if error.is_connect() {
-            Self::Unreachable(Cause::new(error))
-        } else {
-            Self::Lost(Cause::new(error))
-        }
-    }
+/// What it takes to send a request to another URL.
+struct Replay {
+    method: Method,
+    headers: HeaderMap,
+    body: Bytes,
 }
 
 impl Endpoint {
@@ -61,15 +54,15 @@ impl Endpoint {
 
         let uri = url.as_str().parse().map_err(invalid_url)?;
         Ok(Self {
-            url,
-            uri,
-            client: Arc::default(),
+            target: Target::new(url, uri),
+            pool: Arc::default(),
+            has_large_requests: false,
         })
     }
 
     /// Returns an endpoint with further segments in its path. It keeps the query and the pool.
     pub(crate) fn join(&self, segments: &[&str]) -> Self {
-        let mut url = self.url.clone();
+        let mut url = self.target.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments);
         }
@@ -78,7 +71,7 @@ impl Endpoint {
 
     /// Returns an endpoint with a further parameter in its query. It keeps the pool.
     pub(crate) fn with_query(&self, name: &str, value: &str) -> Self {
-        let mut url = self.url.clone();
+        let mut url = self.target.url.clone();
         url.query_pairs_mut().append_pair(name, value);
         self.with_url(url)
     }
@@ -86,74 +79,152 @@ impl Endpoint {
     fn with_url(&self, url: Url) -> Self {
         // Only an absurd length makes a valid URL an invalid URI. The request then goes to the
         // shorter URL, and the server's 404 reports the mistake.
-        let uri = url.as_str().parse().unwrap_or_else(|_| self.uri.clone());
+        let parsed = url.as_str().parse();
+        let uri = parsed.unwrap_or_else(|_| self.target.uri.clone());
         Self {
-            url,
-            uri,
-            client: self.client.clone(),
+            target: Target::new(url, uri),
+            ..self.clone()
         }
+    }
+
+    /// Takes the pool of another endpoint, if that has the same server.
+    pub(super) fn with_pool_of(mut self, other: &Self) -> Self {
+        if self.target.url.origin() == other.target.url.origin() {
+            self.pool = Arc::clone(&other.pool);
+        }
+        self
+    }
+
+    /// Declares that requests are large and wait long, as those to a model do.
+    ///
+    /// Following a redirect takes a copy of the request. Such an endpoint keeps none while its URL
+    /// answers itself. If the URL then begins to redirect, the requests under way do not follow.
+    pub(crate) fn with_large_requests(mut self) -> Self {
+        self.has_large_requests = true;
+        self
     }
 
     /// Returns the whole URL, which may hold a key.
     #[cfg(feature = "mcp")]
     pub(crate) fn as_str(&self) -> &str {
-        self.url.as_str()
+        self.target.url.as_str()
     }
 
     /// Returns the scheme, host and port. Messages show no more, since the rest may hold a key.
     pub(crate) fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
-    }
-
-    /// Returns whether a proxy may be used, which is never so for plain HTTP or a local server.
-    pub(crate) fn may_use_proxy(&self) -> bool {
-        self.url.scheme() == "https" && !self.is_local()
-    }
-
-    fn is_local(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default();
-        match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) => address.is_loopback(),
-            Err(_) => host == "localhost",
-        }
+        self.target.url.origin().ascii_serialization()
     }
 
     /// Posts a body, and waits for the response's status and headers.
-    ///
-    /// This is not an `async fn`, so that the future need not have room for the request.
     pub(crate) fn post(
         &self,
         headers: HeaderMap,
         body: Vec<u8>,
     ) -> impl Future<Output = Result<Response, SendError>> + use<> {
-        let mut request = Request::new(Full::from(body));
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = headers;
+        self.send(Method::POST, headers, body.into())
+    }
 
-        let started = self.client().map(|client| client.request(request));
-        async {
+    /// Asks for the URL's contents, and waits for the response's status and headers.
+    pub(crate) fn get(
+        &self,
+        headers: HeaderMap,
+    ) -> impl Future<Output = Result<Response, SendError>> + use<> {
+        self.send(Method::GET, headers, Bytes::new())
+    }
+
+    /// Sends a request, and waits for a response that is no redirect which can be followed.
+    ///
+    /// This is not an `async fn`, so that the future need not have room for the request.
+    pub(crate) fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> impl Future<Output = Result<Response, SendError>> + use<> {
+        let answers_itself = self.target.answers_itself.load(Ordering::Relaxed);
+        let mut replay = None;
+        if !(self.has_large_requests && answers_itself) {
+            replay = Some(Box::new(Replay {
+                method: method.clone(),
+                headers: headers.clone(),
+                body: body.clone(),
+            }));
+        }
+
+        let started = self.start(method, headers, body);
+        let endpoint = self.clone();
+        async move {
             let response = started?.await?;
-            Ok(response)
+            let is_redirect = response.status().is_redirection();
+            let answers_itself = &endpoint.target.answers_itself;
+            answers_itself.store(!is_redirect, Ordering::Relaxed);
+
+            match replay {
+                // The box keeps the state of a redirect out of the future of every other request.
+                Some(replay) if is_redirect => Box::pin(endpoint.follow(response, *replay)).await,
+                _ => Ok(response),
+            }
         }
     }
 
-    fn client(&self) -> Result<&Client, SendError> {
-        let built = self
-            .client
-            .get_or_init(|| client::build(&self.uri, self.proxy().as_ref()));
-        match built {
-            Ok(client) => Ok(client),
+    /// Follows redirects for as long as the rules allow, and returns the last response.
+    async fn follow(
+        mut self,
+        mut response: Response,
+        mut replay: Replay,
+    ) -> Result<Response, SendError> {
+        for _ in 0..MAX_REDIRECTS {
+            let Some(next) = self.redirected(&replay.method, &response) else {
+                break;
+            };
+            if next.origin() != self.origin() {
+                replay.headers.clear();
+            }
+            self = next;
+
+            // A server with few streams may have none for the next request until this one ends.
+            drop(response);
+            let method = replay.method.clone();
+            let started = self.start(method, replay.headers.clone(), replay.body.clone());
+            response = started?.await?;
+        }
+        Ok(response)
+    }
+
+    /// Returns the endpoint that a response redirects to, if the request may go there.
+    fn redirected(&self, method: &Method, response: &Response) -> Option<Self> {
+        let from = &self.target.url;
+        let to = redirect::target(method, from, response.status(), response.headers())?;
+        let endpoint = Self::parse(to.as_str()).ok()?;
+        Some(endpoint.with_pool_of(self))
+    }
+
+    fn start(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<impl Future<Output = Result<Response, SendError>> + use<>, SendError> {
+        let mut request = Request::new(Full::new(body));
+        *request.method_mut() = method;
+        *request.uri_mut() = self.target.uri.clone();
+        *request.headers_mut() = headers;
+
+        let make_pool = || Pool::new(&self.target.uri).map_err(|error| describe(&*error));
+        match self.pool.get_or_init(make_pool) {
+            Ok(pool) => Ok(pool.send(request)),
             Err(reason) => Err(SendError::Unreachable(Cause::new(reason.as_str()))),
         }
     }
+}
 
-    /// Returns the proxy that the environment names for this server.
-    fn proxy(&self) -> Option<Intercept> {
-        if !self.may_use_proxy() {
-            return None;
-        }
-        Matcher::from_env().intercept(&self.uri)
+impl Target {
+    fn new(url: Url, uri: Uri) -> Arc<Self> {
+        Arc::new(Self {
+            url,
+            uri,
+            answers_itself: AtomicBool::new(false),
+        })
     }
 }
 

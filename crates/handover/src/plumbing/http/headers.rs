@@ -130,6 +130,13 @@ impl Headers {
         Ok(headers)
     }
 
+    /// Returns whether both are known to give the same headers for every request.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn equals(&self, other: &Self) -> bool {
+        let mut pairs = self.sources.iter().zip(&other.sources);
+        self.sources.len() == other.sources.len() && pairs.all(|(ours, theirs)| ours.equals(theirs))
+    }
+
     /// Returns the names of the environment variables that values are read from.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
         self.sources.iter().filter_map(|source| match source {
@@ -142,6 +149,29 @@ impl Headers {
 }
 
 impl HeaderSource {
+    #[cfg(feature = "mcp")]
+    fn equals(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Computed(ours), Self::Computed(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => self.settings() == other.settings(),
+        }
+    }
+
+    /// Returns the texts that describe the source. A function has none.
+    #[cfg(feature = "mcp")]
+    fn settings(&self) -> Vec<&str> {
+        match self {
+            Self::Fixed { name, value } => vec![name, value.expose_secret()],
+            Self::Env {
+                name,
+                prefix,
+                variable,
+            } => vec![name, prefix, variable],
+            Self::Url { variable } => vec![variable],
+            Self::Computed(_) => Vec::new(),
+        }
+    }
+
     fn insert_into(&self, headers: &mut HeaderMap, context: &Context) -> Result<(), Error> {
         match self {
             Self::Fixed { name, value } => insert_given(headers, name, value.expose_secret()),

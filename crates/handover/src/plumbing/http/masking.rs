@@ -71,7 +71,8 @@ pub(crate) fn quote_without(text: &str, secrets: &[&str]) -> String {
     masked
 }
 
-fn mask_whole(text: &str, secrets: &[&str]) -> String {
+/// Masks these secrets where a text holds them whole.
+pub(crate) fn mask_whole(text: &str, secrets: &[&str]) -> String {
     let mut masked = text.to_owned();
     for secret in secrets {
         if secret.len() >= MIN_MATCH_BYTES {

@@ -64,6 +64,19 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
     !is_id && looks_random(value)
 }
 
+/// Returns whether an environment variable's name, or its value's shape, marks it as a key.
+#[cfg(feature = "mcp")]
+pub(crate) fn variable_holds_key(name: &str) -> bool {
+    let value = std::env::var(name).unwrap_or_default();
+    let value = value.trim();
+    // A path is no key, even if its variable is `PWD` or `KEY_FILE`.
+    if value.is_empty() || std::path::Path::new(value).exists() {
+        return false;
+    }
+    let has_password = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
+    has_password || is_secret(&name.to_lowercase(), value)
+}
+
 fn names_a_secret(word: &str) -> bool {
     !PLAIN_WORDS.contains(&word) && SECRET_NAME_PARTS.iter().any(|part| word.contains(part))
 }

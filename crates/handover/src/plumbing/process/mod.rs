@@ -74,7 +74,7 @@ const STDERR_BUFFER_BYTES: usize = 4 * STDERR_TAIL_BYTES;
 /// team's keys. An MCP server inherits only a few basic ones, such as `PATH` and `HOME`.
 ///
 /// On Unix, a running program dies with this process, even if this process is killed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Program {
     executable: PathBuf,
     arguments: Vec<OsString>,

@@ -1,15 +1,21 @@
 //! Fetches an embedding model from Hugging Face into the cache.
 
+use std::env;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use handover_router::{Encoder, Error};
+use hyper::body::Body;
+use hyper::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::{cache, progress_bar};
-use crate::plumbing::http::describe;
+use crate::plumbing::http::{self, BodyError, Endpoint};
+use crate::plumbing::text_file::read_text_file;
 
 pub(super) const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const DEFAULT_REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
@@ -22,8 +28,9 @@ const DEFAULT_CHECKSUMS: [&str; 4] = [
 ];
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 
-const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_FILE_BYTES: usize = 2 * 1024 * 1024 * 1024;
+const MAX_TOKEN_BYTES: usize = 64 * 1024;
+/// How long the hub may be silent.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the folder that holds a model, and first downloads any of its files that are not there.
@@ -81,14 +88,16 @@ impl<'a> HubModel<'a> {
 
     /// Downloads one of the model's files to `path`.
     fn fetch_file(&self, file: &str, path: &Path, checksum: Option<&str>) -> Result<(), Error> {
-        if is_offline() {
-            return Err("it is not cached, and HF_HUB_OFFLINE is set".into());
+        if let Some(switch) = offline_switch() {
+            return Err(format!("it is not cached, and {switch} is set").into());
         }
 
         let Self { name, revision, .. } = self;
-        let endpoint = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| DEFAULT_ENDPOINT.into());
+        let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.into());
         let endpoint = endpoint.trim_end_matches('/');
         let url = format!("{endpoint}/{name}/resolve/{revision}/{file}");
+        let url =
+            Endpoint::parse(&url).map_err(|error| format!("HF_ENDPOINT: {}", error.message()))?;
 
         // The thread that learns belongs to no runtime.
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -97,7 +106,7 @@ impl<'a> HubModel<'a> {
         let result = cache::write_atomically(path, |temporary| {
             runtime.block_on(download(&url, temporary, checksum))
         });
-        result.map_err(|error| format!("{name}/{file}: {}", describe(&*error)).into())
+        result.map_err(|error| format!("{name}/{file}: {}", http::describe(&*error)).into())
     }
 }
 
@@ -107,39 +116,109 @@ fn is_safe_segment(text: &str) -> bool {
     !text.is_empty() && !text.starts_with('.') && text.chars().all(is_safe)
 }
 
-fn is_offline() -> bool {
-    match std::env::var("HF_HUB_OFFLINE") {
-        Ok(value) => !value.is_empty() && value != "0",
-        Err(_) => false,
+// These read the environment as the hub's own client does.
+
+/// Returns the variable that forbids downloads, if one does.
+fn offline_switch() -> Option<&'static str> {
+    let mut switches = ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter();
+    let switch = switches.find(|switch| variable(switch).is_some())?;
+    is_on(switch).then_some(switch)
+}
+
+/// Returns the user's token for the hub, from the environment or from where `hf auth login` put it.
+fn token() -> Option<String> {
+    if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+        return None;
+    }
+    if let Some(token) = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")) {
+        return Some(token);
+    }
+    let saved = read_text_file(&token_file()?, MAX_TOKEN_BYTES).ok()?;
+    not_blank(&saved)
+}
+
+fn token_file() -> Option<PathBuf> {
+    if let Some(file) = path_variable("HF_TOKEN_PATH") {
+        return Some(file);
+    }
+    if let Some(folder) = path_variable("HF_HOME") {
+        return Some(folder.join("token"));
+    }
+    let cache = match path_variable("XDG_CACHE_HOME") {
+        Some(cache) => cache,
+        None => env::home_dir()?.join(".cache"),
+    };
+    Some(cache.join("huggingface").join("token"))
+}
+
+/// Returns the path in a variable, where `~` stands for the home folder.
+fn path_variable(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(variable(name)?);
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(env::home_dir()?.join(rest)),
+        Err(_) => Some(path),
     }
 }
 
-/// Writes the file at `url` to `path`, and fails if it does not have the SHA-256 `checksum`.
-async fn download(url: &str, path: &Path, checksum: Option<&str>) -> Result<(), Error> {
-    let client = reqwest::Client::builder()
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
-        .build()?;
-    let response = client.get(url).send().await?;
-    let mut response = response
-        .error_for_status()
-        .map_err(reqwest::Error::without_url)?;
+fn is_on(switch: &str) -> bool {
+    let value = variable(switch).unwrap_or_default().to_lowercase();
+    matches!(value.as_str(), "1" | "on" | "yes" | "true")
+}
 
-    let length = response.content_length().unwrap_or(0);
+fn variable(name: &str) -> Option<String> {
+    not_blank(&env::var(name).ok()?)
+}
+
+fn not_blank(text: &str) -> Option<String> {
+    let text = text.trim();
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+/// Asks the hub for a file, and returns its contents as they arrive.
+async fn open(url: &Endpoint) -> Result<http::Body, Error> {
+    let mut headers = HeaderMap::new();
+    if let Some(token) = token() {
+        http::insert_secret(&mut headers, "authorization", &format!("Bearer {token}"))?;
+    }
+
+    let response = in_time(url.get(headers)).await?;
+    let origin = url.origin();
+    let response = response.map_err(|cause| format!("{origin} could not be reached: {cause}"))?;
+    match response.status() {
+        StatusCode::OK => Ok(response.into_body()),
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            let remedy = "check the model's name, and that HF_TOKEN is a token that may read it";
+            Err(format!("{origin} answered {status}; {remedy}").into())
+        }
+        status => Err(format!("{origin} answered {status}").into()),
+    }
+}
+
+async fn in_time<T>(waiting: impl Future<Output = T>) -> Result<T, Error> {
+    let result = tokio::time::timeout(READ_TIMEOUT, waiting).await;
+    result.map_err(|_| format!("the hub was silent for {READ_TIMEOUT:?}").into())
+}
+
+/// Writes the file at `url` to `path`, and fails if it does not have the SHA-256 `checksum`.
+async fn download(url: &Endpoint, path: &Path, checksum: Option<&str>) -> Result<(), Error> {
+    let body = open(url).await?;
     let bar = progress_bar(
-        length,
+        body.size_hint().lower(),
         "downloading the router's model",
         "{bytes}/{total_bytes}",
     );
+
     let mut file = File::create(path)?;
     let mut digest = Sha256::new();
-    while let Some(chunk) = response.chunk().await? {
+    let mut chunks = pin!(http::read_ahead(body, MAX_FILE_BYTES));
+    while let Some(chunk) = in_time(chunks.next()).await? {
+        let chunk = match chunk {
+            Err(BodyError::TooLarge) => return Err("it is larger than the limit of 2 GiB".into()),
+            other => other?,
+        };
         file.write_all(&chunk)?;
         digest.update(&chunk);
         bar.inc(chunk.len() as u64);
-        if bar.position() > MAX_FILE_BYTES {
-            return Err("it is larger than the limit of 2 GiB".into());
-        }
     }
 
     if let Some(expected) = checksum

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared, try_join_all};
+use futures_util::future::{BoxFuture, Shared};
 use handover_core::{
     AgentIndex, Context, Error, Input, Invocation, Json, ParentAnswer, RequestedTransfer, Target,
     ToolEnd, ToolSpec,
@@ -22,7 +22,7 @@ use crate::run::driver::unstored_results::{UnstoredResult, UnstoredResults};
 use crate::run::logging;
 use crate::team::{NextTool, Team, bad_schema};
 use crate::tool::{
-    Call, DEFAULT_TIMEOUT, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput, ToolsRequest,
+    Call, DEFAULT_TIMEOUT, ListedTools, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput, ToolsRequest,
 };
 
 /// The most bytes of a tool's error that a model is shown.
@@ -34,6 +34,8 @@ type ToolFuture = BoxFuture<'static, Result<ToolOutput, ToolError>>;
 #[derive(Default)]
 pub(super) struct CallRunner {
     /// The tools that the acting agent's sources listed.
+    listed: ListedTools,
+    /// The same tools, under the names that the model is offered.
     listed_tools: Vec<Tool>,
     running: JoinSet<EndedCall>,
     /// The messages of delegates. Most runs have no delegate, so this is made on first use.
@@ -67,14 +69,34 @@ impl CallRunner {
         agent: AgentIndex,
         context: &Context,
     ) -> Result<Vec<Arc<ToolSpec>>, Error> {
+        let request = tools_request(team, agent, context);
+        self.listed = ListedTools::list(&team.agent(agent).tool_sources, &request).await?;
+        self.offer_listed_tools(team, agent)
+    }
+
+    /// Lets an agent's sources change their tools after calls.
+    pub async fn update_tools(
+        &mut self,
+        team: &Team,
+        agent: AgentIndex,
+        context: &Context,
+    ) -> Result<Vec<Arc<ToolSpec>>, Error> {
+        let request = tools_request(team, agent, context);
+        let sources = &team.agent(agent).tool_sources;
+        self.listed.update(sources, &request).await;
+        self.offer_listed_tools(team, agent)
+    }
+
+    fn offer_listed_tools(
+        &mut self,
+        team: &Team,
+        agent: AgentIndex,
+    ) -> Result<Vec<Arc<ToolSpec>>, Error> {
         let agent = team.agent(agent);
         let id = &agent.spec.id;
-        let request = ToolsRequest::new(id.clone(), context.clone(), team.secrets().clone());
-        let listings = agent
-            .tool_sources
-            .iter()
-            .map(|source| source.tools(&request));
-        self.listed_tools = try_join_all(listings).await?.concat();
+        self.listed_tools = self
+            .listed
+            .offered(&agent.tool_sources, &team.tool_names(id));
 
         let mut specs = Vec::with_capacity(self.listed_tools.len());
         for tool in &self.listed_tools {
@@ -221,6 +243,11 @@ impl CallRunner {
         }
         None
     }
+}
+
+fn tools_request(team: &Team, agent: AgentIndex, context: &Context) -> ToolsRequest {
+    let id = team.agent(agent).spec.id.clone();
+    ToolsRequest::new(id, context.clone(), team.secrets().clone())
 }
 
 impl Work {

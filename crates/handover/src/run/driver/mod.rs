@@ -254,6 +254,10 @@ impl<'a> Driver<'a> {
                 let listing = self.calls.list_tools(self.team, agent, context);
                 Input::ToolsListed(Box::pin(listing).await)
             }
+            Effect::UpdateTools(agent) => {
+                let listing = self.calls.update_tools(self.team, agent, context);
+                Input::ToolsListed(Box::pin(listing).await)
+            }
             Effect::Route(call) => Input::Routed(Box::pin(self.ask_router(call)).await),
             Effect::CallModel(call) => self.call_model(call).await,
             Effect::StartCalls(invocations) => {

@@ -8,7 +8,9 @@ mod database;
 mod error;
 mod migrate;
 mod param;
+mod password_file;
 mod session;
+mod settings;
 mod statements;
 mod target;
 mod tls;
@@ -45,8 +47,8 @@ impl Postgres {
     /// Connects to `postgres://user:password@host:port/database`, and creates or migrates the
     /// tables `handover_*`.
     ///
-    /// The options `sslmode` and `sslrootcert`, and the variables `PGSSLMODE`, `PGSSLROOTCERT` and
-    /// `PGPASSWORD`, mean what they do to `psql`. Only `sslmode=verify-full` checks who is at the
+    /// As for `psql`, what the URL leaves out comes from a service file, from variables such as
+    /// `PGHOST` and `PGUSER`, and from `~/.pgpass`. Only `sslmode=verify-full` checks who is at the
     /// other end. The URL may also be that of PgBouncer, in session or in transaction mode.
     pub async fn connect(url: &str) -> Result<Self, Error> {
         let db = Database::connect(Target::parse(url)?).await?;

@@ -2,7 +2,6 @@
 //!
 //! The URL may hold a password, so no error repeats it, in its message or in its source.
 
-use std::env;
 use std::error::Error as _;
 use std::fmt::Display;
 use std::time::Duration;
@@ -15,11 +14,10 @@ use rustls::pki_types::pem::{self, PemObject};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
-use url::form_urlencoded;
 
+use super::settings::{DEFAULT_PORT, Settings};
 use super::tls::{TlsMode, client_config};
 
-const DEFAULT_PORT: u16 = 5432;
 const DEFAULT_APPLICATION_NAME: &str = "handover";
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_TCP_USER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -43,32 +41,24 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn parse(url: &str) -> Result<Self, Error> {
-        let url = url.trim();
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let mut settings = Settings::gather(url).map_err(invalid_url)?;
 
-        let mut config = parse_without(base, query, &["sslmode", "sslrootcert", "options"])?;
-        let with_options = parse_without(base, query, &["sslmode", "sslrootcert"])?;
-        let options = with_options.get_options().unwrap_or_default();
-        let (search_path, other_options) = split_search_path(options);
-        if !other_options.is_empty() {
-            config.options(other_options);
-        }
-        if config.get_password().is_none()
-            && let Ok(password) = env::var("PGPASSWORD")
-        {
-            config.password(password);
-        }
+        // The driver does not understand the options of TLS as `psql` does.
+        let root_file = settings.take("sslrootcert");
+        let mode = tls_mode(settings.take("sslmode"), root_file.as_deref())?;
+        let options = settings.take("options").unwrap_or_default();
+        let (search_path, other_options) = split_search_path(&options);
+        settings.set_default("options", &other_options);
+
+        let mut config = driver_config(&settings)?;
         set_defaults(&mut config);
-
-        let root_file = option(query, "sslrootcert", "PGSSLROOTCERT");
-        let mode = tls_mode(query, root_file.as_deref())?;
         config.ssl_mode(mode.for_driver());
         let roots = match root_file.as_deref() {
             None | Some(SYSTEM_ROOTS) => None,
             Some(path) => Some(read_roots(path)?),
         };
 
-        let location = location(&config)?;
+        let location = location(&config);
         let tls = client_config(mode, roots);
         let tls = tls.map_err(|error| invalid_url(&error).with_source(error))?;
         Ok(Self {
@@ -80,17 +70,9 @@ impl Target {
     }
 }
 
-/// Lets the driver parse all but these options. It does not understand those of TLS as `psql` does.
-fn parse_without(base: &str, query: &str, names: &[&str]) -> Result<Config, Error> {
-    let is_left_out = |pair: &str| {
-        pair.split_once('=')
-            .is_some_and(|(name, _)| names.contains(&name))
-    };
-    let other_options: Vec<&str> = query.split('&').filter(|pair| !is_left_out(pair)).collect();
-    let url = format!("{base}?{}", other_options.join("&"));
-
+fn driver_config(settings: &Settings) -> Result<Config, Error> {
     // The driver's error is not kept as the source, because it was made from the URL.
-    url.parse::<Config>().map_err(|error| {
+    settings.to_pairs().parse::<Config>().map_err(|error| {
         let cause = error.source().unwrap_or(&error);
         invalid_url(cause)
     })
@@ -127,20 +109,8 @@ fn set_defaults(config: &mut Config) {
     }
 }
 
-/// Returns an option from the URL's query, or else from an environment variable.
-///
-/// An empty value counts as none.
-fn option(query: &str, name: &str, variable: &str) -> Option<String> {
-    let mut pairs = form_urlencoded::parse(query.as_bytes());
-    let value = match pairs.find(|(key, _)| key == name) {
-        Some((_, value)) => value.into_owned(),
-        None => env::var(variable).ok()?,
-    };
-    if value.is_empty() { None } else { Some(value) }
-}
-
-fn tls_mode(query: &str, root_file: Option<&str>) -> Result<TlsMode, Error> {
-    let Some(name) = option(query, "sslmode", "PGSSLMODE") else {
+fn tls_mode(name: Option<String>, root_file: Option<&str>) -> Result<TlsMode, Error> {
+    let Some(name) = name else {
         return match root_file {
             Some(SYSTEM_ROOTS) => Ok(TlsMode::VerifyFull),
             _ => Ok(TlsMode::Prefer),
@@ -170,15 +140,14 @@ fn read_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, pem::Er
     CertificateDer::pem_file_iter(path)?.collect()
 }
 
-fn location(config: &Config) -> Result<String, Error> {
-    match config.get_hosts().first() {
-        Some(Host::Tcp(host)) => {
-            let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
-            Ok(format!("on {host}:{port}"))
-        }
+fn location(config: &Config) -> String {
+    let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT);
+    match (config.get_hosts(), config.get_hostaddrs()) {
+        ([Host::Tcp(host), ..], _) => format!("on {host}:{port}"),
         #[cfg(unix)]
-        Some(Host::Unix(folder)) => Ok(format!("in {}", folder.display())),
-        None => Err(invalid_url("it names no host")),
+        ([Host::Unix(folder), ..], _) => format!("in {}", folder.display()),
+        ([], [address, ..]) => format!("on {address}:{port}"),
+        ([], []) => format!("on port {port}"),
     }
 }
 
@@ -187,6 +156,6 @@ fn invalid_url(why: impl Display) -> Error {
         Code::InvalidInput,
         format!("the store's URL is not valid: {why}"),
         "write it as postgres://user:password@host:5432/database?sslmode=verify-full, with special \
-         characters percent-encoded",
+         characters percent-encoded; variables such as PGPORT count too",
     )
 }

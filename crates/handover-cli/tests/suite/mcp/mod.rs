@@ -1,5 +1,10 @@
-//! Tools from MCP servers, most of them from the MCP project's own reference server,
+//! Tools from MCP servers. Most tests in this file use the MCP project's own reference server,
 //! `@modelcontextprotocol/server-everything`.
+
+mod entries;
+mod protocol;
+mod python;
+mod sharing;
 
 use std::fs;
 use std::net::TcpStream;
@@ -8,11 +13,40 @@ use std::process::Stdio;
 use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 use crate::support::http::free_port;
 use crate::support::process::{Background, Finish, Finished, is_running};
 use crate::support::sandbox::Sandbox;
 use crate::support::{assert_contains, assert_lacks, exit, provided, wait_until};
+
+/// Returns a model that takes a message such as `echo {}` as a call to make, and says its result.
+fn calling_model() -> Script {
+    Script::from_fn(|request| {
+        if let [_question, _call, result] = request.messages.as_slice() {
+            return Ok(Reply::say(result.text()));
+        }
+        match request.question().split_once(' ') {
+            Some((tool, arguments)) => Ok(Reply::call(tool, arguments)),
+            None => Ok(Reply::say("Hello.")),
+        }
+    })
+}
+
+fn calling_team(root: Agent) -> Team {
+    Team::builder(calling_model()).root(root).build().unwrap()
+}
+
+/// Has a team with the [`calling_model`] call a tool, and returns what that model reads.
+async fn call(team: &Team, tool: &str, arguments: Value) -> Value {
+    let outcome = team.run(format!("{tool} {arguments}")).await.unwrap();
+    serde_json::from_str(outcome.text()).unwrap()
+}
+
+fn spawn_call(team: &Team, tool: &'static str) -> JoinHandle<Value> {
+    let team = team.clone();
+    tokio::spawn(async move { call(&team, tool, json!({})).await })
+}
 
 fn reference_server() -> String {
     provided("HANDOVER_TEST_MCP_SERVER")
@@ -249,16 +283,7 @@ fn a_delegates_approved_call_waits_while_its_server_is_down() {
     assert_eq!(resumed.json()["output"], "Echo: hello");
 }
 
-/// Builds a team in this process that calls `echo` on `server`, and says the result as JSON.
-fn echoing_team(server: McpServer) -> Team {
-    let model = Script::from_fn(|request| match request.messages.as_slice() {
-        [_question, _call, result] => Ok(Reply::say(result.text())),
-        _ => Ok(Reply::call("echo", json!({"message": "hello"}))),
-    });
-
-    let root = Agent::new("a").mcp(server);
-    Team::builder(model).root(root).build().unwrap()
-}
+const ECHO: &str = r#"echo {"message": "hello"}"#;
 
 /// Kills a child of this process, and waits until the team that started it can see its exit.
 ///
@@ -277,10 +302,10 @@ async fn a_server_that_died_is_started_again() {
     let sandbox = Sandbox::empty();
     let script = server_that_records_its_pid();
     let program = Program::new(["sh", "-c", &script]).folder(sandbox.path("."));
-    let team = echoing_team(McpServer::command("s", program));
+    let team = calling_team(Agent::new("a").mcp(McpServer::command("s", program)));
 
     for _ in 0..2 {
-        let outcome = team.run("Hi.").await.unwrap();
+        let outcome = team.run(ECHO).await.unwrap();
         assert_eq!(outcome.text(), r#""Echo: hello""#);
 
         kill_child(sandbox.recorded_pid());
@@ -294,14 +319,15 @@ async fn an_http_server_that_was_restarted_gets_a_new_session() {
     let port = free_port();
     let customer_header = |context: Value| [("x-customer", context["id"].to_string())];
     let headers = Headers::new().computed(customer_header);
-    let team = echoing_team(McpServer::url("s", &http_url(port), headers).unwrap());
+    let server = McpServer::url("s", &http_url(port), headers).unwrap();
+    let team = calling_team(Agent::new("a").mcp(server));
 
     for _ in 0..2 {
         let _server = start_http_server(&sandbox, port);
 
         for customer in [1, 2] {
             let context = json!({"id": customer});
-            let outcome = team.run("Hi.").context(&context).await.unwrap();
+            let outcome = team.run(ECHO).context(&context).await.unwrap();
             assert_eq!(outcome.text(), r#""Echo: hello""#);
         }
     }
