@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use crate::api::{commands, events, status, team, threads};
 use crate::auth::{Guard, Role, authorize};
-use crate::chat::{ag_ui, openai};
+use crate::chat::ag_ui;
+use crate::chat::openai::{completions, models, responses};
 use crate::error::ApiError;
 use crate::openapi::{self, Access, Header, Route};
 use crate::state::ServerState;
@@ -148,7 +149,7 @@ fn operator_routes() -> Vec<Route> {
 /// Returns the routes for clients of the OpenAI and AG-UI protocols.
 fn chat_routes() -> Vec<Route> {
     vec![
-        Route::post("/v1/chat/completions", openai::complete)
+        Route::post("/v1/chat/completions", completions::create)
             .about(
                 "createChatCompletion",
                 "Ask the team as an OpenAI-compatible model",
@@ -157,10 +158,23 @@ fn chat_routes() -> Vec<Route> {
             .header(THREAD_ID)
             .header(IDEMPOTENCY_KEY)
             .header(CONTEXT)
-            .body::<openai::ChatRequest>()
+            .body::<completions::ChatRequest>()
             .returns::<Value>()
             .streams::<Value>(),
-        Route::get("/v1/models", openai::list_models)
+        Route::post("/v1/responses", responses::create)
+            .about("createResponse", "Ask the team by OpenAI's Responses API")
+            .access(Access::Application)
+            .header(THREAD_ID)
+            .header(IDEMPOTENCY_KEY)
+            .header(CONTEXT)
+            .body::<responses::ResponseRequest>()
+            .returns::<Value>()
+            .streams::<Value>(),
+        Route::get("/v1/models/{model}", models::read)
+            .about("getModel", "Describe the team as a model of this name")
+            .access(Access::Application)
+            .returns::<Value>(),
+        Route::get("/v1/models", models::list)
             .about("listModels", "List that one model")
             .access(Access::Application)
             .returns::<Value>(),

@@ -36,6 +36,12 @@ pub(crate) fn json_frame(value: &impl Serialize) -> Frame {
     Frame::default().data(json)
 }
 
+/// Creates a frame that has a name, and a value as JSON for its data.
+pub(crate) fn named_frame(name: &str, value: &impl Serialize) -> Frame {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    Frame::default().event(name).data(json)
+}
+
 /// Creates the frame for a run's event. If the event is stored, a client can resume from its id.
 pub(crate) fn event_frame(event: &Event) -> Frame {
     let frame = json_frame(event);

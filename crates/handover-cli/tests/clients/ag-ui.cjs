@@ -16,14 +16,14 @@ const agent = new HttpAgent({
 });
 
 /** Runs the agent on the messages so far, and returns the run's result and its events. */
-async function runAgent() {
+async function runAgent(parameters = {}) {
   const events = [];
   const subscriber = {
     onEvent({ event }) {
       events.push(event);
     },
   };
-  const { result } = await agent.runAgent({}, subscriber);
+  const { result } = await agent.runAgent(parameters, subscriber);
   return { result, events };
 }
 
@@ -62,13 +62,19 @@ async function aHandoffStreamsAsTwoSteps() {
 }
 
 async function aRunWithNoMessageFetchesTheAnswerAfterAnApproval() {
-  const run = await send([{ type: "text", text: "Please refund one." }]);
-  assert.deepEqual(run.result, { status: "suspended", agent: "billing", path: ["billing"] });
+  const audio = { type: "audio", source: { type: "data", value: "//79", mimeType: "audio/wav" } };
+  await send([{ type: "text", text: "Please refund one." }, audio]);
+  const [{ id, reason }] = agent.pendingInterrupts;
+  assert.equal(reason, "handover:approval");
 
-  const [approvalRequest] = eventsOfType(run, "CUSTOM");
-  await approve(approvalRequest.value.id);
-  await runAgent();
+  const resume = [{ interruptId: id, status: "resolved", payload: { approved: true } }];
+  await runAgent({ resume });
+  assert.equal(agent.pendingInterrupts.length, 1, "only an operator can approve");
 
+  await approve(id);
+  await runAgent({ resume });
+
+  assert.deepEqual(agent.pendingInterrupts, []);
   assert.equal(lastAnswer().trim(), "Done: ch_302 is refunded.");
 }
 

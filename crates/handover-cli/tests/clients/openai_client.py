@@ -61,6 +61,22 @@ def check_a_conversation_that_the_server_keeps(client, model):
         sys.exit("a message got past a pending approval")
 
 
+def check_the_responses_api(client, model):
+    """A response follows another by its id, and has every field that the client's types require."""
+    with client.responses.stream(model=model, input="My invoice?") as stream:
+        deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+        first = stream.get_final_response()
+
+    assert len(deltas) > 3, deltas
+    assert "".join(deltas) == first.output_text
+
+    raw = client.responses.with_raw_response.create(model=model, input="And April?", previous_response_id=first.id)
+    second = openai.types.responses.Response.model_validate_json(raw.text)
+
+    assert "April" in second.output_text
+    assert second.model_extra["handover"]["path"] == ["billing"]
+
+
 def main():
     url, token = sys.argv[1:3]
     client = openai.OpenAI(base_url=f"{url}/v1", api_key=token)
@@ -68,6 +84,9 @@ def main():
     models = [model.id for model in client.models.list()]
     assert len(models) == 1, models
 
+    assert client.models.retrieve(models[0]).id == models[0]
+
+    check_the_responses_api(client, models[0])
     check_a_conversation_that_the_client_keeps(client, models[0])
     check_a_conversation_that_the_server_keeps(client, models[0])
 

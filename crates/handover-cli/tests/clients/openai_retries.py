@@ -2,7 +2,7 @@
 
 Usage: python openai_retries.py SERVER_URL APPLICATION_TOKEN WORD...
 
-The words are `plain` or `streamed`, and any of `named` and `impatient`.
+The words are `plain` or `streamed`, and any of `responses`, `named` and `impatient`.
 """
 
 import sys
@@ -12,12 +12,21 @@ import openai
 MESSAGES = [{"role": "user", "content": "Refund my charge."}]
 
 
-def ask_in_a_stream(client):
+def open_stream(client, words):
+    """Sends the request, and returns the pieces of the answer as they come."""
+    if "responses" in words:
+        events = client.responses.create(model="any", input=MESSAGES, stream=True)
+        return (event.delta for event in events if event.type == "response.output_text.delta")
+    chunks = client.chat.completions.create(model="any", messages=MESSAGES, stream=True)
+    return (chunk.choices[0].delta.content or "" for chunk in chunks)
+
+
+def ask_in_a_stream(client, words):
     """The client does not retry a stream that has begun, so this does what an application would."""
     for _ in range(5):
-        stream = client.chat.completions.create(model="any", messages=MESSAGES, stream=True)
+        pieces = open_stream(client, words)
         try:
-            return "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+            return "".join(pieces)
         except openai.APIConnectionError:
             continue
     sys.exit("every stream broke off")
@@ -36,7 +45,9 @@ def main():
 
     try:
         if "streamed" in words:
-            answer = ask_in_a_stream(client)
+            answer = ask_in_a_stream(client, words)
+        elif "responses" in words:
+            answer = client.responses.create(model="any", input=MESSAGES).output_text
         else:
             completion = client.chat.completions.create(model="any", messages=MESSAGES)
             answer = completion.choices[0].message.content

@@ -3,7 +3,8 @@
 //
 // Usage: node retries.cjs SERVER_URL APPLICATION_TOKEN WORD...
 //
-// The words are `openai` or `vercel`, `plain` or `streamed`, and any of `named` and `impatient`.
+// The words are `openai` or `vercel`, `plain` or `streamed`, and any of `responses`, `named` and
+// `impatient`.
 
 const assert = require("node:assert/strict");
 const { createOpenAI } = require("@ai-sdk/openai");
@@ -30,7 +31,8 @@ async function askWithOpenAi() {
 }
 
 async function askWithVercel() {
-  const model = createOpenAI({ baseURL, apiKey, headers, fetch: countingFetch }).chat("any");
+  const provider = createOpenAI({ baseURL, apiKey, headers, fetch: countingFetch });
+  const model = words.includes("responses") ? provider("any") : provider.chat("any");
   if (words.includes("plain")) {
     const { text } = await generateText({ model, messages });
     return text;

@@ -91,6 +91,12 @@ fn the_official_openai_client_holds_a_streamed_conversation_through_a_handoff() 
 }
 
 #[test]
+#[ignore = "needs the openai package and the Vercel AI SDK"]
+fn the_vercel_ai_sdk_and_the_openai_client_hold_conversations_by_the_responses_api() {
+    assert_script_passes(&Sandbox::starter(), "node", "responses.cjs");
+}
+
+#[test]
 #[ignore = "needs the openapi-spec-validator package"]
 fn the_openapi_document_is_valid_and_true_of_the_responses() {
     let python = provided("HANDOVER_TEST_PYTHON");

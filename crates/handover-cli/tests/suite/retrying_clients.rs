@@ -45,15 +45,19 @@ struct Client(&'static str, &'static str);
 const PYTHON: &str = "openai_retries.py";
 const NODE: &str = "retries.cjs";
 
-const CLIENTS: [Client; 8] = [
+const CLIENTS: [Client; 12] = [
     Client(PYTHON, "plain"),
     Client(PYTHON, "plain named"),
     Client(PYTHON, "streamed"),
     Client(PYTHON, "streamed named"),
+    Client(PYTHON, "plain responses"),
+    Client(PYTHON, "streamed responses"),
     Client(NODE, "openai plain"),
     Client(NODE, "vercel plain"),
     Client(NODE, "vercel plain named"),
     Client(NODE, "vercel streamed"),
+    Client(NODE, "vercel plain responses"),
+    Client(NODE, "vercel streamed responses"),
 ];
 
 /// A team with a refund, and the port on which it is served.
@@ -118,7 +122,7 @@ fn for_each(clients: &[Client], scenario: fn(Client)) {
 #[ignore = "needs the openai packages"]
 fn a_run_that_outlasts_the_clients_timeout_pays_once() {
     // The Vercel AI SDK has no timeout of its own, and does not retry after its caller's.
-    for_each(&CLIENTS[..5], |client| {
+    for_each(&CLIENTS[..7], |client| {
         let billing = Billing::new(&[CALLS_REFUND, ANSWERS]);
         let _server = billing.serve();
 

@@ -148,6 +148,16 @@ fn parents_and_names(spans: &[Value]) -> Value {
     Value::Array(pairs)
 }
 
+/// Returns the JSON that a span holds in a string attribute.
+#[track_caller]
+fn json_attribute(span: &Value, key: &str) -> Value {
+    let mut attributes = span["attributes"].as_array().unwrap().iter();
+    let attribute = attributes
+        .find(|attribute| attribute["key"] == key)
+        .unwrap();
+    serde_json::from_str(attribute["value"]["stringValue"].as_str().unwrap()).unwrap()
+}
+
 #[track_caller]
 fn assert_follows_the_genai_conventions(trace: &str) {
     let export: Value = serde_json::from_str(trace).unwrap();
@@ -184,7 +194,29 @@ async fn traces_hold_text_if_asked_to() {
     let trace = exported_trace("true").await;
 
     assert_follows_the_genai_conventions(&trace);
-    assert_contains(&trace, "March");
+    let export: Value = serde_json::from_str(&trace).unwrap();
+    let spans = &export["resourceSpans"][0]["scopeSpans"][0]["spans"];
+    let (asks_for_invoice, answers) = (&spans[3], &spans[5]);
+
+    let reply = &json_attribute(asks_for_invoice, "gen_ai.output.messages")[0];
+    let call = &reply["parts"][0];
+    assert_eq!(reply["finish_reason"], "tool_call");
+    assert_eq!(call["type"], "tool_call");
+    assert_eq!(call["arguments"], json!({"month": "March"}));
+
+    let sent = json_attribute(answers, "gen_ai.input.messages");
+    let [question, .., own_reply, result] = sent.as_array().unwrap().as_slice() else {
+        panic!("too few messages in {sent}");
+    };
+    assert_eq!(question["parts"][0]["content"], BILLING_QUESTION);
+    assert_eq!(own_reply["parts"][0], *call);
+    assert_eq!(result["parts"][0]["type"], "tool_call_response");
+    assert_eq!(result["parts"][0]["id"], call["id"]);
+
+    let instructions = json_attribute(answers, "gen_ai.system_instructions");
+    assert_contains(&instructions.to_string(), "You handle billing.");
+    let tools = json_attribute(answers, "gen_ai.tool.definitions");
+    assert_eq!(tools[0]["name"], "lookup_invoice");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -94,8 +94,13 @@ impl<'a, Kind> Launch<'a, Kind> {
         let mut run = self.run.on_event(move |event| state.metrics.record(event));
         if let Some(settings) = &self.state.span_settings {
             let spans = RunSpans::new(settings.clone(), self.thread_id, self.headers);
-            let spans = Mutex::new(spans);
-            run = run.on_event(move |event| spans.lock().record(event));
+            let spans = Arc::new(Mutex::new(spans));
+            let same_spans = spans.clone();
+            run = run
+                .on_event(move |event| spans.lock().record(event))
+                .on_model_request(move |request, child| {
+                    same_spans.lock().record_request(request, child);
+                });
         }
 
         let handle = run.spawn();

@@ -1,5 +1,6 @@
 //! Metrics and traces. Both are derived from the events of this process's runs.
 
+mod content;
 mod metrics;
 mod span_factory;
 mod spans;

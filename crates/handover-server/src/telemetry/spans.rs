@@ -8,16 +8,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use handover::{Error, Event, EventKind, Finish, Json, Mover, Name, Status, Usage};
+use handover::{Error, Event, EventKind, Finish, Json, Mover, Name, Request, Status, Usage};
 use opentelemetry::global::BoxedSpan;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{self, Span, TraceContextExt};
 use opentelemetry::{Array, Context, KeyValue, Value};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use serde_json::json;
 
 use crate::telemetry::span_factory::{AGENT_NAME, Operation, SpanFactory, SpanSettings};
-use crate::telemetry::variant_name;
+use crate::telemetry::{content, variant_name};
 
 /// The attribute that says why a span failed.
 const ERROR_TYPE: &str = "error.type";
@@ -65,7 +64,15 @@ impl RunSpans {
 
         match &event.kind {
             EventKind::RunStart { message, .. } => self.record_input(&workflow, message),
-            EventKind::RunFinish { status, error, .. } => {
+            EventKind::RunFinish {
+                status,
+                error,
+                output,
+                ..
+            } => {
+                if let Some(output) = output {
+                    self.record_output(&workflow, output.as_str());
+                }
                 self.finish(workflow, *status, error.as_ref());
                 return;
             }
@@ -79,6 +86,24 @@ impl RunSpans {
             }
         }
         self.workflow = Some(workflow);
+    }
+
+    /// Records what a model is sent, on the `chat` span that the request's event has started.
+    pub fn record_request(&mut self, request: &Request<'_>, child_id: Option<&Name>) {
+        let agent = self.agents.get_mut(&child_id.cloned());
+        let Some(span) = agent.and_then(|agent| agent.chat.as_mut()) else {
+            return;
+        };
+
+        if let Some(temperature) = request.settings.temperature {
+            span.set_attribute(KeyValue::new("gen_ai.request.temperature", temperature));
+        }
+        if let Some(tokens) = request.settings.max_tokens {
+            span.set_attribute(token_count("gen_ai.request.max_tokens", tokens.into()));
+        }
+        if self.factory.captures_text() && span.is_recording() {
+            span.set_attributes(content::of_request(request));
+        }
     }
 
     fn start_workflow(&self, run_id: &str) -> Context {
@@ -110,8 +135,13 @@ impl RunSpans {
 
     fn record_input(&self, workflow: &Context, message: &str) {
         if self.factory.captures_text() {
-            let messages = json!([text_message("user", message)]).to_string();
-            let attribute = KeyValue::new("gen_ai.input.messages", messages);
+            workflow.span().set_attribute(content::of_question(message));
+        }
+    }
+
+    fn record_output(&self, workflow: &Context, answer: &str) {
+        if self.factory.captures_text() {
+            let attribute = content::of_reply(answer, &[], Finish::Stop);
             workflow.span().set_attribute(attribute);
         }
     }
@@ -168,6 +198,7 @@ impl AgentSpans {
             EventKind::ModelResponse {
                 model,
                 text,
+                tool_calls,
                 finish,
                 usage,
                 ..
@@ -177,7 +208,7 @@ impl AgentSpans {
                 };
                 record_response(&mut span, model, *finish, usage);
                 if factory.captures_text() {
-                    span.set_attribute(output_messages(text, *finish));
+                    span.set_attribute(content::of_reply(text, tool_calls, *finish));
                 }
             }
             EventKind::ToolStart {
@@ -219,6 +250,7 @@ impl AgentSpans {
     fn start_tool(&mut self, call_id: &Name, tool: &str, arguments: &Json, factory: &SpanFactory) {
         let mut span = factory.start(Operation::ExecuteTool, tool, &self.context);
         span.set_attribute(self.agent_attribute());
+        span.set_attribute(KeyValue::new("gen_ai.tool.type", "function"));
         span.set_attribute(KeyValue::new("gen_ai.tool.call.id", call_id.to_string()));
         if factory.captures_text() {
             let arguments = KeyValue::new("gen_ai.tool.call.arguments", arguments.to_string());
@@ -277,7 +309,9 @@ fn remote_context(headers: &HeaderMap) -> Context {
 
 /// Records on a `chat` span which model answered, why it stopped, and how many tokens it used.
 fn record_response(span: &mut BoxedSpan, model: &str, finish: Finish, usage: &Usage) {
-    let model = ModelName::parse(model).model;
+    // The configured name says nothing of what answered, but it does show a fallback.
+    span.set_attribute(KeyValue::new("handover.model", model.to_owned()));
+
     let reason = variant_name(&finish);
     if !finish.is_ok() {
         mark_failed(span, &reason);
@@ -285,7 +319,6 @@ fn record_response(span: &mut BoxedSpan, model: &str, finish: Finish, usage: &Us
 
     let reasons = Value::Array(Array::String(vec![reason.into()]));
     span.set_attributes([
-        KeyValue::new("gen_ai.response.model", model.to_owned()),
         KeyValue::new("gen_ai.response.finish_reasons", reasons),
         token_count("gen_ai.usage.input_tokens", usage.input),
         token_count("gen_ai.usage.output_tokens", usage.output),
@@ -301,16 +334,4 @@ fn mark_failed(span: &mut BoxedSpan, code: &str) {
 
 fn token_count(key: &'static str, tokens: u64) -> KeyValue {
     KeyValue::new(key, i64::try_from(tokens).unwrap_or(i64::MAX))
-}
-
-/// Returns the attribute that holds a model's reply.
-fn output_messages(text: &str, finish: Finish) -> KeyValue {
-    let mut message = text_message("assistant", text);
-    message["finish_reason"] = json!(finish);
-    KeyValue::new("gen_ai.output.messages", json!([message]).to_string())
-}
-
-/// Returns a message in the form that the conventions define.
-fn text_message(role: &str, text: &str) -> serde_json::Value {
-    json!({"role": role, "parts": [{"type": "text", "content": text}]})
 }

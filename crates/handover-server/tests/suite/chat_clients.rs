@@ -19,11 +19,9 @@ fn streamed_chat(server: &TestServer, messages: Value) -> RequestBuilder {
     server.post(APP, "/v1/chat/completions", body)
 }
 
-/// Prepares an AG-UI run on the thread `t`, with the operators' token and a claimed approval.
+/// Prepares an AG-UI run on the thread `t`, with the operators' token.
 fn ag_ui(server: &TestServer, messages: Value) -> RequestBuilder {
-    let approval =
-        json!({"interruptId": "any", "status": "resolved", "payload": {"approved": true}});
-    let input = json!({"threadId": "t", "runId": "r", "messages": messages, "resume": [approval]});
+    let input = json!({"threadId": "t", "runId": "r", "messages": messages});
     server.post(OPERATOR, "/ag-ui", input)
 }
 

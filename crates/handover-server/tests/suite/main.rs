@@ -4,6 +4,8 @@
 
 mod access;
 mod ag_ui_edits;
+mod ag_ui_interrupts;
+mod ag_ui_parts;
 mod authentication;
 mod bad_requests;
 mod busy_threads;
@@ -13,6 +15,7 @@ mod named_chats;
 mod operations;
 mod recovery;
 mod redacted_errors;
+mod responses;
 mod support;
 mod threads;
 mod trouble;

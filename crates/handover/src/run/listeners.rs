@@ -1,10 +1,16 @@
 //! Everyone who is told of a run's events.
 
+use std::sync::Arc;
+
 use handover_core::{Event, EventKind, Name};
 
+use crate::model::Request;
 use crate::run::handle::HandleSender;
 use crate::run::logging;
 use crate::team::{Observer, Team};
+
+/// A function that is shown each request to a model, with the id of its delegate's thread, if any.
+pub(super) type RequestObserver = Arc<dyn Fn(&Request<'_>, Option<&Name>) + Send + Sync>;
 
 /// The run's own observers and handle, the team's observers, and `tracing`.
 pub(super) struct Listeners {
@@ -12,6 +18,7 @@ pub(super) struct Listeners {
     /// The stored thread, which the core does not know.
     thread: Option<Name>,
     pub observers: Vec<Observer>,
+    pub request_observer: Option<RequestObserver>,
     pub handle: Option<HandleSender>,
     pub ignores_deltas: bool,
 }
@@ -22,6 +29,7 @@ impl Listeners {
             team,
             thread,
             observers: Vec::new(),
+            request_observer: None,
             handle: None,
             ignores_deltas: false,
         }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use handover_core::{Command, Error, Event, NewRun, Outcome, UserMessage};
+use handover_core::{Command, Error, Event, Name, NewRun, Outcome, UserMessage};
 use tokio_util::sync::CancellationToken;
 
 #[cfg(feature = "router")]
@@ -36,6 +36,7 @@ use self::thread::Location;
 pub use self::thread::Thread;
 pub use self::trace::Tracer;
 pub use self::workflow::{Role, Workflow};
+use crate::model::Request;
 use crate::plumbing::id::new_id;
 use crate::team::Team;
 
@@ -91,6 +92,18 @@ impl<Kind> Run<Kind> {
     /// The function should return quickly, because the run waits for it.
     pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.job.listeners.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Shows a function what each model is asked, after the `model.request` event and before any
+    /// middleware. It replaces an earlier such function.
+    ///
+    /// For a delegate's request, the function also gets the [id](crate::Child::id) of its thread.
+    pub fn on_model_request(
+        mut self,
+        observer: impl Fn(&Request<'_>, Option<&Name>) + Send + Sync + 'static,
+    ) -> Self {
+        self.job.listeners.request_observer = Some(Arc::new(observer));
         self
     }
 

@@ -5,14 +5,24 @@
 use handover::{Name, RunSummary};
 
 use super::input::{ClientMessage, RunAgentInput};
-use super::writer::snapshot_id;
+use super::snapshot;
 use crate::chat::runs::ThreadRuns;
 use crate::conversation;
 
-/// Returns the id of the run that the client's new message, which has this key, takes the place of.
-pub(super) fn replaced_run(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> Option<Name> {
+/// What the user's message at the end of a client's list is to the thread.
+pub(super) enum LastMessage {
+    /// It is to be sent. It may be a resend, which its key makes harmless.
+    New,
+    /// It takes the place of the run with this id.
+    Replaces(Name),
+    /// The thread has it, and the client asks for no other answer.
+    Old,
+}
+
+/// Says what the client's last message, which has this key, is.
+pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> LastMessage {
     if runs.with_key(&key.into()).is_some() {
-        return None;
+        return LastMessage::New;
     }
 
     let said: Vec<_> = input
@@ -23,18 +33,24 @@ pub(super) fn replaced_run(input: &RunAgentInput, key: &str, runs: &ThreadRuns) 
     let mut questions = (0..said.len()).filter(|index| said[*index].role == "user");
     let find = |index: usize| find_run(&input.thread_id, said[index], index, runs);
 
-    if let Some(position) = find(questions.next_back()?) {
-        return Some(runs.all()[position].id.clone());
+    if let Some(position) = questions.next_back().and_then(find) {
+        // A client that answers an interrupt sends the conversation as it was.
+        if !input.resume().is_empty() {
+            return LastMessage::Old;
+        }
+        return LastMessage::Replaces(runs.all()[position].id.clone());
     }
 
     // The message has a new id, but the list before it may have been cut back.
-    let previous = find(questions.next_back()?)?;
+    let Some(previous) = questions.next_back().and_then(find) else {
+        return LastMessage::New;
+    };
     let left_out = &runs.all()[previous + 1..];
-    // The client may simply not know of what came by another route.
-    if !left_out.iter().all(came_from_ag_ui) {
-        return None;
+    match left_out.first() {
+        // The client may simply not know of what came by another route.
+        Some(run) if left_out.iter().all(came_from_ag_ui) => LastMessage::Replaces(run.id.clone()),
+        _ => LastMessage::New,
     }
-    Some(left_out.first()?.id.clone())
 }
 
 /// Returns the position of the run of a user's message, which has this index in the client's list.
@@ -54,7 +70,7 @@ fn find_run(
     }
 
     // A client that has taken a snapshot knows the messages by the ids that it gave them.
-    if message.id != snapshot_id(thread_id, index) {
+    if message.id != snapshot::message_id(thread_id, index) {
         return None;
     }
     let messages = conversation::messages(runs.snapshot()?);

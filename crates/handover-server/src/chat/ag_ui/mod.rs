@@ -1,25 +1,35 @@
 //! The AG-UI protocol, for chat front ends.
 //!
-//! Only what users and assistants said is taken from a client. Its tools, state, context and
-//! answers to interrupts are left out, because they come from the user's browser.
+//! A client gives what users and assistants said, and its answers to interrupts. Its tools, state
+//! and context are left out, because they come from the user's browser.
 
 mod edits;
 mod input;
+mod interrupts;
+mod parts;
+mod snapshot;
 mod writer;
 
 use axum::response::Response;
-use futures_util::{StreamExt, stream};
-use handover::{Code, Error, WhenBusy};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use handover::store::Snapshot;
+use handover::{Error, Run, Sending, WhenBusy};
 
+use self::edits::LastMessage;
 pub(crate) use self::input::RunAgentInput;
+use self::interrupts::Answers;
 use self::writer::{EventWriter, RunIds};
 use crate::chat::runs::ThreadRuns;
 use crate::chat::{Translator, answer_last_message};
 use crate::error::ApiError;
 use crate::extract::{ApiRequest, JsonBody, with_key};
-use crate::{conversation, sse};
+use crate::runs::Update;
+use crate::sse;
 
-/// Answers the user's new message, or sends the thread's messages if there is no new one.
+/// Acts on the client's answers to interrupts, and then answers the user's new message.
+///
+/// If neither asks for anything, it sends the thread's messages.
 pub(crate) async fn run(
     request: ApiRequest,
     JsonBody(input): JsonBody<RunAgentInput>,
@@ -28,25 +38,32 @@ pub(crate) async fn run(
         thread_id: input.thread_id.clone(),
         run_id: input.run_id.clone(),
     };
-    let Some(key) = input.key_of_new_message() else {
-        return Ok(send_snapshot(&request, &ids).await?);
+    let permit = request.state.runs.admit_stream()?;
+
+    let runs = ThreadRuns::read(&request.state.store, &input.thread_id).await?;
+    let no_thread = Snapshot::default();
+    let answers = match Answers::read(input.resume(), runs.snapshot().unwrap_or(&no_thread)) {
+        Ok(answers) => answers,
+        Err(error) => {
+            let frames = writer::refusal_frames(&ids, &error);
+            return Ok(sse::respond(permit, stream::iter(frames)));
+        }
     };
-
-    let state = &request.state;
-    let permit = state.runs.admit_stream()?;
-
-    let runs = ThreadRuns::read(&state.store, &input.thread_id).await?;
-    let replaced_run = edits::replaced_run(&input, &key, &runs);
+    let sending = prepare_message(&request, input, &runs)?;
     drop(runs);
 
-    let conversation = input::parse_messages(input.messages)?;
-    let run = answer_last_message(&state.thread(&input.thread_id), &conversation)?;
-    let mut run = with_key(request.configure(run)?, &key)?;
-    if let Some(replaced) = &replaced_run {
-        // A user who has pressed "stop" may regenerate while the first version is still at work.
-        run = run.replacing(replaced).when_busy(WhenBusy::Queue);
+    let mut work = Work::new(&request, &ids.thread_id);
+    if answers.gives_up {
+        work.start(request.state.thread(&ids.thread_id).cancel())
+            .await?;
     }
-    let updates = request.launch(&input.thread_id, run).stream().await?;
+    if let Some(run) = sending {
+        work.start(run).await?;
+    }
+    let Some(updates) = work.into_updates() else {
+        let frames = snapshot::frames(&request, &ids).await?;
+        return Ok(sse::respond(permit, stream::iter(frames)));
+    };
 
     let visibility = request.caller.visibility;
     let mut translator = Translator::new(EventWriter::new(ids, visibility), visibility);
@@ -54,18 +71,64 @@ pub(crate) async fn run(
     Ok(sse::respond(permit, frames))
 }
 
-/// Sends all of a thread's messages.
-///
-/// This is how a client learns what was added since its last run, by a person or after an approval.
-async fn send_snapshot(request: &ApiRequest, ids: &RunIds) -> Result<Response, Error> {
-    let permit = request.state.runs.admit_stream()?;
-
-    let messages = match request.state.store.snapshot(&ids.thread_id).await {
-        Ok(snapshot) => conversation::messages(&snapshot),
-        Err(error) if error.code() == Code::UnknownThread => Vec::new(),
-        Err(error) => return Err(error),
+/// Prepares the run that answers the client's last message, if that is to be answered.
+fn prepare_message(
+    request: &ApiRequest,
+    input: RunAgentInput,
+    runs: &ThreadRuns,
+) -> Result<Option<Run<Sending>>, Error> {
+    let Some(key) = input.key_of_new_message() else {
+        return Ok(None);
+    };
+    let replaced_run = match edits::classify(&input, &key, runs) {
+        LastMessage::Old => return Ok(None),
+        LastMessage::New => None,
+        LastMessage::Replaces(run) => Some(run),
     };
 
-    let frames = writer::snapshot_frames(ids, &messages);
-    Ok(sse::respond(permit, stream::iter(frames)))
+    let conversation = input::parse_messages(input.messages)?;
+    let run = answer_last_message(&request.state.thread(&input.thread_id), &conversation)?;
+    let mut run = with_key(request.configure(run)?, &key)?;
+    if let Some(replaced) = &replaced_run {
+        // A user who has pressed "stop" may regenerate while the first version is still at work.
+        run = run.replacing(replaced).when_busy(WhenBusy::Queue);
+    }
+    Ok(Some(run))
+}
+
+/// The commands of one request, which run one after the other and make one run for the client.
+struct Work<'a> {
+    request: &'a ApiRequest,
+    thread_id: &'a str,
+    /// The events of the commands that have ended.
+    earlier: Vec<Update>,
+    latest: Option<BoxStream<'static, Update>>,
+}
+
+impl<'a> Work<'a> {
+    fn new(request: &'a ApiRequest, thread_id: &'a str) -> Self {
+        Self {
+            request,
+            thread_id,
+            earlier: Vec::new(),
+            latest: None,
+        }
+    }
+
+    /// Waits for the command before to end, and starts this one.
+    async fn start<Kind>(&mut self, run: Run<Kind>) -> Result<(), Error> {
+        if let Some(mut updates) = self.latest.take() {
+            while let Some(update @ Update::Event(_)) = updates.next().await {
+                self.earlier.push(update);
+            }
+        }
+        let updates = self.request.launch(self.thread_id, run).stream().await?;
+        self.latest = Some(updates.boxed());
+        Ok(())
+    }
+
+    /// Returns the events of all commands and the end of the last, or `None` if none has started.
+    fn into_updates(self) -> Option<BoxStream<'static, Update>> {
+        Some(stream::iter(self.earlier).chain(self.latest?).boxed())
+    }
 }

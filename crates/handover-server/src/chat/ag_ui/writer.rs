@@ -6,11 +6,13 @@ use handover::{Error, Event, EventKind, Json, Name, Outcome};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::interrupts;
 use crate::auth::Visibility;
 use crate::chat::Protocol;
 use crate::chat::replies::TextPiece;
-use crate::conversation::ChatMessage;
 use crate::sse::{self, Frame};
+
+const PROTOCOL_VERSION: &str = "1.0";
 
 /// The ids that the client gave, which the first and the last event of a run repeat.
 #[derive(Serialize)]
@@ -20,28 +22,39 @@ pub(super) struct RunIds {
     pub run_id: String,
 }
 
-/// Returns the frames of a run that does nothing but report a thread's messages.
-pub(super) fn snapshot_frames(ids: &RunIds, messages: &[ChatMessage]) -> [Frame; 3] {
-    let mut snapshot = Vec::new();
-    for (index, message) in messages.iter().enumerate() {
-        let id = snapshot_id(&ids.thread_id, index);
-        snapshot.push(json!({"id": id, "role": message.role, "content": message.text}));
-    }
-
-    [
-        frame("RUN_STARTED", json!(ids)),
-        frame("MESSAGES_SNAPSHOT", json!({"messages": snapshot})),
-        frame("RUN_FINISHED", json!(ids)),
-    ]
+/// Returns the frames of a run that is refused because of its answers to interrupts.
+pub(super) fn refusal_frames(ids: &RunIds, error: &Error) -> [Frame; 2] {
+    [start_frame(ids), error_frame(error)]
 }
 
-/// Returns the id that a snapshot gives to the message at this index.
-pub(super) fn snapshot_id(thread_id: &str, index: usize) -> String {
-    format!("{thread_id}-{}", index + 1)
+pub(super) fn start_frame(ids: &RunIds) -> Frame {
+    let mut fields = json!(ids);
+    fields["protocolVersion"] = PROTOCOL_VERSION.into();
+    frame("RUN_STARTED", fields)
+}
+
+/// Creates the last frame of a run that did not fail. A thread that has had no run has no outcome.
+pub(super) fn finish_frame(ids: &RunIds, outcome: Option<&Outcome>) -> Frame {
+    let mut fields = json!(ids);
+    fields["outcome"] = json!({"type": "success"});
+    if let Some(outcome) = outcome {
+        fields["outcome"] = interrupts::outcome_of(outcome);
+        fields["result"] = json!({
+            "status": outcome.status,
+            "agent": outcome.agent,
+            "path": outcome.path,
+        });
+    }
+    frame("RUN_FINISHED", fields)
+}
+
+fn error_frame(error: &Error) -> Frame {
+    let fields = json!({"message": error.message(), "code": error.code()});
+    frame("RUN_ERROR", fields)
 }
 
 /// Creates the frame for an AG-UI event from its type and its other fields.
-fn frame(event_type: &str, mut fields: Value) -> Frame {
+pub(super) fn frame(event_type: &str, mut fields: Value) -> Frame {
     fields["type"] = event_type.into();
     sse::json_frame(&fields)
 }
@@ -178,7 +191,7 @@ impl EventWriter {
 
 impl Protocol for EventWriter {
     fn start(&mut self) {
-        self.write("RUN_STARTED", json!(self.ids));
+        self.frames.push(start_frame(&self.ids));
     }
 
     fn text(&mut self, piece: TextPiece<'_>) {
@@ -219,21 +232,12 @@ impl Protocol for EventWriter {
     fn finish(&mut self, outcome: &Outcome) {
         self.end_reply();
         self.end_step();
-
-        let mut fields = json!(self.ids);
-        fields["result"] = json!({
-            "status": outcome.status,
-            "agent": outcome.agent,
-            "path": outcome.path,
-        });
-        self.write("RUN_FINISHED", fields);
+        self.frames.push(finish_frame(&self.ids, Some(outcome)));
     }
 
     fn fail(&mut self, error: &Error) {
         self.end_reply();
-
-        let fields = json!({"message": error.message(), "code": error.code()});
-        self.write("RUN_ERROR", fields);
+        self.frames.push(error_frame(error));
     }
 
     fn take_frames(&mut self) -> Vec<Frame> {

@@ -9,9 +9,9 @@ use futures_util::{Stream, StreamExt};
 use handover::{Error, Name, Outcome, Run, Sending};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::completion::{ChunkWriter, RUN_FAILED};
 use super::named::Ticket;
 use super::unnamed::Seat;
+use super::wire::{RUN_FAILED, SingleMessage};
 use crate::chat::Translator;
 use crate::chat::replies::final_text;
 use crate::error::{ApiError, status_of};
@@ -30,6 +30,16 @@ pub(super) enum Placement {
     },
     /// With the outcome of an equal request, which still waits for an approval.
     AwaitsApproval(Box<Outcome>),
+}
+
+impl Placement {
+    /// Returns the thread that the answer comes from.
+    pub fn thread(&self) -> Name {
+        match self {
+            Self::Run { thread, .. } => thread.clone(),
+            Self::AwaitsApproval(outcome) => outcome.thread.clone().unwrap_or_default(),
+        }
+    }
 }
 
 /// A `Receipt` records that a client has had its answer. Until then an equal request joins its run.
@@ -116,12 +126,12 @@ pub(super) async fn whole(
 }
 
 /// Returns the frames of a streamed response.
-pub(super) async fn in_chunks(
+pub(super) async fn in_chunks<Writer: SingleMessage>(
     request: &ApiRequest,
     placement: Placement,
     permit: OwnedSemaphorePermit,
-    writer: ChunkWriter,
-) -> Result<impl Stream<Item = Frame> + use<>, ApiError> {
+    writer: Writer,
+) -> Result<impl Stream<Item = Frame> + use<Writer>, ApiError> {
     let (updates, receipt) = match placement {
         Placement::Run {
             thread,
@@ -162,14 +172,14 @@ pub(super) async fn in_chunks(
 }
 
 /// A streamed response on its way to the client.
-struct Chunks {
+struct Chunks<P> {
     state: Arc<ServerState>,
     updates: BoxStream<'static, Update>,
-    translator: Translator<ChunkWriter>,
+    translator: Translator<P>,
     receipt: Option<Receipt>,
 }
 
-impl Chunks {
+impl<P: SingleMessage> Chunks<P> {
     async fn next_frames(&mut self) -> Option<Vec<Frame>> {
         let update = self.updates.next().await?;
         let Update::End(result) = update else {

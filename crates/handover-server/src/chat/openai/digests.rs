@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest::{Context, SHA256};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use handover::Message;
+use handover::{Message, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::chat::replies::closing_explanation;
@@ -62,6 +62,8 @@ pub(super) struct Digests {
     pub history: Digest,
     /// The whole conversation.
     pub request: Digest,
+    /// The thread of the previous message, if the client has named that message's answer by its id.
+    pub previous_thread: Option<Name>,
 }
 
 impl Digests {
@@ -91,6 +93,7 @@ impl Digests {
             previous,
             history,
             request: so_far,
+            previous_thread: None,
         }
     }
 
@@ -99,8 +102,8 @@ impl Digests {
         self.previous.is_none()
     }
 
-    /// Returns whether the history has no answer to the user's previous message.
+    /// Returns whether the history has no text of an answer to the user's previous message.
     pub fn lacks_last_answer(&self) -> bool {
-        self.previous.as_ref() == Some(&self.history)
+        self.previous_thread.is_some() || self.previous.as_ref() == Some(&self.history)
     }
 }

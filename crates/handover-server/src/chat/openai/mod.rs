@@ -1,102 +1,52 @@
-//! The team as one model behind OpenAI's Chat Completions API.
+//! The team as one model behind OpenAI's Chat Completions and Responses APIs.
+//!
+//! Each API reads its request into a [`Chat`], and writes the answer in its own format. All that
+//! lies between is shared: which thread a request belongs to, and whether it repeats another.
 //!
 //! Only what users and assistants said is taken from a client. Its system messages, tools, calls
 //! and results are left out.
 
+mod anchor;
 mod answer;
-mod completion;
+pub(crate) mod completions;
 mod digests;
+pub(crate) mod models;
 mod named;
+pub(crate) mod responses;
 mod unnamed;
+mod wire;
 
-use axum::Json;
-use axum::response::Response;
-use handover::store::parse_chat;
-use handover::{Context, Error, Message, Run, Sending, Timestamp};
+use handover::{Context, Error, Message, Name, Run, Sending, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::anchor::Anchor;
 use self::answer::{Placement, Receipt};
-use self::completion::{ChunkWriter, Completion};
-use self::digests::Digest;
+use self::digests::{Digest, Digests};
 pub(crate) use self::unnamed::{LocalRequests, expire_idle_chats};
 use crate::auth::Role;
 use crate::chat::{answer_last_message, no_new_message};
 use crate::clock::unix_millis;
-use crate::error::{ApiError, invalid_input, status_of};
-use crate::extract::{ApiRequest, JsonBody};
-use crate::sse;
-
-/// The name of the one model that the server lists.
-const MODEL: &str = "handover";
+use crate::error::status_of;
+use crate::extract::ApiRequest;
 
 /// For how long an equal request may be taken for a repeat of an earlier one without proof.
 const RECENT_MILLIS: Timestamp = 3600 * 1000;
 
-/// A request in OpenAI's chat format.
-///
-/// Other fields are ignored, because the team has its own tools and settings.
+/// The fields of a request's body that say who its end user is.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct ChatRequest {
-    /// The model's name, which may be anything. The response repeats it.
-    model: Option<String>,
-    /// The conversation. The last message must be the user's.
-    messages: Vec<Value>,
-    stream: Option<bool>,
-    stream_options: Option<StreamOptions>,
-    /// The number of answers, which must be 1.
-    n: Option<u32>,
+struct EndUser {
     /// The end user's id. Chats of different users are never taken for each other.
     user: Option<Value>,
     /// The same as `user`, under its newer name.
     safety_identifier: Option<Value>,
 }
 
-/// The options for a streamed response.
-#[derive(Default, Deserialize, JsonSchema)]
-struct StreamOptions {
-    /// Whether a last chunk reports the tokens that were used.
-    include_usage: Option<bool>,
-}
-
-/// Lists the team as the only model.
-pub(crate) async fn list_models() -> Json<Value> {
-    let model = json!({"id": MODEL, "object": "model", "created": 0, "owned_by": MODEL});
-    Json(json!({"object": "list", "data": [model]}))
-}
-
-/// Answers the last message of a conversation.
-pub(crate) async fn complete(
-    request: ApiRequest,
-    JsonBody(body): JsonBody<ChatRequest>,
-) -> Result<Response, ApiError> {
-    if body.n.is_some_and(|choices| choices != 1) {
-        let message = "`n` is not 1, and a team answers once";
-        return Err(invalid_input(message, "leave it out").into());
-    }
-    let chat = Chat::read(&request, &body)?;
-    let completion = Completion::new(body.model.unwrap_or_else(|| MODEL.to_owned()));
-    drop(body.messages);
-
-    // A request may have to wait for an equal one, and counts towards the limits while it does.
-    let run_permit = request.state.runs.admit_run()?;
-    if body.stream == Some(true) {
-        let stream_permit = request.state.runs.admit_stream()?;
-        let placement = place(&request, chat).await?;
-        let writer = ChunkWriter::new(completion, body.stream_options.unwrap_or_default());
-        let frames = answer::in_chunks(&request, placement, run_permit, writer).await?;
-        return Ok(sse::respond(stream_permit, frames));
-    }
-
-    let placement = place(&request, chat).await?;
-    let outcome = answer::whole(&request, placement, run_permit).await?;
-    Ok(completion.response(&request.caller.visibility.outcome(outcome)))
-}
-
+/// Decides on which thread, and by which run, a chat's new message is answered.
 async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
-    let placement = match request.header("x-thread-id")? {
-        Some(thread) => named::place(request, chat, thread.into()).await,
+    let placement = match chat.named_thread.clone() {
+        Some(thread) => named::place(request, chat, thread).await,
         None => unnamed::place(request, chat).await,
     };
     if let Err(error) = &placement
@@ -111,6 +61,9 @@ async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
 struct Chat {
     /// The messages, of which the last is the user's.
     conversation: Vec<Message>,
+    digests: Digests,
+    /// The thread, if the client has named one.
+    named_thread: Option<Name>,
     /// Stands for the caller, the end user and the context.
     sender: Digest,
     /// Whether the request says who its end user is.
@@ -119,29 +72,47 @@ struct Chat {
     is_retry: bool,
 }
 
+/// What a request says of its conversation, in either API.
+struct ChatInput<'a> {
+    conversation: Vec<Message>,
+    /// The earlier answer that the conversation goes on from, if the client names one by its id.
+    anchor: Option<&'a Anchor>,
+    named_thread: Option<Name>,
+    end_user: &'a EndUser,
+}
+
 impl Chat {
-    fn read(request: &ApiRequest, body: &ChatRequest) -> Result<Self, Error> {
-        let conversation = parse_chat(&body.messages)?;
-        let Some(Message::User(_)) = conversation.last() else {
+    fn new(request: &ApiRequest, input: ChatInput<'_>) -> Result<Self, Error> {
+        let Some(Message::User(_)) = input.conversation.last() else {
             return Err(no_new_message());
         };
 
-        let identity = &request.caller.identity;
-        let mut sender = json!([
-            identity.role == Role::Operator,
-            identity.user,
-            context_value(identity.context.as_ref())?,
-            context_value(request.context()?.as_ref())?,
-            body.user,
-            body.safety_identifier,
-        ]);
-        sender.sort_all_objects();
+        let EndUser {
+            user,
+            safety_identifier,
+        } = input.end_user;
+        let mut parts = identity_parts(request)?;
+        parts.push(context_value(request.context()?.as_ref())?);
+        parts.extend([json!(user), json!(safety_identifier)]);
+        let sender = digest_of(parts);
 
-        let mut users = [&body.user, &body.safety_identifier].into_iter().flatten();
+        // A thread's name says whose conversation it is. Without one, only the sender does.
+        let mut scope = Digest::default();
+        if input.named_thread.is_none() {
+            scope = scope.then(&["unnamed", request.state.team().name(), sender.as_str()]);
+        }
+        let digests = match input.anchor {
+            Some(anchor) => anchor.digests(&scope, &input.conversation),
+            None => Digests::new(&scope, &input.conversation),
+        };
+
+        let mut users = [user, safety_identifier].into_iter().flatten();
         let retries = request.header("x-stainless-retry-count")?;
         Ok(Self {
-            conversation,
-            sender: Digest::default().then(&[&sender.to_string()]),
+            conversation: input.conversation,
+            digests,
+            named_thread: input.named_thread,
+            sender,
             names_user: users.any(|user| user != ""),
             is_retry: retries.is_some_and(|count| count != "0"),
         })
@@ -157,6 +128,28 @@ impl Chat {
         let thread = request.state.thread(thread);
         request.configure(answer_last_message(&thread, &self.conversation)?)
     }
+}
+
+/// Returns the thread that the request's header names.
+fn thread_in_header(request: &ApiRequest) -> Result<Option<Name>, Error> {
+    Ok(request.header("x-thread-id")?.map(Name::from))
+}
+
+/// Returns all that the request's credentials say of its caller.
+fn identity_parts(request: &ApiRequest) -> Result<Vec<Value>, Error> {
+    let identity = &request.caller.identity;
+    Ok(vec![
+        json!(identity.role == Role::Operator),
+        json!(identity.user),
+        context_value(identity.context.as_ref())?,
+    ])
+}
+
+/// Returns a digest of some values, in which the order of an object's keys does not count.
+fn digest_of(parts: Vec<Value>) -> Digest {
+    let mut list = Value::Array(parts);
+    list.sort_all_objects();
+    Digest::default().then(&[&list.to_string()])
 }
 
 fn context_value(context: Option<&Context>) -> Result<Value, Error> {

@@ -49,9 +49,9 @@ pub(super) async fn place(
     thread: Name,
 ) -> Result<Placement, Error> {
     let store = &request.state.store;
-    let digests = Digests::new(&Digest::default(), &chat.conversation);
+    let digests = &chat.digests;
     let earlier = earlier_requests(store, &thread).await?;
-    let mut sent = Sent::new(&chat, &digests, &earlier);
+    let mut sent = Sent::new(&chat, digests, &earlier);
 
     // The thread is read only if the request is like an earlier one.
     let is_like = |other: &Sent| other.history == sent.history;
@@ -69,7 +69,7 @@ pub(super) async fn place(
     let mut run = with_key(chat.send_to(request, &thread)?, &sent.key)?;
     if let Some(replaced) = sent.replaced_run(&earlier, &runs) {
         run = run.replacing(&replaced).when_busy(WhenBusy::Queue);
-    } else if let Some(first) = sent.possible_first_version(&earlier, &digests) {
+    } else if let Some(first) = sent.possible_first_version(&earlier, digests) {
         run = run.after_effects(runs.effects_since(&first.key));
     }
 

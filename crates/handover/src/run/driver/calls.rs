@@ -137,7 +137,8 @@ impl CallRunner {
                 }
                 Target::Delegate(delegation) => {
                     let parent = self.inbox.get_or_insert_default().link(index);
-                    let scope = self.scope_for_delegate(scope);
+                    let mut scope = self.scope_for_delegate(scope);
+                    scope.child = Some(key.clone());
                     let run = run_delegate(team.clone(), *delegation, parent, scope);
                     Work::Delegate(run.shared())
                 }

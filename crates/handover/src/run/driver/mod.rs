@@ -27,9 +27,10 @@ use self::fence::Fence;
 pub(super) use self::lease::ThreadLease;
 use self::unstored_results::UnstoredResults;
 use crate::guardrail::{self, Vault};
+use crate::model::Request;
 use crate::plumbing::clock::now;
 use crate::router::RouteRequest;
-use crate::run::listeners::Listeners;
+use crate::run::listeners::{Listeners, RequestObserver};
 use crate::run::logging;
 use crate::team::Team;
 
@@ -41,8 +42,20 @@ pub(super) struct Scope {
     pub fence: Option<Arc<Fence>>,
     /// The thread's masked values, if the team restores any.
     pub vault: Option<Arc<Vault>>,
+    pub request_observer: Option<RequestObserver>,
+    /// The id of the delegate's thread, for a delegate.
+    pub child: Option<Name>,
     /// Only a delegate has these.
     pub unstored_results: Option<Arc<UnstoredResults>>,
+}
+
+impl Scope {
+    /// Shows a request to the run's observer of requests, if it has one.
+    fn show_request(&self, request: &Request<'_>) {
+        if let Some(observer) = &self.request_observer {
+            observer(request, self.child.as_ref());
+        }
+    }
 }
 
 /// The tokens that stop a run.
@@ -116,6 +129,7 @@ impl<'a> Driver<'a> {
         if listeners.want_events() {
             self.machine.enable_events();
         }
+        self.scope.request_observer = listeners.request_observer.clone();
         self.listeners = Some(listeners);
         self.unnamed_span = Some(span);
         self

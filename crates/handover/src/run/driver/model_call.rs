@@ -62,6 +62,7 @@ impl Driver<'_> {
             settings: agent.settings.clone(),
             context: thread.context().clone(),
         };
+        self.scope.show_request(&request);
         let failed = Mutex::default();
         let next = NextModel {
             layers: self.team.call_middleware(call.agent),

@@ -144,22 +144,26 @@ async fn claim_end(state: &ServerState, digests: &Digests) -> Result<Option<Clai
     let Some(previous) = &digests.previous else {
         return Ok(None);
     };
-    if let Some(end) = claim_end_at(state, &digests.history).await? {
+    if let Some(end) = claim_end_at(state, &digests.history, None).await? {
         return Ok(Some(end));
     }
 
     // In place of an answer that never came whole, a client may keep a part of it, or an apology.
-    if !digests.lacks_last_answer()
-        && let Some(end) = claim_end_at(state, previous).await?
+    if *previous != digests.history
+        && let Some(end) = claim_end_at(state, previous, digests.previous_thread.as_ref()).await?
     {
         return Ok(Some(end));
     }
-    claim_end_with_dropped_answer(state, digests, previous).await
+    claim_end_with_dropped_answer(state, digests).await
 }
 
-/// Claims one of the threads that end with a conversation.
-async fn claim_end_at(state: &ServerState, digest: &Digest) -> Result<Option<ClaimedEnd>, Error> {
-    while let Some(mark) = claim_any(state, digest).await? {
+/// Claims one of the threads that end with a conversation, or only this `thread` if one is given.
+async fn claim_end_at(
+    state: &ServerState,
+    digest: &Digest,
+    thread: Option<&Name>,
+) -> Result<Option<ClaimedEnd>, Error> {
+    while let Some(mark) = claim_any(state, digest, thread).await? {
         if keep_if_current(&state.store, &mark).await? {
             let digest = digest.clone();
             return Ok(Some(ClaimedEnd { mark, digest }));
@@ -169,10 +173,17 @@ async fn claim_end_at(state: &ServerState, digest: &Digest) -> Result<Option<Cla
 }
 
 /// Claims the newest free mark of a conversation's end.
-async fn claim_any(state: &ServerState, digest: &Digest) -> Result<Option<Mark>, Error> {
+async fn claim_any(
+    state: &ServerState,
+    digest: &Digest,
+    thread: Option<&Name>,
+) -> Result<Option<Mark>, Error> {
     // Without turns, many equal requests would all race for the same few marks, again and again.
     let _turn = state.chats.take_turn(digest.as_str()).await;
-    let search = Search::new(Kind::End, digest, CANDIDATES).unheld();
+    let mut search = Search::new(Kind::End, digest, CANDIDATES).unheld();
+    if let Some(thread) = thread {
+        search = search.in_thread(thread);
+    }
     loop {
         let mut marks = search.find(&state.store).await?;
         marks.retain(|mark| !state.chats.is_connected(&mark.id));
@@ -191,9 +202,10 @@ async fn claim_any(state: &ServerState, digest: &Digest) -> Result<Option<Mark>,
 async fn claim_end_with_dropped_answer(
     state: &ServerState,
     digests: &Digests,
-    previous: &Digest,
 ) -> Result<Option<ClaimedEnd>, Error> {
-    let search = Search::new(Kind::Asked, previous, 1);
+    let Some(search) = Search::of_previous(Kind::Asked, digests, 1) else {
+        return Ok(None);
+    };
     let Some(mut mark) = search.find(&state.store).await?.pop() else {
         return Ok(None);
     };

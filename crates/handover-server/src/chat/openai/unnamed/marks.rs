@@ -4,7 +4,7 @@ use handover::store::{Memo, MemoQuery, StoredMemo};
 use handover::{Error, Name, Status, Store, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::chat::openai::digests::Digest;
+use crate::chat::openai::digests::{Digest, Digests};
 use crate::chat::openai::is_recent;
 
 /// What a mark says of the conversation whose digest it is found by.
@@ -133,6 +133,13 @@ impl Search {
     pub fn in_thread(mut self, thread: &Name) -> Self {
         self.0.thread = Some(thread.clone());
         self
+    }
+
+    /// Creates a search for marks of a request's previous message, in its thread if that is known.
+    pub fn of_previous(kind: Kind, digests: &Digests, limit: usize) -> Option<Self> {
+        let mut search = Self::new(kind, digests.previous.as_ref()?, limit);
+        search.0.thread = digests.previous_thread.clone();
+        Some(search)
     }
 
     pub async fn find(&self, store: &Store) -> Result<Vec<Mark>, Error> {

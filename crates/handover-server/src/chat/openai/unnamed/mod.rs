@@ -26,7 +26,6 @@ use self::marks::Kind;
 pub(crate) use self::presence::LocalRequests;
 pub(super) use self::seat::Seat;
 use self::versions::Versions;
-use super::digests::{Digest, Digests};
 use super::{Chat, Placement, Receipt};
 use crate::chat::runs::ThreadRuns;
 use crate::extract::ApiRequest;
@@ -37,10 +36,9 @@ const THREAD_PREFIX: &str = "autochat-";
 /// Decides on which thread, and under which key, a chat's new message is answered.
 pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
     let state = &request.state;
-    let scope = Digest::default().then(&["unnamed", state.team().name(), chat.sender.as_str()]);
-    let digests = Digests::new(&scope, &chat.conversation);
+    let digests = &chat.digests;
 
-    let mut seat = claim::find_seat(request, &chat, &digests).await?;
+    let mut seat = claim::find_seat(request, &chat, digests).await?;
     let version = seat.mark.version.clone();
     let mut run = chat.send_to(request, &version.thread)?.key(&version.key);
     if seat.mark.continues_thread {
@@ -54,7 +52,7 @@ pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement,
         has_begun = runs.with_key(&version.key).is_some();
     }
     if !has_begun {
-        let versions = Versions::find(state, &chat, &digests, &seat.mark).await?;
+        let versions = Versions::find(state, &chat, digests, &seat.mark).await?;
         if !seat.mark.continues_thread {
             if let Some(outcome) = versions.awaited_approval(&state.store).await? {
                 return Ok(Placement::AwaitsApproval(Box::new(outcome)));

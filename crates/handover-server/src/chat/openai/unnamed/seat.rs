@@ -159,13 +159,13 @@ impl Seat {
         mark.is_only_talk = outcome.status != Status::Suspended
             && outcome.steps.iter().all(|step| step.tool_calls.is_empty());
 
-        let mut memos = Vec::new();
-        if !text.trim().is_empty() {
-            let answered = request.then_answer(text);
-            mark.answered = Some(answered.clone());
-            memos.push(mark.memo(mark.version.mark_id("answer"), Kind::End, &answered));
-        }
-        memos.push(mark.memo(mark.id.clone(), Kind::Asked, request));
+        // An empty answer is marked too, since the thread goes on after it like after any other.
+        let answered = request.then_answer(text);
+        mark.answered = Some(answered.clone());
+        let memos = [
+            mark.memo(mark.version.mark_id("answer"), Kind::End, &answered),
+            mark.memo(mark.id.clone(), Kind::Asked, request),
+        ];
 
         let put = |memo| self.state.store.put_memo(memo, Duration::ZERO);
         try_join_all(memos.iter().map(put)).await?;

@@ -75,21 +75,20 @@ impl Versions {
                 result?;
             }
         }
-        if !has_gone_back {
-            versions.equal.retain(|mark| mark.version.is_recent());
-            versions.siblings.retain(|mark| mark.version.is_recent());
-            for mark in versions.equal.iter_mut().chain(&mut versions.siblings) {
-                mark.earlier.retain(Version::is_recent);
-            }
-        } else if let Some(previous) = &digests.previous {
-            let search = Search::new(Kind::Asked, previous, NEWEST);
-            let marks = search.find(store).await?.into_iter();
+        if has_gone_back {
+            let marks = previous_requests(store, digests).await?.into_iter();
             (versions.parents, versions.misquoted) = marks.partition(|mark| {
                 mark.answered.as_ref() == Some(&digests.history)
                     || mark.status == Some(Status::Blocked)
                     || digests.lacks_last_answer()
             });
             versions.misquoted.retain(|mark| mark.version.is_recent());
+        } else {
+            versions.equal.retain(|mark| mark.version.is_recent());
+            versions.siblings.retain(|mark| mark.version.is_recent());
+            for mark in versions.equal.iter_mut().chain(&mut versions.siblings) {
+                mark.earlier.retain(Version::is_recent);
+            }
         }
         Ok(versions)
     }
@@ -150,6 +149,23 @@ impl Versions {
         }
         distinct
     }
+}
+
+/// Returns the marks of the runs that had the user's previous message.
+async fn previous_requests(store: &Store, digests: &Digests) -> Result<Vec<Mark>, Error> {
+    let mut kinds = vec![Kind::Asked];
+    // An answer that is named by its id may still be on its way to a client.
+    if digests.previous_thread.is_some() {
+        kinds.insert(0, Kind::End);
+    }
+
+    let mut marks = Vec::new();
+    for kind in kinds {
+        if let Some(search) = Search::of_previous(kind, digests, NEWEST) {
+            marks.extend(search.find(store).await?);
+        }
+    }
+    Ok(marks)
 }
 
 /// Returns the newest of the other requests with this digest, answered or not.

@@ -3,13 +3,13 @@
 use std::mem;
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use handover::{Error, Event, Outcome, Status, Usage};
 use serde_json::{Value, json};
 
+use super::StreamOptions;
 use crate::chat::Protocol;
-use crate::chat::openai::StreamOptions;
+use crate::chat::openai::wire::{self, SingleMessage, extension, failure};
 use crate::chat::replies::{TextPiece, final_text};
 use crate::clock::unix_seconds;
 use crate::sse::{self, Frame};
@@ -19,9 +19,6 @@ const COMPLETION: &str = "chat.completion";
 
 /// The `object` field of a chunk.
 const CHUNK: &str = "chat.completion.chunk";
-
-/// The status of a run that failed. Clients repeat a request after a 408, a 409, a 429 or any 5xx.
-pub(super) const RUN_FAILED: StatusCode = StatusCode::FAILED_DEPENDENCY;
 
 /// The fields that identify a completion. Each of its chunks repeats them.
 pub(super) struct Completion {
@@ -41,9 +38,8 @@ impl Completion {
 
     /// Returns the response to a request that is not streamed.
     pub fn response(&self, outcome: &Outcome) -> Response {
-        if let Some(error) = &outcome.error {
-            let body = json!({"error": failure(error), "handover": extension(outcome)});
-            return (RUN_FAILED, Json(body)).into_response();
+        if let Some(response) = wire::failed_response(outcome) {
+            return response;
         }
 
         let choice = json!({
@@ -91,11 +87,6 @@ impl ChunkWriter {
         }
     }
 
-    /// Returns the message as the client has been told it so far.
-    pub fn content(&self) -> &str {
-        &self.content
-    }
-
     fn write(&mut self, chunk: &Value) {
         self.frames.push(sse::json_frame(chunk));
     }
@@ -110,17 +101,19 @@ impl ChunkWriter {
     }
 }
 
+impl SingleMessage for ChunkWriter {
+    fn content(&self) -> &str {
+        &self.content
+    }
+}
+
 impl Protocol for ChunkWriter {
     fn start(&mut self) {
         self.write_delta(json!({"role": "assistant", "content": ""}));
     }
 
     fn text(&mut self, piece: TextPiece<'_>) {
-        let follows_a_reply = piece.starts_reply && !self.content.is_empty();
-        let separator = if follows_a_reply { "\n\n" } else { "" };
-
-        let delta = format!("{separator}{}", piece.text);
-        self.content.push_str(&delta);
+        let delta = wire::extend_message(&mut self.content, &piece);
         self.write_delta(json!({"content": delta}));
     }
 
@@ -152,14 +145,6 @@ impl Protocol for ChunkWriter {
     }
 }
 
-/// Returns the error of a run that failed, in the form that OpenAI's clients do not retry.
-fn failure(error: &Error) -> Value {
-    let mut failure = json!(error);
-    // A stream has no status left to give, so the Vercel AI SDK derives one from this field.
-    failure["type"] = "invalid_request_error".into();
-    failure
-}
-
 fn finish_reason(status: Status) -> &'static str {
     match status {
         Status::Blocked => "content_filter",
@@ -180,15 +165,5 @@ fn usage(usage: &Usage) -> Value {
         "completion_tokens": usage.output,
         "total_tokens": usage.input.saturating_add(usage.output),
         "prompt_tokens_details": {"cached_tokens": usage.cached},
-    })
-}
-
-/// Returns the `handover` field, which holds what OpenAI's format has no place for.
-fn extension(outcome: &Outcome) -> Value {
-    json!({
-        "status": outcome.status,
-        "agent": outcome.agent,
-        "path": outcome.path,
-        "thread": outcome.thread,
     })
 }
