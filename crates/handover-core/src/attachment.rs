@@ -166,6 +166,7 @@ impl Entry {
     pub fn attachments(&self) -> Vec<&Attachment> {
         match self {
             Self::RunStarted(start) => start.message.attachments.iter().collect(),
+            Self::Joined(joined) => joined.message.attachments.iter().collect(),
             Self::Admitted {
                 rewrite: Some(message),
             } => message.attachments.iter().collect(),
@@ -182,6 +183,7 @@ impl Entry {
     pub fn attachments_mut(&mut self) -> Vec<&mut Attachment> {
         match self {
             Self::RunStarted(start) => start.message.attachments.iter_mut().collect(),
+            Self::Joined(joined) => joined.message.attachments.iter_mut().collect(),
             Self::Admitted {
                 rewrite: Some(message),
             } => message.attachments.iter_mut().collect(),

@@ -1,10 +1,11 @@
-//! Data from the caller that travels with a run.
+//! Data that travels with a thread, from its caller and from its tools.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::error::{Code, Error};
 use crate::json::Json;
@@ -12,10 +13,11 @@ use crate::json::Json;
 /// A function of the run's context that the team's author supplies.
 pub type ContextFn<T> = Arc<dyn Fn(&Context) -> Result<T, Error> + Send + Sync>;
 
-/// A `Context` is a JSON object from the caller, which says such things as who the customer is.
+/// A `Context` is a JSON object that says such things as who the customer is.
 ///
-/// It reaches tools, conditions, guardrails and instructions, but never a model by itself. It is
-/// stored with the run and carries over to later runs, so keep credentials out of it.
+/// Callers give it, and tools may add to it. It reaches tools, conditions, guardrails and
+/// instructions, but never a model by itself. It is stored and carries over to later runs, so keep
+/// credentials out of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Context(Json);
 
@@ -31,9 +33,7 @@ impl Context {
         if !json.is_object() {
             return Err(invalid("the context is not a JSON object".into()));
         }
-        if json.as_str().len() > Self::MAX_BYTES {
-            return Err(Error::too_large("the context", Self::MAX_BYTES));
-        }
+        check_size(&json)?;
 
         // Raw JSON inside the value was copied without being checked.
         let checked = Json::parse(json.as_str())
@@ -60,17 +60,43 @@ impl Context {
     }
 
     /// Returns this context with each key of `overrides` added or replaced.
-    pub(crate) fn with_overrides(&self, overrides: &Self) -> Result<Self, Error> {
-        let mut fields: BTreeMap<String, Json> = self.read()?;
-        let overrides: BTreeMap<String, Json> = overrides.read()?;
-        fields.extend(overrides);
-        Self::new(&fields)
+    ///
+    /// The result may be too large, which [`Context::within_limit`] tells.
+    pub(crate) fn with_overrides(&self, overrides: &Self) -> Self {
+        let mut fields = self.fields();
+        fields.extend(overrides.fields());
+        Self::from_fields(&fields)
+    }
+
+    pub(crate) fn from_fields(fields: &BTreeMap<String, Json>) -> Self {
+        Self(Json::of(fields).expect("strings and JSON can always be encoded"))
+    }
+
+    /// Creates the keys that a tool sets. The machine checks them before they enter a context.
+    #[doc(hidden)]
+    pub fn from_keys(keys: &Map<String, Value>) -> Self {
+        Self(Value::Object(keys.clone()).into())
+    }
+
+    fn fields(&self) -> BTreeMap<String, Json> {
+        // Only a damaged log has a context that is no object.
+        self.0.read().unwrap_or_default()
+    }
+
+    /// Refuses a context that has grown too large.
+    pub(crate) fn within_limit(self) -> Result<Self, Error> {
+        check_size(&self.0)?;
+        Ok(self)
     }
 
     /// Returns whether this context has every key of `other`, with the same value.
     pub(crate) fn includes(&self, other: &Self) -> bool {
-        let merged = self.with_overrides(other);
-        merged.is_ok_and(|merged| merged.has_same_value_as(self))
+        self.with_overrides(other).has_same_value_as(self)
+    }
+
+    /// Returns the context as a JSON value.
+    pub fn as_json(&self) -> &Json {
+        &self.0
     }
 
     pub(crate) fn has_same_value_as(&self, other: &Self) -> bool {
@@ -82,6 +108,13 @@ impl Default for Context {
     fn default() -> Self {
         Self(Json::empty_object())
     }
+}
+
+fn check_size(context: &Json) -> Result<(), Error> {
+    if context.as_str().len() > Context::MAX_BYTES {
+        return Err(Error::too_large("the context", Context::MAX_BYTES));
+    }
+    Ok(())
 }
 
 fn invalid(message: String) -> Error {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::context::Context;
 use crate::json::Json;
 use crate::message::ToolCall;
 use crate::text::Name;
@@ -22,6 +23,9 @@ pub struct Effects {
 pub(crate) struct SucceededEffect {
     pub call: ToolCall,
     pub output: Json,
+    /// The keys that the call set in the context.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sets: Option<Context>,
 }
 
 /// A call whose outcome is unknown, or that is still running or waits for approval.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::context::Context;
 use crate::message::Message;
-use crate::thread::View;
+use crate::thread::{View, Visibility};
 
 /// A `Filter` says which messages the receiver of a handoff is shown.
 ///
@@ -22,6 +22,8 @@ pub enum Filter {
     LastUser,
     /// Keeps all but tool calls and their results.
     NoTools,
+    /// Keeps only what the receiver saw when it last had the conversation.
+    Own,
     /// Keeps whatever the function leaves.
     Custom(Arc<dyn Fn(&mut History<'_>) + Send + Sync>),
 }
@@ -37,6 +39,10 @@ impl Filter {
             }
             // A call that has lost its result is removed afterwards.
             Self::NoTools => history.retain(|message| !matches!(message, Message::Tool(_))),
+            Self::Own => {
+                let seen_before = history.seen_before;
+                history.view.retain(|item| seen_before.sees(item.position));
+            }
             Self::Custom(filter) => filter(history),
         }
     }
@@ -49,6 +55,7 @@ impl fmt::Debug for Filter {
             Self::Last(count) => write!(f, "last {count}"),
             Self::LastUser => f.write_str("last_user"),
             Self::NoTools => f.write_str("no_tools"),
+            Self::Own => f.write_str("own"),
             Self::Custom(_) => f.write_str("custom"),
         }
     }
@@ -60,6 +67,7 @@ impl fmt::Debug for Filter {
 #[derive(Debug)]
 pub struct History<'a> {
     pub(crate) view: View<'a>,
+    pub(crate) seen_before: &'a Visibility,
     pub(crate) context: &'a Context,
     pub(crate) notes: Vec<String>,
 }

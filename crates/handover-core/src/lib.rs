@@ -38,28 +38,31 @@ pub use filter::{Filter, History};
 pub use incident::{Incident, IncidentKind};
 pub use json::Json;
 pub use log::{
-    Block, CallEnding, Decision, Entry, FORMAT_VERSION, Move, Mover, Record, Rejection, ReplyFault,
-    RequestedTransfer, RunOptions, RunStart, Stage, Timestamp, ToolChoice, Trim,
+    ArrivalCall, Block, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move, Mover,
+    PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage,
+    Timestamp, ToolChoice, Trim,
 };
 pub use machine::{
     Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,
-    Delegation, Effect, FailedModel, FinishedRun, Input, Invocation, Machine, ModelCall, ModelEnd,
-    NewRun, OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target, ToolEnd,
-    WhenBusy, Withheld,
+    Delegation, Draft, Effect, FailedModel, FinishedRun, Input, Invocation, Machine, ModelCall,
+    ModelEnd, NewRun, OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target,
+    ToolEnd, WhenBusy, Withheld,
 };
 pub use message::{
     AssistantMessage, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, Reasoning, ToolCall,
     ToolResult, UserMessage,
 };
 pub use note::defuse;
-pub use outcome::{Outcome, Output, Pending, RunSummary, Spend, Status, Step};
+pub use outcome::{
+    Decider, JoinedSummary, Outcome, Output, Pending, RunSummary, Spend, Status, Step,
+};
 pub use pairing::pair_results;
 pub use repair::CallFilter;
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
     AfterAnswer, AgentIndex, AgentSpec, DelegateSpec, HandoffSpec, Instructions, MixedCalls,
-    OnToolError, Problem, Schema, SchemaCompiler, Settings, TeamSpec, ToolGuardrail, ToolSpec,
-    is_portable_tool_name,
+    OnToolError, Phrase, Phrases, Problem, Question, Schema, SchemaCompiler, Sets, Settings,
+    TeamSpec, ToolGuardrail, ToolSpec, is_portable_tool_name,
 };
 pub use text::{Name, Text};
 pub use thread::{Exposure, Ledger, ThreadState};

@@ -300,3 +300,13 @@ pub struct ToolResult {
     #[serde(default)]
     pub error: bool,
 }
+
+impl ToolResult {
+    pub(crate) fn failure(id: Name, output: Json) -> Self {
+        Self {
+            id,
+            output,
+            error: true,
+        }
+    }
+}

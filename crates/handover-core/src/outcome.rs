@@ -23,7 +23,7 @@ pub enum Status {
     Running,
     /// An agent answered.
     Completed,
-    /// Calls wait for approval.
+    /// Calls wait for an operator's approval, or for the user to confirm them.
     Suspended,
     /// A person holds the thread.
     WithHuman,
@@ -49,8 +49,12 @@ impl fmt::Display for Status {
 pub struct Outcome {
     /// How the run ended.
     pub status: Status,
-    /// The answer, if there is one. See [`Outcome::text`] and [`Outcome::parse`].
+    /// The answer, or the question that the user is to confirm. See [`Outcome::text`] and
+    /// [`Outcome::parse`].
     pub output: Option<Output>,
+    /// What the user is to be told in place of an answer, from the team's phrases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phrase: Option<Text>,
     /// The agent that acted last.
     pub agent: Name,
     /// The agents that acted, in order.
@@ -68,7 +72,7 @@ pub struct Outcome {
     pub cost: Option<f64>,
     /// The run's model calls, without those of delegates.
     pub steps: Vec<Step>,
-    /// The calls that wait for approval.
+    /// The calls that wait for a decision.
     pub pending: Vec<Pending>,
     /// Why the run was blocked, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,12 +85,26 @@ pub struct Outcome {
     pub log: Vec<Record>,
     #[serde(skip)]
     pub(crate) question: UserMessage,
+    /// The messages that joined the run, each with the number of steps that came before it.
+    #[serde(skip)]
+    pub(crate) joined: Vec<(usize, UserMessage)>,
 }
 
 impl Outcome {
     /// Returns the answer as text, which is empty if there is no answer.
     pub fn text(&self) -> &str {
         self.output.as_ref().map_or("", Output::as_str)
+    }
+
+    /// Returns what to show the user: the answer, the question to confirm, or the phrase that says
+    /// why there is neither. It is empty if there is nothing to say.
+    pub fn text_for_user(&self) -> &str {
+        self.phrase.as_deref().unwrap_or(self.text())
+    }
+
+    /// Returns whose decision the run waits for, if it is suspended.
+    pub fn waits_for(&self) -> Option<Decider> {
+        Decider::next_of(&self.pending)
     }
 
     /// Decodes an answer that was given under an output schema into a type of yours.
@@ -113,7 +131,7 @@ impl Outcome {
         }
     }
 
-    /// Returns the user's message and then each reply with its results.
+    /// Returns the user's messages, and each reply with its results.
     ///
     /// This is the history to pass to a later run. It is empty if the run was blocked.
     pub fn messages(&self) -> Vec<Message> {
@@ -122,7 +140,14 @@ impl Outcome {
         }
 
         let mut messages = vec![Message::User(self.question.clone())];
-        for step in self.steps.iter().filter(|step| step.finish.is_ok()) {
+        let mut joined = self.joined.iter().peekable();
+        for (index, step) in self.steps.iter().enumerate() {
+            while let Some((_, message)) = joined.next_if(|(before, _)| *before <= index) {
+                messages.push(Message::User(message.clone()));
+            }
+            if !step.finish.is_ok() {
+                continue;
+            }
             messages.push(Message::Assistant(AssistantMessage {
                 text: step.text.clone(),
                 calls: step.tool_calls.clone(),
@@ -134,6 +159,7 @@ impl Outcome {
         if let Some(step) = self.steps.last() {
             messages.extend(step.as_cut_reply());
         }
+        messages.extend(joined.map(|(_, message)| Message::User(message.clone())));
         messages
     }
 
@@ -182,6 +208,9 @@ pub struct Step {
     pub tool_calls: Vec<ToolCall>,
     /// The results of those calls, in the same order. A call that is still open has none.
     pub tool_results: Vec<ToolResult>,
+    /// The ids of the calls whose arguments and results end users may see.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shown: Vec<Name>,
     /// The tokens that the step took.
     pub usage: Usage,
     /// Whether a script answered in place of a real model.
@@ -232,11 +261,27 @@ pub struct RunSummary {
     pub message: UserMessage,
     /// Whether those guardrails changed the message.
     pub altered: bool,
+    /// The later messages that became part of the run.
+    pub joined: Vec<JoinedSummary>,
     /// How the run stands.
     pub status: Status,
 }
 
-/// A `Pending` is a call that waits for approval.
+/// A `JoinedSummary` describes a message that joined a run, or that confirmed its calls.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JoinedSummary {
+    /// The id that the message's own run would have had.
+    pub id: Name,
+    /// The key that the message was sent with.
+    pub key: Option<Name>,
+    /// The message as the input guardrails let it through.
+    pub message: UserMessage,
+    /// Whether those guardrails changed the message.
+    pub altered: bool,
+}
+
+/// A `Pending` is a call that waits for a decision.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Pending {
@@ -246,6 +291,38 @@ pub struct Pending {
     pub tool: Name,
     /// The arguments that the tool would run with.
     pub arguments: Json,
-    /// Why the call needs approval.
+    /// Why the call needs a decision.
     pub reason: Text,
+    /// Who is to decide.
+    #[serde(rename = "for")]
+    pub decider: Decider,
+    /// What the user is asked, if the user is to decide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<Text>,
+}
+
+/// A `Decider` is the one whom a pending call waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    /// A person on duty must approve the call.
+    Operator,
+    /// The user must confirm the call.
+    User,
+}
+
+impl Decider {
+    /// Returns who is to decide next. The user comes first.
+    pub(crate) fn next_of(pending: &[Pending]) -> Option<Self> {
+        if pending.iter().any(|call| call.decider == Self::User) {
+            return Some(Self::User);
+        }
+        pending.first().map(|call| call.decider)
+    }
+}
+
+impl fmt::Display for Decider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

@@ -1,6 +1,7 @@
 //! Outcomes and events as they may be passed on to an end user.
 //!
 //! They keep the names of tools, and lose all that went through those tools, and the names of staff.
+//! The exception is a tool that is meant to be shown.
 
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use crate::json::Json;
 use crate::log::Stage;
 use crate::message::ToolCall;
 use crate::outcome::{Outcome, Pending};
-use crate::text::Text;
+use crate::text::{Name, Text};
 
 impl Outcome {
     /// Returns the outcome as an end user may see it.
@@ -19,9 +20,11 @@ impl Outcome {
     #[must_use]
     pub fn redacted(mut self) -> Self {
         for step in &mut self.steps {
-            redact_calls(&mut step.tool_calls);
+            redact_calls(&mut step.tool_calls, &step.shown);
             for result in &mut step.tool_results {
-                result.output = null();
+                if !step.shown.contains(&result.id) {
+                    result.output = null();
+                }
             }
         }
         for pending in &mut self.pending {
@@ -41,7 +44,8 @@ impl Event {
     #[must_use]
     pub fn redacted(mut self) -> Self {
         match &mut self.kind {
-            EventKind::ModelResponse { tool_calls, .. } => redact_calls(tool_calls),
+            EventKind::ToolStart { .. } | EventKind::ToolEnd { .. } if self.show => {}
+            EventKind::ModelResponse { tool_calls, .. } => redact_calls(tool_calls, &[]),
             EventKind::ToolStart { arguments, .. } => *arguments = null(),
             EventKind::ToolEnd { output, .. } => *output = null(),
             EventKind::HandoffStart { reason, .. } | EventKind::HandoffRefused { reason, .. } => {
@@ -49,12 +53,19 @@ impl Event {
             }
             EventKind::DelegateStart { task } => *task = Text::default(),
             EventKind::ApprovalRequired(pending) => redact_pending(pending),
-            EventKind::ApprovalDecided { by, reason, .. }
-            | EventKind::IncidentSettled {
-                by, note: reason, ..
+            EventKind::ApprovalDecided {
+                by,
+                reason,
+                arguments,
+                ..
             } => {
                 *by = None;
                 *reason = None;
+                *arguments = None;
+            }
+            EventKind::IncidentSettled { by, note, .. } => {
+                *by = None;
+                *note = None;
             }
             EventKind::HumanReply { by, .. } => *by = None,
             EventKind::StoreWaiting { error } => *error = error.clone().redacted(),
@@ -75,6 +86,7 @@ impl Event {
             | EventKind::DelegateFinish { .. }
             | EventKind::ContextTrimmed { .. }
             | EventKind::MessageQueued
+            | EventKind::MessageJoined { .. }
             | EventKind::ThreadRewound { .. }
             | EventKind::ThreadReassigned { .. } => {}
         }
@@ -86,9 +98,11 @@ fn null() -> Json {
     Value::Null.into()
 }
 
-fn redact_calls(calls: &mut [ToolCall]) {
+fn redact_calls(calls: &mut [ToolCall], shown: &[Name]) {
     for call in calls {
-        call.arguments = null();
+        if !shown.contains(&call.id) {
+            call.arguments = null();
+        }
         call.malformed = None;
     }
 }

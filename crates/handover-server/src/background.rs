@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use handover::store::{Listing, ThreadInfo};
-use handover::{Error, Name, Status};
+use handover::{Decider, Error, Name, Status};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::runs::Launch;
@@ -118,8 +118,9 @@ async fn answer_queued_messages(state: &Arc<ServerState>) {
         for id in claimed.unwrap_or_default() {
             // Whoever ends a run that is still open answers the messages behind it.
             let snapshot = state.store.snapshot(&id).await;
-            let status = snapshot.ok().and_then(|snapshot| snapshot.status());
-            if !matches!(status, Some(Status::Running | Status::Suspended)) {
+            let snapshot = snapshot.unwrap_or_default();
+            let is_running = snapshot.status() == Some(Status::Running);
+            if !is_running && snapshot.waits_for() != Some(Decider::Operator) {
                 // If the server is full, the thread is claimed again in some seconds.
                 let _ = recover(state, &id);
             }

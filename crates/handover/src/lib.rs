@@ -72,12 +72,13 @@ mod tool;
 /// The traits of this crate are implemented with this attribute.
 pub use async_trait::async_trait;
 pub use handover_core::{
-    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Effects, Error, Event,
-    EventKind, Exposure, Filter, Finish, History, Incident, IncidentKind, Json,
-    MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError, Mover, Name,
-    OnToolError, Outcome, Output, Pending, Problem, Reasoning, Record, Rejection, Reply,
-    RunSummary, Schema, Source, Spend, Stage, Status, Step, Text, Timestamp, ToolCall, ToolChoice,
-    ToolResult, ToolSpec, Usage, UserMessage, WhenBusy,
+    AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Decider, Effects,
+    Error, Event, EventKind, Exposure, Filter, Finish, History, Incident, IncidentKind,
+    JoinedSummary, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError,
+    Mover, Name, OnToolError, Outcome, Output, Pending, Phrase, Phrases, Problem, Question,
+    Reasoning, Record, Rejection, Reply, RunSummary, Schema, Sets, Source, Spend, Stage, Status,
+    Step, Text, Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage,
+    WhenBusy,
 };
 pub use tokio_util::sync::CancellationToken;
 
@@ -117,8 +118,8 @@ pub use self::tool::{
 /// The stored form of a thread, for programs that read [`Record::entry`].
 pub mod log {
     pub use handover_core::{
-        CallEnding, Decision, Entry, FORMAT_VERSION, Move, ReplyFault, RequestedTransfer,
-        RunOptions, RunStart, Trim,
+        ArrivalCall, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move,
+        PlannedTransfer, ReplyFault, RequestedTransfer, RunOptions, RunStart, Trim,
     };
 }
 

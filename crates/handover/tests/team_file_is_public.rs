@@ -9,9 +9,9 @@ use std::fs;
 // The modules below import these names from `crate`.
 use handover::{
     AfterAnswer, Agent, Code, Context, ContextWindow, Delegate, Error, Examples, Filter, Guardrail,
-    Handoff, Headers, Json, McpServer, MixedCalls, Model, Notify, OnToolError, Personal, Price,
-    Problem, Program, Protocol, Provider, Quirks, Reply, Request, Router, Script, Team,
-    TeamBuilder, Tool, ToolResult, read_text_file,
+    Handoff, Headers, Json, McpServer, MixedCalls, Model, Notify, OnToolError, Personal, Phrase,
+    Phrases, Price, Problem, Program, Protocol, Provider, Question, Quirks, Reply, Request, Router,
+    Script, Sets, Team, TeamBuilder, Tool, ToolResult, WhenBusy, read_text_file,
 };
 use serde_json::json;
 use tempfile::TempDir;
@@ -46,6 +46,7 @@ mod team_file {
     mod tools;
     mod urls;
     mod values;
+    mod wording;
 
     pub use self::load::TeamFile;
     pub use self::loader::TeamLoader;

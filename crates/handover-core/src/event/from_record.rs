@@ -2,7 +2,7 @@
 
 use crate::event::{Child, Event, EventKind};
 use crate::log::{Entry, Move, Mover, Record, Timestamp};
-use crate::message::ToolCall;
+use crate::message::{ToolCall, UserMessage};
 use crate::text::Text;
 use crate::thread::{RunState, ThreadState};
 
@@ -22,6 +22,7 @@ impl Event {
             status: outcome.status,
             path: outcome.path,
             output: outcome.output,
+            phrase: outcome.phrase,
             turns: run.turns(),
             usage: outcome.usage,
             elapsed_ms: run.result.stopped_at.saturating_sub(run.resumed_at),
@@ -54,7 +55,11 @@ fn event_of(entry: &Entry, at: Timestamp, thread: &ThreadState) -> Option<Event>
 
     // A thread can be reassigned, and a person can write, before its first run.
     let run_id = thread.run().map(|run| run.id.clone()).unwrap_or_default();
-    Some(Event::new(kind, run_id, agent.clone(), at))
+    let mut event = Event::new(kind, run_id, agent.clone(), at);
+    if let Entry::ToolStarted { show, .. } | Entry::ToolEnded { show, .. } = entry {
+        event.show = *show;
+    }
+    Some(event)
 }
 
 fn kind_of_move(moved: &Move, thread: &ThreadState) -> Option<EventKind> {
@@ -80,13 +85,15 @@ fn kind_of_move(moved: &Move, thread: &ThreadState) -> Option<EventKind> {
 fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
     let run = thread.run()?;
     let kind = match entry {
-        Entry::RunStarted(start) => {
-            let files = &start.message.attachments;
-            EventKind::RunStart {
-                message: start.message.text.clone(),
-                attachments: files.iter().map(|file| file.name.clone()).collect(),
-            }
-        }
+        Entry::RunStarted(start) => EventKind::RunStart {
+            message: start.message.text.clone(),
+            attachments: file_names(&start.message),
+        },
+        Entry::Joined(joined) => EventKind::MessageJoined {
+            id: joined.id.clone(),
+            message: joined.message.text.clone(),
+            attachments: file_names(&joined.message),
+        },
         Entry::RunResumed { .. } | Entry::HandedBack {} => EventKind::RunResume,
         Entry::Rewound { run, .. } => EventKind::ThreadRewound {
             from_run: run.clone(),
@@ -128,6 +135,11 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
     Some(kind)
 }
 
+fn file_names(message: &UserMessage) -> Vec<Text> {
+    let files = message.attachments.iter();
+    files.map(|file| file.name.clone()).collect()
+}
+
 /// Returns the kind of event for something that happened to a call. Other entries have none.
 fn kind_of_call(entry: &Entry, run: &RunState) -> Option<EventKind> {
     let kind = match entry {
@@ -156,7 +168,7 @@ fn kind_of_call(entry: &Entry, run: &RunState) -> Option<EventKind> {
             code: rule.clone(),
             reason: why.clone(),
         },
-        Entry::ApprovalRequired { call, .. } => {
+        Entry::ApprovalRequired { call, .. } | Entry::ConfirmationRequired { call, .. } => {
             let pending = run.calls.get(*call)?.pending()?;
             EventKind::ApprovalRequired(pending)
         }
@@ -165,6 +177,7 @@ fn kind_of_call(entry: &Entry, run: &RunState) -> Option<EventKind> {
             approve: decision.approve,
             by: decision.by.clone(),
             reason: decision.reason.clone(),
+            arguments: decision.arguments.clone(),
         },
         _ => return None,
     };

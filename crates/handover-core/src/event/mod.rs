@@ -38,6 +38,9 @@ pub struct Event {
     /// The delegate's thread that it happened on, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<Child>,
+    /// Whether this is the start or the result of a call that end users may see.
+    #[serde(skip_serializing_if = "is_default")]
+    pub show: bool,
 }
 
 /// A `Child` describes the thread on which a delegate works.
@@ -76,6 +79,15 @@ pub enum EventKind {
     /// The user's message is stored, and waits for its turn. This event is not replayed.
     #[serde(rename = "message.queued")]
     MessageQueued,
+
+    /// A further `message` of the user has become part of the run. It may be the word that
+    /// confirms a call. Its `id` is the `run` of its `message.queued`, if it had to wait.
+    #[serde(rename = "message.joined")]
+    MessageJoined {
+        id: Name,
+        message: Text,
+        attachments: Vec<Text>,
+    },
 
     /// The store failed to take a tool's result, and the run waits until it does. This event is not
     /// replayed.
@@ -182,13 +194,15 @@ pub enum EventKind {
     #[serde(rename = "approval.required")]
     ApprovalRequired(Pending),
 
-    /// A pending call was decided.
+    /// A pending call was decided. It has `arguments` if the approver changed them.
     #[serde(rename = "approval.decided")]
     ApprovalDecided {
         id: Name,
         approve: bool,
         by: Option<Name>,
         reason: Option<Text>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        arguments: Option<Json>,
     },
 
     /// A guardrail objected. At the stages `tool` and `result` the run goes on.
@@ -229,6 +243,8 @@ pub enum EventKind {
         status: Status,
         path: Vec<Name>,
         output: Option<Output>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phrase: Option<Text>,
         turns: usize,
         usage: Usage,
         elapsed_ms: u64,
@@ -250,6 +266,7 @@ impl Event {
             at,
             seq: None,
             child: None,
+            show: false,
         }
     }
 

@@ -33,6 +33,9 @@ pub enum Entry {
     /// A user's message was accepted.
     RunStarted(Box<RunStart>),
 
+    /// A further message of the user became part of the run that was at work or waiting.
+    Joined(Box<JoinedMessage>),
+
     /// A run went on after a pause, a failure or a crash. It was a `recovery` if no one asked.
     RunResumed {
         #[serde(default, skip_serializing_if = "is_default")]
@@ -45,8 +48,12 @@ pub enum Entry {
     /// The run with this id, and all later ones, left every view. The thread goes back to `agent`.
     Rewound { run: Name, agent: Option<Name> },
 
-    /// The context was replaced in the middle of a run.
-    ContextChanged { context: Context },
+    /// The callers' layers of the context were replaced in the middle of a run.
+    ContextChanged {
+        context: Context,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        overrides: Option<Context>,
+    },
 
     /// The acting agent's model was called. If the call is `silent`, its text is not shown to the
     /// user as it arrives. If the model is `looping`, it is asked without its tools and its repeats.
@@ -97,27 +104,42 @@ pub enum Entry {
     /// A call waits for a decision, under an `id` that never repeats.
     ApprovalRequired { call: usize, id: Name, reason: Text },
 
+    /// A call waits for the user to agree to a `question`, under an `id` that never repeats.
+    ConfirmationRequired {
+        call: usize,
+        id: Name,
+        question: Text,
+    },
+
     /// A pending call of this thread, or of one of its delegates, was decided.
     ApprovalDecided { id: Name, decision: Decision },
 
-    /// A tool is about to run, under this idempotency `key`.
+    /// A tool is about to run, under this idempotency `key`. With `show`, end users may see its
+    /// arguments.
     ToolStarted {
         call: usize,
         key: Name,
         #[serde(default, skip_serializing_if = "is_default")]
         idempotent: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        show: bool,
     },
 
     /// Something happened on the child thread of a call to a delegate.
     Delegated { call: usize, entry: Box<Entry> },
 
-    /// A call has its result, and its tool may have asked for a `transfer`.
+    /// A call has its result. Its tool may have asked for a `transfer`, and `sets` holds the keys
+    /// that it adds to the context. With `show`, end users may see the result.
     ToolEnded {
         call: usize,
         ending: CallEnding,
         output: Json,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         transfer: Option<RequestedTransfer>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sets: Option<Context>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        show: bool,
     },
 
     /// A transfer broke a `rule`. If a tool's result asked for the transfer, `call` is the call
@@ -128,6 +150,9 @@ pub enum Entry {
         rule: Name,
         why: Text,
     },
+
+    /// The engine called an agent's arrival tool. That call takes the place of the latest reply's.
+    Arriving(Box<ArrivalCall>),
 
     /// Another agent became the active one.
     Moved(Box<Move>),
@@ -167,12 +192,15 @@ pub enum Entry {
     Spent(Spend),
 
     /// The run stopped. It has an `output` only under a schema, since text is in the replies.
+    /// The `phrase` is what the user is told in place of an answer.
     RunFinished {
         status: Status,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<Error>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         output: Option<Json>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        phrase: Option<Text>,
     },
 
     /// The person who holds the thread wrote to the user.
@@ -196,6 +224,8 @@ impl Entry {
     pub fn needs_sync(&self) -> bool {
         match self {
             Self::ToolStarted { idempotent, .. } => !idempotent,
+            // The store's other copy of the message is removed once the log has it.
+            Self::Joined(_) => true,
             Self::Delegated { entry, .. } => entry.needs_sync(),
             _ => false,
         }
@@ -208,6 +238,16 @@ impl Entry {
                 matches!(ending, CallEnding::Done | CallEnding::Failed)
             }
             Self::Delegated { entry, .. } => entry.holds_a_result(),
+            _ => false,
+        }
+    }
+
+    /// Returns whether the entry may change the context in the middle of a run.
+    pub(crate) fn may_change_context(&self) -> bool {
+        match self {
+            Self::ContextChanged { .. } => true,
+            Self::ToolEnded { sets, .. } => sets.is_some(),
+            Self::Joined(joined) => joined.context.is_some() || joined.overrides.is_some(),
             _ => false,
         }
     }
@@ -267,9 +307,12 @@ pub struct RunStart {
     /// The caller's idempotency key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Name>,
-    /// The context that replaces that of earlier runs.
+    /// The context that replaces the one that an earlier caller gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
+    /// The keys that win over all others of the context, in place of any earlier such keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Context>,
     /// The caller's choices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub options: RunOptions,
@@ -279,6 +322,56 @@ pub struct RunStart {
     /// What an earlier version of the message did on another thread.
     #[serde(default, skip_serializing_if = "Effects::is_empty")]
     pub effects: Effects,
+}
+
+/// The contents of [`Entry::Joined`]. Most fields are as in [`RunStart`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JoinedMessage {
+    /// The id that the message's own run would have had.
+    pub id: Name,
+    /// The message as the input guardrails let it through.
+    pub message: UserMessage,
+    /// Whether the guardrails changed the message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub altered: bool,
+    /// The caller's idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Name>,
+    /// The context that came with the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
+    /// The overrides that came with the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overrides: Option<Context>,
+    /// Whether the message only confirms the pending calls. No model is sent such a message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confirms: bool,
+}
+
+/// The contents of [`Entry::Arriving`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ArrivalCall {
+    /// The agent whose tool is called.
+    pub agent: Name,
+    /// The call, which no model sees.
+    pub call: ToolCall,
+    /// The transfer that waits for the call. There is none if the agent has the thread already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<PlannedTransfer>,
+}
+
+/// A transfer that is made if the receiver's arrival tool succeeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlannedTransfer {
+    /// Who chose the receiver.
+    pub by: Mover,
+    /// The reason that they gave.
+    pub reason: Text,
+    /// The name of the transfer tool of the handoff that is taken, if one is.
+    pub handoff: Option<Name>,
 }
 
 /// The caller's choices for one run. They are logged, so that they hold when the run is resumed.
@@ -402,7 +495,7 @@ impl From<RequestedTransfer> for (Name, Text) {
 }
 
 /// A `Decision` is the answer of a person, or of a timeout, to a pending call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     /// Whether the call may run.
     pub approve: bool,
@@ -410,6 +503,24 @@ pub struct Decision {
     pub by: Option<Name>,
     /// Why they decided so. The model reads the reason for a denial.
     pub reason: Option<Text>,
+    /// The arguments that the call runs with, in place of those that the model wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Json>,
+}
+
+impl Decision {
+    /// Creates the decision that a call may run.
+    pub fn approval() -> Self {
+        Self {
+            approve: true,
+            ..Self::default()
+        }
+    }
+
+    /// Creates the decision that a call may not run.
+    pub fn denial() -> Self {
+        Self::default()
+    }
 }
 
 /// A `Move` is a change of the active agent, with the receiver's view as it was worked out then.

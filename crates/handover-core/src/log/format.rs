@@ -50,7 +50,12 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         } => lowest_reader_of_code(error.code()),
         Entry::ModelReplied(reply) => lowest_reader_of_finish(reply.finish),
         Entry::Blocked(block) => lowest_reader_of_stage(block.stage),
-        Entry::HandedBack {}
+        Entry::ApprovalDecided { decision, .. } if decision.arguments.is_some() => 2,
+        Entry::ToolEnded { sets: Some(_), .. }
+        | Entry::Joined(_)
+        | Entry::ConfirmationRequired { .. }
+        | Entry::Arriving(_)
+        | Entry::HandedBack {}
         | Entry::Rewound { .. }
         | Entry::ContextChanged { .. }
         | Entry::HistoryChecked { .. }
@@ -83,6 +88,10 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
 fn lowest_reader_of_start(start: &RunStart) -> u32 {
     // A reader that ignored the effects would resume the run, and repeat them.
     if !start.effects.is_empty() {
+        return 2;
+    }
+    // A reader that ignored the overrides would let a caller say who the user is.
+    if start.overrides.is_some() {
         return 2;
     }
     lowest_reader_of_options(&start.options)

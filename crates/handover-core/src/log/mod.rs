@@ -9,8 +9,8 @@ mod format;
 use serde::{Deserialize, Serialize};
 
 pub use self::entry::{
-    Block, CallEnding, Decision, Entry, Move, Mover, Rejection, ReplyFault, RequestedTransfer,
-    RunOptions, RunStart, Stage, ToolChoice, Trim,
+    ArrivalCall, Block, CallEnding, Decision, Entry, JoinedMessage, Move, Mover, PlannedTransfer,
+    Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage, ToolChoice, Trim,
 };
 pub use self::format::FORMAT_VERSION;
 use crate::error::Error;

@@ -1,4 +1,4 @@
-//! Calls that wait for a person's decision.
+//! Calls that wait for a decision. `confirmation.rs` has what is particular to the user's.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use crate::log::{Decision, Entry, Timestamp};
 use crate::machine::toolset::OpenCall;
 use crate::machine::{Machine, Next, Progress};
 use crate::message::MAX_MESSAGE_BYTES;
+use crate::outcome::Decider;
 use crate::text::{Name, Text, list_names};
-use crate::thread::{CallStatus, Ledger, Screening, ThreadState};
+use crate::thread::{CallStatus, Denial, Ledger, Screening, ThreadState};
 
 impl Machine<'_> {
     /// Asks for approval of a call that needs it, or ends a call that was denied.
@@ -32,7 +33,11 @@ impl Machine<'_> {
                     reason,
                 })
             }
-            CallStatus::Denied { reason } => {
+            CallStatus::Denied(Denial {
+                question: Some(question),
+                reason,
+            }) => self.end_declined_call(call, question.clone(), reason.clone()),
+            CallStatus::Denied(Denial { reason, .. }) => {
                 let why = match reason {
                     Some(reason) => format!("This call was denied: {reason}. Do not try it again."),
                     None => "This call was denied. Do not try it again.".into(),
@@ -63,13 +68,18 @@ impl Machine<'_> {
     }
 
     /// Logs a person's decision on the calls with these ids, or on all if there are no ids.
-    pub(super) fn decide(&mut self, ids: &[Name], decision: &Decision) -> Progress {
+    pub(super) fn decide(
+        &mut self,
+        ids: &[Name],
+        decision: Decision,
+        only_for: Option<Decider>,
+    ) -> Progress {
         if let Some(reason) = &decision.reason
             && reason.len() > MAX_MESSAGE_BYTES
         {
             return Err(Error::too_large("the reason", MAX_MESSAGE_BYTES));
         }
-        let ids = calls_to_decide(self.thread(), ids)?;
+        let ids = calls_to_decide(self.thread(), ids, only_for)?;
         self.check_agents_exist()?;
         if decision.approve && self.approvals_have_expired() {
             return Err(Error::new(
@@ -79,7 +89,14 @@ impl Machine<'_> {
             ));
         }
 
+        if decision.arguments.is_some() {
+            return self.decide_with_other_arguments(&ids, decision);
+        }
         self.record(Entry::RunResumed { recovery: false })?;
+        self.record_decision(ids, &decision)
+    }
+
+    pub(super) fn record_decision(&mut self, ids: Vec<Name>, decision: &Decision) -> Progress {
         for id in ids {
             let decision = decision.clone();
             self.record(Entry::ApprovalDecided { id, decision })?;
@@ -119,9 +136,8 @@ impl Machine<'_> {
             self.record(Entry::ApprovalDecided {
                 id: pending.id,
                 decision: Decision {
-                    approve: false,
-                    by: None,
                     reason: Some(why.into()),
+                    ..Decision::denial()
                 },
             })?;
         }
@@ -129,10 +145,32 @@ impl Machine<'_> {
     }
 }
 
-/// Returns the ids that a decision covers: those in `asked`, or all pending ones if it is empty.
-pub(super) fn calls_to_decide(thread: &ThreadState, asked: &[Name]) -> Result<Vec<Name>, Error> {
-    let mut pending: Vec<Name> = thread.pending().into_iter().map(|call| call.id).collect();
+/// Returns the ids that a decision covers: those in `asked`, or all that it may if that is empty.
+pub(super) fn calls_to_decide(
+    thread: &ThreadState,
+    asked: &[Name],
+    only_for: Option<Decider>,
+) -> Result<Vec<Name>, Error> {
+    let mut pending = Vec::new();
+    let mut for_others = Vec::new();
+    for call in thread.pending() {
+        if only_for.is_none_or(|decider| decider == call.decider) {
+            pending.push(call.id);
+        } else {
+            for_others.push(call.id);
+        }
+    }
 
+    let finds_only_others = asked.is_empty() && pending.is_empty() && !for_others.is_empty();
+    if let Some(decider) = only_for
+        && (finds_only_others || asked.iter().any(|id| for_others.contains(id)))
+    {
+        return Err(Error::new(
+            Code::Forbidden,
+            format!("the call that is pending is not for the {decider} to decide"),
+            "look at whom it is `for`, and wait for their decision",
+        ));
+    }
     if let Some(id) = asked.iter().find(|id| !pending.contains(id)) {
         let message = format!("the call `{id}` is not pending: it is unknown or already settled");
         return Err(not_pending(message, &pending));

@@ -1,11 +1,12 @@
 //! Has a receiver's input guardrails check what it is about to be sent.
 //!
-//! The user's message comes first, and a block ends the run. Then come the sender's reason and the
+//! The user's messages come first, and a block ends the run. Then come the sender's reason and the
 //! conversation so far. The user cannot mend those, so a block only withholds them from this agent.
 
+use crate::error::Error;
 use crate::json::Json;
 use crate::log::{Entry, Stage};
-use crate::machine::guardrails::{message_after_check, without};
+use crate::machine::guardrails::{with_checked_texts, without};
 use crate::machine::send::IncomingMessage;
 use crate::machine::{
     Awaiting, Check, CheckFailure, CheckResult, Effect, Input, Machine, Next, OnBlock, Progress,
@@ -48,21 +49,55 @@ impl Machine<'_> {
             &agent.spec.input_guardrails,
             &self.root().spec.input_guardrails,
         );
-        self.message_check(own.cloned().collect(), self.question(), agent)
+        let messages = self.pending_messages().map(|(_, message)| message);
+        self.message_check(own.cloned().collect(), messages, agent)
     }
 
     pub(super) fn on_arrival_check(&mut self, result: CheckResult) -> Progress {
         self.record_spending(result.spent)?;
 
-        match message_after_check(self.question(), result.texts) {
-            Ok(checked) => self.record_and_continue(self.admission_of(checked)),
+        match self.rewritten_messages(result.texts) {
+            Ok(rewrites) => {
+                self.record_admission(rewrites)?;
+                Ok(Next::Continue)
+            }
             Err(failure) => self.end_run_for(failure),
         }
     }
 
-    fn admission_of(&self, checked: UserMessage) -> Entry {
-        let rewrite = (checked != *self.question()).then_some(checked);
-        Entry::Admitted { rewrite }
+    /// Returns those of the run's messages that the receiver's guardrails have changed.
+    fn rewritten_messages(
+        &self,
+        texts: Result<Vec<Text>, CheckFailure>,
+    ) -> Result<Vec<(Position, UserMessage)>, CheckFailure> {
+        let mut texts = texts?.into_iter();
+        let mut rewrites = Vec::new();
+        for (position, message) in self.pending_messages() {
+            let checked = with_checked_texts(message, &mut texts)?;
+            if checked != *message {
+                rewrites.push((position, checked));
+            }
+        }
+        Ok(rewrites)
+    }
+
+    fn record_admission(&mut self, rewrites: Vec<(Position, UserMessage)>) -> Result<(), Error> {
+        let mut of_first = None;
+        let mut of_joined = Vec::new();
+        for (position, message) in rewrites {
+            if position == self.run().request.question_position {
+                of_first = Some(message);
+            } else {
+                of_joined.push((position, Message::User(message)));
+            }
+        }
+
+        if !of_joined.is_empty() {
+            self.record(Entry::HistoryChecked {
+                rewrites: of_joined,
+            })?;
+        }
+        self.record(Entry::Admitted { rewrite: of_first })
     }
 
     // The message of a run whose process died before the receiver had checked it.
@@ -101,8 +136,8 @@ impl Machine<'_> {
         };
         self.record_spending(result.spent)?;
 
-        match message_after_check(self.question(), result.texts) {
-            Ok(earlier) => self.record(self.admission_of(earlier))?,
+        match self.rewritten_messages(result.texts) {
+            Ok(rewrites) => self.record_admission(rewrites)?,
             // The run is about to be cancelled, which keeps its message from the receiver.
             Err(CheckFailure::Blocked(_)) => {}
             Err(CheckFailure::NoVerdict(error)) => {
@@ -197,11 +232,11 @@ impl Machine<'_> {
             return Vec::new();
         }
 
-        let question = self.run().request.question_position;
+        let pending: Vec<Position> = self.run().pending_positions().collect();
         let mut history = Vec::new();
         for item in transcript.untrimmed_view(agent.id()) {
             let is_wanted = match item.message.as_ref() {
-                Message::User(_) => item.position != question,
+                Message::User(_) => !pending.contains(&item.position),
                 Message::Note(_) => Some(item.position) != arrival.note,
                 Message::Assistant(_) => item.position >= arrival.new_from,
                 Message::Tool(_) => false,

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use crate::error::{Code, Error};
 use crate::log::{CallEnding, Entry};
 use crate::machine::delegation::DelegateRequest;
 use crate::machine::toolset::{CallKind, OpenCall};
 use crate::machine::transfer::transfer_result;
-use crate::machine::{Awaiting, Effect, Invocation, Machine, Progress, Target};
+use crate::machine::{Awaiting, Effect, Invocation, Machine, Next, Progress, Target};
 use crate::message::ToolCall;
 use crate::note;
-use crate::outcome::Status;
+use crate::outcome::{Decider, Status};
 use crate::team::OnToolError;
 use crate::text::{Name, list_names};
 use crate::thread::{CallStatus, Ledger};
@@ -72,8 +70,14 @@ impl<'t> Machine<'t> {
         ledger: &Ledger,
     ) -> Progress {
         let mut calls = self.without_repeats(calls, ledger)?;
-        for call in &calls {
-            self.settle_approval(call, ledger)?;
+        if let Some(next) = self.ask_user_about(&calls)? {
+            return Ok(next);
+        }
+        // No operator is troubled with a reply until its user has agreed to all of it.
+        if Decider::next_of(&self.run().pending()) != Some(Decider::User) {
+            for call in &calls {
+                self.settle_approval(call, ledger)?;
+            }
         }
         self.end_twins()?;
 
@@ -88,6 +92,9 @@ impl<'t> Machine<'t> {
             calls.into_iter().partition(|call| call.kind.is_transfer());
         if !others.is_empty() {
             return self.start_calls(others, ledger);
+        }
+        if self.run().arriving().is_some() {
+            return Ok(Next::Continue);
         }
         if let Some(error) = self.error_that_fails_the_run() {
             return self.fail_after_calls(error);
@@ -104,7 +111,7 @@ impl<'t> Machine<'t> {
     }
 
     fn start_calls(&mut self, calls: Vec<OpenCall<'t>>, ledger: &Ledger) -> Progress {
-        let agent = self.acting()?;
+        let agent = self.owner_of_calls()?;
         let mut invocations = Vec::with_capacity(calls.len());
 
         for call in &calls {
@@ -124,6 +131,7 @@ impl<'t> Machine<'t> {
                     call: call.index,
                     key,
                     idempotent: call.kind.is_idempotent(),
+                    show: call.kind.is_shown(),
                 })?;
             }
         }
@@ -145,6 +153,7 @@ impl<'t> Machine<'t> {
             CallKind::Delegate(delegate) => {
                 Target::Delegate(Box::new(self.delegation(call, delegate, key)))
             }
+            CallKind::Tool(_) if self.run().arriving().is_some() => Target::ArrivalTool,
             // Screening has ended every call to an unknown tool.
             CallKind::Tool(_) | CallKind::Unknown => Target::Tool,
         }
@@ -194,8 +203,7 @@ impl<'t> Machine<'t> {
             )
         })?;
 
-        let output: Value = failed.ended()?.output.read().unwrap_or_default();
-        let cause = output["error"].as_str().unwrap_or_default();
+        let cause = failed.ended()?.cause();
         Some(Error::new(
             Code::Tool,
             format!("the tool `{}` failed: {cause}", failed.call.name),
@@ -237,6 +245,8 @@ impl<'t> Machine<'t> {
             ending,
             output: note::failure(code, &why),
             transfer: None,
+            sets: None,
+            show: false,
         })
     }
 
@@ -254,7 +264,11 @@ impl<'t> Machine<'t> {
             let state = self.state_of(&call);
             if state.may_have_had_effect() {
                 self.cut_off(&call, cause)?;
-            } else if let CallStatus::Denied { .. } = state.status {
+            } else if let CallStatus::Denied(denial) = &state.status {
+                if let Some(question) = denial.question.clone() {
+                    self.end_declined_call(&call, question, denial.reason.clone())?;
+                    continue;
+                }
                 let why = format!("This call was denied, and {cause}.");
                 self.fail_call(&call, call.kind.ending_if_rejected(), "denied", &why)?;
             } else {

@@ -4,7 +4,7 @@ use crate::error::{Code, Error};
 use crate::log::{Decision, Entry};
 use crate::machine::new_run::NewRun;
 use crate::machine::{Awaiting, Effect, Input, Machine, Next, Progress, unexpected_input};
-use crate::outcome::Status;
+use crate::outcome::{Decider, Status};
 use crate::team::{AgentIndex, Member};
 use crate::text::{Name, Text};
 use crate::thread::ThreadState;
@@ -25,6 +25,8 @@ pub enum Command {
         calls: Vec<Name>,
         /// The decision.
         decision: Decision,
+        /// Whose calls the decision is limited to, if it is.
+        only_for: Option<Decider>,
     },
     /// End the open run, and deny the calls that are pending.
     Cancel {
@@ -73,7 +75,11 @@ impl<'t> Machine<'t> {
             Command::Send(new) => self.send(*new),
             Command::Resume => self.resume(),
             Command::Recover => self.recover(),
-            Command::Decide { calls, decision } => self.decide(&calls, &decision),
+            Command::Decide {
+                calls,
+                decision,
+                only_for,
+            } => self.decide(&calls, decision, only_for),
             Command::Cancel { run } => match ended_run(self.thread(), run.as_ref()) {
                 Some(index) => self.repeat_outcome(index),
                 None => self.cancel_run(),

@@ -6,6 +6,7 @@ use crate::machine::approval::calls_to_decide;
 use crate::machine::command::{Command, ended_run};
 use crate::machine::new_run::{NewRun, WhenBusy};
 use crate::machine::people::incidents_to_settle;
+use crate::machine::resend::EarlierCopy;
 use crate::outcome::{Outcome, Status};
 use crate::thread::{RunState, ThreadState};
 
@@ -14,6 +15,8 @@ use crate::thread::{RunState, ThreadState};
 pub enum Contention {
     /// It waits, because the holder is at the same work or is about to let go.
     Wait,
+    /// It waits for the run that has its message, and needs no place in the queue for that.
+    WaitForOwnRun,
     /// It waits for the lease to run out, but gives up if the holder shows that it is alive.
     WaitIfDead,
     /// It asks the holder to stop, and waits.
@@ -64,8 +67,10 @@ impl Command {
         match self {
             Self::Send(new) => new.contend(thread),
             Self::Resume => Ok(Contention::WaitIfDead),
-            Self::Decide { calls, .. } => {
-                *calls = calls_to_decide(thread, calls)?;
+            Self::Decide {
+                calls, only_for, ..
+            } => {
+                *calls = calls_to_decide(thread, calls, *only_for)?;
                 Ok(Contention::Wait)
             }
             Self::Cancel { run: meant } => {
@@ -98,18 +103,18 @@ impl Command {
 
 impl NewRun {
     fn contend(&self, thread: &ThreadState) -> Result<Contention, Error> {
-        if let Some(index) = self.earlier_copy(thread)? {
-            let earlier = &thread.runs()[index];
+        if let Some(EarlierCopy { run, sent, .. }) = self.earlier_copy(thread)? {
             // Only the machine, under the lease, can make an exact comparison.
-            let needs_comparing = self.must_match_exactly || earlier.request.question_was_altered;
-            if matches!(earlier.status, Status::Running | Status::Failed) || needs_comparing {
-                return Ok(Contention::Wait);
+            let is_second_copy = *sent.id != self.id;
+            let needs_comparing = is_second_copy && (self.must_match_exactly || sent.was_altered);
+            if matches!(run.status, Status::Running | Status::Failed) || needs_comparing {
+                return Ok(Contention::WaitForOwnRun);
             }
-            return Ok(Contention::done(earlier));
+            return Ok(Contention::done(run));
         }
 
         match self.when_busy {
-            WhenBusy::Queue => Ok(Contention::Wait),
+            WhenBusy::Queue | WhenBusy::Join => Ok(Contention::Wait),
             WhenBusy::Interrupt => Ok(Contention::Interrupt),
             // The holder may be about to store a first copy of this very message.
             WhenBusy::Reject if self.key.is_some() && !is_running(thread) => Ok(Contention::Wait),

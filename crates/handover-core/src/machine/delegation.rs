@@ -170,7 +170,7 @@ impl<'t> Machine<'t> {
         let (thread, command) = match state.child() {
             Some(child) if child.run().is_some() => (child.clone(), Command::Resume),
             _ => {
-                let thread = ThreadState::child(self.thread().context().clone());
+                let thread = ThreadState::child(self.thread().context.clone());
                 let task = task_of(&state.call.arguments, delegate);
                 (thread, self.command_for_task(task, key))
             }

@@ -13,7 +13,7 @@ use crate::outcome::Spend;
 use crate::reply::{Finish, Reply};
 use crate::team::Member;
 use crate::text::{Name, Text};
-use crate::thread::Screening;
+use crate::thread::{Position, Screening};
 
 impl Machine<'_> {
     /// Returns the root's input guardrails, and then the agent's own.
@@ -50,14 +50,16 @@ impl Machine<'_> {
 
     // The user's message.
 
-    pub(super) fn message_check(
+    pub(super) fn message_check<'a>(
         &self,
         guardrails: Vec<Name>,
-        message: &UserMessage,
+        messages: impl IntoIterator<Item = &'a UserMessage>,
         agent: &Member,
     ) -> Check {
         let mut texts = Vec::new();
-        message.clone().visit_texts(|text| texts.push(text.clone()));
+        for message in messages {
+            message.clone().visit_texts(|text| texts.push(text.clone()));
+        }
         Check {
             guardrails,
             texts,
@@ -66,16 +68,21 @@ impl Machine<'_> {
         }
     }
 
-    /// Returns the run's user message as the acting agent sees it.
+    /// Returns the messages that the run has to answer, as the acting agent sees them.
+    pub(super) fn pending_messages(&self) -> impl Iterator<Item = (Position, &UserMessage)> {
+        let transcript = &self.thread().transcript;
+        let positions = self.run().pending_positions();
+        positions.filter_map(|position| match transcript.message_for_active(position)? {
+            Message::User(message) => Some((position, message)),
+            _ => None,
+        })
+    }
+
+    /// Returns the first of those messages.
     pub(super) fn question(&self) -> &UserMessage {
-        let request = &self.run().request;
-        match self
-            .thread()
-            .transcript
-            .message_for_active(request.question_position)
-        {
-            Some(Message::User(message)) => message,
-            _ => &request.question,
+        match self.pending_messages().next() {
+            Some((_, message)) => message,
+            None => &self.run().request.question,
         }
     }
 
@@ -133,10 +140,19 @@ impl Machine<'_> {
     }
 
     /// Logs that a reply was paid for, and nothing that it said.
-    pub(super) fn record_withheld_reply(&mut self, mut reply: Reply) -> Result<(), Error> {
+    pub(super) fn record_withheld_reply(&mut self, reply: Reply) -> Result<(), Error> {
+        self.record_unseen_reply(reply, Finish::Stop)
+    }
+
+    /// Does what [`Machine::record_withheld_reply`] does, and says why the reply ended.
+    pub(super) fn record_unseen_reply(
+        &mut self,
+        mut reply: Reply,
+        finish: Finish,
+    ) -> Result<(), Error> {
         reply.message.replace_text(Text::default());
         reply.message.calls.clear();
-        reply.finish = Finish::Stop;
+        reply.finish = finish;
         self.record(Entry::ModelReplied(reply.into()))
     }
 
@@ -144,13 +160,21 @@ impl Machine<'_> {
 
     /// Returns the check that a call has yet to pass, if any.
     pub(super) fn call_check(&self, call: &OpenCall<'_>) -> Result<Option<Check>, Error> {
-        let agent = self.acting()?;
         let state = self.state_of(call);
         if state.screening != Screening::Unchecked {
             return Ok(None);
         }
+        let written = &state.call;
+        Ok(self.arguments_check(self.acting()?, &written.name, &written.arguments))
+    }
 
-        let tool = &state.call.name;
+    /// Returns the check that an agent's call to `tool` must pass, if any.
+    pub(super) fn arguments_check(
+        &self,
+        agent: &Member,
+        tool: &Name,
+        arguments: &Json,
+    ) -> Option<Check> {
         let guardrails: Vec<Name> = agent
             .spec
             .tool_guardrails
@@ -159,18 +183,18 @@ impl Machine<'_> {
             .map(|guard| guard.guardrail.clone())
             .collect();
         if guardrails.is_empty() {
-            return Ok(None);
+            return None;
         }
 
         let mut subject = self.subject(Stage::Tool, agent);
         subject.tool = Some(tool.clone());
         subject.is_json = true;
-        Ok(Some(Check {
+        Some(Check {
             guardrails,
-            texts: vec![state.call.arguments.as_str().into()],
+            texts: vec![arguments.as_str().into()],
             subject,
             on_block: OnBlock::Stop,
-        }))
+        })
     }
 
     pub(super) fn on_call_check(&mut self, call: &OpenCall<'_>, result: CheckResult) -> Progress {
@@ -179,18 +203,11 @@ impl Machine<'_> {
         let text = match only_text(result.texts) {
             Ok(text) => text,
             Err(CheckFailure::NoVerdict(error)) => return Err(error),
-            Err(CheckFailure::Blocked(block)) => {
-                let why = format!(
-                    "The guardrail `{}` rejected this call: {}",
-                    block.guardrail, block.reason
-                );
-                self.record(Entry::Blocked(block))?;
-                return self.reject_checked_call(call, &why);
-            }
+            Err(CheckFailure::Blocked(block)) => return self.reject_blocked_call(call, block),
         };
-        let Some(arguments) = Json::parse(&text).ok().filter(Json::is_object) else {
-            let why = "A guardrail rewrote the arguments into something that is not a JSON object.";
-            return self.reject_checked_call(call, why);
+        let arguments = match arguments_after_check(&text) {
+            Ok(arguments) => arguments,
+            Err(why) => return self.reject_checked_call(call, &format!("It did not run: {why}.")),
         };
 
         let was_rewritten = arguments != self.state_of(call).call.arguments;
@@ -199,6 +216,15 @@ impl Machine<'_> {
             arguments: was_rewritten.then_some(arguments),
             ask: result.ask,
         })
+    }
+
+    pub(super) fn reject_blocked_call(&mut self, call: &OpenCall<'_>, block: Block) -> Progress {
+        let why = format!(
+            "The guardrail `{}` rejected this call: {}",
+            block.guardrail, block.reason
+        );
+        self.record(Entry::Blocked(block))?;
+        self.reject_checked_call(call, &why)
     }
 
     fn reject_checked_call(&mut self, call: &OpenCall<'_>, why: &str) -> Progress {
@@ -212,12 +238,25 @@ impl Machine<'_> {
     }
 }
 
+/// Reads a call's arguments as its guardrails left them.
+pub(super) fn arguments_after_check(text: &str) -> Result<Json, &'static str> {
+    let object = Json::parse(text).ok().filter(Json::is_object);
+    object.ok_or("a guardrail rewrote the arguments into something that is not a JSON object")
+}
+
 /// Returns a message as its guardrails left it.
 pub(super) fn message_after_check(
     message: &UserMessage,
     texts: Result<Vec<Text>, CheckFailure>,
 ) -> Result<UserMessage, CheckFailure> {
-    let mut checked_texts = texts?.into_iter();
+    with_checked_texts(message, &mut texts?.into_iter())
+}
+
+/// Returns a message in which each text is replaced by the next of those that were checked.
+pub(super) fn with_checked_texts(
+    message: &UserMessage,
+    checked_texts: &mut impl Iterator<Item = Text>,
+) -> Result<UserMessage, CheckFailure> {
     let mut message = message.clone();
     message.visit_texts(|text| {
         if let Some(checked) = checked_texts.next() {

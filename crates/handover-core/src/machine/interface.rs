@@ -9,6 +9,7 @@ use crate::json::Json;
 use crate::log::{Block, Rejection, RequestedTransfer, Stage, ToolChoice};
 use crate::machine::command::Command;
 use crate::machine::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
+use crate::machine::new_run::NewRun;
 use crate::message::ToolCall;
 use crate::outcome::Spend;
 use crate::reply::{ModelError, Reply};
@@ -28,6 +29,8 @@ pub enum Effect {
     Route(RouterCall),
     /// Send the acting agent's view to its model, and answer with [`Input::ModelEnded`].
     CallModel(ModelCall),
+    /// Read the messages that wait for the thread, and answer with [`Input::Messages`].
+    ReadMessages,
     /// Start these calls side by side, and then do as for [`Effect::AwaitCalls`].
     StartCalls(Vec<Invocation>),
     /// Wait for the calls that are running. Answer with [`Input::ToolEnded`] when one ends, or with
@@ -63,6 +66,8 @@ pub enum Input {
         /// The models that failed, in the order in which they were asked.
         failed: Vec<FailedModel>,
     },
+    /// These messages wait for the thread, the oldest first.
+    Messages(Vec<NewRun>),
     /// A running call has ended.
     ToolEnded {
         /// The call's [`Invocation::index`].
@@ -214,6 +219,20 @@ pub enum ModelEnd {
     Failed(ModelError),
     /// The call was abandoned, and the run is to end as cancelled.
     Cancelled,
+    /// A message waits that [can join](crate::Machine::can_join) the run, and the user has seen
+    /// nothing of the reply.
+    Superseded(Draft),
+}
+
+/// A `Draft` says how far a model call had come when a new message superseded it.
+#[derive(Debug)]
+pub enum Draft {
+    /// The request was never sent.
+    Unsent,
+    /// The model had begun to answer.
+    Begun,
+    /// The model had given this reply.
+    Finished(Reply),
 }
 
 /// A `FailedModel` says how one of the models of a [`ModelCall`] failed.
@@ -244,7 +263,7 @@ impl FailedModel {
 /// An `Invocation` is one call to run.
 #[derive(Debug)]
 pub struct Invocation {
-    /// The acting agent.
+    /// The acting agent, or the receiver whose arrival tool this is.
     pub agent: AgentIndex,
     /// The call's place in its reply. The driver reports the call's end under this index.
     pub index: usize,
@@ -261,6 +280,8 @@ pub struct Invocation {
 pub enum Target {
     /// The agent's tool of the call's name.
     Tool,
+    /// The agent's arrival tool.
+    ArrivalTool,
     /// A delegate, on a machine of its own.
     Delegate(Box<Delegation>),
     /// Nothing, since the machine applies a transfer itself. The call has this result.
@@ -276,6 +297,8 @@ pub enum ToolEnd {
         output: Json,
         /// The transfer that the tool asks for, if any.
         transfer: Option<RequestedTransfer>,
+        /// The keys that the tool sets in the context, beside any that its result sets.
+        sets: Option<Context>,
     },
     /// The call failed, and the model is told why.
     Failed(String),

@@ -9,23 +9,29 @@
 //! 1. `turn.rs` takes the model's reply, has `repairing.rs` mend its slips, and logs it.
 //! 2. `screening.rs` checks each call against its schema, the loop rules and the guardrails.
 //! 3. `repeats.rs` answers the calls that would only repeat an earlier one.
-//! 4. `approval.rs` suspends the run if a call needs a person's decision.
+//! 4. `confirmation.rs` and `approval.rs` suspend the run if the user or an operator must decide.
 //! 5. `calls.rs` has the driver run the calls, and `results.rs` logs what came of them.
-//! 6. `transfer.rs` logs the move, with the view that `receiver_view.rs` works out.
+//! 6. `transfer.rs` logs the move, once the receiver's tool in `arrival_tool.rs` has succeeded, and
+//!    with the view that `receiver_view.rs` works out.
 //! 7. `arrival.rs` has the receiver's input guardrails check what it is about to be sent.
 //! 8. `turn.rs` builds the receiver's request.
 
+mod amendment;
 mod answer;
 mod approval;
 mod arrival;
+mod arrival_tool;
 mod attempts;
 mod call_loops;
 mod calls;
 mod command;
+mod confirmation;
 mod contention;
 mod delegation;
+mod finish;
 mod guardrails;
 mod interface;
+mod joining;
 mod journal;
 mod narrowing;
 mod new_run;
@@ -45,8 +51,10 @@ mod toolset;
 mod transfer;
 mod turn;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use self::amendment::Amendment;
 use self::arrival::Carried;
 use self::attempts::Attempts;
 use self::calls::RunningCalls;
@@ -55,25 +63,24 @@ pub use self::contention::{Contention, FinishedRun};
 use self::delegation::Role;
 pub use self::delegation::{DelegateMessage, DelegateRequest, Delegation, ParentAnswer};
 pub use self::interface::{
-    Check, CheckFailure, CheckResult, Effect, FailedModel, Input, Invocation, ModelCall, ModelEnd,
-    OnBlock, RouterCall, RouterChoice, Subject, Target, ToolEnd, Withheld,
+    Check, CheckFailure, CheckResult, Draft, Effect, FailedModel, Input, Invocation, ModelCall,
+    ModelEnd, OnBlock, RouterCall, RouterChoice, Subject, Target, ToolEnd, Withheld,
 };
 use self::journal::Journal;
 pub use self::new_run::{NewRun, Precheck, WhenBusy};
 use self::results::UncheckedResult;
 use self::send::IncomingMessage;
-use self::toolset::OpenCall;
+use self::toolset::{Listing, OpenCall};
 pub(crate) use self::transfer::Rule;
 use crate::error::{Code, Error};
 use crate::event::Event;
-use crate::json::Json;
-use crate::log::{Entry, Mover, Record, Stage, Timestamp};
+use crate::log::{Entry, Record, Timestamp};
 use crate::message::UserMessage;
 use crate::outcome::{Outcome, Status};
 use crate::reply::Reply;
-use crate::team::{AfterAnswer, AgentIndex, Member, Schema, TeamSpec, ToolSpec};
+use crate::team::{AgentIndex, Member, Schema, TeamSpec, ToolSpec};
 use crate::text::{Name, Text};
-use crate::thread::{Phase, RunState, ThreadState};
+use crate::thread::{GivenContext, Phase, RunState, ThreadState};
 
 /// A `Machine` carries out one [`Command`] on a thread.
 ///
@@ -87,19 +94,22 @@ pub struct Machine<'t> {
     agent_cache: AgentCache,
     /// The checker for the output schema that the caller gave this run, once it is known.
     run_output: Option<Schema>,
+    /// Whether a message that was to join the run has turned out not to. Those behind it must wait.
+    has_stopped_joining: bool,
 }
 
 /// What has been worked out for the acting agent since it received the conversation.
 #[derive(Default)]
 struct AgentCache {
     has_asked_router: bool,
+    /// Whether this machine has given an arrival tool its chance. If that failed, it fails the run.
+    has_tried_arrival_tool: bool,
     /// The last part of what came with the conversation that the agent's guardrails have checked.
     checked: Option<Carried>,
     instructions: Option<Text>,
     /// The tools that the agent's sources offer.
     listed_tools: Option<Vec<Arc<ToolSpec>>>,
-    /// Whether one of those has run since they were listed, and so may have changed them.
-    has_called_listed_tools: bool,
+    listing: Listing,
 }
 
 /// The input that the machine waits for, with what must not be logged until that input comes.
@@ -109,6 +119,10 @@ enum Awaiting<'t> {
     InputCheck(Box<IncomingMessage>),
     /// The verdict on a message that was sent again, to compare it with the first one.
     ResendCheck(Box<IncomingMessage>),
+    /// The tools among which is the one that an approver has given other arguments.
+    AmendedTool(Box<Amendment>),
+    /// The verdict on those arguments.
+    AmendmentCheck(Box<Amendment>),
     /// The verdict of a receiver's input guardrails.
     ArrivalCheck,
     /// That verdict for a run that was cut short, and whose place a checked message is to take.
@@ -123,7 +137,13 @@ enum Awaiting<'t> {
         reply: Box<Reply>,
         shown: Text,
     },
+    /// The messages that wait for the thread.
+    Messages,
+    /// The verdict on the first of these messages, which are to join the run.
+    JoinCheck(VecDeque<NewRun>),
     CallCheck(OpenCall<'t>),
+    /// The verdict on the question that the user is to be asked about a call.
+    QuestionCheck(OpenCall<'t>),
     /// The end of a running call, or a message from a delegate.
     Calls(RunningCalls<'t>),
     /// The verdict on the result of one call, while the others go on.
@@ -161,6 +181,7 @@ impl<'t> Machine<'t> {
             awaiting: Awaiting::Command,
             agent_cache: AgentCache::default(),
             run_output: None,
+            has_stopped_joining: false,
         }
     }
 
@@ -185,6 +206,8 @@ impl<'t> Machine<'t> {
             Awaiting::Command => Ok(self.on_command(input)?),
             Awaiting::InputCheck(message) => Ok(self.on_input_check(message, input)?),
             Awaiting::ResendCheck(message) => Ok(self.on_resend_check(message, input)?),
+            Awaiting::AmendedTool(amendment) => Ok(self.on_amended_tool(*amendment, input)?),
+            Awaiting::AmendmentCheck(amendment) => Ok(self.on_amendment_check(*amendment, input)?),
             Awaiting::LateArrivalCheck(message, checked) => {
                 Ok(self.on_late_arrival_check(*message, checked, input)?)
             }
@@ -259,6 +282,8 @@ impl<'t> Machine<'t> {
             Awaiting::Command
             | Awaiting::InputCheck(_)
             | Awaiting::ResendCheck(_)
+            | Awaiting::AmendedTool(_)
+            | Awaiting::AmendmentCheck(_)
             | Awaiting::ArrivalCheck
             | Awaiting::LateArrivalCheck(..)
             | Awaiting::Nothing
@@ -282,6 +307,13 @@ impl<'t> Machine<'t> {
             }
             (Awaiting::OutputCheck { reply, .. }, Input::Checked(result)) => {
                 self.on_output_check(*reply, result)
+            }
+            (Awaiting::Messages, Input::Messages(waiting)) => self.on_messages(waiting),
+            (Awaiting::JoinCheck(waiting), Input::Checked(result)) => {
+                self.on_join_check(waiting, result)
+            }
+            (Awaiting::QuestionCheck(call), Input::Checked(result)) => {
+                self.on_question_check(&call, result)
             }
             (Awaiting::CallCheck(call), Input::Checked(result)) => {
                 self.on_call_check(&call, result)
@@ -327,6 +359,8 @@ impl<'t> Machine<'t> {
         match run.phase {
             Phase::Calling(_) if self.must_list_tools(agent) => self.list_tools(agent),
             Phase::Calling(_) => self.settle_calls(),
+            Phase::Arriving => self.settle_arrival_call(),
+            Phase::Ready if self.is_arrival_tool_due(agent) => self.call_due_arrival_tool(agent),
             Phase::Arrived | Phase::Ready | Phase::Answered(_) if agent.is_human() => {
                 self.finish_run(Status::WithHuman, None)
             }
@@ -341,6 +375,10 @@ impl<'t> Machine<'t> {
 
     /// Logs an entry.
     fn record(&mut self, entry: Entry) -> Result<(), Error> {
+        if entry.may_change_context() {
+            self.agent_cache.instructions = None;
+            self.agent_cache.listing = Listing::OfEarlierContext;
+        }
         self.journal.record(entry)
     }
 
@@ -348,6 +386,13 @@ impl<'t> Machine<'t> {
     fn record_and_continue(&mut self, entry: Entry) -> Progress {
         self.record(entry)?;
         Ok(Next::Continue)
+    }
+
+    fn change_context(&mut self, given: GivenContext) -> Result<(), Error> {
+        self.record(Entry::ContextChanged {
+            context: given.base,
+            overrides: given.overrides,
+        })
     }
 
     /// Hands an effect to the driver, and notes which input must answer it.
@@ -375,92 +420,6 @@ impl<'t> Machine<'t> {
             Role::Main => self.team.root(),
             Role::Delegate { agent, .. } => agent,
         }
-    }
-
-    fn finish_run(&mut self, status: Status, output: Option<Json>) -> Progress {
-        self.record(Entry::RunFinished {
-            status,
-            error: None,
-            output,
-        })?;
-        if status != Status::Suspended && !self.role.is_delegate() {
-            self.pass_thread_on(status)?;
-        }
-        Ok(Next::Continue)
-    }
-
-    fn finish_blocked_run(&mut self) -> Progress {
-        let request = &self.run().request;
-        let block = self.run().result.block.as_ref();
-        let was_message_blocked = block.is_some_and(|block| block.stage == Stage::Input);
-
-        // A blocked message changes nothing, so the context that came with it goes too.
-        if was_message_blocked && request.context != request.earlier_context {
-            let context = request.earlier_context.clone();
-            self.record(Entry::ContextChanged { context })?;
-        }
-        self.finish_run(Status::Blocked, None)
-    }
-
-    /// Gives the thread to the agent that is to get the next message, if that is another one.
-    fn pass_thread_on(&mut self, status: Status) -> Result<(), Error> {
-        if self.run().options().alone {
-            return self.return_to_owner();
-        }
-
-        let agent = self.acting()?;
-        let root = self.root();
-        let returns = status == Status::Completed && agent.spec.after_answer == AfterAnswer::Return;
-        if !returns || agent.index == root.index {
-            return Ok(());
-        }
-        let handoff = agent.handoff_to(root.id());
-        self.move_to(root, Mover::Return, handoff, Text::default())
-    }
-
-    /// Ends the open run as failed. With no open run, the error refuses the command.
-    fn fail_run(&mut self, error: Error) -> Progress {
-        if !self.thread().has_open_run() {
-            return Err(error);
-        }
-        self.close_calls("the run failed")?;
-        self.record_and_continue(Entry::RunFinished {
-            status: Status::Failed,
-            error: Some(error),
-            output: None,
-        })
-    }
-
-    fn cancel_run(&mut self) -> Progress {
-        if self.thread().has_open_run() {
-            self.move_on_from_run("the run was cancelled")?;
-            self.return_to_owner()?;
-        }
-        Ok(Next::Continue)
-    }
-
-    /// Ends the run as cancelled, if it is at work, waits, or was cut short by a crash.
-    fn end_open_run(&mut self, why: &str) -> Result<(), Error> {
-        if self.thread().has_open_run() {
-            self.close_calls(why)?;
-            self.record(Entry::RunFinished {
-                status: Status::Cancelled,
-                error: None,
-                output: None,
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Ends the open run, and shows the agent any reply that was cut off, since the thread moves on.
-    fn move_on_from_run(&mut self, why: &str) -> Result<(), Error> {
-        self.end_open_run(why)?;
-
-        let run = self.thread().run();
-        if run.is_some_and(|run| !run.unkept_cut_reply().is_empty()) {
-            self.record(Entry::CutReplyKept {})?;
-        }
-        Ok(())
     }
 }
 

@@ -12,6 +12,7 @@ use crate::message::{Message, UserMessage};
 use crate::outcome::Spend;
 use crate::team::Schema;
 use crate::text::Name;
+use crate::thread::{GivenContext, ThreadState};
 
 /// A `NewRun` is a user's message, with the caller's choices for its run.
 ///
@@ -36,9 +37,9 @@ pub struct NewRun {
     pub must_match_exactly: bool,
     /// What the message does if another run holds the thread.
     pub when_busy: WhenBusy,
-    /// The context that replaces the thread's.
+    /// The context that replaces the one that an earlier caller gave.
     pub context: Option<Context>,
-    /// Keys that win over those of `context`, or over the thread's if there is no `context`.
+    /// Keys that win over all others of the context, in place of any earlier such keys.
     pub context_overrides: Option<Context>,
     /// The agent to transfer to first.
     pub to: Option<Name>,
@@ -66,6 +67,8 @@ pub struct Precheck {
     /// Whether they changed the message.
     pub(super) altered: bool,
     pub(super) spent: Vec<Spend>,
+    /// The ids of the calls that the message confirms, which the user had been asked about by then.
+    pub(super) confirmed: Vec<Name>,
 }
 
 /// What a message does while another run holds its thread.
@@ -80,6 +83,15 @@ pub enum WhenBusy {
     Queue,
     /// The message cancels that run, or denies the calls that are pending.
     Interrupt,
+    /// The message is stored, and the run that holds the thread takes it in at its next turn.
+    Join,
+}
+
+impl WhenBusy {
+    /// Returns whether such a message waits in line, also behind an approval.
+    pub fn waits_in_line(self) -> bool {
+        matches!(self, Self::Queue | Self::Join)
+    }
 }
 
 impl NewRun {
@@ -94,13 +106,25 @@ impl NewRun {
         self.message.validate()
     }
 
-    /// Returns the context that the caller asks for, on a thread whose context is `current`.
-    pub(super) fn context_on(&self, current: &Context) -> Result<Context, Error> {
-        let context = self.context.as_ref().unwrap_or(current);
-        match &self.context_overrides {
-            Some(overrides) => context.with_overrides(overrides),
-            None => Ok(context.clone()),
+    /// Returns the callers' layers of the context, once this message has replaced what it brings.
+    pub(super) fn given_context_on(&self, current: &GivenContext) -> GivenContext {
+        current.updated(self.context.as_ref(), self.context_overrides.as_ref())
+    }
+
+    /// Returns the context that the message would give a thread, unless that is too large.
+    pub(super) fn context_on(&self, thread: &ThreadState) -> Result<Context, Error> {
+        if !self.sets_context() {
+            return Ok(thread.context().clone());
         }
+        let given = self.given_context_on(thread.context.given());
+        let layers = thread.context.with_given(given);
+        layers.merged().clone().within_limit()
+    }
+
+    /// Returns whether the message simply goes on with the conversation, and needs no run of its own.
+    pub(super) fn is_plain(&self) -> bool {
+        let changes_thread = self.replaces.is_some() || !self.history.is_empty();
+        self.to.is_none() && !changes_thread && self.effects.is_empty()
     }
 
     pub(super) fn sets_context(&self) -> bool {

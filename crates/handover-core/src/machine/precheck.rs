@@ -7,13 +7,13 @@ use crate::error::Error;
 use crate::log::Timestamp;
 use crate::machine::guardrails::message_after_check;
 use crate::machine::send::IncomingMessage;
-use crate::machine::{Check, CheckResult, FinishedRun, Machine, NewRun, WhenBusy};
+use crate::machine::{Check, CheckResult, FinishedRun, Machine, NewRun};
 
 impl Machine<'_> {
     /// Returns whether a message is one that waits, and the thread waits for an approval.
     pub fn must_wait_for_approval(&mut self, new: &NewRun, now: Timestamp) -> bool {
         self.journal.set_time(now);
-        new.when_busy == WhenBusy::Queue && self.is_behind_approval(new)
+        new.when_busy.waits_in_line() && self.is_behind_approval(new)
     }
 
     /// Returns the check that a message must pass before it waits.
@@ -44,6 +44,7 @@ impl Machine<'_> {
 
         match message_after_check(&new.message, result.texts) {
             Ok(checked) => {
+                new.precheck.confirmed = self.calls_confirmed_by(new);
                 new.precheck.is_done = true;
                 new.precheck.passed.extend(guardrails);
                 new.precheck.altered |= checked != new.message;

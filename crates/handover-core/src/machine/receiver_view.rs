@@ -46,14 +46,17 @@ impl Machine<'_> {
 
         let mut history = History {
             view: unfiltered.clone(),
+            seen_before: transcript.earlier_visibility(receiver.id()),
             context: self.thread().context(),
             notes: Vec::new(),
         };
         filter.apply(&mut history);
-        if !by.is_between_runs()
-            && let Some(question) = item_at(&unfiltered, self.run().request.question_position)
-        {
-            restore_question(&mut history.view, question);
+        if !by.is_between_runs() || self.thread().awaits_staff_reply() {
+            for position in self.run().pending_positions() {
+                if let Some(question) = item_at(&unfiltered, position) {
+                    restore_question(&mut history.view, question);
+                }
+            }
         }
         let mut filtered = to_visibility(history.view, &unfiltered);
 

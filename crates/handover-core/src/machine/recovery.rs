@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::error::{Code, Error};
 use crate::log::Entry;
 use crate::machine::{Effect, Machine, Next, Progress};
-use crate::outcome::Status;
+use crate::outcome::{Decider, Status};
 
 /// How long the user may be expected to still want the run's work done.
 const MAX_AGE: Duration = Duration::from_hours(1);
@@ -70,6 +70,11 @@ impl Machine<'_> {
         let Some(overdue) = self.time_past_approval_timeout() else {
             return Ok(Next::Perform(Effect::Stop));
         };
+        // A user who has not answered needs no telling, and that is nothing for an operator.
+        if self.thread().waits_for() == Some(Decider::User) {
+            self.deny_expired_approvals()?;
+            return self.cancel_run();
+        }
         if overdue > MAX_AGE {
             self.deny_expired_approvals()?;
             return self.give_up("its approval expired more than an hour ago");

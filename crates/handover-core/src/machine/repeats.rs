@@ -4,6 +4,7 @@
 
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
 use crate::log::{CallEnding, Entry};
@@ -50,7 +51,8 @@ impl<'t> Machine<'t> {
             let written = &self.state_of(&call).call;
             let reply: Vec<&ToolCall> = self.run().calls.iter().map(|state| &state.call).collect();
             if let Some(earlier) = ledger.repeated_success(written, &reply) {
-                self.end_as_repeat(&call, CallEnding::Done, &earlier.output)?;
+                let sets = earlier.sets.clone();
+                self.end_as_repeat(&call, CallEnding::Done, &earlier.output, sets)?;
             } else if ledger.is_running(written) {
                 let why = "Another agent is making this very call, so it did not run again.";
                 self.fail_call(&call, CallEnding::NotRun, CODE, why)?;
@@ -75,7 +77,7 @@ impl<'t> Machine<'t> {
                     CallEnding::Done => CallEnding::Done,
                     _ => CallEnding::NotRun,
                 };
-                self.end_as_repeat(&call, ending, &ended.output)?;
+                self.end_as_repeat(&call, ending, &ended.output, ended.sets)?;
             }
         }
         Ok(())
@@ -101,6 +103,7 @@ impl<'t> Machine<'t> {
         call: &OpenCall<'_>,
         ending: CallEnding,
         result: &Json,
+        sets: Option<Context>,
     ) -> Result<(), Error> {
         let repeated = Repeated {
             code: CODE,
@@ -112,6 +115,8 @@ impl<'t> Machine<'t> {
             ending,
             output: Json::of(&repeated).expect("strings and JSON can always be encoded"),
             transfer: None,
+            sets,
+            show: false,
         })
     }
 }

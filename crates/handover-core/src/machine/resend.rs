@@ -1,7 +1,6 @@
 //! A message that was sent before, under the same key.
 
 use crate::error::{Code, Error};
-use crate::log::Entry;
 use crate::machine::guardrails::message_after_check;
 use crate::machine::send::IncomingMessage;
 use crate::machine::{
@@ -9,53 +8,72 @@ use crate::machine::{
     unexpected_input,
 };
 use crate::outcome::Status;
-use crate::thread::{RunState, ThreadState};
+use crate::thread::{RunState, SentMessage, ThreadState};
+
+/// A message that the thread has already, and that a new one is a second copy of.
+pub(super) struct EarlierCopy<'a> {
+    /// The index of the run that the message began or joined.
+    pub index: usize,
+    pub run: &'a RunState,
+    pub sent: SentMessage<'a>,
+}
+
+impl<'a> EarlierCopy<'a> {
+    /// Returns the latest message for which `is_copy` holds.
+    fn find(thread: &'a ThreadState, is_copy: impl Fn(&SentMessage<'_>) -> bool) -> Option<Self> {
+        for (index, run) in thread.runs().iter().enumerate().rev() {
+            if let Some(sent) = run.sent_messages().find(&is_copy) {
+                return Some(Self { index, run, sent });
+            }
+        }
+        None
+    }
+}
 
 impl NewRun {
-    /// Returns the index of the run that this message has already begun, by its id or its key.
+    /// Finds this message in the thread, by its id or its key.
     ///
     /// # Errors
     ///
-    /// Returns `key_reused` if that run is plainly for another message or another context.
-    pub(super) fn earlier_copy(&self, thread: &ThreadState) -> Result<Option<usize>, Error> {
-        let runs = thread.runs();
+    /// Returns `key_reused` if the key was plainly for another message or another context.
+    pub(super) fn earlier_copy<'a>(
+        &self,
+        thread: &'a ThreadState,
+    ) -> Result<Option<EarlierCopy<'a>>, Error> {
         // Another process may have answered a stored message while its sender was waiting.
         if self.when_busy != WhenBusy::Reject
-            && let Some(index) = runs.iter().rposition(|run| run.id == self.id)
+            && let Some(earlier) = EarlierCopy::find(thread, |sent| *sent.id == self.id)
         {
-            return Ok(Some(index));
+            return Ok(Some(earlier));
         }
         if self.key.is_none() {
             return Ok(None);
         }
-        let Some(index) = runs.iter().rposition(|run| run.request.key == self.key) else {
+        let Some(earlier) = EarlierCopy::find(thread, |sent| sent.key == self.key.as_ref()) else {
             return Ok(None);
         };
 
         // If guardrails changed the first message, only they can compare this one with it.
-        let earlier = &runs[index];
-        let may_be_same_message =
-            earlier.request.question == self.message || earlier.request.question_was_altered;
-        if !may_be_same_message || !self.may_stand_in_for_context_of(earlier)? {
+        let may_be_same_message = *earlier.sent.content == self.message || earlier.sent.was_altered;
+        if !may_be_same_message || !self.may_stand_in_for_context_of(&earlier) {
             return Err(self.key_reused());
         }
-        Ok(Some(index))
+        Ok(Some(earlier))
     }
 
-    /// Returns whether this message has the context of an earlier run, or mends that context.
-    fn may_stand_in_for_context_of(&self, earlier: &RunState) -> Result<bool, Error> {
+    /// Returns whether this message has the context of its earlier copy, or mends that context.
+    fn may_stand_in_for_context_of(&self, earlier: &EarlierCopy<'_>) -> bool {
         // The context of a blocked message is not kept.
-        if !self.sets_context() || earlier.status == Status::Blocked {
-            return Ok(true);
+        if !self.sets_context() || earlier.run.status == Status::Blocked {
+            return true;
         }
 
-        let first = &earlier.request.context;
-        let context = self.context_on(first)?;
-        let is_allowed = match &earlier.result.error {
-            Some(error) => error.code() == Code::InvalidContext || context.includes(first),
-            None => context.has_same_value_as(first),
-        };
-        Ok(is_allowed)
+        let first = earlier.sent.context.merged();
+        let context = self.given_context_on(earlier.sent.context).merged();
+        match &earlier.run.result.error {
+            Some(error) => error.code() == Code::InvalidContext || context.includes(&first),
+            None => context.has_same_value_as(&first),
+        }
     }
 
     /// Returns the error for a key that another message has used.
@@ -73,30 +91,31 @@ impl NewRun {
 
 impl Machine<'_> {
     /// Answers a message with the run that has its key, and finishes that run if need be.
-    pub(super) fn resend(&mut self, new: NewRun, earlier: usize) -> Progress {
-        let run = &self.thread().runs()[earlier];
-        if run.id == new.id {
-            return self.repeat_or_finish(earlier);
+    pub(super) fn resend(&mut self, new: NewRun) -> Progress {
+        let earlier = new.earlier_copy(self.thread())?;
+        let EarlierCopy { index, run, sent } = earlier.ok_or_else(unexpected_input)?;
+        if *sent.id == new.id {
+            return self.repeat_or_finish(index);
         }
 
         if new.must_match_exactly {
             let context = new.context.clone().unwrap_or_default();
             let has_same_agent = new.to.as_ref() == Some(run.agent());
-            if !has_same_agent || !context.has_same_value_as(&run.request.context) {
+            if !has_same_agent || !context.has_same_value_as(&sent.context.merged()) {
                 return Err(new.key_reused());
             }
         }
 
         // The log has only what the guardrails left, so this message must pass the same ones.
-        if run.request.question_was_altered && run.request.question != new.message {
+        if sent.was_altered && *sent.content != new.message {
             let mut check = self.new_message_check(&new)?;
-            if let Some(agent) = self.team.find(run.first_agent()) {
+            if let Some(agent) = self.team.find(sent.agent) {
                 check.guardrails = self.input_guardrails(agent);
             }
             let awaiting = Awaiting::ResendCheck(IncomingMessage::new(new));
             return self.perform(Effect::Check(check), awaiting);
         }
-        self.continue_earlier_run(&new, earlier)
+        self.continue_earlier_run(&new, index)
     }
 
     pub(super) fn on_resend_check(
@@ -113,7 +132,7 @@ impl Machine<'_> {
         let new = incoming.new;
         let earlier = new.earlier_copy(self.thread())?;
         let earlier = earlier.ok_or_else(unexpected_input)?;
-        let first = &self.thread().runs()[earlier].request.question;
+        let first = earlier.sent.content;
 
         let is_same = match message_after_check(&new.message, result.texts) {
             Ok(checked) => checked == *first,
@@ -123,7 +142,7 @@ impl Machine<'_> {
         if !is_same {
             return Err(new.key_reused());
         }
-        self.continue_earlier_run(&new, earlier)
+        self.continue_earlier_run(&new, earlier.index)
     }
 
     /// Gives the outcome of a run that someone else began for this message, or finishes that run.
@@ -140,12 +159,15 @@ impl Machine<'_> {
             return self.repeat_outcome(index);
         }
 
+        new.context_on(self.thread())?;
         let progress = self.resume()?;
+
         // The run may have failed for want of the context that this copy brings.
-        let context = new.context_on(self.thread().context())?;
+        let current = self.thread().context.given();
+        let given = new.given_context_on(current);
         let is_at_work = self.run().status == Status::Running;
-        if is_at_work && !context.has_same_value_as(self.thread().context()) {
-            self.record(Entry::ContextChanged { context })?;
+        if is_at_work && !given.merged().has_same_value_as(&current.merged()) {
+            self.change_context(given)?;
         }
         Ok(progress)
     }

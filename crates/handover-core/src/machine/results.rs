@@ -1,5 +1,6 @@
 //! Logs what came of a running call, once the agent's result guardrails have seen it.
 
+use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
 use crate::log::{CallEnding, Entry, RequestedTransfer, Stage};
@@ -20,6 +21,13 @@ const WITHHELD: &str = "The tool did run, but a guardrail withheld what it said.
 pub(super) struct UncheckedResult<'t> {
     call: OpenCall<'t>,
     end: ToolEnd,
+}
+
+/// What the result guardrails have made of a call's result.
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Passed,
+    Withheld,
 }
 
 impl<'t> Machine<'t> {
@@ -45,7 +53,7 @@ impl<'t> Machine<'t> {
             return self.perform(Effect::Check(check), awaiting);
         }
 
-        self.record_tool_end(&call, end)?;
+        self.record_tool_end(&mut running, &call, end, Verdict::Passed)?;
         self.await_other_calls(running)
     }
 
@@ -68,7 +76,7 @@ impl<'t> Machine<'t> {
 
     /// Returns the check that a call's result or error has to pass, if any.
     fn result_check(&self, call: &OpenCall<'_>, end: &ToolEnd) -> Result<Option<Check>, Error> {
-        let agent = self.acting()?;
+        let agent = self.owner_of_calls()?;
         let guardrails = &agent.spec.result_guardrails;
         if guardrails.is_empty() || call.kind.is_transfer() {
             return Ok(None);
@@ -99,6 +107,10 @@ impl<'t> Machine<'t> {
         result: CheckResult,
     ) -> Progress {
         self.record_spending(result.spent)?;
+        let verdict = match result.texts {
+            Ok(_) => Verdict::Passed,
+            Err(_) => Verdict::Withheld,
+        };
         let text = match only_text(result.texts) {
             Ok(text) => text,
             Err(CheckFailure::Blocked(block)) => {
@@ -120,15 +132,34 @@ impl<'t> Machine<'t> {
             ToolEnd::Failed(why) | ToolEnd::Unknown(why) => *why = text.to_string(),
             ToolEnd::Fatal(_) => {}
         }
-        self.record_tool_end(&call, end)?;
+        self.record_tool_end(&mut running, &call, end, verdict)?;
         self.await_other_calls(running)
     }
 
     // The record.
 
-    fn record_tool_end(&mut self, call: &OpenCall<'t>, end: ToolEnd) -> Result<(), Error> {
+    fn record_tool_end(
+        &mut self,
+        running: &mut RunningCalls<'t>,
+        call: &OpenCall<'t>,
+        end: ToolEnd,
+        verdict: Verdict,
+    ) -> Result<(), Error> {
         match end {
-            ToolEnd::Done { output, transfer } => self.record_success(call, output, transfer),
+            ToolEnd::Done {
+                output,
+                transfer,
+                sets,
+            } => {
+                let mut sets = keys_set_by(call, &output, sets, verdict);
+                // The call has had its effect, so its result is kept even if its keys cannot be.
+                if let Err(error) = self.check_room_for(call, sets.as_ref()) {
+                    running.fatal_error.get_or_insert(error);
+                    sets = None;
+                }
+                let show = call.kind.is_shown() && verdict == Verdict::Passed;
+                self.record_success(call, output, transfer, sets, show)
+            }
             ToolEnd::Unknown(why) if self.state_of(call).may_have_had_effect() => {
                 let why = format!("{}. {MAY_HAVE_RUN}", why.trim_end_matches('.'));
                 self.fail_call(call, CallEnding::Unknown, "outcome_unknown", &why)
@@ -141,11 +172,30 @@ impl<'t> Machine<'t> {
         }
     }
 
+    fn check_room_for(&self, call: &OpenCall<'_>, keys: Option<&Context>) -> Result<(), Error> {
+        let Some(keys) = keys else {
+            return Ok(());
+        };
+        // The keys are checked by themselves too, since overrides may hide them from the whole.
+        let grown = self.thread().context.with_keys_set(keys);
+        let Err(error) = Context::new(keys).and_then(|_| grown.merged().clone().within_limit())
+        else {
+            return Ok(());
+        };
+
+        let tool = &self.state_of(call).call.name;
+        Err(error
+            .within(format!("`{tool}` ran, but set nothing"))
+            .with_hint("have the tool set only ids and short values, and then resume the run"))
+    }
+
     fn record_success(
         &mut self,
         call: &OpenCall<'t>,
         output: Json,
         transfer: Option<RequestedTransfer>,
+        sets: Option<Context>,
+        show: bool,
     ) -> Result<(), Error> {
         // Middleware may have answered in place of a delegate that had not finished.
         self.end_delegates_run(call, "its result was replaced")?;
@@ -156,12 +206,17 @@ impl<'t> Machine<'t> {
                 ending: CallEnding::Transferred,
                 output: transfer_result(handoff),
                 transfer: None,
+                sets,
+                show,
             },
             _ => Entry::ToolEnded {
                 call: call.index,
                 ending: CallEnding::Done,
                 output,
-                transfer,
+                // An arrival tool serves one transfer, and cannot ask for another.
+                transfer: transfer.filter(|_| self.run().arriving().is_none()),
+                sets,
+                show,
             },
         };
         self.record(entry)
@@ -177,6 +232,25 @@ impl<'t> Machine<'t> {
                 self.fail_call(call, CallEnding::Failed, "tool_error", why)
             }
         }
+    }
+}
+
+/// Returns the keys that a call sets: those that its tool takes from its result, and then `own`.
+///
+/// The keys are stored, and instructions may quote them. So they come from what the guardrails left.
+fn keys_set_by(
+    call: &OpenCall<'_>,
+    output: &Json,
+    own: Option<Context>,
+    verdict: Verdict,
+) -> Option<Context> {
+    let from_result = match call.kind.tool().and_then(|tool| tool.sets.as_ref()) {
+        Some(sets) if verdict == Verdict::Passed => sets.keys_in(output),
+        _ => None,
+    };
+    match (from_result, own) {
+        (Some(from_result), Some(own)) => Some(from_result.with_overrides(&own)),
+        (from_result, own) => from_result.or(own),
     }
 }
 

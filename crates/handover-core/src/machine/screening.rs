@@ -78,7 +78,7 @@ impl<'t> Machine<'t> {
     ///
     /// A delegate goes on from its own records, and an idempotent tool runs again. Any other tool
     /// may have had its effect, so its outcome is unknown.
-    fn recover_interrupted_call(&mut self, call: &OpenCall<'t>) -> Result<(), Error> {
+    pub(super) fn recover_interrupted_call(&mut self, call: &OpenCall<'t>) -> Result<(), Error> {
         let state = self.state_of(call);
         if state.child().is_some() {
             return self.cut_off_delegates_calls(call);
@@ -131,9 +131,7 @@ impl<'t> Machine<'t> {
             return None;
         }
 
-        let arguments = state.call.arguments.as_str();
-        let mut placeholders = self.team.settings().placeholders.iter();
-        let found = placeholders.find(|placeholder| arguments.contains(placeholder.as_str()))?;
+        let found = self.placeholder_in(&state.call.arguments)?;
         Some(Objection {
             ending: CallEnding::NotRun,
             code: "masked_argument",
@@ -142,6 +140,12 @@ impl<'t> Machine<'t> {
                  it. Make the call without it, or tell the user that you cannot."
             ),
         })
+    }
+
+    /// Returns a placeholder in these arguments whose value nothing can restore.
+    pub(super) fn placeholder_in(&self, arguments: &Json) -> Option<&'t Name> {
+        let mut placeholders = self.team.settings().placeholders.iter();
+        placeholders.find(|placeholder| arguments.as_str().contains(placeholder.as_str()))
     }
 
     fn unknown_tool(&self, name: &str) -> Result<Objection, Error> {

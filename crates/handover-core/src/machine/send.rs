@@ -13,7 +13,7 @@ use crate::machine::{
     unexpected_input,
 };
 use crate::message::{Message, UserMessage};
-use crate::outcome::{Spend, Status};
+use crate::outcome::{Decider, Spend};
 use crate::team::Member;
 use crate::text::{Name, list_names};
 
@@ -68,8 +68,11 @@ impl IncomingMessage {
 impl<'t> Machine<'t> {
     pub(super) fn send(&mut self, new: NewRun) -> Progress {
         new.validate()?;
-        if let Some(earlier) = new.earlier_copy(self.thread())? {
-            return self.resend(new, earlier);
+        if new.earlier_copy(self.thread())?.is_some() {
+            return self.resend(new);
+        }
+        if !self.calls_confirmed_by(&new).is_empty() {
+            return self.confirm_by_message(new);
         }
         self.refuse_if_suspended(&new)?;
         self.validate_choices(&new)?;
@@ -89,9 +92,9 @@ impl<'t> Machine<'t> {
         has_only_blank_messages && runs.iter().all(|run| run.request.question.is_blank())
     }
 
-    /// Returns whether calls wait for a decision, and a message like this may not deny them.
+    /// Returns whether calls wait for an operator, and a message like this may not deny them.
     pub(super) fn is_behind_approval(&self, new: &NewRun) -> bool {
-        let is_suspended = self.thread().status() == Some(Status::Suspended);
+        let is_suspended = self.thread().waits_for() == Some(Decider::Operator);
         let takes_their_place = new.when_busy == WhenBusy::Interrupt || new.replaces.is_some();
         is_suspended && !takes_their_place && !self.approvals_have_expired()
     }
@@ -191,6 +194,11 @@ impl<'t> Machine<'t> {
         let mut check = self.input_check(new, Stage::Input, &new.message)?;
         let passed = &new.precheck.passed;
         check.guardrails.retain(|name| !passed.contains(name));
+
+        // No model reads a word that confirms, and a judge of topics might well block it.
+        if !self.calls_confirmed_by(new).is_empty() {
+            check.guardrails.clear();
+        }
         Ok(check)
     }
 
@@ -207,9 +215,9 @@ impl<'t> Machine<'t> {
             _ => self.input_guardrails(agent),
         };
 
-        let mut check = self.message_check(guardrails, message, agent);
+        let mut check = self.message_check(guardrails, [message], agent);
         check.subject.stage = stage;
-        check.subject.context = new.context_on(self.thread().context())?;
+        check.subject.context = new.context_on(self.thread())?;
         Ok(check)
     }
 

@@ -33,11 +33,6 @@ impl<'t> Machine<'t> {
         } else {
             self.active()?
         };
-        let context = if new.sets_context() {
-            Some(new.context_on(self.thread().context())?)
-        } else {
-            None
-        };
 
         if !new.history.is_empty() {
             self.record(Entry::Imported {
@@ -51,7 +46,8 @@ impl<'t> Machine<'t> {
             altered: new.precheck.altered || checked != new.message,
             message: checked,
             key: new.key,
-            context,
+            context: new.context,
+            overrides: new.context_overrides,
             options: new.options,
             show_transfers: self.team.settings().show_transfers,
             effects: new.effects,
@@ -60,7 +56,7 @@ impl<'t> Machine<'t> {
 
         if holder.index != first.index {
             let handoff = holder.handoff_to(first.id());
-            self.move_to(first, Mover::Caller, handoff, Text::default())?;
+            self.begin_transfer(first, Mover::Caller, handoff, Text::default())?;
         }
         Ok(Next::Continue)
     }
@@ -143,7 +139,7 @@ impl<'t> Machine<'t> {
 
         // A run with the message's own id would say that the message has been dealt with.
         incoming.new.id = format!("{}-held", incoming.new.id).into();
-        if self.thread().has_run(&incoming.new.id) || self.has_unfinished_run() {
+        if self.thread().has_message(&incoming.new.id) || self.has_unfinished_run() {
             return Err(error);
         }
         self.turn_away(incoming, CheckFailure::NoVerdict(error))
@@ -188,6 +184,14 @@ impl<'t> Machine<'t> {
         incoming: IncomingMessage,
         failure: Option<CheckFailure>,
     ) -> Result<Vec<Entry>, Error> {
+        let phrases = &self.team.settings().phrases;
+        let context = incoming.new.context_on(self.thread())?;
+        let phrase = match &failure {
+            Some(CheckFailure::Blocked(block)) => phrases.for_block(&block.guardrail, &context),
+            Some(CheckFailure::NoVerdict(_)) => phrases.for_status(Status::Failed, &context),
+            None => None,
+        };
+
         // Only a verdict uses the key up. After anything else, a resend must get its own chance.
         let key = match failure {
             Some(CheckFailure::Blocked(_)) => incoming.new.key,
@@ -221,6 +225,7 @@ impl<'t> Machine<'t> {
             status,
             error,
             output: None,
+            phrase,
         });
         Ok(entries)
     }

@@ -8,7 +8,7 @@ use crate::log::CallEnding;
 use crate::machine::{Awaiting, Effect, Machine, Next, Progress};
 use crate::team::{Delegate, Handoff, Member, ToolSpec};
 use crate::text::{Name, list_names};
-use crate::thread::{CallState, Phase};
+use crate::thread::CallState;
 
 /// A call of the latest reply that has no result yet, with what its name stands for.
 #[derive(Clone)]
@@ -28,6 +28,17 @@ pub(super) enum CallKind<'t> {
     Unknown,
 }
 
+/// Whether the tools that an agent's sources have listed are still those that they offer.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Listing {
+    #[default]
+    Current,
+    /// One of the tools has run, and so may have changed them.
+    Called,
+    /// The context has changed, and a source may offer other tools in the new one.
+    OfEarlierContext,
+}
+
 impl CallKind<'_> {
     /// Returns the tool as the model was told of it.
     pub fn tool(&self) -> Option<&ToolSpec> {
@@ -45,6 +56,10 @@ impl CallKind<'_> {
 
     pub fn is_idempotent(&self) -> bool {
         self.tool().is_some_and(|tool| tool.idempotent)
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.tool().is_some_and(|tool| tool.show)
     }
 
     /// Returns the ending of a call that a guardrail or a person does not let run.
@@ -124,9 +139,15 @@ impl<'t> Machine<'t> {
     /// Looks up a name among the acting agent's tools.
     pub(super) fn kind_of(&self, name: &Name) -> CallKind<'t> {
         // After a redeploy, the team may have lost the agent whose calls are being closed.
-        let Ok(agent) = self.acting() else {
+        let Ok(agent) = self.owner_of_calls() else {
             return CallKind::Unknown;
         };
+        if self.run().arriving().is_some() {
+            return match &agent.spec.on_arrival {
+                Some(tool) if tool.name == *name => CallKind::Tool(tool.clone()),
+                _ => CallKind::Unknown,
+            };
+        }
 
         let mut tools = agent.spec.tools.iter().chain(self.listed_tools());
         if let Some(tool) = tools.find(|tool| tool.name == *name) {
@@ -152,7 +173,13 @@ impl<'t> Machine<'t> {
     // Tools from sources.
 
     pub(super) fn must_list_tools(&self, agent: &Member) -> bool {
-        agent.spec.has_tool_sources && self.agent_cache.listed_tools.is_none()
+        if !agent.spec.has_tool_sources {
+            return false;
+        }
+        let cache = &self.agent_cache;
+        let is_outdated = cache.listing == Listing::OfEarlierContext;
+        // The calls of a reply keep the tools that its model was offered.
+        cache.listed_tools.is_none() || (is_outdated && self.run().calls.all_have_ended())
     }
 
     pub(super) fn list_tools(&mut self, agent: &Member) -> Progress {
@@ -163,13 +190,12 @@ impl<'t> Machine<'t> {
         for tool in calls.iter().filter_map(|call| call.kind.tool()) {
             let mut listed = self.listed_tools().iter();
             if listed.any(|other| other.name == tool.name) {
-                self.agent_cache.has_called_listed_tools = true;
+                self.agent_cache.listing = Listing::Called;
             }
         }
     }
 
     pub(super) fn update_tools(&mut self, agent: &Member) -> Progress {
-        self.agent_cache.has_called_listed_tools = false;
         self.perform(Effect::UpdateTools(agent.index), Awaiting::ToolList)
     }
 
@@ -177,7 +203,7 @@ impl<'t> Machine<'t> {
         &mut self,
         listed: Result<Vec<Arc<ToolSpec>>, Error>,
     ) -> Progress {
-        let has_open_calls = matches!(self.run().phase, Phase::Calling(_));
+        let has_open_calls = !self.run().calls.all_have_ended();
         let tools = match listed {
             Ok(tools) => tools,
             // Failing would close calls that may have been approved. A stalled run keeps them.
@@ -187,6 +213,7 @@ impl<'t> Machine<'t> {
 
         check_listed_tools(self.acting()?, &tools)?;
         self.agent_cache.listed_tools = Some(tools);
+        self.agent_cache.listing = Listing::Current;
         Ok(Next::Continue)
     }
 }

@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::json::Json;
 use crate::log::{CallEnding, Entry, Move, Mover, RequestedTransfer};
 use crate::machine::receiver_view::ReceiverView;
-use crate::machine::toolset::{CallKind, OpenCall};
+use crate::machine::toolset::{CallKind, Listing, OpenCall};
 use crate::machine::{AgentCache, Machine, Next, Progress};
 use crate::message::ToolCall;
 use crate::note;
@@ -29,6 +29,8 @@ pub(crate) enum Rule {
     Cycle,
     /// A run that fails on a tool's error makes no transfer.
     ToolError,
+    /// The receiver's arrival tool must succeed.
+    OnArrival,
 }
 
 impl Rule {
@@ -41,6 +43,7 @@ impl Rule {
             Self::MaxHandoffs => "max_handoffs",
             Self::Cycle => "cycle",
             Self::ToolError => "tool_error",
+            Self::OnArrival => "on_arrival",
         }
     }
 }
@@ -94,17 +97,20 @@ impl<'t> Machine<'t> {
                 "a task cannot be handed to a person. Say in your report that one is needed";
             return refuse(Rule::Person, explanation);
         }
-        if route.transfers >= self.max_handoffs(sender) {
+        if route.transfers_of_message() >= self.max_handoffs(sender) {
             let explanation =
                 "no more handoffs are allowed for this message. Help the user yourself";
             return refuse(Rule::MaxHandoffs, explanation);
         }
 
         let is_hand_back = handoff.is_some_and(|handoff| handoff.spec.hand_back);
-        let revisits_agent = route.path.contains(to) && !is_hand_back;
+        let path = route.path_of_message();
+        let revisits_agent = path.contains(to) && !is_hand_back;
         if revisits_agent || route.has_gone(sender.id(), to) {
             let explanation = format!(
-                "`{to}` has already had this message. Help the user yourself, or say what you cannot do"
+                "`{to}` has already had this message, which has gone {}. \
+                 Help the user yourself, or say what you cannot do",
+                path.join(" → ")
             );
             return refuse(Rule::Cycle, &explanation);
         }
@@ -135,6 +141,20 @@ impl<'t> Machine<'t> {
         self.fail_call(call, CallEnding::Refused, "handoff_refused", &why)
     }
 
+    /// Logs the refusal of a transfer whose receiver's arrival tool has failed.
+    pub(super) fn refuse_arrival(
+        &mut self,
+        to: &Name,
+        tool: &str,
+        cause: &str,
+    ) -> Result<(), Error> {
+        let cause = cause.trim_end_matches('.');
+        let explanation = format!(
+            "its tool `{tool}` failed: {cause}. Help the user yourself, or say what you cannot do"
+        );
+        self.record_refusal(0, Refusal::new(to, Rule::OnArrival, &explanation))
+    }
+
     fn record_refusal(&mut self, call: usize, refusal: Refusal) -> Result<(), Error> {
         self.record(Entry::HandoffRefused {
             call,
@@ -160,10 +180,10 @@ impl<'t> Machine<'t> {
         {
             let receiver = self.team.member(handoff.to())?;
             let reason = reason_of(&state.call, handoff);
-            self.move_to(receiver, by, Some(handoff), reason)?;
+            self.begin_transfer(receiver, by, Some(handoff), reason)?;
             return Ok(Next::Continue);
         }
-        if self.agent_cache.has_called_listed_tools {
+        if self.agent_cache.listing == Listing::Called {
             return self.update_tools(self.acting()?);
         }
         self.call_model()
@@ -212,7 +232,7 @@ impl<'t> Machine<'t> {
 
         let receiver = self.team.member(&requested.to)?;
         let handoff = self.acting()?.handoff_to(receiver.id());
-        self.move_to(receiver, Mover::Tool, handoff, requested.reason)?;
+        self.begin_transfer(receiver, Mover::Tool, handoff, requested.reason)?;
         Ok(Next::Continue)
     }
 

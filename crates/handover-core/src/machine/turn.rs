@@ -69,7 +69,9 @@ impl<'t> Machine<'t> {
             .max_turns
             .or(agent.spec.max_turns)
             .or(self.root().spec.max_turns);
-        limit.unwrap_or(team_limit).saturating_sub(run.turns())
+        limit
+            .unwrap_or(team_limit)
+            .saturating_sub(run.turns_since_message())
     }
 
     fn model_call(&mut self, agent: &'t Member, attempts: &Attempts) -> Result<ModelCall, Error> {
@@ -157,6 +159,7 @@ impl<'t> Machine<'t> {
 
         match end {
             ModelEnd::Replied(reply) => self.on_reply(reply, shown),
+            ModelEnd::Superseded(draft) => self.set_draft_aside(draft, seen),
             ModelEnd::Cancelled if shown.is_empty() => self.cancel_run(),
             ModelEnd::Cancelled => self.cancel_reply(seen, shown),
             ModelEnd::Failed(failure) => {

@@ -8,7 +8,8 @@ use crate::error::Error;
 use crate::team::AgentIndex;
 use crate::team::schema::Schema;
 use crate::team::settings::Settings;
-use crate::team::spec::{AgentSpec, DelegateSpec, HandoffSpec, ToolSpec};
+use crate::team::spec::{AgentSpec, DelegateSpec, HandoffSpec};
+use crate::team::tool::ToolSpec;
 use crate::text::{Name, Text};
 
 /// The summary of each agent, by its id. Handoffs and delegates describe their targets with it.
@@ -136,13 +137,12 @@ impl Handoff {
             None => format!("Hand the conversation to {to}.").into(),
         };
 
+        let parameters = spec.input.clone().unwrap_or_else(Schema::optional_reason);
         let tool = ToolSpec {
-            name,
-            description,
-            parameters: spec.input.clone().unwrap_or_else(Schema::optional_reason),
             idempotent: true,
             repeatable: true,
             approval: spec.approval,
+            ..ToolSpec::new(name, description, parameters)
         };
         Self {
             spec: spec.clone(),
@@ -179,14 +179,13 @@ impl Delegate {
             description.trim_end().into()
         });
 
+        let parameters = spec.task.clone().unwrap_or_else(Schema::plain_task);
         let tool = ToolSpec {
-            name,
-            description,
-            parameters: spec.task.clone().unwrap_or_else(Schema::plain_task),
             // After a crash the delegate goes on from its own records, and repeats nothing.
             idempotent: true,
             repeatable: true,
             approval: spec.approval,
+            ..ToolSpec::new(name, description, parameters)
         };
         Self {
             spec: spec.clone(),

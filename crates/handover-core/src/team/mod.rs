@@ -3,9 +3,11 @@
 //! Models, tools and guardrails stay with the driver.
 
 mod member;
+mod phrases;
 mod schema;
 mod settings;
 mod spec;
+mod tool;
 mod validate;
 
 use std::sync::Arc;
@@ -14,12 +16,14 @@ use rustc_hash::FxHashMap;
 
 use self::member::Summaries;
 pub(crate) use self::member::{AgentKind, Delegate, Handoff, Member};
+pub use self::phrases::{Phrase, Phrases};
 pub(crate) use self::schema::read_plain_task;
 pub use self::schema::{Schema, SchemaCompiler};
 pub use self::settings::{MixedCalls, OnToolError, Settings};
 pub use self::spec::{
-    AfterAnswer, AgentSpec, DelegateSpec, HandoffSpec, Instructions, ToolGuardrail, ToolSpec,
+    AfterAnswer, AgentSpec, DelegateSpec, HandoffSpec, Instructions, ToolGuardrail,
 };
+pub use self::tool::{Question, Sets, ToolSpec};
 pub use self::validate::{Problem, is_portable_tool_name};
 use crate::error::{Code, Error};
 use crate::json::Json;

@@ -5,7 +5,22 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::machine::WhenBusy;
+use crate::team::phrases::Phrases;
 use crate::text::Name;
+
+const CONFIRM_WORDS: [&str; 10] = [
+    "yes",
+    "y",
+    "yes please",
+    "yeah",
+    "yep",
+    "ok",
+    "okay",
+    "sure",
+    "confirm",
+    "go ahead",
+];
 
 /// The rules of a whole team.
 #[derive(Clone, Debug)]
@@ -24,6 +39,12 @@ pub struct Settings {
     pub on_tool_error: OnToolError,
     /// How long a call may wait for approval.
     pub approval_timeout: Duration,
+    /// What a message does if the thread is not free, unless its sender chooses.
+    pub when_busy: WhenBusy,
+    /// The messages with which a user confirms a call.
+    pub confirm_words: Vec<Name>,
+    /// What a user is told when a run stops without an answer.
+    pub phrases: Phrases,
     /// The placeholders, such as `[email]`, that the team's masks write and that nothing restores.
     pub placeholders: Vec<Name>,
 }
@@ -38,6 +59,9 @@ impl Default for Settings {
             show_transfers: false,
             on_tool_error: OnToolError::default(),
             approval_timeout: Duration::from_hours(24),
+            when_busy: WhenBusy::default(),
+            confirm_words: CONFIRM_WORDS.map(Name::new_static).into(),
+            phrases: Phrases::default(),
             placeholders: Vec::new(),
         }
     }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::context::ContextFn;
 use crate::filter::Filter;
 use crate::team::schema::Schema;
+use crate::team::tool::ToolSpec;
 use crate::text::{Name, Text};
 
 /// An `AgentSpec` describes one agent. Its guardrails are given by name.
@@ -33,6 +34,7 @@ pub struct AgentSpec {
     pub has_tool_sources: bool,
     /// Whether the result of one of its tools may transfer the conversation, to any agent.
     pub has_transferring_tools: bool,
+    pub on_arrival: Option<Arc<ToolSpec>>,
     pub delegates: Vec<DelegateSpec>,
     pub handoffs: Vec<HandoffSpec>,
     pub has_router: bool,
@@ -90,23 +92,6 @@ pub enum AfterAnswer {
     Stay,
     /// The thread goes back to the root.
     Return,
-}
-
-/// A `ToolSpec` is a tool as a model is told of it, with the rules for calling it.
-#[derive(Clone, Debug)]
-pub struct ToolSpec {
-    /// The tool's name.
-    pub name: Name,
-    /// What the tool does.
-    pub description: Text,
-    /// The shape of the tool's arguments.
-    pub parameters: Schema,
-    /// Whether running the tool twice does no more than running it once.
-    pub idempotent: bool,
-    /// Whether a call is meant to run again although it equals an earlier one.
-    pub repeatable: bool,
-    /// Whether each call needs approval.
-    pub approval: bool,
 }
 
 /// A `HandoffSpec` describes a handoff that an agent may make.

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
+use crate::context::Context;
 use crate::json::Json;
-use crate::log::{CallEnding, Decision, RequestedTransfer, Timestamp};
+use crate::log::{ArrivalCall, CallEnding, Decision, RequestedTransfer, Timestamp};
 use crate::message::{ToolCall, ToolResult};
-use crate::outcome::Pending;
+use crate::outcome::{Decider, Pending};
 use crate::text::{Name, Text};
 use crate::thread::ThreadState;
 use crate::thread::run::RunState;
@@ -16,6 +19,15 @@ pub(crate) struct Calls {
     states: Vec<CallState>,
     /// The target of each transfer that lost to another one of this reply, by the call's index.
     pub losing_transfers: BTreeMap<usize, Name>,
+    /// What the only call is for, if that is a call to an arrival tool.
+    pub(super) arrival: Option<Box<OpenArrival>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OpenArrival {
+    pub logged: ArrivalCall,
+    /// The id of the call that asked for the transfer, if it was a call to a transfer tool.
+    pub transfer_call: Option<Name>,
 }
 
 /// One call of the latest reply.
@@ -24,6 +36,8 @@ pub(crate) struct CallState {
     /// The call, with the arguments that the guardrails left.
     pub call: ToolCall,
     pub screening: Screening,
+    /// Whether the user has agreed to the call.
+    pub is_confirmed: bool,
     pub status: CallStatus,
 }
 
@@ -41,6 +55,8 @@ pub(crate) enum Screening {
 
 /// How far a call has come. It can end from any other status.
 ///
+/// A call also awaits approval while the user is asked. If the user confirms, it is proposed again.
+///
 /// ```text
 /// Proposed ─┬──────────────────────────────────┬─▶ Started ─▶ Ended
 ///           └─▶ AwaitingApproval ─┬─▶ Approved ┘
@@ -51,7 +67,7 @@ pub(crate) enum CallStatus {
     Proposed,
     AwaitingApproval(ApprovalRequest),
     Approved,
-    Denied { reason: Option<Text> },
+    Denied(Denial),
     Started(StartedCall),
     Ended(EndedCall),
 }
@@ -60,7 +76,36 @@ pub(crate) enum CallStatus {
 pub(crate) struct ApprovalRequest {
     pub id: Name,
     pub reason: Text,
+    /// What the user is asked. There is no question if an operator is to decide.
+    pub question: Option<Text>,
     pub asked_at: Timestamp,
+}
+
+impl ApprovalRequest {
+    pub(super) fn for_operator(id: &Name, reason: &Text, asked_at: Timestamp) -> Self {
+        Self {
+            id: id.clone(),
+            reason: reason.clone(),
+            question: None,
+            asked_at,
+        }
+    }
+
+    pub(super) fn for_user(id: &Name, question: &Text, asked_at: Timestamp) -> Self {
+        Self {
+            id: id.clone(),
+            reason: "the user must confirm it".into(),
+            question: Some(question.clone()),
+            asked_at,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Denial {
+    pub reason: Option<Text>,
+    /// What the user was asked, if the call was the user's to decide.
+    pub question: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,14 +124,38 @@ pub(crate) struct EndedCall {
     pub output: Json,
     /// The transfer that the tool asked for with its result, unless that has been refused.
     pub transfer: Option<RequestedTransfer>,
+    /// The keys that the call set in the context.
+    pub sets: Option<Context>,
+    /// Whether end users may see the result.
+    pub is_shown: bool,
+}
+
+impl EndedCall {
+    /// Returns why a call failed, as its model is told.
+    pub fn cause(&self) -> String {
+        let output: Value = self.output.read().unwrap_or_default();
+        output["error"].as_str().unwrap_or_default().to_owned()
+    }
 }
 
 impl Calls {
     pub fn new(calls: &[ToolCall]) -> Self {
         Self {
             states: calls.iter().cloned().map(CallState::new).collect(),
-            losing_transfers: BTreeMap::new(),
+            ..Self::default()
         }
+    }
+
+    /// Puts the call to an arrival tool in place of the calls so far, which have all ended.
+    pub(super) fn begin_arrival(&mut self, logged: &ArrivalCall) {
+        let is_transfer = |state: &&CallState| state.ending() == Some(CallEnding::Transferred);
+        let transfer_call = self.iter().find(is_transfer);
+
+        self.arrival = Some(Box::new(OpenArrival {
+            logged: logged.clone(),
+            transfer_call: transfer_call.map(|state| state.call.id.clone()),
+        }));
+        self.states = vec![CallState::new(logged.call.clone())];
     }
 
     pub fn len(&self) -> usize {
@@ -135,22 +204,15 @@ impl Calls {
         waiting
     }
 
-    /// Finds the call, here or with a delegate, that waits for the decision with this id.
-    pub(super) fn find_awaiting(&mut self, id: &str) -> Option<&mut CallState> {
-        for state in &mut self.states {
-            if state
-                .approval_request()
-                .is_some_and(|request| request.id == id)
-            {
-                return Some(state);
-            }
-            if let Some(child) = state.child_run_mut()
-                && let Some(found) = child.calls.find_awaiting(id)
-            {
-                return Some(found);
-            }
-        }
-        None
+    /// Returns the index of the call that waits for the decision with this id.
+    pub fn index_awaiting(&self, id: &str) -> Option<usize> {
+        let mut requests = self.iter().map(CallState::approval_request);
+        requests.position(|request| request.is_some_and(|request| request.id == id))
+    }
+
+    /// Returns the threads of the delegates whose calls have not ended.
+    pub(super) fn children_mut(&mut self) -> impl Iterator<Item = &mut ThreadState> {
+        self.states.iter_mut().filter_map(CallState::child_mut)
     }
 }
 
@@ -159,6 +221,7 @@ impl CallState {
         Self {
             call,
             screening: Screening::Unchecked,
+            is_confirmed: false,
             status: CallStatus::Proposed,
         }
     }
@@ -207,11 +270,11 @@ impl CallState {
         self.child()?.run()
     }
 
-    fn child_run_mut(&mut self) -> Option<&mut RunState> {
+    fn child_mut(&mut self) -> Option<&mut ThreadState> {
         let CallStatus::Started(started) = &mut self.status else {
             return None;
         };
-        started.child.as_mut()?.runs.last_mut()
+        started.child.as_deref_mut()
     }
 
     /// Describes the call for whoever must decide it, if it waits for a decision.
@@ -222,6 +285,11 @@ impl CallState {
             tool: self.call.name.clone(),
             arguments: self.call.arguments.clone(),
             reason: request.reason.clone(),
+            decider: match request.question {
+                Some(_) => Decider::User,
+                None => Decider::Operator,
+            },
+            question: request.question.clone(),
         })
     }
 
@@ -236,12 +304,18 @@ impl CallState {
     }
 
     pub(super) fn decide(&mut self, decision: &Decision) {
-        self.status = if decision.approve {
-            CallStatus::Approved
+        let request = self.approval_request();
+        let question = request.and_then(|request| request.question.clone());
+
+        if !decision.approve {
+            let reason = decision.reason.clone();
+            self.status = CallStatus::Denied(Denial { reason, question });
+        } else if question.is_some() {
+            // The user's word is no approval, so the call may still need one.
+            self.is_confirmed = true;
+            self.status = CallStatus::Proposed;
         } else {
-            CallStatus::Denied {
-                reason: decision.reason.clone(),
-            }
-        };
+            self.status = CallStatus::Approved;
+        }
     }
 }

@@ -1,21 +1,21 @@
 //! What each entry does to a thread.
 //!
 //! `fold_run.rs` has the entries that concern only a run, and `fold_between_runs.rs` those that come
-//! while no run is at work.
+//! while no run is at work. `fold_messages.rs` has what callers add to an open run, and
+//! `fold_arrival.rs` the calls to arrival tools.
 //!
 //! Logs also come from files, so a log that makes no sense is an error and never a panic.
 
 use crate::context::Context;
 use crate::error::Error;
-use crate::json::Json;
-use crate::log::{
-    CallEnding, Entry, Move, Mover, Record, Rejection, RequestedTransfer, RunStart, Timestamp,
-};
+use crate::log::{CallEnding, Entry, Move, Mover, Record, Rejection, RunStart, Timestamp};
 use crate::message::Message;
 use crate::outcome::Status;
 use crate::text::{Name, Text};
 use crate::thread::ThreadState;
 use crate::thread::calls::{CallStatus, EndedCall};
+use crate::thread::fold_arrival::note_arrival_of;
+use crate::thread::layers::GivenContext;
 use crate::thread::ledger::Origin;
 use crate::thread::run::{Aftermath, Phase, RunState, Setting};
 use crate::thread::transcript::{ActiveAgent, Arrival, Audience, defused, rename};
@@ -49,12 +49,21 @@ impl ThreadState {
         match entry {
             Entry::Imported { messages } => self.import(messages),
             Entry::RunStarted(start) => self.start_run(start, at),
+            Entry::Joined(joined) => self.join(joined),
+            Entry::ApprovalDecided { id, decision } => self.decide(id, decision),
             Entry::RunResumed { recovery } => self.resume_run(*recovery, at),
             Entry::RunFinished { .. } => self.finish_run(entry, at),
             Entry::HandedBack {} => self.hand_back(at),
             Entry::Rewound { run, agent } => self.rewind(run, agent.as_ref()),
             Entry::CutReplyKept {} => self.keep_cut_reply(),
-            Entry::ContextChanged { context } => self.change_context(context),
+            Entry::ContextChanged { context, overrides } => {
+                self.change_context(context, overrides.as_ref())
+            }
+            Entry::ModelRequested { .. } => {
+                let run = open_run(&mut self.runs)?;
+                note_arrival_of(run.agent(), &mut self.due_arrival);
+                run.apply(entry, at, &mut self.transcript)
+            }
             Entry::Settled { id, .. } => {
                 self.settle(id);
                 Ok(())
@@ -63,6 +72,7 @@ impl ThreadState {
                 call,
                 key,
                 idempotent,
+                show: _,
             } => self.start_call(*call, key, *idempotent),
             Entry::Moved(moved) => self.apply_move(moved),
             Entry::HumanReplied { text, .. } => self.add_staff_reply(text),
@@ -76,7 +86,18 @@ impl ThreadState {
                 ending,
                 output,
                 transfer,
-            } => self.end_call(*call, *ending, output, transfer.as_ref(), at),
+                sets,
+                show,
+            } => {
+                let ended = EndedCall {
+                    ending: *ending,
+                    output: output.clone(),
+                    transfer: transfer.clone(),
+                    sets: sets.clone(),
+                    is_shown: *show,
+                };
+                self.end_call(*call, ended, at)
+            }
             Entry::Rejected { why } => self.note_rejection(*why),
             _ => open_run(&mut self.runs)?.apply(entry, at, &mut self.transcript),
         }
@@ -91,16 +112,20 @@ impl ThreadState {
         if start.options.alone && self.active().is_none() {
             self.detached_agents.push(start.agent.clone());
         }
+        // A delegate is lent a task, and does not receive the conversation.
+        if self.active().is_none() && !self.is_child {
+            self.expect_first_arrival(&start.agent);
+        }
         self.leave_latest_run();
 
         let setting = Setting {
             question_position: self.transcript.len(),
             readers: self.transcript.begin_run(&start.agent),
-            context: self.context.clone(),
+            context: self.context.given().clone(),
             ledger_start: self.begin_ledger(start),
         };
         let run = RunState::new(start, at, setting);
-        self.context = run.request.context.clone();
+        self.context = self.context.with_given(run.request.context.clone());
         self.runs.push(run);
 
         let question = Message::User(start.message.clone());
@@ -148,6 +173,7 @@ impl ThreadState {
             self.run_incidents.retain(|open| open.run != run.id);
         }
         run.recoveries = if is_recovery { run.recoveries + 1 } else { 0 };
+        run.result.phrase = None;
         run.aftermath = Aftermath::None;
         run.status = Status::Running;
         run.resumed_at = at;
@@ -162,13 +188,18 @@ impl ThreadState {
         if let Some(incident) = run.incident() {
             self.run_incidents.push(incident);
         }
+        self.has_announced_person |= run.status == Status::WithHuman;
         self.transcript.trims.end_trial();
         Ok(())
     }
 
-    fn change_context(&mut self, context: &Context) -> Applied {
-        open_run(&mut self.runs)?.request.context = context.clone();
-        self.context = context.clone();
+    fn change_context(&mut self, base: &Context, overrides: Option<&Context>) -> Applied {
+        let given = GivenContext {
+            base: base.clone(),
+            overrides: overrides.cloned(),
+        };
+        open_run(&mut self.runs)?.request.context = given.clone();
+        self.context = self.context.with_given(given);
         Ok(())
     }
 
@@ -185,8 +216,12 @@ impl ThreadState {
         if moved.detached {
             self.detached_agents.push(moved.to.clone());
         }
+        if !moved.human {
+            self.has_announced_person = false;
+        }
 
         if moved.by.is_between_runs() {
+            self.expect_arrival_after(moved);
             return require(!self.has_open_run());
         }
 
@@ -198,6 +233,8 @@ impl ThreadState {
         if moved.by != Mover::Caller {
             run.route.transfers += 1;
             run.phase = Phase::Arrived;
+        } else if run.phase == Phase::Arriving {
+            run.phase = Phase::Ready;
         }
         Ok(())
     }
@@ -256,6 +293,9 @@ impl ThreadState {
         for agent in &mut self.detached_agents {
             rename(agent, from, to);
         }
+        if let Some(due) = &mut self.due_arrival {
+            rename(&mut due.agent, from, to);
+        }
     }
 
     /// Applies an entry to the thread of the delegate that a call started.
@@ -287,28 +327,18 @@ impl ThreadState {
         Ok(())
     }
 
-    fn end_call(
-        &mut self,
-        index: usize,
-        ending: CallEnding,
-        output: &Json,
-        transfer: Option<&RequestedTransfer>,
-        at: Timestamp,
-    ) -> Applied {
+    fn end_call(&mut self, index: usize, ended: EndedCall, at: Timestamp) -> Applied {
         let run = open_run(&mut self.runs)?;
+        let ending = ended.ending;
         let origin = Origin {
             run: run.id.clone(),
             agent: run.agent().clone(),
             step: run.steps.len(),
             index,
         };
+        let arriving_agent = run.arriving().map(|arrival| arrival.agent.clone());
         let state = run.calls.open_mut(index).ok_or(OutOfPlace)?;
-        let ended = CallStatus::Ended(EndedCall {
-            ending,
-            output: output.clone(),
-            transfer: transfer.cloned(),
-        });
-        let before = std::mem::replace(&mut state.status, ended);
+        let before = std::mem::replace(&mut state.status, CallStatus::Ended(ended.clone()));
 
         if let CallStatus::Started(started) = before {
             let call = &state.call;
@@ -324,8 +354,9 @@ impl ThreadState {
                     if started.was_approved {
                         self.ledger.resolve_unknown(&call.name, &key);
                     }
-                    if !started.idempotent {
-                        self.ledger.add_success(call, output, origin);
+                    // The success of an arrival tool must not make a model's last call an old one.
+                    if !started.idempotent && arriving_agent.is_none() {
+                        self.ledger.add_success(call, &ended, origin);
                     }
                 }
                 _ => {}
@@ -337,7 +368,21 @@ impl ThreadState {
             }
         }
 
-        run.call_has_ended(index, ending, &mut self.transcript);
+        if ended.sets.is_some() {
+            // Calls end in any order, so the later calls that have ended set their keys again.
+            let from_here = run.calls.iter().skip(index);
+            for keys in from_here.filter_map(|state| state.ended()?.sets.as_ref()) {
+                self.context = self.context.with_keys_set(keys);
+            }
+        }
+
+        match arriving_agent {
+            None => run.call_has_ended(index, &ended, &mut self.transcript),
+            Some(agent) if ending == CallEnding::Done => {
+                note_arrival_of(&agent, &mut self.due_arrival);
+            }
+            Some(_) => {}
+        }
         Ok(())
     }
 
@@ -369,7 +414,7 @@ impl ThreadState {
 }
 
 /// Returns the latest run, which must be open.
-fn open_run(runs: &mut [RunState]) -> Result<&mut RunState, OutOfPlace> {
+pub(super) fn open_run(runs: &mut [RunState]) -> Result<&mut RunState, OutOfPlace> {
     match runs.last_mut() {
         Some(run) if run.is_open() => Ok(run),
         _ => Err(OutOfPlace),

@@ -38,6 +38,7 @@ impl ThreadState {
 
         // The user now has an answer. That says nothing about any unknown outcome.
         self.run_incidents.clear();
+        self.has_announced_person = true;
         if let Some(run) = self.runs.last_mut() {
             run.aftermath = Aftermath::StaffReplied;
         }
@@ -53,6 +54,7 @@ impl ThreadState {
         run.pass_to(agent);
         run.route.transfers += 1;
         run.phase = Phase::Arrived;
+        run.result.phrase = None;
         run.status = Status::Running;
         run.resumed_at = at;
         Ok(())

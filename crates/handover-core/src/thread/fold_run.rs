@@ -2,7 +2,9 @@
 
 use crate::error::Error;
 use crate::json::Json;
-use crate::log::{Block, CallEnding, Entry, Mover, ReplyFault, Stage, Timestamp, ToolChoice};
+use crate::log::{
+    Block, CallEnding, Decision, Entry, Mover, ReplyFault, Stage, Timestamp, ToolChoice,
+};
 use crate::machine::Rule;
 use crate::message::{Message, ToolCall, UserMessage};
 use crate::note;
@@ -10,7 +12,9 @@ use crate::outcome::{Spend, Status, Step};
 use crate::reply::Reply;
 use crate::text::{Name, Text};
 use crate::thread::Position;
-use crate::thread::calls::{ApprovalRequest, CallState, CallStatus, Calls, Screening, StartedCall};
+use crate::thread::calls::{
+    ApprovalRequest, CallState, CallStatus, Calls, EndedCall, Screening, StartedCall,
+};
 use crate::thread::fold::{Applied, OutOfPlace, require};
 use crate::thread::run::{ExecutedCall, Phase, RunState};
 use crate::thread::transcript::{Audience, Transcript};
@@ -50,11 +54,14 @@ impl RunState {
                 ask,
             } => self.pass_call(*call, arguments.as_ref(), ask.as_ref(), transcript)?,
             Entry::ApprovalRequired { call, id, reason } => {
-                self.require_approval(*call, id, reason, at)?;
+                self.await_decision(*call, ApprovalRequest::for_operator(id, reason, at))?;
             }
-            Entry::ApprovalDecided { id, decision } => {
-                let state = self.calls.find_awaiting(id).ok_or(OutOfPlace)?;
-                state.decide(decision);
+            Entry::ConfirmationRequired { call, id, question } => {
+                self.await_decision(*call, ApprovalRequest::for_user(id, question, at))?;
+            }
+            Entry::Arriving(arrival) => self.begin_arrival(arrival)?,
+            Entry::HandoffRefused { why, .. } if self.phase == Phase::Arriving => {
+                self.refuse_arrival(why, transcript)?;
             }
             Entry::HandoffRefused {
                 call,
@@ -68,7 +75,11 @@ impl RunState {
                 status,
                 error,
                 output,
-            } => self.finish(*status, error.as_ref(), output.as_ref(), at, transcript)?,
+                phrase,
+            } => {
+                self.finish(*status, error.as_ref(), output.as_ref(), at, transcript)?;
+                self.result.phrase = phrase.clone();
+            }
             // The thread applies all other entries itself.
             _ => return Err(OutOfPlace),
         }
@@ -88,6 +99,10 @@ impl RunState {
         if let Some(message) = rewrite {
             let message = Message::User(message.clone());
             transcript.apply_guardrail_rewrite(self.request.question_position, message);
+        }
+        // After its own arrival tool, an agent begins as if nothing had been called.
+        if self.phase == Phase::Arriving && self.calls.all_have_ended() {
+            self.calls = Calls::default();
         }
         self.phase = Phase::Ready;
     }
@@ -118,7 +133,7 @@ impl RunState {
     }
 
     /// Adds a note that only the acting agent sees, and only in this run.
-    fn tell_agent(&self, note: Text, transcript: &mut Transcript) {
+    pub(super) fn tell_agent(&self, note: Text, transcript: &mut Transcript) {
         transcript.push(Message::Note(note), Audience::Only(self.agent().clone()));
     }
 
@@ -141,6 +156,7 @@ impl RunState {
             finish: reply.finish,
             tool_calls: message.calls.clone(),
             tool_results: Vec::new(),
+            shown: Vec::new(),
             usage: reply.usage,
             scripted: reply.scripted,
         });
@@ -202,36 +218,65 @@ impl RunState {
             Some(reason) => Screening::NeedsApproval(reason.clone()),
             None => Screening::Passed,
         };
-        if let Some(arguments) = new_arguments {
-            state.call.arguments = arguments.clone();
-            transcript.amend_last_reply(&state.call);
+        match new_arguments {
+            Some(arguments) => self.amend_call(index, arguments, transcript),
+            None => Ok(()),
+        }
+    }
 
-            // The calls of a router or a fallback belong to no step.
-            if self.phase == Phase::Calling(Mover::Model)
-                && let Some(step) = self.steps.last_mut()
-                && let Some(listed) = step.tool_calls.get_mut(index)
-            {
-                listed.arguments = arguments.clone();
-            }
+    /// Gives a call other arguments, wherever it is shown.
+    fn amend_call(
+        &mut self,
+        index: usize,
+        arguments: &Json,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        let state = self.calls.open_mut(index).ok_or(OutOfPlace)?;
+        state.call.arguments = arguments.clone();
+        if self.phase != Phase::Arriving {
+            transcript.amend_last_reply(&state.call);
+        }
+
+        // The calls of a router or a fallback belong to no step.
+        if self.phase == Phase::Calling(Mover::Model)
+            && let Some(step) = self.steps.last_mut()
+            && let Some(listed) = step.tool_calls.get_mut(index)
+        {
+            listed.arguments = arguments.clone();
         }
         Ok(())
     }
 
-    fn require_approval(
-        &mut self,
-        index: usize,
-        id: &Name,
-        reason: &Text,
-        at: Timestamp,
-    ) -> Applied {
+    fn await_decision(&mut self, index: usize, request: ApprovalRequest) -> Applied {
         let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
         require(state.status == CallStatus::Proposed)?;
-        state.status = CallStatus::AwaitingApproval(ApprovalRequest {
-            id: id.clone(),
-            reason: reason.clone(),
-            asked_at: at,
-        });
+        state.status = CallStatus::AwaitingApproval(request);
         Ok(())
+    }
+
+    pub(super) fn decide_call(
+        &mut self,
+        index: usize,
+        decision: &Decision,
+        transcript: &mut Transcript,
+    ) -> Applied {
+        let state = self.calls.get_mut(index).ok_or(OutOfPlace)?;
+        state.decide(decision);
+        let Some(arguments) = &decision.arguments else {
+            return Ok(());
+        };
+
+        // The model would otherwise take the change for its own slip, and make up for it.
+        if self.phase != Phase::Arriving {
+            let explanation = format!(
+                "A person changed the arguments of your call to `{}` to those shown above, and \
+                 approved only that. Do not make the original call again.",
+                state.call.name
+            );
+            let notes = &mut self.corrections.waiting_notes;
+            notes.push(note::system(&explanation));
+        }
+        self.amend_call(index, arguments, transcript)
     }
 
     pub(super) fn start_call(&mut self, index: usize, key: &Name, idempotent: bool) -> Applied {
@@ -241,7 +286,7 @@ impl RunState {
             CallStatus::Approved => true,
             // An idempotent tool starts again after a crash.
             CallStatus::Started(earlier) => earlier.was_approved,
-            CallStatus::AwaitingApproval(_) | CallStatus::Denied { .. } | CallStatus::Ended(_) => {
+            CallStatus::AwaitingApproval(_) | CallStatus::Denied(_) | CallStatus::Ended(_) => {
                 return Err(OutOfPlace);
             }
         };
@@ -304,11 +349,11 @@ impl RunState {
     pub(super) fn call_has_ended(
         &mut self,
         index: usize,
-        ending: CallEnding,
+        ended: &EndedCall,
         transcript: &mut Transcript,
     ) {
         let lost_to_another = self.calls.losing_transfers.contains_key(&index);
-        if ending == CallEnding::Refused && !lost_to_another {
+        if ended.ending == CallEnding::Refused && !lost_to_another {
             self.route.has_refusal = true;
         }
 
@@ -317,6 +362,11 @@ impl RunState {
             && let Some(step) = self.steps.last_mut()
         {
             step.tool_results = self.calls.iter().filter_map(CallState::result).collect();
+            if ended.is_shown
+                && let Some(call) = step.tool_calls.get(index)
+            {
+                step.shown.push(call.id.clone());
+            }
         }
 
         if self.calls.all_have_ended() {
@@ -386,8 +436,8 @@ impl RunState {
         match status {
             // These runs can go on, so their private messages stay.
             Status::Suspended => {}
-            // The receiver's guardrails must still pass the message if the run is resumed.
-            Status::Failed if self.phase == Phase::Arrived => {}
+            // The receiver's arrival tool and guardrails must still pass if the run is resumed.
+            Status::Failed if matches!(self.phase, Phase::Arriving | Phase::Arrived) => {}
             Status::Failed => self.withdraw_answer(Audience::NoOne, transcript),
             Status::Blocked => self.retract(transcript),
             Status::Cancelled => {
@@ -399,13 +449,14 @@ impl RunState {
         Ok(())
     }
 
-    /// Keeps the user's message from a receiver whose guardrails never passed it.
+    /// Keeps the user's messages from an agent whose guardrails never passed them.
     ///
-    /// The receiver would otherwise get that message along with the next one.
+    /// That agent would otherwise get those messages along with the next one.
     pub(super) fn withhold_unchecked_question(&self, transcript: &mut Transcript) {
-        if self.phase == Phase::Arrived {
-            let question = self.request.question_position;
-            transcript.visibility_mut().hide(question..question + 1);
+        if self.phase == Phase::Arrived || self.awaits_named_agent() {
+            for position in self.pending_positions() {
+                transcript.visibility_mut().hide(position..position + 1);
+            }
         }
     }
 

@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use imbl::Vector;
 
+use crate::context::Context;
 use crate::effects::{Effects, SucceededEffect};
 use crate::incident::{Incident, IncidentKind};
 use crate::json::Json;
 use crate::log::Timestamp;
 use crate::message::ToolCall;
 use crate::text::Name;
+use crate::thread::calls::EndedCall;
 
 /// A `Ledger` lists the calls that are running, have succeeded, have failed, or have an unknown
 /// outcome. Of idempotent calls it lists only the failures.
@@ -44,6 +46,8 @@ struct KeyedCall {
 pub(crate) struct Success {
     pub call: ToolCall,
     pub output: Json,
+    /// The keys that the call set in the context. A repeat of the call sets them again.
+    pub sets: Option<Context>,
     pub(super) origin: Origin,
     /// The run of the conversation itself. It is empty for a call of another thread.
     run: Name,
@@ -167,6 +171,7 @@ impl Ledger {
             self.succeeded.push_back(Arc::new(Success {
                 call: effect.call.clone(),
                 output: effect.output.clone(),
+                sets: effect.sets.clone(),
                 origin: Origin::default(),
                 run: Name::default(),
             }));
@@ -204,10 +209,11 @@ impl Ledger {
         self.failed.retain(|failed| failed.key != *key);
     }
 
-    pub(super) fn add_success(&mut self, call: &ToolCall, output: &Json, origin: Origin) {
+    pub(super) fn add_success(&mut self, call: &ToolCall, ended: &EndedCall, origin: Origin) {
         self.succeeded.push_back(Arc::new(Success {
             call: call.clone(),
-            output: output.clone(),
+            output: ended.output.clone(),
+            sets: ended.sets.clone(),
             origin,
             run: self.run.clone(),
         }));
@@ -284,6 +290,7 @@ impl Ledger {
             effects.succeeded.push(SucceededEffect {
                 call: done.call.clone(),
                 output: done.output.clone(),
+                sets: done.sets.clone(),
             });
         }
         for unknown in self.unknown.iter().filter(|unknown| unknown.run == run) {

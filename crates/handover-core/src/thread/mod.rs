@@ -5,9 +5,13 @@
 
 mod calls;
 mod fold;
+mod fold_arrival;
 mod fold_between_runs;
+mod fold_messages;
 mod fold_run;
+mod layers;
 mod ledger;
+mod request;
 mod run;
 mod spending;
 mod transcript;
@@ -17,8 +21,11 @@ mod visibility;
 
 use std::borrow::Cow;
 
-pub(crate) use self::calls::{CallState, CallStatus, Screening};
+pub(crate) use self::calls::{CallState, CallStatus, Denial, Screening};
+pub(crate) use self::fold_arrival::DueArrival;
+pub(crate) use self::layers::{GivenContext, LayeredContext};
 pub use self::ledger::Ledger;
+pub(crate) use self::request::SentMessage;
 pub(crate) use self::run::{Aftermath, Phase, RunState};
 pub(crate) use self::transcript::Transcript;
 pub use self::view::Exposure;
@@ -30,7 +37,7 @@ use crate::error::Error;
 use crate::incident::Incident;
 use crate::log::{Entry, Record, Rejection, Timestamp};
 use crate::message::{Message, UserMessage};
-use crate::outcome::{Outcome, Pending, RunSummary, Status};
+use crate::outcome::{Decider, Outcome, Pending, RunSummary, Status};
 use crate::text::Name;
 
 /// An index into all the messages that a thread has had.
@@ -43,7 +50,7 @@ pub struct ThreadState {
     records: usize,
     runs: Vec<RunState>,
     pub(crate) transcript: Transcript,
-    pub(crate) context: Context,
+    pub(crate) context: LayeredContext,
     pub(crate) ledger: Ledger,
     /// The incidents that ended a run. The ledger has those that are unknown outcomes.
     run_incidents: Vec<Incident>,
@@ -55,6 +62,11 @@ pub struct ThreadState {
     replaced_ledger_start: Option<usize>,
     /// The agents that were given the thread although no handoff led to them.
     pub(crate) detached_agents: Vec<Name>,
+    /// The agent that got the thread while no run was at work, until its arrival tool has run or
+    /// it has taken a turn.
+    pub(crate) due_arrival: Option<Box<DueArrival>>,
+    /// Whether the user has heard that a person holds the thread, since a person got it.
+    pub(crate) has_announced_person: bool,
     /// The messages that may have made a provider reject the latest run. The next run goes without
     /// them, but a resumed run tries them again.
     rejected_messages: Vec<(Position, Rejection)>,
@@ -71,7 +83,7 @@ impl ThreadState {
     }
 
     /// Creates the empty thread of a delegate, which inherits its parent's context.
-    pub(crate) fn child(context: Context) -> Self {
+    pub(crate) fn child(context: LayeredContext) -> Self {
         Self {
             context,
             is_child: true,
@@ -131,9 +143,17 @@ impl ThreadState {
         run_status
     }
 
-    /// Returns the calls that wait for approval.
+    /// Returns the calls that wait for a decision.
     pub fn pending(&self) -> Vec<Pending> {
         self.run().map(RunState::pending).unwrap_or_default()
+    }
+
+    /// Returns whose decision the thread waits for, if it is suspended.
+    pub fn waits_for(&self) -> Option<Decider> {
+        if self.status() != Some(Status::Suspended) {
+            return None;
+        }
+        Decider::next_of(&self.pending())
     }
 
     /// Returns what needs a person and has not been settled, the oldest first.
@@ -151,14 +171,15 @@ impl ThreadState {
         self.transcript.is_with_human() && self.run().is_some_and(is_unanswered)
     }
 
-    /// Returns whether the thread has a run with this id.
-    pub fn has_run(&self, id: &str) -> bool {
-        self.find_run(id).is_some()
+    /// Returns whether the message with this id has begun a run, or has joined one.
+    pub fn has_message(&self, id: &str) -> bool {
+        let mut messages = self.runs.iter().rev().flat_map(RunState::sent_messages);
+        messages.any(|sent| sent.id == id)
     }
 
-    /// Returns the user's message of the latest run.
+    /// Returns the user's last message that the latest run has to answer.
     pub fn last_message(&self) -> Option<&UserMessage> {
-        Some(&self.run()?.request.question)
+        self.run().map(RunState::last_pending_message)
     }
 
     /// Describes each run that no later one has replaced, the oldest first.
@@ -174,7 +195,10 @@ impl ThreadState {
         let mut effects = self.ledger.effects_of(run);
         if let Some(latest) = self.run().filter(|latest| latest.id == run) {
             for state in latest.calls.awaiting_approval() {
-                if let Some(request) = state.approval_request() {
+                // A call that waits for the user runs only if the user agrees to it once more.
+                if let Some(request) = state.approval_request()
+                    && request.question.is_none()
+                {
                     effects.add_unknown(&state.call, &request.id);
                 }
             }
@@ -184,7 +208,7 @@ impl ThreadState {
 
     /// Returns the context that the next run has, unless its caller gives another.
     pub fn context(&self) -> &Context {
-        &self.context
+        self.context.merged()
     }
 
     /// Returns where the latest run stands.

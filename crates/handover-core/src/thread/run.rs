@@ -1,15 +1,16 @@
 //! The state of one run. `fold_run.rs` changes it; this file holds its parts and reads them.
 
-use crate::context::Context;
 use crate::error::Error;
 use crate::incident::{Incident, IncidentKind};
 use crate::json::Json;
-use crate::log::{Block, Mover, ReplyFault, RunOptions, RunStart, Timestamp};
+use crate::log::{ArrivalCall, Block, Mover, ReplyFault, RunOptions, RunStart, Timestamp};
 use crate::message::{Message, ToolCall, ToolResult, UserMessage};
-use crate::outcome::{Outcome, Output, Pending, RunSummary, Status, Step};
+use crate::outcome::{JoinedSummary, Outcome, Output, Pending, RunSummary, Status, Step};
 use crate::text::{Name, Text};
 use crate::thread::Position;
 use crate::thread::calls::{CallState, Calls};
+use crate::thread::layers::GivenContext;
+use crate::thread::request::RunRequest;
 use crate::thread::spending::Spending;
 use crate::thread::transcript::{Readers, rename};
 use crate::thread::visibility::Visibility;
@@ -51,27 +52,11 @@ pub(crate) enum Aftermath {
     Replaced,
 }
 
-/// What the caller asked for.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct RunRequest {
-    /// The user's message, as the input guardrails let it through.
-    pub question: UserMessage,
-    pub question_position: Position,
-    /// Whether those guardrails changed the message.
-    pub question_was_altered: bool,
-    /// The caller's idempotency key.
-    pub key: Option<Name>,
-    /// The context that the run has.
-    pub context: Context,
-    /// The context that the thread had before the run.
-    pub earlier_context: Context,
-    pub options: RunOptions,
-    pub show_transfers: bool,
-}
-
 /// What a running run has to do next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
+    /// The call to an agent's arrival tool is to be settled.
+    Arriving,
     /// An agent has just received the conversation, and its input guardrails must check it.
     Arrived,
     /// The acting agent's model is to be called.
@@ -87,14 +72,25 @@ pub(crate) enum Phase {
 pub(crate) struct Route {
     /// The agents in the order in which they acted. The last is the acting agent.
     pub path: Vec<Name>,
-    /// The number of transfers that count against `max_handoffs`.
+    /// The number of transfers, without one that the caller asked for.
     pub transfers: usize,
-    /// The index of the first step since the acting agent received the conversation.
+    /// How far the run had come when its latest message joined it. The loop rules and the budgets
+    /// start afresh with each message.
+    pub(super) before_message: Used,
+    /// The index of the first step since the acting agent received the conversation or a message.
     pub(super) first_step_of_agent: usize,
     /// How sure the router was, if one chose.
     pub confidence: Option<f64>,
     /// Whether a transfer was refused or denied. An agent that must route may then explain that.
     pub has_refusal: bool,
+}
+
+/// How much of its budgets a run has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Used {
+    pub moves: usize,
+    pub transfers: usize,
+    pub turns: usize,
 }
 
 /// What the engine has told agents about their replies.
@@ -123,6 +119,7 @@ pub(crate) struct Totals {
 pub(crate) struct RunResult {
     /// The answer under an output schema.
     pub output: Option<Json>,
+    pub phrase: Option<Text>,
     pub error: Option<Error>,
     pub block: Option<Block>,
     pub stopped_at: Timestamp,
@@ -150,13 +147,14 @@ pub(super) struct ExecutedCall {
 pub(super) struct Setting {
     pub question_position: Position,
     pub readers: Readers,
-    pub context: Context,
+    pub context: GivenContext,
     pub ledger_start: usize,
 }
 
 impl RunState {
     pub(super) fn new(start: &RunStart, at: Timestamp, setting: Setting) -> Self {
-        let context = start.context.as_ref().unwrap_or(&setting.context);
+        let earlier_context = setting.context;
+        let context = earlier_context.updated(start.context.as_ref(), start.overrides.as_ref());
         Self {
             id: start.run.clone(),
             request: RunRequest {
@@ -164,10 +162,11 @@ impl RunState {
                 question_position: setting.question_position,
                 question_was_altered: start.altered,
                 key: start.key.clone(),
-                context: context.clone(),
-                earlier_context: setting.context,
+                context,
+                earlier_context,
                 options: start.options.clone(),
                 show_transfers: start.show_transfers,
+                joined: Vec::new(),
             },
             status: Status::Running,
             phase: Phase::Ready,
@@ -175,6 +174,7 @@ impl RunState {
             route: Route {
                 path: vec![start.agent.clone()],
                 transfers: 0,
+                before_message: Used::default(),
                 first_step_of_agent: 0,
                 confidence: None,
                 has_refusal: false,
@@ -221,16 +221,36 @@ impl RunState {
         matches!(self.status, Status::Running | Status::Suspended)
     }
 
-    /// Returns the calls that wait for approval, including those of delegates.
+    /// Returns the call to an arrival tool that the run is settling, if it is.
+    pub fn arriving(&self) -> Option<&ArrivalCall> {
+        let arrival = self.calls.arrival.as_ref()?;
+        (self.phase == Phase::Arriving).then_some(&arrival.logged)
+    }
+
+    /// Finds the call that waits for the decision with this id, with its run: this or a delegate's.
+    pub fn find_awaiting(&self, id: &str) -> Option<(&Self, &CallState)> {
+        if let Some(index) = self.calls.index_awaiting(id) {
+            return Some((self, self.calls.get(index)?));
+        }
+        let mut children = self.calls.child_runs();
+        children.find_map(|child| child.find_awaiting(id))
+    }
+
+    /// Returns the calls that wait for a decision, including those of delegates.
     pub fn pending(&self) -> Vec<Pending> {
         let waiting = self.calls.awaiting_approval();
         waiting.into_iter().filter_map(CallState::pending).collect()
     }
 
-    /// Returns the model calls that count against the run's budget, including those of delegates.
+    /// Returns the run's model calls, including those of delegates.
     pub fn turns(&self) -> usize {
         let of_open_delegates: usize = self.calls.child_runs().map(Self::turns).sum();
         self.steps.len() + self.totals.delegate_turns + of_open_delegates
+    }
+
+    /// Returns the model calls that count against the budget, which each message renews.
+    pub fn turns_since_message(&self) -> usize {
+        self.turns().saturating_sub(self.route.before_message.turns)
     }
 
     /// Returns what the run and all its delegates have spent.
@@ -265,11 +285,18 @@ impl RunState {
     }
 
     pub(super) fn summary(&self) -> RunSummary {
+        let joined = self.request.joined.iter().map(|joined| JoinedSummary {
+            id: joined.id.clone(),
+            key: joined.key.clone(),
+            message: joined.message.clone(),
+            altered: joined.was_altered,
+        });
         RunSummary {
             id: self.id.clone(),
             key: self.request.key.clone(),
             message: self.request.question.clone(),
             altered: self.request.question_was_altered,
+            joined: joined.collect(),
             status: self.status,
         }
     }
@@ -297,6 +324,7 @@ impl RunState {
         Outcome {
             status: self.status,
             output: self.output(),
+            phrase: self.result.phrase.clone(),
             agent: self.agent().clone(),
             path: self.route.path.clone(),
             thread: None,
@@ -310,7 +338,16 @@ impl RunState {
             error: self.result.error.clone(),
             log: Vec::new(),
             question: self.request.question.clone(),
+            joined: self.joined_between_steps(),
         }
+    }
+
+    fn joined_between_steps(&self) -> Vec<(usize, UserMessage)> {
+        let joined = self.request.joined.iter();
+        joined
+            .filter(|joined| joined.position.is_some())
+            .map(|joined| (joined.steps_before, joined.message.clone()))
+            .collect()
     }
 
     fn output(&self) -> Option<Output> {
@@ -321,12 +358,20 @@ impl RunState {
             Status::Completed => self.answer()?,
             // The agent may have told the user that it is fetching a person.
             Status::WithHuman => &self.steps.last()?.text,
+            Status::Suspended => &self.questions_for_user(),
             _ => return None,
         };
         if text.is_blank() {
             return None;
         }
         Some(Output::Text(text.clone()))
+    }
+
+    /// Returns what the user is asked to confirm, with a line for each call.
+    fn questions_for_user(&self) -> Text {
+        let pending = self.pending();
+        let questions = pending.iter().filter_map(|call| call.question.as_deref());
+        questions.collect::<Vec<_>>().join("\n").into()
     }
 
     /// Frees all that the run's outcome does not need. Only the latest run can go on or be blocked.
@@ -351,9 +396,19 @@ impl RunState {
 }
 
 impl Route {
-    /// Returns whether the run has already gone from one agent directly to the other.
+    /// Returns the agents that have had the latest message, in order.
+    pub fn path_of_message(&self) -> &[Name] {
+        &self.path[self.before_message.moves..]
+    }
+
+    /// Returns the number of transfers that count against `max_handoffs`.
+    pub fn transfers_of_message(&self) -> usize {
+        self.transfers - self.before_message.transfers
+    }
+
+    /// Returns whether the latest message has already gone from one agent directly to the other.
     pub fn has_gone(&self, from: &Name, to: &Name) -> bool {
-        let mut hops = self.path.array_windows();
+        let mut hops = self.path_of_message().array_windows();
         hops.any(|[sender, receiver]| sender == from && receiver == to)
     }
 }

@@ -303,6 +303,20 @@ impl Transcript {
         reply.reasoning = None;
     }
 
+    /// Puts a result in place of the latest one with its id, and shows it to one agent only.
+    pub(super) fn replace_latest_result(&mut self, result: ToolResult, agent: &Name) {
+        let has_same_id = |item: &&mut Item| {
+            let earlier = item.message.as_result();
+            earlier.is_some_and(|earlier| earlier.id == result.id)
+        };
+        if let Some(item) = self.items.iter_mut().rfind(has_same_id) {
+            *item = Item {
+                message: defused(Message::Tool(result)),
+                audience: Audience::Only(agent.clone()),
+            };
+        }
+    }
+
     /// Replaces an agent's id throughout.
     pub(super) fn rename(&mut self, from: &Name, to: &Name) {
         self.readers.rename(from, to);

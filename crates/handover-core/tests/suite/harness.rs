@@ -36,12 +36,8 @@ pub fn delegate(to: &str) -> DelegateSpec {
 /// Creates the tool `refund`, which is not idempotent.
 pub fn refund(needs_approval: bool) -> Arc<ToolSpec> {
     Arc::new(ToolSpec {
-        name: "refund".into(),
-        description: "Refunds a charge.".into(),
-        parameters: any_object(),
-        idempotent: false,
-        repeatable: false,
         approval: needs_approval,
+        ..ToolSpec::new("refund".into(), "Refunds a charge.".into(), any_object())
     })
 }
 
@@ -116,6 +112,7 @@ impl<'t> Stepper<'t> {
     /// Ends the running call with this index with a result.
     pub fn finish_call(&mut self, call: usize) -> Effect {
         let end = ToolEnd::Done {
+            sets: None,
             output: Json::string("done"),
             transfer: None,
         };

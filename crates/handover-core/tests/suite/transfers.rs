@@ -39,11 +39,8 @@ fn billing_alone(refund_needs_approval: bool) -> TeamSpec {
 fn approve_all() -> Command {
     Command::Decide {
         calls: Vec::new(),
-        decision: Decision {
-            approve: true,
-            by: None,
-            reason: None,
-        },
+        decision: Decision::approval(),
+        only_for: None,
     }
 }
 

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use handover_core::Name;
+use handover_core::{Name, Phrase};
 
 pub(crate) use self::check::run_check;
 pub use self::inspection::Inspection;
@@ -61,6 +61,7 @@ pub struct Guardrail {
     pub(crate) name: Name,
     /// The environment variables that hold the keys of the guardrail's model or URL.
     pub(crate) secrets: Arc<[String]>,
+    pub(crate) message: Option<Phrase>,
     check: Arc<CheckFn>,
     timeout: Duration,
     kind: Kind,
@@ -109,10 +110,19 @@ impl Guardrail {
         Self {
             name: name.into(),
             secrets: Arc::default(),
+            message: None,
             check: Arc::new(boxed_check),
             timeout: DEFAULT_TIMEOUT,
             kind: Kind::Other,
         }
+    }
+
+    /// Sets what the user is told when this guardrail blocks, in place of the team's
+    /// [phrase](crate::Phrases::blocked).
+    #[must_use]
+    pub fn message(mut self, message: impl Into<Phrase>) -> Self {
+        self.message = Some(message.into());
+        self
     }
 
     /// Sets how long the guardrail may take over one text. The default is 30 seconds.

@@ -94,6 +94,16 @@ impl Vault {
         }
     }
 
+    /// Adds those of these stored values whose placeholders are new to the vault.
+    pub fn add_missing(&self, stored: Vec<MaskedValue>) {
+        let mut contents = self.contents.lock();
+        for masked in stored {
+            if contents.taken.insert(masked.placeholder.clone()) {
+                contents.values.push(masked);
+            }
+        }
+    }
+
     /// Keeps the placeholders in a text from being given to new values.
     ///
     /// A thread that was copied or imported has placeholders, and not the values behind them.

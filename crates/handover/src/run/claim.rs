@@ -69,8 +69,8 @@ impl Job {
                 return Ok(Claim::Answered(finished));
             }
 
-            if self.queueing == Queueing::None {
-                // A resend only waits for its own run, and must not hold up those who interrupt it.
+            if self.queueing == Queueing::None || waiter.has_own_run() {
+                // A message that only waits for its own run must not hold up those behind it.
                 ticket = None;
             }
 
@@ -165,6 +165,11 @@ struct Waiter {
 }
 
 impl Waiter {
+    /// Returns whether the command is a message that a run has taken in.
+    fn has_own_run(&self) -> bool {
+        matches!(self.decided, Some((_, Contention::WaitForOwnRun)))
+    }
+
     /// Does what the command does about a holder. Returns the run that has done its work, if any.
     async fn contend(
         &mut self,
@@ -186,7 +191,7 @@ impl Waiter {
                     return Err(Command::busy());
                 }
             }
-            Contention::Wait => {}
+            Contention::Wait | Contention::WaitForOwnRun => {}
         }
         self.decided = Some((holder.records, contention));
         Ok(None)

@@ -72,6 +72,7 @@ impl Run<Sending> {
         let new = NewRun {
             id: new_id(),
             message,
+            when_busy: team.when_busy(),
             ..NewRun::default()
         };
         Self::new(team, location, Command::Send(Box::new(new)))

@@ -1,8 +1,8 @@
 //! The options of a run that answers a message, and of one that decides pending calls.
 
 use handover_core::{
-    Attachment, Code, Command, Context, Decision, Effects, Error, Message, Name, NewRun, Schema,
-    Text, ToolChoice, WhenBusy,
+    Attachment, Code, Command, Context, Decision, Effects, Error, Json, Message, Name, NewRun,
+    Schema, Text, ToolChoice, WhenBusy,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -27,6 +27,8 @@ impl Run<Sending> {
     }
 
     /// Sets the [`Context`] of this run and of later ones.
+    ///
+    /// It replaces the context that an earlier caller gave. What tools have set stays, and wins.
     pub fn context(mut self, context: &impl Serialize) -> Self {
         match Context::new(context) {
             Ok(context) => self.new_run().context = Some(context),
@@ -35,10 +37,10 @@ impl Run<Sending> {
         self
     }
 
-    /// Sets some keys of the context, for this run and for later ones, and keeps the other keys.
+    /// Sets keys that win over all others of the context, for this run and for later ones.
     ///
-    /// These keys win over those of [`context`](Self::context), so use this for what you know for
-    /// certain, such as who has signed in.
+    /// No tool and no later [`context`](Self::context) can change them, so use this for what you know
+    /// for certain, such as who has signed in. They replace any earlier overrides.
     pub fn context_overrides(mut self, keys: &impl Serialize) -> Self {
         match Context::new(keys) {
             Ok(keys) => self.new_run().context_overrides = Some(keys),
@@ -77,7 +79,8 @@ impl Run<Sending> {
         self
     }
 
-    /// Sets what the message does if another run holds the thread. By default it is refused.
+    /// Sets what the message does if the thread is not free, in place of the
+    /// [team's choice](crate::TeamBuilder::when_busy).
     pub fn when_busy(mut self, policy: WhenBusy) -> Self {
         self.new_run().when_busy = policy;
         self
@@ -194,6 +197,25 @@ impl Run<Deciding> {
     pub fn call(mut self, id: &str) -> Self {
         if let Command::Decide { calls, .. } = &mut self.job.command {
             calls.push(id.into());
+        }
+        self
+    }
+
+    /// Has the approved call run with these arguments, in place of all that the model wrote.
+    ///
+    /// They must pass the tool's schema and guardrails, or else the approval is refused and the call
+    /// stays pending. If several calls are pending, name the [one](Self::call) that is meant.
+    pub fn arguments(mut self, arguments: &impl Serialize) -> Self {
+        // Raw JSON inside the value is copied without being checked.
+        match Json::of(arguments).and_then(|json| Json::parse(json.as_str())) {
+            Ok(arguments) => self.decision().arguments = Some(arguments),
+            Err(error) => {
+                self.refusal = Some(Error::new(
+                    Code::InvalidInput,
+                    format!("the arguments are not valid JSON: {error}"),
+                    "give an object with all of the call's arguments",
+                ));
+            }
         }
         self
     }

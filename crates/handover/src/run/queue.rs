@@ -2,12 +2,13 @@
 //!
 //! Such a message passes its guardrails and is stored before it waits. Its sender normally runs it
 //! when its turn comes. If the sender is gone, or the message waits behind an approval, then
-//! whoever next finds the thread free adopts it.
+//! whoever next finds the thread free adopts it. A message that is to join may be taken in before
+//! that, by the run that holds the thread.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use handover_core::{
-    Code, Command, Error, Event, EventKind, FinishedRun, Machine, NewRun, Outcome, Status,
+    Code, Command, Decider, Error, Event, EventKind, FinishedRun, Machine, NewRun, Outcome, Status,
     ThreadState, WhenBusy,
 };
 
@@ -69,7 +70,7 @@ impl Job {
         let Command::Send(new) = &self.command else {
             return Ok(Vec::new());
         };
-        if new.when_busy != WhenBusy::Queue || self.queueing == Queueing::Adopted {
+        if !new.when_busy.waits_in_line() || self.queueing == Queueing::Adopted {
             return Ok(Vec::new());
         }
 
@@ -197,8 +198,10 @@ impl Job {
     fn adopt(team: Team, location: Location, stored: StoredMessage) -> Self {
         let mut new = stored.new;
         let was_sent_to_interrupt = new.when_busy == WhenBusy::Interrupt;
-        // The run that the message was meant to interrupt is long gone.
-        new.when_busy = WhenBusy::Queue;
+        if was_sent_to_interrupt {
+            // The run that the message was meant to interrupt is long gone.
+            new.when_busy = WhenBusy::Queue;
+        }
 
         let run = new.id.clone();
         let mut job = Self::new(team, Some(location), Command::Send(Box::new(new)));
@@ -269,8 +272,10 @@ impl Backlog {
         }
 
         // A run that waits to be recovered goes first. A sender who still waits answers the rest.
-        let status = store.read_state(id).await?.status();
-        let is_open = matches!(status, Some(Status::Running | Status::Suspended));
+        let thread = store.read_state(id).await?;
+        let is_running = thread.status() == Some(Status::Running);
+        let is_open = is_running || thread.waits_for() == Some(Decider::Operator);
+        drop(thread);
         let ticket = Ticket::join(&self.location, WhenBusy::Queue).await?;
         if is_open || !ticket.is_first() {
             return Ok(());
@@ -300,7 +305,7 @@ impl Backlog {
 /// Returns whether the next message could not start either, after one that had this result.
 fn leaves_thread_waiting(result: Option<Result<Outcome, Error>>) -> bool {
     match result {
-        Some(Ok(outcome)) => outcome.status == Status::Suspended,
+        Some(Ok(outcome)) => outcome.waits_for() == Some(Decider::Operator),
         Some(Err(error)) => error.outcome().is_none() && error.is_retryable(),
         None => false,
     }
@@ -313,7 +318,7 @@ async fn is_stored_already(location: &Location, new: &mut NewRun) -> Result<bool
 
     let Some(copy) = waiting.find(|other| other.key.is_some() && other.key == new.key) else {
         // An interrupting message goes ahead of the queue, however long that is.
-        if stored.len() >= MAX_QUEUED && new.when_busy == WhenBusy::Queue {
+        if stored.len() >= MAX_QUEUED && new.when_busy.waits_in_line() {
             return Err(queue_is_full());
         }
         return Ok(false);

@@ -33,8 +33,19 @@ pub(super) async fn load(
     let vault = Vault::new(kinds.to_vec(), numbering, values, reserved);
     for run in thread.run_summaries() {
         vault.reserve_placeholders_in(&run.message.text);
+        for joined in &run.joined {
+            vault.reserve_placeholders_in(&joined.message.text);
+        }
     }
     Ok(Some(Arc::new(vault)))
+}
+
+/// Adds the values that others have stored since the vault was loaded.
+pub(super) async fn refresh(vault: Option<&Vault>, location: &Location) -> Result<(), Error> {
+    if let Some(vault) = vault {
+        vault.add_missing(read_values(location).await?);
+    }
+    Ok(())
 }
 
 async fn read_values(location: &Location) -> Result<Vec<MaskedValue>, Error> {

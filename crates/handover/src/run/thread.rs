@@ -1,6 +1,6 @@
 //! A handle on one conversation.
 
-use handover_core::{Command, Decision, Error, Name, Record, Text, UserMessage};
+use handover_core::{Command, Decider, Decision, Error, Name, Record, Text, UserMessage};
 
 use crate::run::job::Job;
 use crate::run::{Deciding, Run, Sending, restorable};
@@ -91,23 +91,31 @@ impl Thread {
     }
 
     /// Approves the pending calls, and goes on once none is left.
+    ///
+    /// This also agrees to a question in the user's place. For the user's own word, use
+    /// [`Thread::confirm`].
     pub fn approve(&self) -> Run<Deciding> {
-        self.decide(Decision {
-            approve: true,
-            by: None,
-            reason: None,
-        })
+        self.decide(Decision::approval(), None)
     }
 
     /// Denies the pending calls, and goes on once none is left.
     ///
     /// The agent is told of the denial, and stays in charge.
     pub fn deny(&self) -> Run<Deciding> {
-        self.decide(Decision {
-            approve: false,
-            by: None,
-            reason: None,
-        })
+        self.decide(Decision::denial(), None)
+    }
+
+    /// Agrees to the calls that the user was [asked about](crate::Tool::confirm), as a button would.
+    ///
+    /// It never decides a call that waits for an operator. That is refused with
+    /// [`Code::Forbidden`](crate::Code::Forbidden).
+    pub fn confirm(&self) -> Run<Deciding> {
+        self.decide(Decision::approval(), Some(Decider::User))
+    }
+
+    /// Declines the calls that [`Thread::confirm`] would agree to. The agent is told so.
+    pub fn decline(&self) -> Run<Deciding> {
+        self.decide(Decision::denial(), Some(Decider::User))
     }
 
     /// Stops the current run, in whichever process it is, or denies the pending calls.
@@ -202,11 +210,12 @@ impl Thread {
         self.location.store.log(self.id()).await
     }
 
-    fn decide(&self, decision: Decision) -> Run<Deciding> {
+    fn decide(&self, decision: Decision, only_for: Option<Decider>) -> Run<Deciding> {
         let all_pending = Vec::new();
         self.run(Command::Decide {
             calls: all_pending,
             decision,
+            only_for,
         })
     }
 

@@ -24,7 +24,17 @@ pub(super) struct Ticket {
 }
 
 impl Ticket {
+    /// Gives a message a place, unless the queue is full.
     pub async fn join(location: &Location, when_busy: WhenBusy) -> Result<Self, Error> {
+        let ticket = Self::at_end(location, when_busy).await?;
+        if ticket.ahead >= MAX_QUEUED {
+            return Err(queue_is_full());
+        }
+        Ok(ticket)
+    }
+
+    /// Takes the last place, however long the queue is.
+    pub async fn at_end(location: &Location, when_busy: WhenBusy) -> Result<Self, Error> {
         check_id(&location.id)?;
         let mut ticket = Self {
             location: location.clone(),
@@ -33,15 +43,16 @@ impl Ticket {
             ahead: 0,
         };
         ticket.renew().await?;
-
-        if ticket.ahead >= MAX_QUEUED {
-            return Err(queue_is_full());
-        }
         Ok(ticket)
     }
 
     pub fn is_first(&self) -> bool {
         self.ahead == 0
+    }
+
+    /// Returns the number of tickets ahead of this one, when the store was last asked.
+    pub fn ahead(&self) -> usize {
+        self.ahead
     }
 
     /// Does what [`Ticket::is_first`] does, but asks the store again.

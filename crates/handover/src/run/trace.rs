@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use handover_core::{Block, Event, EventKind, Mover, Name, Pending, Stage, Status, Usage};
+use handover_core::{Block, Decider, Event, EventKind, Mover, Name, Pending, Stage, Status, Usage};
 use parking_lot::Mutex;
 
 use crate::plumbing::terminal::printable;
@@ -136,6 +136,9 @@ fn describe_work(event: &Event) -> Option<String> {
             )
         }
         EventKind::MessageQueued => "the message is stored, and waits for its turn".into(),
+        EventKind::MessageJoined { message, .. } => {
+            format!("the user adds{}", after_colon(message))
+        }
         EventKind::StoreWaiting { error } => {
             let cause = error.message();
             let remedy = error.hint();
@@ -247,8 +250,13 @@ fn describe_intervention(kind: &EventKind) -> Option<String> {
             approve,
             by,
             reason,
+            arguments,
         } => {
-            let decision = if *approve { "approved" } else { "denied" };
+            let decision = match arguments {
+                Some(arguments) => format!("approved as {}", shorten(arguments.as_str())),
+                None if *approve => "approved".into(),
+                None => "denied".into(),
+            };
             let signature = describe_signature(by.as_deref(), reason.as_deref());
             format!("call {id} {decision}{signature}")
         }
@@ -279,6 +287,9 @@ fn describe_pending(agent: &Name, pending: &Pending) -> String {
         id, tool, reason, ..
     } = pending;
     let arguments = shorten(pending.arguments.as_str());
+    if pending.decider == Decider::User {
+        return format!("{agent} asks the user to confirm: {tool} {arguments} (call {id})");
+    }
     format!("{agent} waits for approval: {tool} {arguments} ({reason}; call {id})")
 }
 

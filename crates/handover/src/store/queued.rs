@@ -1,7 +1,7 @@
 //! Messages that have been accepted, and wait for their turn.
 //!
 //! Only the run that holds a thread can write to its log, so each such message is a memo until its
-//! own run has begun. Its large files are in a second memo, which is read only to answer it.
+//! own run has begun, or it has joined another. Its large files are in a second memo, which is read only to answer it.
 
 use std::time::Duration;
 
@@ -164,8 +164,8 @@ impl Store {
         for stored in memos {
             let message: StoredMessage = decode(&stored)?;
 
-            // The memo of a run that has begun is left over, since the log has the message now.
-            if state.has_run(&message.new.id) {
+            // Once the log has the message, its memo is left over.
+            if state.has_message(&message.new.id) {
                 self.remove_message(&message.new.id).await?;
             } else {
                 messages.push(message);

@@ -1,6 +1,6 @@
 //! What a snapshot says of a thread's runs, and of what they left for people to do.
 
-use handover_core::{Effects, Incident, RunSummary};
+use handover_core::{Decider, Effects, Incident, RunSummary};
 
 use super::Snapshot;
 
@@ -8,6 +8,11 @@ impl Snapshot {
     /// Returns what needs a person and has not been [settled](crate::Thread::settle).
     pub fn incidents(&self) -> Vec<Incident> {
         self.state().incidents()
+    }
+
+    /// Returns whose decision the thread waits for, if it is suspended.
+    pub fn waits_for(&self) -> Option<Decider> {
+        self.state().waits_for()
     }
 
     /// Returns whether a person holds the thread, and has not answered the user's last message.

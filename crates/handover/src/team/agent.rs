@@ -14,7 +14,7 @@ use crate::model::{Model, ModelSettings};
 use crate::plumbing::schema;
 use crate::router::Route;
 use crate::team::{Delegate, Handoff, Middleware};
-use crate::tool::{Tool, ToolSource};
+use crate::tool::{IntoTool, Tool, ToolSource};
 
 /// An `Agent` is a prompt, a model, tools, and the handoffs that it may make.
 ///
@@ -37,6 +37,7 @@ pub struct Agent {
     pub(super) fallback_models: Vec<Model>,
     pub(crate) settings: ModelSettings,
     pub(crate) tools: Vec<Tool>,
+    pub(crate) arrival_tool: Option<Tool>,
     pub(crate) tool_sources: Vec<Arc<dyn ToolSource>>,
     pub(crate) router: Option<Arc<dyn Route>>,
     pub(super) guardrails: Vec<Guardrail>,
@@ -86,7 +87,8 @@ impl Agent {
         self
     }
 
-    /// Has the system prompt written from the run's context, each time that the agent is reached.
+    /// Has the system prompt written from the run's context, each time that the agent is reached
+    /// or the context changes.
     ///
     /// A context that is not a `C` fails the run.
     pub fn instructions_from<C: DeserializeOwned>(
@@ -172,6 +174,30 @@ impl Agent {
 // What the agent can call. `Agent::tool` is in a file of its own.
 impl Agent {
     pub(super) fn add_tool(mut self, tool: Tool) -> Self {
+        if self.check_tool(&tool) {
+            self.spec.has_transferring_tools |= tool.may_transfer;
+            self.spec.tools.push(tool.spec.clone());
+            self.tools.push(tool);
+        }
+        self
+    }
+
+    /// Has a tool run whenever the agent receives the conversation, before its first turn.
+    ///
+    /// The tool's arguments are `from`, `reason` and `input`. No model is offered it or shown its
+    /// result, so have it [set](Tool::sets) what the instructions need. If it fails, the transfer
+    /// is refused.
+    pub fn on_arrival<Shape>(mut self, tool: impl IntoTool<Shape>) -> Self {
+        let tool = tool.into_tool();
+        if self.check_tool(&tool) {
+            self.spec.on_arrival = Some(tool.spec.clone());
+            self.arrival_tool = Some(tool);
+        }
+        self
+    }
+
+    /// Reports what is wrong with a tool, and returns whether it has a name to be added under.
+    fn check_tool(&mut self, tool: &Tool) -> bool {
         let name = &tool.spec.name;
         if let Some(why) = &tool.problem {
             self.report_bad_schema(name, &format!("the arguments of `{name}`"), why);
@@ -183,13 +209,9 @@ impl Agent {
             let message = format!("`{id}` has a closure for a tool, and a closure has no name");
             let hint = "wrap it in `Tool::new(name, closure)`";
             self.problems.push(Problem::new(id, name, message, hint));
-            return self;
+            return false;
         }
-
-        self.spec.has_transferring_tools |= tool.may_transfer;
-        self.spec.tools.push(tool.spec.clone());
-        self.tools.push(tool);
-        self
+        true
     }
 
     /// Adds the tools that a source lists each time that a run reaches the agent.
@@ -365,7 +387,7 @@ impl Agent {
     /// Returns the environment variables that hold the keys of the agent's tools and guardrails.
     pub(super) fn secret_variables(&self) -> Vec<String> {
         let mut secrets = Vec::new();
-        for tool in &self.tools {
+        for tool in self.tools.iter().chain(&self.arrival_tool) {
             secrets.extend_from_slice(&tool.secrets);
         }
         for source in &self.tool_sources {

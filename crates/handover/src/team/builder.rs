@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use handover_core::{Error, Event, MixedCalls, Name, OnToolError, Problem, Settings, TeamSpec};
+use handover_core::{
+    Error, Event, MixedCalls, Name, OnToolError, Phrases, Problem, Settings, TeamSpec, WhenBusy,
+};
 
 use crate::guardrail::Guardrail;
 use crate::model::{Model, provider};
@@ -132,7 +134,29 @@ impl TeamBuilder {
         self
     }
 
-    /// Sets how long a call may wait for approval, which is 24 hours by default.
+    /// Sets what a message does if its thread is not free, unless its sender
+    /// [chooses](crate::Run::when_busy). By default it is refused.
+    pub fn when_busy(mut self, policy: WhenBusy) -> Self {
+        self.settings.when_busy = policy;
+        self
+    }
+
+    /// Sets the messages with which a user [confirms](crate::Tool::confirm) a call, in place of
+    /// "yes", "ok" and a few others. They are compared without case or punctuation.
+    ///
+    /// With no words, only [`Thread::confirm`](crate::Thread::confirm) confirms.
+    pub fn confirm_words(mut self, words: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        self.settings.confirm_words = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets what a user is told when a run stops without an answer.
+    pub fn phrases(mut self, phrases: Phrases) -> Self {
+        self.settings.phrases = phrases;
+        self
+    }
+
+    /// Sets how long a call may wait for a decision, which is 24 hours by default.
     pub fn approval_timeout(mut self, timeout: Duration) -> Self {
         self.settings.approval_timeout = timeout;
         self
@@ -213,6 +237,10 @@ impl TeamBuilder {
                 .placeholders
                 .extend(guardrail.lasting_placeholders());
             restored_kinds.extend_from_slice(guardrail.restored_kinds());
+            if let Some(message) = &guardrail.message {
+                let name = guardrail.name.clone();
+                settings.phrases.add_guardrail(name, message.clone());
+            }
         }
         settings.placeholders.sort_unstable();
 

@@ -16,7 +16,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use handover_core::{AgentIndex, Error, Event, Name, Problem, TeamSpec};
+use handover_core::{
+    AgentIndex, Context, Error, Event, Name, Problem, Status, TeamSpec, Text, WhenBusy,
+};
 
 pub use self::agent::Agent;
 pub(crate) use self::agent::bad_schema;
@@ -86,6 +88,17 @@ impl Team {
     /// Returns how long a call may wait for approval.
     pub fn approval_timeout(&self) -> Duration {
         self.spec().settings().approval_timeout
+    }
+
+    /// Returns what a message does if its thread is not free, unless its sender chooses.
+    pub fn when_busy(&self) -> WhenBusy {
+        self.spec().settings().when_busy
+    }
+
+    /// Returns each [phrase](crate::Phrases) and guardrail's message for a user with this context,
+    /// with the status that it explains.
+    pub fn phrases(&self, context: &Context) -> Vec<(Status, Text)> {
+        self.spec().settings().phrases.all(context)
     }
 
     /// Returns the ids of the team's agents, the root first.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use handover_core::{
-    Code, Context, Entry, Error, Record, Status, ThreadState, Timestamp, UserMessage,
+    Code, Context, Decider, Entry, Error, Record, Status, ThreadState, Timestamp, UserMessage,
 };
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::json;
@@ -116,7 +116,8 @@ impl Team {
     ) -> Option<String> {
         self.inner.builder.notify.as_ref()?;
 
-        let is_waiting = matches!(thread.status(), Some(Status::Suspended | Status::WithHuman));
+        let is_with_human = thread.status() == Some(Status::WithHuman);
+        let is_waiting = is_with_human || thread.waits_for() == Some(Decider::Operator);
         let calls_for_notice = |record: &&Record| {
             // A person's own reply leaves the thread with that person, and needs no notice.
             let has_stopped = matches!(record.entry, Entry::RunFinished { .. } | Entry::Moved(_));

@@ -6,7 +6,7 @@ use super::definitions::Definitions;
 use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::reuse::{Reuse, RouterSettings};
-use super::template::{self, InstructionsTemplate};
+use super::template::{self, Gaps, TextTemplate};
 use super::values::{Span, Spanned, StringOr};
 use super::{format, handoffs};
 use crate::{
@@ -83,7 +83,8 @@ impl AgentLoader<'_, '_> {
         if !template::is_template(text) {
             return agent.instructions(text);
         }
-        let compiled = InstructionsTemplate::compile(text);
+        // A prompt with a hole in it is worse than an error.
+        let compiled = TextTemplate::compile(text, Gaps::Refused);
         let Some(instructions) = self.diagnostics.check(span, compiled) else {
             return agent;
         };
@@ -96,7 +97,7 @@ impl AgentLoader<'_, '_> {
         {
             agent = agent.description(sentence);
         }
-        agent.try_instructions_from(move |context| instructions.render(context))
+        agent.try_instructions_from(move |context| instructions.render(&context.read()?))
     }
 
     fn add_models(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {
@@ -129,6 +130,11 @@ impl AgentLoader<'_, '_> {
             if let Some(tool) = self.find_tool(name) {
                 agent = agent.tool(tool);
             }
+        }
+        if let Some(name) = &table.on_arrival
+            && let Some(tool) = self.find_tool(name)
+        {
+            agent = agent.on_arrival(tool);
         }
         for entry in &table.mcp {
             if let Some(server) = self.find_server(entry) {

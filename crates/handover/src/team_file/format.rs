@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::mcp::Mcp;
 use super::values::{Spanned, StringOr, Time};
-use crate::{AfterAnswer, MixedCalls, OnToolError, Personal, Price, Protocol};
+use crate::{AfterAnswer, MixedCalls, OnToolError, Personal, Price, Protocol, WhenBusy};
 
 /// Values by name, in the order of the file.
 pub(super) type Tables<T> = IndexMap<Spanned<String>, T>;
@@ -57,7 +57,13 @@ pub(super) struct File {
     pub show_transfers: bool,
     /// What happens when a tool fails or times out.
     pub on_tool_error: OnToolError,
-    /// How long a call may wait for approval. The default is 24h.
+    /// What a message does if its thread is not free, unless its sender chooses.
+    pub when_busy: WhenBusy,
+    /// The messages with which a user confirms a call. The default is "yes" and a few others.
+    pub confirm_words: Option<Vec<String>>,
+    /// What a user is told when a run stops without an answer.
+    pub phrases: Phrases,
+    /// How long a call may wait for a decision. The default is 24h.
     pub approval_timeout: Option<Time>,
     /// A URL that is told when a thread needs an approval or a person, or has an incident.
     pub notify: Option<Spanned<StringOr<Notify>>>,
@@ -75,6 +81,44 @@ pub(super) struct File {
     pub mcp_file: Option<Spanned<String>>,
     /// The guardrails that agents can list, by name.
     pub guardrails: Tables<Guardrail>,
+}
+
+/// The fixed texts for users, as Jinja templates over the context. An empty one says nothing.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Phrases {
+    /// This is said when a guardrail blocks a message or a reply, and has no `message`.
+    pub blocked: Option<Spanned<String>>,
+    /// This is said when a call waits for an operator's approval.
+    pub waiting: Option<Spanned<String>>,
+    /// This is said once when a person has got the thread.
+    pub with_human: Option<Spanned<String>>,
+    /// This is said when a run fails.
+    pub failed: Option<Spanned<String>>,
+    /// This is said when a run uses up its turns. The default is your `failed`.
+    pub turn_limit: Option<Spanned<String>>,
+}
+
+/// The part of a tool's result that enters the context.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "a key for the whole result, or a list of its fields"
+)]
+pub(super) enum Sets {
+    /// The key whose value is the whole result.
+    Whole(String),
+    /// The fields of the result that become keys of the same name.
+    Fields(Vec<String>),
+}
+
+impl From<Sets> for crate::Sets {
+    fn from(sets: Sets) -> Self {
+        match sets {
+            Sets::Whole(key) => Self::Whole(key.into()),
+            Sets::Fields(fields) => Self::Fields(fields.into_iter().map(Into::into).collect()),
+        }
+    }
 }
 
 /// A model server.
@@ -147,6 +191,8 @@ pub(super) struct Agent {
     pub context_window: Option<usize>,
     /// The agent's tools, as names from `[tools]`.
     pub tools: Vec<Spanned<String>>,
+    /// The tool from `[tools]` that runs whenever the agent receives the conversation.
+    pub on_arrival: Option<Spanned<String>>,
     /// The agent's MCP servers, as names from `[mcp]`.
     pub mcp: Vec<Spanned<StringOr<McpUse>>>,
     /// The agents that this one may give the conversation to.
@@ -187,7 +233,7 @@ pub(super) struct Agent {
 pub(super) struct Handoff {
     /// The id of the receiver.
     pub to: String,
-    /// What the receiver sees: `"all"`, `"last_user"`, `"no_tools"` or `{ last = 4 }`.
+    /// What the receiver sees: `"all"`, `"own"`, `"last_user"`, `"no_tools"` or `{ last = 4 }`.
     pub view: Option<Spanned<StringOr<Last>>>,
     /// What the receiver is told.
     pub note: Option<String>,
@@ -305,6 +351,12 @@ pub(super) struct Tool {
     pub repeatable: bool,
     /// Whether a person must approve each call.
     pub approval: bool,
+    /// What the user must agree to before each call: a Jinja template over `arguments` and the context.
+    pub confirm: Option<Spanned<String>>,
+    /// The part of the result that enters the context: a list of its fields, or a key for all of it.
+    pub sets: Option<Sets>,
+    /// Whether applications and end users see each call's arguments and its result.
+    pub show: bool,
     /// Whether the tool's result may transfer the conversation.
     pub transfers: bool,
     /// The longest that a call may take. The default is 30s.
@@ -335,6 +387,8 @@ pub(super) struct Guardrail {
     pub url: Option<Url>,
     /// Further headers for the requests to `url`.
     pub headers: Headers,
+    /// What the user is told when this guardrail blocks, in place of `phrases.blocked`.
+    pub message: Option<Spanned<String>>,
     /// The longest that a check may take.
     pub timeout: Option<Time>,
 }

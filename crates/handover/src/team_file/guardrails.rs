@@ -6,7 +6,7 @@ use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::values::Spanned;
-use super::{format, programs, urls};
+use super::{format, programs, urls, wording};
 use crate::{Guardrail, Model};
 
 /// The keys that say what kind of guardrail a table is. A table has exactly one of them.
@@ -82,6 +82,9 @@ fn load_guardrail(
     let mut guardrail = kinds.remove(0)?;
     if let Some(timeout) = table.timeout {
         guardrail = guardrail.timeout(timeout.into());
+    }
+    if let Some(text) = &table.message {
+        guardrail = guardrail.message(wording::phrase(text, diagnostics)?);
     }
     Some(guardrail)
 }

@@ -60,10 +60,11 @@ fn load_filter(
 
     match name.as_str() {
         "all" => Some(Filter::All),
+        "own" => Some(Filter::Own),
         "last_user" => Some(Filter::LastUser),
         "no_tools" => Some(Filter::NoTools),
         unknown => {
-            let hint = r#"use "all", "last_user", "no_tools" or { last = 4 }"#;
+            let hint = r#"use "all", "own", "last_user", "no_tools" or { last = 4 }"#;
             diagnostics.reject(view.span(), format!("unknown view `{unknown}`"), hint);
             None
         }

@@ -33,6 +33,7 @@ mod template_check;
 mod tools;
 mod urls;
 mod values;
+mod wording;
 
 pub use self::load::TeamFile;
 pub use self::loader::TeamLoader;

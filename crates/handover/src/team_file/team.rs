@@ -7,7 +7,7 @@ use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::reuse::Reuse;
 use super::values::{Spanned, StringOr};
-use super::{format, guardrails, hints, mcp, tools, urls};
+use super::{format, guardrails, hints, mcp, tools, urls, wording};
 use crate::{Headers, Notify, Team, TeamBuilder};
 
 /// Returns a builder with all that is valid in `file`, and reports the rest to `diagnostics`.
@@ -26,6 +26,7 @@ pub(super) fn builder(
         None => TeamBuilder::default(),
     };
     team = apply_settings(team, file);
+    team = team.phrases(wording::phrases(&file.phrases, diagnostics));
     if let Some(entry) = &file.notify
         && let Some(notify) = load_notify(entry, diagnostics)
     {
@@ -73,8 +74,12 @@ fn apply_settings(mut team: TeamBuilder, file: &format::File) -> TeamBuilder {
     if let Some(timeout) = file.approval_timeout {
         team = team.approval_timeout(timeout.into());
     }
+    if let Some(words) = &file.confirm_words {
+        team = team.confirm_words(words);
+    }
 
-    team.mixed_calls(file.mixed_calls)
+    team.when_busy(file.when_busy)
+        .mixed_calls(file.mixed_calls)
         .show_transfers(file.show_transfers)
         .on_tool_error(file.on_tool_error)
 }

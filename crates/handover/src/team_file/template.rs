@@ -1,16 +1,16 @@
-//! Instructions and conditions over the run's context, in Jinja's syntax.
+//! Texts and conditions over the run's context, in Jinja's syntax.
 
 use std::sync::LazyLock;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, Expression, Template, UndefinedBehavior};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::template_check;
 use crate::{Code, Context, Error};
 
-/// The name that Jinja's errors give to an agent's instructions.
-const TEMPLATE_NAME: &str = "instructions";
+/// The name that Jinja's errors give to a template.
+const TEMPLATE_NAME: &str = "template";
 
 /// The environment of all conditions.
 ///
@@ -26,17 +26,27 @@ pub(super) fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-/// An agent's instructions, with gaps that the run's context fills.
-pub(super) struct InstructionsTemplate {
+/// What a template does about a name that the context lacks.
+#[derive(Clone, Copy)]
+pub(super) enum Gaps {
+    /// Printing the name is an error, but `{% if name %}` may test it.
+    Refused,
+    LeftEmpty,
+}
+
+/// A text with gaps that the run's context fills, such as an agent's instructions.
+pub(super) struct TextTemplate {
     environment: Environment<'static>,
 }
 
-impl InstructionsTemplate {
+impl TextTemplate {
     /// Parses and checks the template, so that its mistakes are found before any run.
-    pub(super) fn compile(text: &str) -> Result<Self, Error> {
+    pub(super) fn compile(text: &str, gaps: Gaps) -> Result<Self, Error> {
         let mut environment = Environment::new();
-        // A prompt with a hole in it is worse than an error, but `{% if name %}` may test a name.
-        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_undefined_behavior(match gaps {
+            Gaps::Refused => UndefinedBehavior::SemiStrict,
+            Gaps::LeftEmpty => UndefinedBehavior::Chainable,
+        });
         // Jinja's errors would otherwise list the context's values.
         environment.set_debug(false);
 
@@ -49,14 +59,12 @@ impl InstructionsTemplate {
         Ok(Self { environment })
     }
 
-    /// Returns the instructions for a run with this context.
-    pub(super) fn render(&self, context: &Context) -> Result<String, Error> {
+    /// Returns the text with its gaps filled.
+    pub(super) fn render(&self, variables: &Map<String, Value>) -> Result<String, Error> {
         let template = self
             .environment
             .get_template(TEMPLATE_NAME)
             .map_err(|error| invalid("template", &error))?;
-        let variables: Value = context.read()?;
-
         template
             .render(Serde(variables))
             .map_err(|error| context_mismatch(&template, &error))

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::values::Spanned;
-use super::{format, programs, urls};
+use super::{format, programs, urls, wording};
 use crate::Tool;
 
 /// The keys that say how a tool is reached. A table has exactly one of them.
@@ -63,6 +63,15 @@ fn load_tool(
     }
     if table.approval {
         tool = tool.needs_approval();
+    }
+    if let Some(text) = &table.confirm {
+        tool = tool.confirm(wording::question(text, diagnostics)?);
+    }
+    if let Some(part) = table.sets.clone() {
+        tool = tool.sets(part);
+    }
+    if table.show {
+        tool = tool.show();
     }
     if table.transfers {
         tool = tool.may_transfer();

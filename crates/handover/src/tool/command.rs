@@ -14,8 +14,9 @@ impl Tool {
     /// Creates a tool that runs a program.
     ///
     /// The program gets the arguments as JSON on its standard input, the run's context in
-    /// `HANDOVER_CONTEXT`, and the call's key in `HANDOVER_CALL_KEY`. It writes its result to
-    /// standard output. An exit status other than 0 fails the call.
+    /// `HANDOVER_CONTEXT`, and the call's key in `HANDOVER_CALL_KEY`. `HANDOVER_THREAD`,
+    /// `HANDOVER_RUN` and `HANDOVER_AGENT` say where the call was made. The program writes its result
+    /// to standard output. An exit status other than 0 fails the call.
     ///
     /// Death by a signal is an [unknown outcome](ToolError::Unknown). So are the statuses with
     /// which wrappers report such a death: 124, and those above 128.
@@ -31,6 +32,12 @@ async fn run(program: Arc<Program>, call: Call, secrets: Secrets) -> Result<Tool
     let env = [
         ("HANDOVER_CONTEXT", call.context.as_str()),
         ("HANDOVER_CALL_KEY", call.key.as_str()),
+        (
+            "HANDOVER_THREAD",
+            call.thread.as_deref().unwrap_or_default(),
+        ),
+        ("HANDOVER_RUN", call.run.as_str()),
+        ("HANDOVER_AGENT", call.agent.as_str()),
     ];
     let child = program.spawn(&secrets, &env).map_err(ToolError::Failed)?;
 

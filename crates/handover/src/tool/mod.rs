@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use handover_core::{Code, Context, Error, Json, Name, Schema, Text, ToolSpec};
+use handover_core::{Code, Context, Error, Json, Name, Question, Schema, Sets, Text, ToolSpec};
 use serde_json::Value;
 
 pub use self::error::ToolError;
@@ -89,14 +89,7 @@ impl Tool {
         H: Fn(Call, Secrets) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<ToolOutput, ToolError>> + Send + 'static,
     {
-        let spec = ToolSpec {
-            name: name.into(),
-            description: Text::default(),
-            parameters: schema::any_object(),
-            idempotent: false,
-            repeatable: false,
-            approval: false,
-        };
+        let spec = ToolSpec::new(name.into(), Text::default(), schema::any_object());
         Self {
             spec: Arc::new(spec),
             timeout: DEFAULT_TIMEOUT,
@@ -159,6 +152,36 @@ impl Tool {
         self
     }
 
+    /// Suspends the run at each call, until the user has agreed to this question.
+    ///
+    /// The user agrees with a [confirming word](crate::TeamBuilder::confirm_words), or your
+    /// application does so with [`Thread::confirm`](crate::Thread::confirm). That is no approval. If
+    /// the tool needs both, the user is asked first.
+    #[must_use]
+    pub fn confirm(mut self, question: impl Into<Question>) -> Self {
+        self.spec_mut().confirm = Some(question.into());
+        self
+    }
+
+    /// Has a part of each successful result enter the context, as the result guardrails leave it.
+    ///
+    /// `sets(["customer", "plan"])` takes those fields, and `sets("customer")` takes the whole result.
+    /// To set what the model must not see, use [`ToolOutput::set`].
+    #[must_use]
+    pub fn sets(mut self, part: impl Into<Sets>) -> Self {
+        self.spec_mut().sets = Some(part.into());
+        self
+    }
+
+    /// Lets end users see each call's arguments and its result, such as to draw a seat map.
+    ///
+    /// They stay in [redacted](crate::Event::redacted) events and outcomes. A failure does not.
+    #[must_use]
+    pub fn show(mut self) -> Self {
+        self.spec_mut().show = true;
+        self
+    }
+
     /// Lets the tool transfer the conversation with a result such as
     /// `{"transfer_to": "billing", "reason": "…"}`.
     ///
@@ -211,7 +234,11 @@ impl Tool {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call<C = Context> {
-    /// The agent that made the call.
+    /// The stored thread, if any.
+    pub thread: Option<Name>,
+    /// The run's id. For a delegate's call, that is the run which gave the task.
+    pub run: Name,
+    /// The agent that made the call, or whose arrival tool this is.
     pub agent: Name,
     /// The name of the tool.
     pub tool: Name,
@@ -228,6 +255,8 @@ impl Call {
     /// Returns the same call with `context` in place of the untyped context.
     fn with_context<C>(self, context: C) -> Call<C> {
         Call {
+            thread: self.thread,
+            run: self.run,
             agent: self.agent,
             tool: self.tool,
             arguments: self.arguments,

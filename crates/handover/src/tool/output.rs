@@ -2,7 +2,7 @@
 
 use handover_core::{Json, Name, Text};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::tool::ToolError;
 
@@ -17,6 +17,8 @@ pub struct ToolOutput {
     pub value: Json,
     /// Where the conversation goes next, if the tool decides that.
     pub transfer: Option<Transfer>,
+    /// The keys that the call sets in the context. The model does not see them.
+    pub sets: Map<String, Value>,
 }
 
 impl ToolOutput {
@@ -36,6 +38,21 @@ impl ToolOutput {
     #[must_use]
     pub fn and(mut self, transfer: Transfer) -> Self {
         self.transfer = Some(transfer);
+        self
+    }
+
+    /// Sets a key of the context. It is stored with the result, and the model does not see it.
+    ///
+    /// ```
+    /// use handover::{ToolError, ToolOutput};
+    ///
+    /// async fn sign_in() -> Result<ToolOutput, ToolError> {
+    ///     Ok(ToolOutput::json(&"Signed in.")?.set("customer", 4711))
+    /// }
+    /// ```
+    #[must_use]
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.sets.insert(key.into(), value.into());
         self
     }
 
@@ -67,6 +84,7 @@ impl From<Json> for ToolOutput {
         Self {
             value,
             transfer: None,
+            sets: Map::new(),
         }
     }
 }

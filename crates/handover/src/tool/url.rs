@@ -6,15 +6,20 @@ use std::sync::Arc;
 use handover_core::Error;
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::plumbing::http::{self, BodyError, Endpoint, Headers, Response, SendError};
 use crate::tool::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
+
+/// What is percent-encoded of a thread's id, beside all that is not ASCII.
+const ESCAPED_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
 impl Tool {
     /// Creates a tool that posts its arguments as JSON to a URL.
     ///
     /// The request has the call's key in `Idempotency-Key`, and the run's context in
-    /// `Handover-Context`. The body of a successful response is the result.
+    /// `Handover-Context`. `Handover-Thread`, `Handover-Run` and `Handover-Agent` say where the call
+    /// was made. The body of a successful response is the result.
     ///
     /// A status that does not prove that the call had no effect, such as 500 or 408, is an
     /// [unknown outcome](ToolError::Unknown).
@@ -57,18 +62,25 @@ impl Target {
     }
 }
 
-/// Returns the headers that describe a call. A value that HTTP does not allow is left out.
+/// Returns the headers that describe a call. A value that is empty or not allowed is left out.
 fn call_headers(call: &Call) -> HeaderMap {
     let context = http::escape_to_ascii(call.context.as_str());
+    let thread = call.thread.as_deref().unwrap_or_default();
+    let thread = utf8_percent_encode(thread, ESCAPED_IN_HEADER).to_string();
     let fields = [
         ("content-type", "application/json"),
         ("idempotency-key", call.key.as_str()),
         ("handover-context", context.as_str()),
+        ("handover-thread", thread.as_str()),
+        ("handover-run", call.run.as_str()),
+        ("handover-agent", call.agent.as_str()),
     ];
 
     let mut headers = HeaderMap::with_capacity(fields.len());
     for (name, value) in fields {
-        if let Ok(value) = HeaderValue::from_str(value) {
+        if !value.is_empty()
+            && let Ok(value) = HeaderValue::from_str(value)
+        {
             headers.insert(HeaderName::from_static(name), value);
         }
     }

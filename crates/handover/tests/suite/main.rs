@@ -2,6 +2,7 @@
 //!
 //! Tests that need outside data or servers are ignored by default. `.ci/run` runs them.
 
+mod applications;
 mod custom_models;
 mod custom_stores;
 mod delegates;

@@ -135,6 +135,11 @@ impl CallRunner {
                     let tool = self.tool_named(&call.name, team, agent);
                     Work::Tool(tool.clone(), scope.clone())
                 }
+                Target::ArrivalTool => {
+                    let tool = team.agent(agent).arrival_tool.clone();
+                    let tool = tool.expect("the machine starts only tools that the agent has");
+                    Work::Tool(tool, scope.clone())
+                }
                 Target::Delegate(delegation) => {
                     let parent = self.inbox.get_or_insert_default().link(index);
                     let mut scope = self.scope_for_delegate(scope);
@@ -145,6 +150,8 @@ impl CallRunner {
             };
 
             let call = Call {
+                thread: scope.thread.clone(),
+                run: scope.run.clone().unwrap_or_default(),
                 agent: team.agent(agent).spec.id.clone(),
                 tool: call.name,
                 arguments: call.arguments,
@@ -309,6 +316,12 @@ async fn run_tool(
                 "It did not run, because `{placeholder}` stands for nothing that the user gave."
             ))
         })?;
+        // An earlier tool may have set a key to such data, and the log has only its placeholder.
+        if let Ok(restored) = vault.restore(call.context.as_json())
+            && let Ok(context) = Context::new(&restored)
+        {
+            call.context = context;
+        }
     }
     if let Some(fence) = &scope.fence
         && fence.ensure_held().await.is_err()
@@ -340,6 +353,12 @@ fn conceal(result: Result<ToolOutput, ToolError>, vault: &Vault) -> Result<ToolO
             if let Some(value) = output.value.rewrite_strings(|text| vault.conceal(text)) {
                 output.value = value;
             }
+            for value in output.sets.values_mut() {
+                let written = Json::from(value.clone());
+                if let Some(concealed) = written.rewrite_strings(|text| vault.conceal(text)) {
+                    *value = concealed.read().unwrap_or_default();
+                }
+            }
             if let Some(transfer) = &mut output.transfer {
                 transfer.reason = in_text(transfer.reason.to_string()).into();
             }
@@ -366,6 +385,7 @@ fn call_ended(call: usize, mut result: Result<ToolOutput, ToolError>) -> Input {
                 to: transfer.to,
                 reason: transfer.reason,
             }),
+            sets: (!output.sets.is_empty()).then(|| Context::from_keys(&output.sets)),
         },
         Err(ToolError::Failed(why)) => ToolEnd::Failed(shortened(why)),
         Err(ToolError::Unknown(why)) => ToolEnd::Unknown(shortened(why)),

@@ -6,6 +6,7 @@ mod agent_middleware;
 mod calls;
 mod delegates;
 mod fence;
+mod joining;
 mod lease;
 mod model_call;
 mod storing;
@@ -15,8 +16,8 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use handover_core::{
-    AgentIndex, Check, CheckResult, Command, Effect, Error, EventKind, Input, Machine, Name,
-    Outcome, Record, RouterCall, RouterChoice, Stage, Text, ThreadState,
+    AgentIndex, Check, CheckResult, Command, Draft, Effect, Error, EventKind, Input, Machine,
+    ModelEnd, Name, Outcome, Record, RouterCall, RouterChoice, Stage, Text, ThreadState,
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
@@ -39,6 +40,8 @@ use crate::team::Team;
 pub(super) struct Scope {
     /// The stored thread, if any.
     pub thread: Option<Name>,
+    /// The id of the outermost run, once it has started a call.
+    pub run: Option<Name>,
     pub fence: Option<Arc<Fence>>,
     /// The thread's masked values, if the team restores any.
     pub vault: Option<Arc<Vault>>,
@@ -273,8 +276,17 @@ impl<'a> Driver<'a> {
                 Input::ToolsListed(Box::pin(listing).await)
             }
             Effect::Route(call) => Input::Routed(Box::pin(self.ask_router(call)).await),
+            Effect::CallModel(_) if self.has_waiting_message().await => Input::ModelEnded {
+                end: ModelEnd::Superseded(Draft::Unsent),
+                shown: Text::default(),
+                failed: Vec::new(),
+            },
             Effect::CallModel(call) => self.call_model(call).await,
+            Effect::ReadMessages => Input::Messages(Box::pin(self.read_messages()).await),
             Effect::StartCalls(invocations) => {
+                if self.scope.run.is_none() {
+                    self.scope.run = self.machine.run_id().cloned();
+                }
                 self.calls
                     .start(self.team, invocations, context, &self.scope)
                     .await

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::pin::pin;
 
 use handover_core::{
-    Attachment, CallFilter, Error, Event, Input, Message, ModelCall, ModelEnd, ModelError, Reply,
-    Text,
+    Attachment, CallFilter, Error, Event, FailedModel, Input, Message, ModelCall, ModelEnd,
+    ModelError, Reply, Text,
 };
 use parking_lot::Mutex;
 use tracing::Instrument;
 
 use crate::model::{Deltas, Request, StreamFilter};
 use crate::plumbing::clock::now;
+use crate::run::driver::joining::TextGate;
 use crate::run::driver::{Driver, Storage, unless_cancelled};
 use crate::run::logging;
 use crate::run::thread::Location;
@@ -41,10 +42,14 @@ impl Driver<'_> {
             }
         };
 
+        let takes_messages = self.inbox().is_some();
+        let gate = TextGate::new(&show_text, takes_messages);
+        let pass_gate = |text| gate.push(text);
+
         let deltas = if (listeners.is_some() || followers.is_some())
             && let Some(filters) = stream_filters(self.team, &call)
         {
-            Deltas::filtered(&show_text, filters)
+            Deltas::filtered(&pass_gate, filters)
         } else {
             Deltas::none()
         };
@@ -52,37 +57,60 @@ impl Driver<'_> {
             deltas.forbid_retries();
         }
 
-        let request = Request {
-            agent: agent.spec.id.clone(),
-            instructions: call.instructions,
-            messages,
-            tools: call.tools,
-            tool_choice: call.tool_choice,
-            output: call.output,
-            settings: agent.settings.clone(),
-            context: thread.context().clone(),
-        };
-        self.scope.show_request(&request);
         let failed = Mutex::default();
-        let next = NextModel {
-            layers: self.team.call_middleware(call.agent),
-            models: &self.team.models(call.agent)[call.models],
-            failed: &failed,
-            deltas: &deltas,
+        let send = || self.send_request(&call, messages, &deltas, &failed);
+        let end = if takes_messages {
+            // The box keeps runs with no store from carrying the room for this.
+            Box::pin(self.unless_superseded(&gate, send())).await
+        } else {
+            send().await
         };
-        let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
-        let calling = next.run(request).instrument(span);
-        let result = unless_cancelled(self.cancel.by_anyone, pin!(calling)).await;
 
-        let shown = Text::from(deltas.into_shown());
+        let shown = match end {
+            ModelEnd::Superseded(_) => Text::default(),
+            _ => Text::from(deltas.into_shown()),
+        };
         let is_for_listeners = listeners.is_some() && call.stream_through.is_some();
         self.shown_text = is_for_listeners.then(|| shown.clone());
 
         Input::ModelEnded {
-            end: model_end(result),
+            end,
             shown,
             failed: failed.into_inner(),
         }
+    }
+
+    /// Sends a request through the agent's middleware to its models, unless the run is cancelled.
+    async fn send_request(
+        &self,
+        call: &ModelCall,
+        messages: Vec<Cow<'_, Message>>,
+        deltas: &Deltas<'_>,
+        failed: &Mutex<Vec<FailedModel>>,
+    ) -> ModelEnd {
+        let agent = self.team.agent(call.agent);
+        let request = Request {
+            agent: agent.spec.id.clone(),
+            instructions: call.instructions.clone(),
+            messages,
+            tools: call.tools.clone(),
+            tool_choice: call.tool_choice.clone(),
+            output: call.output.clone(),
+            settings: agent.settings.clone(),
+            context: self.machine.thread().context().clone(),
+        };
+        self.scope.show_request(&request);
+
+        let next = NextModel {
+            layers: self.team.call_middleware(call.agent),
+            models: &self.team.models(call.agent)[call.models.clone()],
+            failed,
+            deltas,
+        };
+
+        let span = logging::model_call_span(&agent.spec.id, next.models[0].name());
+        let calling = next.run(request).instrument(span);
+        model_end(unless_cancelled(self.cancel.by_anyone, pin!(calling)).await)
     }
 
     /// Returns an agent's view, with the contents of the attachments that the log only refers to.
