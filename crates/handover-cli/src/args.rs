@@ -289,6 +289,10 @@ pub struct CheckArgs {
     /// Print the team as a Mermaid flowchart
     #[arg(long)]
     pub graph: bool,
+
+    /// Make a small real handoff on each model, and connect to each MCP server; no tool runs
+    #[arg(long, conflicts_with = "graph")]
+    pub live: bool,
 }
 
 /// The arguments of `handover eval`.

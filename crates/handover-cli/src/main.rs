@@ -7,6 +7,7 @@ mod args;
 mod commands;
 mod exit;
 mod input;
+mod library_warnings;
 mod options;
 mod output;
 mod signals;
@@ -24,6 +25,7 @@ use self::options::Options;
 
 fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
+    library_warnings::print_from_now_on();
 
     let mut exit = match execute(command, &options) {
         Ok(exit) => exit,

@@ -36,7 +36,7 @@ pub use error::{Code, Error};
 pub use event::{Child, Event, EventKind};
 pub use filter::{Filter, History};
 pub use incident::{Incident, IncidentKind};
-pub use json::Json;
+pub use json::{Json, LoneSurrogate, lone_surrogates, mend_surrogates};
 pub use log::{
     ArrivalCall, Block, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move, Mover,
     PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage,

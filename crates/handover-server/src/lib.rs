@@ -13,7 +13,7 @@
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let model = Model::named("openai/gpt-4o-mini")?;
+//! let model = Model::named("openai/gpt-6-luna")?;
 //! let team = Team::builder(model).root(Agent::new("support")).build()?;
 //! let tokens = Tokens::new(&env::var("APP_TOKEN")?, &env::var("OPERATOR_TOKEN")?)?;
 //! let server = Server::builder(team, Store::memory(), tokens).start();

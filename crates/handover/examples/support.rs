@@ -5,7 +5,7 @@
 //! straight to billing, because a thread stays with the agent that answered last.
 //!
 //! Run it with `cargo run --example support`. The model is scripted, so no key is needed. To use a
-//! real model, add its name: `cargo run --example support -- openai/gpt-4o-mini`.
+//! real model, add its name: `cargo run --example support -- openai/gpt-6-luna`.
 
 use handover::{Agent, Call, Error, Model, Reply, Script, Store, Team, Tool};
 use schemars::JsonSchema;

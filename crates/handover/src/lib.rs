@@ -16,7 +16,7 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), handover::Error> {
-//! // A real one would be `Model::named("openai/gpt-4o-mini")?`.
+//! // A real one would be `Model::named("openai/gpt-6-luna")?`.
 //! let lookup = Reply::call("lookup_invoice", r#"{"month": "March"}"#);
 //! let model = Script::new()
 //!     .agent("triage", [Reply::transfer("billing")])
@@ -78,7 +78,7 @@ pub use handover_core::{
     Mover, Name, OnToolError, Outcome, Output, Pending, Phrase, Phrases, Problem, Question,
     Reasoning, Record, Rejection, Reply, RunSummary, Schema, Sets, Source, Spend, Stage, Status,
     Step, Text, Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage,
-    WhenBusy,
+    WhenBusy, mend_surrogates,
 };
 pub use tokio_util::sync::CancellationToken;
 
@@ -97,7 +97,8 @@ pub use self::plumbing::text_file::{read_text, read_text_file};
 pub use self::router::{Example, Examples, Router};
 pub use self::router::{Route, RouteChoice, RouteRequest};
 pub use self::run::{
-    Deciding, Events, Role, Run, RunControl, RunHandle, Sending, Thread, Tracer, Workflow,
+    Deciding, Events, Finding, Role, Run, RunControl, RunHandle, Sending, Thread, Tracer, Tried,
+    Workflow,
 };
 #[cfg(feature = "router")]
 pub use self::run::{Evaluation, Judged};

@@ -1,6 +1,6 @@
 //! `handover check`.
 
-use handover::{Error, Team, TeamFile};
+use handover::{Error, Finding, Team, TeamFile, Tried};
 use serde_json::{Value, json};
 
 use crate::args::CheckArgs;
@@ -9,29 +9,48 @@ use crate::options::Options;
 use crate::output;
 
 /// Validates a team file, and prints its warnings and either its agents or its graph.
-pub fn check(args: &CheckArgs, options: &Options) -> Result<Exit, Error> {
+///
+/// With `--live` it then tries the team's models and MCP servers.
+pub async fn check(args: &CheckArgs, options: &Options) -> Result<Exit, Error> {
     let TeamFile { team, warnings, .. } = options.load_team(&args.team)?;
     let graph = args.graph.then(|| team.mermaid());
 
+    if !options.json {
+        output::warnings(&warnings);
+        if let Some(graph) = &graph {
+            output::text(graph);
+        } else {
+            let path = args.team.display();
+            let agents = team.agents().join(", ");
+            output::line(&format!("{path} is valid. Its agents: {agents}"));
+        }
+    }
+
+    let mut findings = Vec::new();
+    if args.live {
+        findings = team.check_live().await;
+        team.shutdown().await;
+    }
+    let works = findings.iter().all(|finding| finding.works);
+
     if options.json {
-        output::json(&json!({
+        let mut report = json!({
             "valid": true,
             "agents": agents_json(&team),
             "warnings": warnings,
             "graph": graph,
-        }));
-        return Ok(Exit::Success);
-    }
-
-    output::warnings(&warnings);
-    if let Some(graph) = graph {
-        output::text(&graph);
+        });
+        if args.live {
+            report["works"] = works.into();
+            report["live"] = json!(findings);
+        }
+        output::json(&report);
     } else {
-        let path = args.team.display();
-        let agents = team.agents().join(", ");
-        output::line(&format!("{path} is valid. Its agents: {agents}"));
+        for finding in &findings {
+            print_finding(finding);
+        }
     }
-    Ok(Exit::Success)
+    Ok(if works { Exit::Success } else { Exit::Failure })
 }
 
 fn agents_json(team: &Team) -> Vec<Value> {
@@ -44,4 +63,27 @@ fn agents_json(team: &Team) -> Vec<Value> {
         }));
     }
     agents
+}
+
+fn print_finding(finding: &Finding) {
+    let verdict = if finding.works { "works" } else { "FAILS" };
+    let kind = match finding.kind {
+        Tried::Judge => "judge",
+        Tried::ToolSource => "MCP server",
+        _ => "model",
+    };
+    let name = &finding.name;
+    let users = finding.used_by.join(", ");
+
+    let mut text = format!("{verdict}: {kind} {name} ({users})");
+    if let Some(result) = &finding.result {
+        text.push_str(&format!("\n{result}"));
+    }
+    if let Some(error) = &finding.error {
+        text.push_str(&format!("\n{error}"));
+    }
+    for warning in &finding.warnings {
+        text.push_str(&format!("\nwarning: {warning}"));
+    }
+    output::line(&output::indent_further_lines(&text));
 }

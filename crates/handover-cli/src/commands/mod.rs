@@ -31,7 +31,7 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
         Command::Reassign(args) => takeover::reassign(&args, options).await,
         Command::Settle(args) => takeover::settle(&args, options).await,
         Command::Threads(command) => threads::dispatch(command, options).await,
-        Command::Check(args) => check::check(&args, options),
+        Command::Check(args) => check::check(&args, options).await,
         Command::Eval(args) => eval::eval(&args, options).await,
         Command::Serve(args) => serve::serve(&args, options).await,
         Command::Init { dir } => setup::init(&dir),

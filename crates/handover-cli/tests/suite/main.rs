@@ -14,6 +14,7 @@ mod fixtures;
 mod import;
 mod incidents;
 mod limits;
+mod live_check;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod memory;

@@ -186,3 +186,19 @@ fn the_starter_team_runs_on_a_real_model() {
     assert_eq!(first_step["model"], "local/smollm2");
     assert_eq!(first_step.get("scripted"), None);
 }
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_live_check_gets_through_to_the_model_in_each_protocol() {
+    let sandbox = team_with_history(Replies::Streamed);
+
+    let report = sandbox.handover("check team.toml --live --json").json();
+
+    let findings = report["live"].as_array().unwrap();
+    assert_eq!(findings.len(), 4);
+    for finding in findings {
+        // The model hands off only now and then, but no request may fail.
+        let message = finding["error"]["message"].as_str().unwrap_or_default();
+        assert!(!message.starts_with("the provider"), "{finding}");
+    }
+}

@@ -183,3 +183,13 @@ fn only_a_status_that_proves_that_nothing_happened_is_a_plain_error() {
         assert_eq!(call.result["code"], code, "{status}");
     }
 }
+
+#[test]
+fn a_result_with_half_an_emoji_is_still_json() {
+    let sandbox = Sandbox::with_one_tool("command = ['cat', 'result.json']");
+    sandbox.write("result.json", r#"{"note": "Cut \ud83d"}"#);
+
+    let run = sandbox.send("t").assert_success();
+
+    assert_eq!(run.first_tool_result(), json!({"note": "Cut \u{fffd}"}));
+}

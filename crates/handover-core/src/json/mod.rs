@@ -1,6 +1,8 @@
 //! JSON that is kept as it was written.
 
+mod portable_schema;
 mod strict;
+mod surrogates;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -13,6 +15,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+pub(crate) use self::portable_schema::portable;
+pub use self::surrogates::{LoneSurrogate, lone_surrogates, mend_surrogates};
+
 /// A `Json` is one JSON value on one line, with its key order and every digit of its numbers.
 #[derive(Clone, JsonSchema)]
 #[schemars(inline, description = "")]
@@ -21,11 +26,12 @@ pub struct Json(#[schemars(with = "Value")] Arc<RawValue>);
 impl Json {
     /// Reads JSON text.
     ///
-    /// It refuses what other readers would disagree on or choke on: a repeated key, half a
-    /// surrogate pair, and nesting past 100 levels.
+    /// It refuses what other readers would disagree on or choke on: a repeated key, and nesting
+    /// past 100 levels. Half a surrogate pair becomes U+FFFD.
     pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
-        strict::check(text)?;
-        serde_json::from_str(text)
+        let text = mend_surrogates(text);
+        strict::check(&text)?;
+        serde_json::from_str(&text)
     }
 
     /// Encodes a value.

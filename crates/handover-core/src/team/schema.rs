@@ -1,12 +1,12 @@
 //! The shape of a tool's arguments or of a run's output.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::json::Json;
+use crate::json::{Json, portable};
 use crate::text::Text;
 
 /// Turns a JSON Schema into a [`Schema`], or says why it is not valid.
@@ -31,6 +31,8 @@ static OPTIONAL_REASON: LazyLock<Schema> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Schema {
     json: Json,
+    /// The form for providers, which is made when it is first sent.
+    portable: Arc<OnceLock<Json>>,
     validator: Arc<Validator>,
 }
 
@@ -42,6 +44,7 @@ impl Schema {
     ) -> Self {
         Self {
             json,
+            portable: Arc::default(),
             validator: Arc::new(validator),
         }
     }
@@ -49,6 +52,17 @@ impl Schema {
     /// Returns the JSON Schema.
     pub fn json(&self) -> &Json {
         &self.json
+    }
+
+    /// Returns the schema of an object in a form that every provider takes.
+    ///
+    /// That form has no references, no choice at its root, and `items` for each array. It may allow
+    /// more than [`check`](Self::check) does.
+    pub fn portable_json(&self) -> &Json {
+        self.portable.get_or_init(|| match self.json.read() {
+            Ok(schema) => portable(&schema).into(),
+            Err(_) => self.json.clone(),
+        })
     }
 
     /// Says what is wrong with a value, if anything.

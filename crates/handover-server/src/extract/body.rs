@@ -83,8 +83,12 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     }
 
     let json = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
-    serde_json::from_slice(json)
-        .map_err(|error| invalid_input(format!("the body is not valid: {error}"), SEE_OPENAPI))
+    let json = str::from_utf8(json).map_err(invalid_body)?;
+    serde_json::from_str(&handover::mend_surrogates(json)).map_err(invalid_body)
+}
+
+fn invalid_body(error: impl std::fmt::Display) -> Error {
+    invalid_input(format!("the body is not valid: {error}"), SEE_OPENAPI)
 }
 
 /// Returns roughly how many values a JSON text holds: its commas and opening brackets.

@@ -67,7 +67,7 @@ impl SpanFactory {
         }
     }
 
-    /// Starts a span that is named for its operation and its subject, such as `chat gpt-4o`.
+    /// Starts a span that is named for its operation and its subject, such as `chat gpt-6-luna`.
     pub fn start(&self, operation: Operation, subject: &str, parent: &Context) -> BoxedSpan {
         let attributes = [
             KeyValue::new("gen_ai.operation.name", operation.name()),

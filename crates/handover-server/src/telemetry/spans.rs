@@ -274,7 +274,7 @@ impl AgentSpans {
     }
 }
 
-/// The two halves of a name such as `openai/gpt-4o`.
+/// The two halves of a name such as `openai/gpt-6-luna`.
 struct ModelName<'a> {
     /// The provider, under the name that the conventions give it.
     provider: &'a str,

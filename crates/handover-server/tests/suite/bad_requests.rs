@@ -90,3 +90,14 @@ async fn an_unknown_thread_route_or_method_is_not_found() {
 
     assert_eq!(server.store.list(None).await.unwrap(), []);
 }
+
+#[tokio::test]
+async fn half_an_emoji_is_no_reason_to_refuse_a_message() {
+    let server = TestServer::start().await;
+    let body = r#"{"text": "Cut \ud83d", "context": {"name": "\ude00"}}"#;
+
+    let response = server.message("").body(body).send().await.unwrap();
+
+    assert_eq!(response.status(), 200);
+    assert!(server.conversation().await[0].ends_with("Cut \u{fffd}"));
+}

@@ -90,7 +90,7 @@ impl Checker {
     ) -> Result<(), CheckFailure> {
         let mut cases = Vec::new();
         for &guardrail in guardrails {
-            if let Kind::Judge = guardrail.kind {
+            if let Kind::Judge(_) = guardrail.kind {
                 cases.extend(cases_for(guardrail, texts));
                 continue;
             }

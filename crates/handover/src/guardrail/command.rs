@@ -63,5 +63,5 @@ pub(super) fn read_verdict(answer: &str) -> Option<Verdict> {
     if answer.is_empty() {
         return Some(Verdict::Allow);
     }
-    serde_json::from_str(answer).ok()
+    serde_json::from_str(&handover_core::mend_surrogates(answer)).ok()
 }

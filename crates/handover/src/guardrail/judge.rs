@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use handover_core::{Code, Message, ModelError, Spend};
+use handover_core::{Code, Error, Message, ModelError, Spend};
 
 use super::{Guardrail, Inspection, Kind, Verdict};
 use crate::model::{Deltas, Model, Request};
@@ -15,16 +15,42 @@ impl Guardrail {
     /// unclear answer fails the run.
     pub fn judge(name: &str, model: impl Into<Model>, policy: &str) -> Self {
         let judge = Judge::new(name, model.into(), policy);
-        let secrets = Arc::clone(&judge.model.secrets);
+        let model = judge.model.clone();
 
         let judge = Arc::new(judge);
         let mut guardrail = Self::fallible(name, move |inspection| {
             let judge = Arc::clone(&judge);
             async move { judge.ask(inspection).await }
         });
-        guardrail.secrets = secrets;
-        guardrail.kind = Kind::Judge;
+        guardrail.secrets = Arc::clone(&model.secrets);
+        guardrail.kind = Kind::Judge(model);
         guardrail
+    }
+
+    /// Returns the guardrail's model, if it is a judge.
+    pub(crate) fn judge_model(&self) -> Option<&Model> {
+        match &self.kind {
+            Kind::Judge(model) => Some(model),
+            _ => None,
+        }
+    }
+}
+
+/// Checks that a model gives a verdict on a text of our own, which its errors may quote.
+pub(crate) async fn try_judge(model: Model) -> Result<(), Error> {
+    let judge = Judge::new("judge", model, "Only polite messages.");
+    let mut request = judge.template.clone();
+    let message = Message::user(r#""Good morning, and thank you.""#);
+    request.messages.push(Cow::Owned(message));
+
+    let reply = judge.model.complete(&request, &Deltas::none()).await;
+    let reply = reply.map_err(|failure| failure.error)?;
+    match judge.read_verdict(&reply.message.text) {
+        Ok(_) => Ok(()),
+        Err(why) => {
+            let hint = "give the judge a model that follows instructions better";
+            Err(Error::new(Code::Provider, why, hint))
+        }
     }
 }
 

@@ -27,11 +27,12 @@ use handover_core::{Name, Phrase};
 
 pub(crate) use self::check::run_check;
 pub use self::inspection::Inspection;
+pub(crate) use self::judge::try_judge;
 pub use self::mask::Personal;
 use self::mask::{Masker, Masks};
 pub(crate) use self::vault::{MaskedValue, Numbering, Vault};
 pub use self::verdict::Verdict;
-use crate::model::StreamFilter;
+use crate::model::{Model, StreamFilter};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -78,7 +79,7 @@ enum Kind {
     /// It looks for forbidden words, which is cheap enough to do for a whole conversation.
     Pattern,
     /// It asks a model.
-    Judge,
+    Judge(Model),
     Other,
 }
 

@@ -17,6 +17,7 @@ pub use self::deltas::Deltas;
 pub(crate) use self::deltas::StreamFilter;
 pub use self::failure::ProviderFailure;
 pub use self::provider::{Price, Protocol, Provider, ProviderModel, Quirks};
+pub(crate) use self::request::BYTES_PER_TOKEN;
 pub use self::request::{ModelSettings, Request};
 use self::retry::{DEFAULT_RETRIES, Retries};
 pub use self::script::Script;
@@ -49,10 +50,17 @@ pub trait Complete: Send + Sync + 'static {
         request: &Request<'_>,
         deltas: &Deltas<'_>,
     ) -> Result<Reply, ModelError>;
+
+    /// Returns what the requests so far have shown that a team's author should know.
+    ///
+    /// [`Team::check_live`](crate::Team::check_live) reports these after it has tried the model.
+    async fn warnings(&self) -> Vec<Error> {
+        Vec::new()
+    }
 }
 
 impl Model {
-    /// Returns a model of a built-in provider, such as `openai/gpt-4o-mini` or `ollama/qwen3`.
+    /// Returns a model of a built-in provider, such as `openai/gpt-6-luna` or `ollama/qwen3`.
     ///
     /// The key is read from the provider's usual variable when the model is first called.
     pub fn named(name: &str) -> Result<Self, Error> {
@@ -70,7 +78,7 @@ impl Model {
             return Err(Error::new(
                 Code::InvalidTeam,
                 format!("`{name}` is not the name of a model"),
-                "write it as provider/model, such as openai/gpt-4o-mini or ollama/qwen3",
+                "write it as provider/model, such as openai/gpt-6-luna or ollama/qwen3",
             ));
         }
         Ok((provider, model))
@@ -109,6 +117,10 @@ impl Model {
     /// Returns the model's name. For a provider's model, that is `provider/model`.
     pub fn name(&self) -> &Name {
         &self.name
+    }
+
+    pub(crate) async fn warnings(&self) -> Vec<Error> {
+        self.inner.warnings().await
     }
 
     /// Sends one request, with [retries](Self::retries). This needs no team and no run.

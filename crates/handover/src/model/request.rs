@@ -3,8 +3,21 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use handover_core::{Context, Message, Name, Schema, Text, ToolChoice, ToolSpec};
+use handover_core::{Code, Context, Error, Message, Name, Schema, Text, ToolChoice, ToolSpec};
 use serde_json::{Map, Value};
+
+/// The fields of a body that the adapters write from the conversation.
+const RESERVED_FIELDS: [&str; 6] = [
+    "messages",
+    "input",
+    "contents",
+    "system",
+    "instructions",
+    "systemInstruction",
+];
+
+/// An estimate on the high side, as in [`Message::estimated_tokens`].
+pub(crate) const BYTES_PER_TOKEN: usize = 3;
 
 /// A `Request` is all that a model is sent in one turn. Its messages are borrowed from the thread.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +66,22 @@ impl Request<'_> {
         ""
     }
 
+    /// Estimates the tokens of the whole request, on the high side.
+    pub(crate) fn estimated_tokens(&self) -> usize {
+        let messages = self.messages.iter().map(Cow::as_ref);
+        self.estimated_fixed_tokens() + messages.map(Message::estimated_tokens).sum::<usize>()
+    }
+
+    /// Estimates the tokens of the instructions and the tools, on the high side.
+    pub(crate) fn estimated_fixed_tokens(&self) -> usize {
+        let mut bytes = self.instructions.len();
+        for tool in &self.tools {
+            let parameters = tool.parameters.json().as_str();
+            bytes += tool.name.len() + tool.description.len() + parameters.len();
+        }
+        bytes / BYTES_PER_TOKEN
+    }
+
     /// Returns a copy that borrows nothing.
     pub fn to_owned(&self) -> Request<'static> {
         let messages = self
@@ -74,7 +103,7 @@ impl Request<'_> {
 }
 
 /// An agent's settings for its model. A setting that is not set is not sent.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ModelSettings {
     /// The sampling temperature.
@@ -83,4 +112,35 @@ pub struct ModelSettings {
     pub max_tokens: Option<u32>,
     /// Further fields for the request's body, in the provider's own terms.
     pub body: Map<String, Value>,
+}
+
+impl ModelSettings {
+    /// Checks further fields for the body of a request to a [`Provider`](crate::Provider).
+    ///
+    /// # Errors
+    ///
+    /// Refuses a field that would take the place of the conversation, and `tools` that are no list.
+    pub fn check_body(body: &Map<String, Value>) -> Result<(), Error> {
+        for (field, value) in body {
+            if RESERVED_FIELDS.contains(&field.as_str()) {
+                let message = format!(
+                    "the extra body field `{field}` would replace part of the conversation"
+                );
+                return Err(Error::new(Code::InvalidTeam, message, "remove it"));
+            }
+            if field == "tools" && !is_list_of_objects(value) {
+                return Err(Error::new(
+                    Code::InvalidTeam,
+                    "the extra body field `tools` is not a list of the provider's own tools",
+                    r#"write it like `tools = [{ type = "web_search" }]`"#,
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_list_of_objects(value: &Value) -> bool {
+    let items = value.as_array();
+    items.is_some_and(|items| items.iter().all(Value::is_object))
 }

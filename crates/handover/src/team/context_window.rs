@@ -5,11 +5,8 @@ use std::borrow::Cow;
 use async_trait::async_trait;
 use handover_core::{Message, ModelError, Reply, cut_for_tokens, shorten_result};
 
-use crate::model::Request;
+use crate::model::{BYTES_PER_TOKEN, Request};
 use crate::team::{Middleware, NextModel};
-
-/// An estimate on the high side, as in [`Message::estimated_tokens`].
-const BYTES_PER_TOKEN: usize = 3;
 
 /// The room for the note that ends a shortened result.
 const NOTE_TOKENS: usize = 50;
@@ -33,7 +30,7 @@ impl ContextWindow {
 
     /// Returns the tokens that are left for a request's messages.
     fn room(self, request: &Request<'_>) -> usize {
-        self.budget.saturating_sub(fixed_tokens(request))
+        self.budget.saturating_sub(request.estimated_fixed_tokens())
     }
 
     /// Shortens each result that would fill the window by itself, and so push all history out.
@@ -90,15 +87,6 @@ fn shorten(message: &mut Cow<'_, Message>, tokens: usize) {
     {
         *message = Cow::Owned(Message::Tool(shortened));
     }
-}
-
-/// Estimates the tokens of a request's instructions and tools.
-fn fixed_tokens(request: &Request<'_>) -> usize {
-    let mut bytes = request.instructions.len();
-    for tool in &request.tools {
-        bytes += tool.name.len() + tool.description.len() + tool.parameters.json().as_str().len();
-    }
-    bytes / BYTES_PER_TOKEN
 }
 
 #[async_trait]

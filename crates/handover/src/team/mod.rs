@@ -220,7 +220,7 @@ impl Team {
         &self.inner.secrets
     }
 
-    fn all_agents(&self) -> &[Agent] {
+    pub(crate) fn all_agents(&self) -> &[Agent] {
         &self.inner.builder.agents
     }
 

@@ -135,7 +135,7 @@ pub(super) struct Provider {
     pub stream: Option<bool>,
     /// How often a request is tried again after a temporary failure. The default is 2.
     pub retries: Option<usize>,
-    /// The longest that one try may take. The default is 120s.
+    /// The longest that the server may be silent. The default is 2m, or 10m if it does not stream.
     pub timeout: Option<Time>,
     /// Further headers for every request.
     pub headers: Headers,

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::diagnostics::Diagnostics;
 use super::values::{Span, Spanned};
 use super::{format, providers, script};
-use crate::{Code, Error, Model, Price, Provider, Script};
+use crate::{Code, Error, Model, ModelSettings, Price, Provider, Script};
 
 /// The providers and models of one team file. Each is created once, and shared by all its users.
 pub(super) struct Models<'a> {
@@ -51,6 +51,11 @@ impl<'a> Models<'a> {
         } else if let Some(name) = &file.model {
             models.team_model = Some(models.named(name, diagnostics));
         }
+
+        for (id, agent) in &file.agents {
+            diagnostics.check(id.span(), ModelSettings::check_body(&agent.body));
+        }
+        warn_of_ollamas_window(file, model_override, diagnostics);
         models
     }
 
@@ -133,6 +138,44 @@ impl<'a> Models<'a> {
             model = model.price(price);
         }
         Ok(model.into())
+    }
+}
+
+/// Warns once if an agent may send Ollama more than its default context window holds.
+fn warn_of_ollamas_window(
+    file: &format::File,
+    model_override: Option<&str>,
+    diagnostics: &mut Diagnostics,
+) {
+    if env::var_os("OLLAMA_CONTEXT_LENGTH").is_some() {
+        return;
+    }
+
+    let is_ollamas = |name: &str| name.starts_with("ollama/");
+    for agent in file.agents.values() {
+        if agent.human || agent.context_window.is_some() {
+            continue;
+        }
+
+        let own_model = agent.model.as_ref().or(file.model.as_ref());
+        let mut names = own_model.into_iter().chain(&agent.fallback_models);
+        let span = match model_override {
+            Some(name) if is_ollamas(name) => None,
+            None if let Some(name) = names.find(|name| is_ollamas(name.as_str())) => {
+                Some(name.span())
+            }
+            _ => continue,
+        };
+
+        let warning = Error::new(
+            Code::InvalidTeam,
+            "Ollama's context window is 4096 tokens by default on most machines, and it truncates \
+             a longer request without saying so",
+            "start Ollama with OLLAMA_CONTEXT_LENGTH=32768, and give the agents a `context_window` \
+             that fits",
+        );
+        diagnostics.add_warning(span, warning);
+        return;
     }
 }
 

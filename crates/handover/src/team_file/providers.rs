@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::diagnostics::Diagnostics;
 use super::values::Spanned;
 use super::{format, headers, hints, urls};
-use crate::{Provider, Quirks};
+use crate::{ModelSettings, Provider, Quirks};
 
 /// Returns the provider that a table defines, or the built-in provider that it adjusts.
 pub(super) fn load(
@@ -31,6 +31,7 @@ pub(super) fn load(
     if let Some(timeout) = table.timeout {
         provider = provider.timeout(timeout.into());
     }
+    diagnostics.check(name.span(), ModelSettings::check_body(&table.body));
     for (field, value) in &table.body {
         provider = provider.body(field, value.clone());
     }

@@ -4,7 +4,7 @@ use axum::Router;
 use axum::response::Redirect;
 use axum::routing::post;
 use handover::{
-    Agent, Error, Headers, McpServer, Reply, Script, Team, Tool, ToolSource, ToolsRequest,
+    Agent, Error, Headers, McpServer, Program, Reply, Script, Team, Tool, ToolSource, ToolsRequest,
     async_trait,
 };
 use serde_json::json;
@@ -159,5 +159,32 @@ async fn a_destructive_tool_is_warned_of_unless_it_needs_approval_or_is_left_out
         server.allow(["echo"]),
     ] {
         assert!(warning_for(safe).await.is_none());
+    }
+}
+
+#[tokio::test]
+async fn half_an_emoji_in_a_result_becomes_the_replacement_character() {
+    const SERVER: &str = r#"
+        while read -r line; do
+            case $line in
+                *'"initialize"'*) result='"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},'
+                    result=$result'"serverInfo": {"name": "s", "version": "1"}' ;;
+                *tools/list*) result='"tools": [{"name": "garbage", "inputSchema": {}}]' ;;
+                *tools/call*) result='"content": [{"type": "text", "text": "Cut \ud83d"}]' ;;
+                *) continue ;;
+            esac
+            id=${line#*'"id":'}
+            printf '{"jsonrpc": "2.0", "id": %s, "result": {%s}}\n' "${id%%,*}" "$result"
+        done
+    "#;
+    let program = McpServer::command("s", Program::new(["sh", "-c", SERVER]));
+    let at_url = MockServer::start(Mock::default()).await.named("s");
+
+    for server in [program, at_url] {
+        let team = calling_team(Agent::new("a").mcp(server));
+
+        let result = call(&team, "garbage", json!({"half_emoji": true})).await;
+
+        assert_eq!(result, "Cut \u{fffd}");
     }
 }

@@ -114,6 +114,10 @@ impl MockServer {
                 return (StatusCode::from_u16(status).unwrap(), words).into_response();
             }
             "reply" => return Json(success(request, arguments)).into_response(),
+            "garbage" if arguments["half_emoji"] == true => {
+                let body = success(request, &says("Cut HALF")).to_string();
+                return body.replace("HALF", r"\ud83d").into_response();
+            }
             "garbage" => return "<html>".into_response(),
             "hang_up" => return event_stream(&[]),
             "huge" => return Json(huge()).into_response(),

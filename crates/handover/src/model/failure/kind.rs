@@ -9,10 +9,12 @@ pub(in crate::model) enum FailureKind {
     Unreachable,
     /// The connection of a custom model failed, before or during the reply.
     Connection,
-    /// The reply did not end in the time allowed.
+    /// The server was silent for longer than is allowed.
     TimedOut,
     /// The reply stopped before its end.
     BrokenOff,
+    /// The server ended the reply in order, but not because the model was done.
+    Unfinished,
     /// The server asks for fewer requests, or for this one to be sent again.
     RateLimited,
     /// The server has a fault of its own.
@@ -48,6 +50,7 @@ impl FailureKind {
                 | Self::BrokenOff
                 | Self::RateLimited
                 | Self::ServerError
+                | Self::BadToolCall
         )
     }
 
@@ -55,7 +58,7 @@ impl FailureKind {
     pub(super) fn rejection(self) -> Option<Rejection> {
         match self {
             Self::ContextTooLong => Some(Rejection::TooLong),
-            Self::InvalidRequest => Some(Rejection::Invalid),
+            Self::InvalidRequest | Self::Other => Some(Rejection::Invalid),
             _ => None,
         }
     }
@@ -69,6 +72,7 @@ impl FailureKind {
             Self::Connection => "check that the server can be reached, then resume",
             Self::TimedOut => "resume, or raise the provider's `timeout`",
             Self::BrokenOff => "resume the run",
+            Self::Unfinished => "resume the run, or use another model",
             Self::RateLimited => "wait a little, then resume",
             Self::ServerError => "the provider has trouble: resume later",
             Self::QuotaSpent => "the account's quota is spent: top it up, then resume",

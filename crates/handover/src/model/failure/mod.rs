@@ -9,10 +9,11 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use handover_core::{Code, Error, ModelError, Name};
+use handover_core::{Code, Error, ModelError, Name, Rejection};
 use secrecy::{ExposeSecret, SecretString};
 
 pub(super) use self::kind::FailureKind;
+pub(super) use self::report::MUST_ALTERNATE;
 use self::report::Report;
 use self::retry_headers::RetryHeaders;
 use crate::plumbing::http::{self, BoxError};
@@ -50,6 +51,8 @@ struct Details {
     /// What the provider did, as the rest of a sentence that begins "the provider". This text has
     /// not been masked yet, so it may hold a key.
     description: String,
+    /// All of the provider's report, in lower case. It is only searched, and never shown.
+    report: String,
     provider: Option<Name>,
     status: Option<u16>,
     is_retryable: bool,
@@ -91,7 +94,8 @@ impl ProviderFailure {
             self.inner.retry_after = Some(delay);
         }
         if let Some(should_retry) = advice.should_retry() {
-            self.inner.is_retryable = should_retry;
+            // A request that is too long stays so, although its status may be that of a rate limit.
+            self.inner.is_retryable = should_retry && self.kind() != FailureKind::ContextTooLong;
         }
         self
     }
@@ -108,6 +112,7 @@ impl ProviderFailure {
         let details = Details {
             kind,
             description,
+            report: String::new(),
             provider: None,
             status: None,
             is_retryable: kind.is_retryable(),
@@ -137,6 +142,7 @@ impl ProviderFailure {
         // The code that an error names in its body may be of the provider's own numbering.
         failure.inner.status = report.status.filter(|code| HTTP_STATUSES.contains(code));
         failure.inner.retry_after = report.retry_after;
+        failure.inner.report = report.searchable;
         failure
     }
 
@@ -152,12 +158,37 @@ impl ProviderFailure {
         self
     }
 
-    /// Returns whether the server refused the request because its roles do not alternate.
-    ///
-    /// Many local chat templates demand that they do, and a server can only say so by refusing.
-    pub(super) fn demands_alternating_roles(&self) -> bool {
-        let is_rejection = self.inner.kind.rejection().is_some();
-        is_rejection && self.inner.description.contains(report::MUST_ALTERNATE)
+    pub(super) fn without_retry(mut self) -> Self {
+        self.inner.is_retryable = false;
+        self
+    }
+
+    pub(super) fn kind(&self) -> FailureKind {
+        self.inner.kind
+    }
+
+    pub(super) fn is_retryable(&self) -> bool {
+        self.inner.is_retryable
+    }
+
+    pub(super) fn rejection(&self) -> Option<Rejection> {
+        self.inner.kind.rejection()
+    }
+
+    /// Returns whether the server refused the request itself, with one of these lower-case phrases.
+    pub(super) fn is_refusal_that_mentions(&self, phrases: &[&str]) -> bool {
+        // OpenAI answers 404 for a model that exists, but only behind another of its APIs.
+        let is_refusal = self.rejection().is_some() || self.kind() == FailureKind::NotFound;
+        is_refusal && report::mentions(&self.inner.report, phrases)
+    }
+
+    /// Returns the whole numbers that stand as words in the provider's message.
+    pub(super) fn numbers(&self) -> impl Iterator<Item = u32> {
+        let words = self.inner.description.split_whitespace();
+        words.filter_map(|word| {
+            let word = word.trim_matches(|character: char| !character.is_alphanumeric());
+            word.replace(',', "").parse().ok()
+        })
     }
 
     /// Returns the error's message, which is short and holds no key.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use handover_core::mend_surrogates;
 use serde_json::Value;
 
 use super::kind::FailureKind;
 use super::retry_headers::parse_seconds;
 
 /// The phrase with which a chat template refuses two messages of one role in a row.
-pub(super) const MUST_ALTERNATE: &str = "must alternate";
+pub(in crate::model) const MUST_ALTERNATE: &str = "must alternate";
 
 // A report is classified by its status and by these phrases, which are all in lower case.
 const QUOTA_SPENT: &[&str] = &[
@@ -18,7 +19,6 @@ const QUOTA_SPENT: &[&str] = &[
 ];
 const UNAUTHORIZED: &[&str] = &["api key", "api_key"];
 const CONTEXT_TOO_LONG: &[&str] = &[
-    "context_length_exceeded",
     "exceed_context_size",
     "context length",
     "context size",
@@ -31,7 +31,19 @@ const CONTEXT_TOO_LONG: &[&str] = &[
     "reduce the length",
     "request_too_large",
 ];
-const BAD_TOOL_CALL: &[&str] = &["tool_use_failed"];
+// These say so even under the status of a rate limit, which no wait would then get past. OpenAI
+// answers 429 to a request that alone has more tokens than a minute allows.
+const SURELY_TOO_LONG: &[&str] = &[
+    "request too large",
+    "context_length_exceeded",
+    "maximum context length",
+];
+const BAD_TOOL_CALL: &[&str] = &[
+    "tool_use_failed",
+    "output_parse_failed",
+    "malformed_function_call",
+    "unexpected_tool_call",
+];
 // llama.cpp reports what its model or template cannot take as a server error.
 const INVALID_REQUEST: &[&str] = &["input is not supported", MUST_ALTERNATE];
 const SERVER_ERROR: &[&str] = &[
@@ -40,7 +52,6 @@ const SERVER_ERROR: &[&str] = &[
     "server_error",
     "api_error",
     "unavailable",
-    "malformed_function_call",
     "insufficient_system",
 ];
 
@@ -56,13 +67,13 @@ pub(super) struct Report {
     /// The pause that the body asks for.
     pub(super) retry_after: Option<Duration>,
     /// The text in which phrases are looked for, in lower case.
-    searchable: String,
+    pub(super) searchable: String,
 }
 
 impl Report {
     /// Reads the body of a response that has an error status.
     pub(super) fn with_status(status: u16, body: &str) -> Self {
-        let json = serde_json::from_str(body).unwrap_or_default();
+        let json = serde_json::from_str(&mend_surrogates(body)).unwrap_or_default();
         let error = find_error(&json);
 
         let message = message_of(error);
@@ -102,19 +113,22 @@ impl Report {
     /// Classifies the report. The first rule that applies decides, so their order matters.
     pub(super) fn kind(&self) -> FailureKind {
         let status = self.status;
-        if status == Some(402) || self.mentions(QUOTA_SPENT) {
+        // Such a report quotes the model, which may have written any of the other phrases.
+        if self.mentions(BAD_TOOL_CALL) {
+            FailureKind::BadToolCall
+        } else if status == Some(402) || self.mentions(QUOTA_SPENT) {
             FailureKind::QuotaSpent
+        } else if self.mentions(SURELY_TOO_LONG) {
+            FailureKind::ContextTooLong
         } else if matches!(status, Some(408 | 409 | 429)) {
             FailureKind::RateLimited
         } else if matches!(status, Some(401 | 403)) || self.mentions(UNAUTHORIZED) {
             FailureKind::Unauthorized
-        } else if matches!(status, Some(300..400 | 404)) {
+        } else if matches!(status, Some(300..400 | 404 | 405)) {
             FailureKind::NotFound
         } else if status == Some(413) || self.mentions(CONTEXT_TOO_LONG) {
             FailureKind::ContextTooLong
-        } else if self.mentions(BAD_TOOL_CALL) {
-            FailureKind::BadToolCall
-        } else if matches!(status, Some(400 | 415 | 422)) || self.mentions(INVALID_REQUEST) {
+        } else if matches!(status, Some(400..500)) || self.mentions(INVALID_REQUEST) {
             FailureKind::InvalidRequest
         } else if matches!(status, Some(500..)) || self.mentions(SERVER_ERROR) {
             FailureKind::ServerError
@@ -124,10 +138,12 @@ impl Report {
     }
 
     fn mentions(&self, phrases: &[&str]) -> bool {
-        phrases
-            .iter()
-            .any(|phrase| self.searchable.contains(phrase))
+        mentions(&self.searchable, phrases)
     }
+}
+
+pub(super) fn mentions(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
 /// Returns the part of a malformed reply that cannot be a model's text, and so may be quoted.

@@ -18,7 +18,8 @@ pub(super) struct Builtin {
 const BUILTINS: &[Builtin] = &[
     Builtin {
         name: "openai",
-        protocol: Protocol::Chat,
+        // On Chat, the current models take tools only if their reasoning is turned off.
+        protocol: Protocol::Responses,
         base_url: "https://api.openai.com/v1",
         key_variables: &["OPENAI_API_KEY"],
         quirks: Quirks {
@@ -39,7 +40,11 @@ const BUILTINS: &[Builtin] = &[
         protocol: Protocol::Gemini,
         base_url: "https://generativelanguage.googleapis.com/v1beta",
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        quirks: Quirks::default_for(Protocol::Gemini),
+        quirks: Quirks {
+            // This counts only if the provider is changed to Google's Chat endpoint.
+            thought_signatures: true,
+            ..Quirks::default_for(Protocol::Gemini)
+        },
     },
     Builtin {
         name: "ollama",
@@ -82,6 +87,7 @@ const BUILTINS: &[Builtin] = &[
         quirks: Quirks {
             stream_options: false,
             repeated_roles: false,
+            document_url: true,
             ..Quirks::PORTABLE
         },
     },
@@ -133,4 +139,18 @@ pub(crate) fn key_variables<'a>() -> impl Iterator<Item = &'a str> {
         .iter()
         .flat_map(|builtin| builtin.key_variables)
         .copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::model::{Protocol, Provider};
+
+    #[test]
+    fn openai_speaks_responses_on_its_own_server() {
+        let openai = Provider::builtin("openai").unwrap();
+        let spelled_out = openai.clone().base_url("https://api.openai.com/v1/");
+
+        assert_eq!(openai.protocol, Protocol::Responses);
+        assert_eq!(spelled_out.unwrap().protocol, Protocol::Responses);
+    }
 }

@@ -23,6 +23,10 @@ pub(super) trait ReplyReader: Send {
     /// Reads the data of one event of a stream.
     fn read_event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, DecodeError>;
 
+    /// Reads the `[DONE]` of a stream. Only in Chat does that say that the reply is whole, since a
+    /// gateway may add it to any stream that it passes on.
+    fn read_done(&mut self, _draft: &mut Draft) {}
+
     /// Adds to the draft whatever the reader has held back until the end.
     fn finish(&mut self, draft: &mut Draft);
 }
@@ -44,6 +48,9 @@ pub(super) enum DecodeError {
     TooManyParts,
     #[error("it is the provider's report of an error")]
     Reported,
+    /// The reply may be anything but whole, so it is no answer.
+    #[error("ended its reply for the reason `{0}`")]
+    UnknownStop(String),
 }
 
 impl From<serde_json::Error> for DecodeError {

@@ -6,6 +6,7 @@ use handover_core::{
 
 use super::history::WireHistory;
 use super::price::Price;
+use super::think_tags::answer_in;
 
 /// A `Draft` is a reply as far as it has arrived.
 #[derive(Default)]
@@ -19,6 +20,10 @@ pub(super) struct Draft {
     pub(super) finish: Option<Finish>,
     /// Whether the reply holds a refusal, which overrides the reason that the provider gives.
     pub(super) has_refusal: bool,
+    /// Whether the stream had its protocol's mark of an orderly end.
+    pub(super) has_end_mark: bool,
+    /// The reply so far in the provider's own form, if the provider wants it back to go on with it.
+    pub(super) paused_reply: Option<Json>,
     pub(super) usage: Usage,
     /// The number of input tokens that were written to the provider's cache.
     pub(super) cache_write_tokens: u64,
@@ -32,12 +37,30 @@ pub(super) struct DraftCall {
     pub(super) id: Name,
     pub(super) name: Name,
     pub(super) arguments: String,
+    /// The places in `arguments` at which a piece began as if it were the first.
+    pub(super) restarts: Vec<usize>,
 }
 
 impl Draft {
-    /// Returns whether the reply has reached an end.
-    pub(super) fn is_finished(&self) -> bool {
+    /// Takes a response to have ended, and returns whether its reply reached an end or a pause.
+    pub(super) fn conclude(&mut self) -> bool {
+        for call in &mut self.calls {
+            call.drop_repeated_arguments();
+        }
+        if self.paused_reply.is_some() {
+            return true;
+        }
+
+        // Some servers end a stream in order, and never say why the model stopped.
+        if self.finish.is_none() && self.has_end_mark && self.looks_whole() {
+            self.finish = Some(Finish::Stop);
+        }
         self.finish.is_some() || self.has_refusal
+    }
+
+    fn looks_whole(&self) -> bool {
+        let is_empty = answer_in(&self.text).is_empty() && self.calls.is_empty();
+        !is_empty && self.calls.iter().all(DraftCall::has_whole_arguments)
     }
 
     /// Returns the reply to the request that was made of `history`.

@@ -9,20 +9,23 @@ use handover_core::{Attachment, Json, Source, Text, ToolChoice, ToolSpec};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::history::WireHistory;
-use super::quirks::Quirks;
+use super::history::{WireHistory, media_type_of};
+use super::lessons::Dialect;
 use crate::model::Request;
 
 /// A request on its way to a provider, with all that an adapter needs to write its body.
+#[derive(Clone, Copy)]
 pub(super) struct Outgoing<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) history: &'a WireHistory<'a>,
     /// The provider's id for the model.
     pub(super) model: &'a str,
-    pub(super) quirks: Quirks,
+    pub(super) dialect: Dialect,
     pub(super) is_streamed: bool,
     /// The fields that the provider adds to each body.
     pub(super) extra_body: &'a Map<String, Value>,
+    /// The reply that this request asks the provider to go on with, in the provider's own form.
+    pub(super) paused_reply: Option<&'a Json>,
 }
 
 impl Outgoing<'_> {
@@ -40,13 +43,42 @@ impl Outgoing<'_> {
         self.request.tools.iter().map(Arc::as_ref)
     }
 
+    /// Returns the body's list of tools: ours, and then those that the provider runs itself.
+    pub(super) fn tool_list<T>(&self, ours: impl IntoIterator<Item = T>) -> Vec<ListedTool<'_, T>> {
+        let mut list: Vec<_> = ours.into_iter().map(ListedTool::Ours).collect();
+        for body in [self.extra_body, &self.request.settings.body] {
+            if let Some(Value::Array(tools)) = body.get("tools") {
+                list.extend(tools.iter().map(ListedTool::Providers));
+            }
+        }
+        list
+    }
+
+    /// Returns the agent's temperature, unless the model takes none.
+    pub(super) fn temperature(&self) -> Option<f64> {
+        if !self.dialect.quirks.temperature {
+            return None;
+        }
+        self.request.settings.temperature
+    }
+
+    /// Returns the agent's limit on the tokens of a reply, or the model's if that is lower.
+    pub(super) fn max_tokens(&self) -> Option<u32> {
+        Some(self.capped(self.request.settings.max_tokens?))
+    }
+
+    /// Lowers a number of tokens to the most that the model is known to take for a reply.
+    pub(super) fn capped(&self, tokens: u32) -> u32 {
+        tokens.min(self.dialect.token_cap.unwrap_or(u32::MAX))
+    }
+
     /// Returns the tool choice to send.
     ///
     /// A choice that the server cannot force is left out. The agent's instructions state it anyway.
     pub(super) fn tool_choice(&self) -> &ToolChoice {
         let choice = &self.request.tool_choice;
         let is_forced = matches!(choice, ToolChoice::Required | ToolChoice::Tool(_));
-        if self.request.tools.is_empty() || (is_forced && !self.quirks.forced_tool_choice) {
+        if self.request.tools.is_empty() || (is_forced && !self.dialect.quirks.forced_tool_choice) {
             return &ToolChoice::Auto;
         }
         choice
@@ -56,8 +88,9 @@ impl Outgoing<'_> {
     ///
     /// The agent's instructions describe the schema anyway, and its reply is checked against it.
     pub(super) fn output_schema(&self) -> Option<Value> {
-        let would_lose_tools = !self.request.tools.is_empty() && !self.quirks.schema_with_tools;
-        if !self.quirks.output_schema || would_lose_tools {
+        let would_lose_tools =
+            !self.request.tools.is_empty() && !self.dialect.quirks.schema_with_tools;
+        if !self.dialect.quirks.output_schema || would_lose_tools {
             return None;
         }
 
@@ -65,6 +98,14 @@ impl Outgoing<'_> {
         let schema: Value = output.json().read().ok()?;
         if schema["type"] != "object" {
             return None;
+        }
+
+        // Otherwise the schema goes as it is, since the portable form may enforce less.
+        let has_choice_at_root = ["oneOf", "anyOf", "allOf"]
+            .iter()
+            .any(|keyword| schema.get(keyword).is_some());
+        if has_choice_at_root {
+            return output.portable_json().read().ok();
         }
         Some(schema)
     }
@@ -84,6 +125,8 @@ impl Outgoing<'_> {
         let mut settings = settings.0;
         merge(&mut settings, self.extra_body);
         merge(&mut settings, &self.request.settings.body);
+        // The extra tools are in the list of tools.
+        settings.shift_remove("tools");
         settings
     }
 
@@ -93,6 +136,15 @@ impl Outgoing<'_> {
         serde_json::to_writer(&mut bytes, body).expect("a request holds nothing that JSON cannot");
         bytes
     }
+}
+
+/// An entry in a body's list of tools.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum ListedTool<'a, T> {
+    Ours(T),
+    /// A tool such as web search, as the team's author wrote it.
+    Providers(&'a Value),
 }
 
 /// A small JSON object whose fields keep the order in which they are set.
@@ -212,7 +264,7 @@ impl Serialize for AsUrl<'_> {
         let Self(file) = self;
         match &file.source {
             Source::Base64(data) => {
-                let media_type = &file.media_type;
+                let media_type = media_type_of(file);
                 serializer.collect_str(&format_args!("data:{media_type};base64,{data}"))
             }
             // A text file or a stored one never gets here, since the history holds a text for it.

@@ -4,12 +4,14 @@
 //!
 //! 1. [`history`] turns the agent's view into a history that the server accepts.
 //! 2. The protocol's adapter, such as [`chat`], writes the body with the help of [`encode`].
-//! 3. [`transport`] sends the request, and [`receive`] reads the response.
+//! 3. [`transport`] sends the request, and [`receive`] reads the response. If the server refuses
+//!    the request, [`lessons`] may change its form for another try.
 //! 4. The adapter reads the body or its events into a [`draft`], with the help of [`decode`].
 //!
 //! Adapters only translate. The rules for histories, errors and retries are shared by all of them.
 
 mod anthropic;
+mod arguments;
 mod catalog;
 mod chat;
 mod decode;
@@ -17,11 +19,16 @@ mod draft;
 mod encode;
 mod gemini;
 mod history;
+mod lessons;
+mod ollama;
 mod price;
 mod protocol;
 mod quirks;
 mod receive;
 mod responses;
+mod silence;
+mod split_pairs;
+mod think_tags;
 mod transport;
 
 use std::time::Duration;
@@ -39,8 +46,6 @@ use self::transport::Transport;
 use crate::model::Model;
 use crate::plumbing::http::{Endpoint, Headers};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-
 /// A `Provider` is a server that runs models.
 ///
 /// The models of a provider, and those of its clones, share one pool of connections.
@@ -51,13 +56,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// let small: Model = local.model("smollm2").into();
 ///
 /// let anthropic = Provider::builtin("anthropic")?.retries(4);
-/// let claude: Model = anthropic.model("claude-sonnet-4-6").into();
+/// let claude: Model = anthropic.model("claude-sonnet-5-6").into();
 /// # Ok::<(), handover::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Provider {
     name: Name,
     protocol: Protocol,
+    /// The protocol to change to if the provider is moved to another server.
+    protocol_elsewhere: Protocol,
     endpoint: Endpoint,
     key: Key,
     quirks: Quirks,
@@ -66,7 +73,7 @@ pub struct Provider {
     /// Whether replies are streamed, or `None` to stream when someone is waiting for the text.
     stream: Option<bool>,
     retries: Option<usize>,
-    timeout: Duration,
+    timeout: Option<Duration>,
 }
 
 /// The place that a provider's key comes from.
@@ -84,6 +91,7 @@ impl Provider {
         Ok(Self {
             name: name.into(),
             protocol,
+            protocol_elsewhere: protocol,
             endpoint: Endpoint::parse(base_url)?,
             key: Key::None,
             quirks: Quirks::default_for(protocol),
@@ -91,7 +99,7 @@ impl Provider {
             extra_body: Map::new(),
             stream: None,
             retries: None,
-            timeout: DEFAULT_TIMEOUT,
+            timeout: None,
         })
     }
 
@@ -103,6 +111,10 @@ impl Provider {
         let builtin = Builtin::find(name)?;
         let mut provider = Self::new(name, builtin.protocol, builtin.base_url)?;
         provider.quirks = builtin.quirks;
+        if builtin.protocol == Protocol::Responses {
+            // Most servers that stand in for OpenAI offer only Chat.
+            provider.protocol_elsewhere = Protocol::Chat;
+        }
         if let Some(variable) = builtin.key_variable() {
             provider.key = Key::Variable(variable.into());
         }
@@ -110,8 +122,14 @@ impl Provider {
     }
 
     /// Moves the provider to another URL, and drops the key, which was meant for the old one.
+    ///
+    /// On another server, `openai` speaks Chat unless its [protocol](Self::protocol) is set.
     pub fn base_url(mut self, base_url: &str) -> Result<Self, Error> {
-        self.endpoint = Endpoint::parse(base_url)?;
+        let endpoint = Endpoint::parse(base_url)?;
+        if endpoint.origin() != self.endpoint.origin() {
+            self.protocol = self.protocol_elsewhere;
+        }
+        self.endpoint = endpoint;
         self.key = Key::None;
         Ok(self)
     }
@@ -120,6 +138,7 @@ impl Provider {
     #[must_use]
     pub fn protocol(mut self, protocol: Protocol) -> Self {
         self.protocol = protocol;
+        self.protocol_elsewhere = protocol;
         self
     }
 
@@ -153,7 +172,8 @@ impl Provider {
 
     /// Adds a field, such as `reasoning_effort`, to the body of each request.
     ///
-    /// If the body already has an object of that name, the two objects are merged.
+    /// If the body already has an object of that name, the two objects are merged. The list `tools`
+    /// is for the provider's own tools, such as web search, which are offered beside the agent's.
     #[must_use]
     pub fn body(mut self, field: &str, value: impl Into<Value>) -> Self {
         self.extra_body.insert(field.into(), value.into());
@@ -174,10 +194,12 @@ impl Provider {
         self
     }
 
-    /// Sets how long one attempt may take, to the end of the reply. The default is 120 seconds.
+    /// Sets how long the server may be silent. A reply that keeps arriving has no limit of time.
+    ///
+    /// The default is 2 minutes in a stream, and 10 minutes for a reply that is not streamed.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.timeout = Some(timeout);
         self
     }
 

@@ -6,7 +6,8 @@ use super::protocol::Protocol;
 
 /// `Quirks` say what a server needs or cannot do, beyond what its protocol says.
 ///
-/// The defaults are what every known server accepts.
+/// The defaults are what most servers accept. A model that refuses a request over one of these is
+/// asked again with the quirk changed, and keeps the change if it then answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -19,7 +20,7 @@ pub struct Quirks {
     pub max_completion_tokens: bool,
     /// Whether the usage of a Chat stream must be asked for with `stream_options`.
     pub stream_options: bool,
-    /// Whether every assistant message with calls must carry Chat's `reasoning_content`.
+    /// Whether every assistant message must carry Chat's `reasoning_content`.
     pub reasoning_content: bool,
     /// Whether prompt caching must be asked for with `cache_control`. On Chat, this applies only
     /// to models whose id begins with `anthropic/`.
@@ -44,6 +45,23 @@ pub struct Quirks {
     pub images: bool,
     /// Whether the server accepts documents. If not, the model is told that one was left out.
     pub files: bool,
+    /// Whether the server accepts audio. If not, the model is told that it was left out.
+    pub audio: bool,
+    /// Whether a PDF on Chat is sent as a `document_url`, as Mistral takes it, and not as a `file`.
+    pub document_url: bool,
+    /// Whether the model accepts a temperature. If not, an agent's is left out.
+    pub temperature: bool,
+    /// Whether Responses is asked to include the model's encrypted reasoning.
+    pub encrypted_reasoning: bool,
+    /// Whether a model on Chat takes tools while it reasons. If not, a request with tools sets
+    /// `reasoning_effort` to `none`.
+    pub reasoning_with_tools: bool,
+    /// Whether calls on Chat must carry Gemini's thought signatures. A call that has none then gets
+    /// the stand-in that Google prescribes.
+    pub thought_signatures: bool,
+    /// Whether replies begin with reasoning that has no opening tag. Streamed text is then held
+    /// back until `</think>`.
+    pub starts_in_reasoning: bool,
 }
 
 impl Quirks {
@@ -61,6 +79,13 @@ impl Quirks {
         calls_without_tools: true,
         images: true,
         files: true,
+        audio: false,
+        document_url: false,
+        temperature: true,
+        encrypted_reasoning: true,
+        reasoning_with_tools: true,
+        thought_signatures: false,
+        starts_in_reasoning: false,
     };
 
     /// Returns what is assumed about an unknown server of a protocol.
@@ -75,6 +100,7 @@ impl Quirks {
                 ..Self::PORTABLE
             },
             Protocol::Gemini => Self {
+                audio: true,
                 repeated_roles: false,
                 ..Self::PORTABLE
             },

@@ -62,9 +62,19 @@ pub(crate) enum BodyError {
 
 /// Reads a whole body of at most `limit` bytes.
 pub(crate) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>, BodyError> {
+    read_body_watched(body, limit, || {}).await
+}
+
+/// Reads a whole body like [`read_body`], and calls a function whenever a part of it arrives.
+pub(crate) async fn read_body_watched(
+    body: Body,
+    limit: usize,
+    on_chunk: impl Fn(),
+) -> Result<Vec<u8>, BodyError> {
     let mut body = Limited::new(body, limit);
     let mut bytes = Vec::new();
     while let Some(chunk) = next_chunk(&mut body).await {
+        on_chunk();
         bytes.extend_from_slice(&chunk?);
     }
     Ok(bytes)

@@ -69,6 +69,15 @@ impl Endpoint {
         self.with_url(url)
     }
 
+    /// Returns the endpoint without the last segment of its path. It keeps the query and the pool.
+    pub(crate) fn parent(&self) -> Self {
+        let mut url = self.target.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().pop();
+        }
+        self.with_url(url)
+    }
+
     /// Returns an endpoint with a further parameter in its query. It keeps the pool.
     pub(crate) fn with_query(&self, name: &str, value: &str) -> Self {
         let mut url = self.target.url.clone();

@@ -203,7 +203,7 @@ impl Function {
     /// Reads a `function_call`, which is an object, or the JSON of one in a string.
     fn from_older_call(json: &Value) -> Option<Self> {
         let function: Self = match json {
-            Value::String(text) => serde_json::from_str(text).ok()?,
+            Value::String(text) => Json::parse(text).ok()?.read().ok()?,
             Value::Object(_) => Self::deserialize(json).ok()?,
             _ => return None,
         };

@@ -6,7 +6,7 @@ mod pairing;
 
 use std::fmt::Display;
 
-use handover_core::{Code, Entry, Error, Record};
+use handover_core::{Code, Entry, Error, Record, mend_surrogates};
 use serde_json::{Deserializer, Value};
 
 pub use self::chat::parse_chat;
@@ -69,7 +69,7 @@ fn parse_log_or_chat(text: &str) -> Result<Import, Error> {
     if text.len() > MAX_IMPORT_BYTES {
         return Err(Error::too_large("the file", MAX_IMPORT_BYTES));
     }
-    let text = text.trim_start_matches(BYTE_ORDER_MARK);
+    let text = &mend_surrogates(text.trim_start_matches(BYTE_ORDER_MARK));
 
     let mut documents = Deserializer::from_str(text).into_iter::<Value>();
     let first = match documents.next() {

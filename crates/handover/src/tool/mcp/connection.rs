@@ -14,6 +14,7 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 
 use super::failure::{Failure, MAX_MESSAGE_BYTES};
 use super::http_client;
+use super::lines::mended_lines;
 use super::server::Address;
 use super::tool_list::LastChange;
 use crate::plumbing::process::{Child, Pipes, Program, read_tail};
@@ -81,8 +82,8 @@ impl Connection {
             }
         });
 
-        let transport =
-            AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
+        let transport = AsyncRwTransport::new_client(mended_lines(stdout), stdin)
+            .with_max_line_length(MAX_MESSAGE_BYTES);
         match Self::shake_hands(transport, lifecycle).await {
             Ok(connection) => Ok(Self {
                 child: Some(child),

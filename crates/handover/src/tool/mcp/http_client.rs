@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
+use handover_core::mend_surrogates;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method, StatusCode};
 use rmcp::model::{
@@ -190,7 +191,8 @@ async fn read_reply(
 
     let bytes = http::read_body(response.into_body(), MAX_MESSAGE_BYTES).await?;
     let text = String::from_utf8_lossy(&bytes);
-    let mut reply = serde_json::from_str(&text).map_err(|_| Failure::not_mcp())?;
+    let mut reply =
+        serde_json::from_str(&mend_surrogates(&text)).map_err(|_| Failure::not_mcp())?;
     // A wrong id must not make this the answer to another thread's call.
     match &mut reply {
         ServerJsonRpcMessage::Response(response) => response.id = request,
@@ -209,7 +211,7 @@ fn events(body: Body, request: Option<RequestId>) -> Events {
     let events = SseByteStream::new(chunks).map(move |event| match (event, &request) {
         (Ok(event), _) => Ok(Sse {
             event: event.event,
-            data: event.data,
+            data: event.data.map(|data| mend_surrogates(&data).into_owned()),
             id: event.id,
             retry: event.retry,
         }),

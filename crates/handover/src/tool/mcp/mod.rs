@@ -7,6 +7,7 @@ mod connection;
 mod failure;
 mod http_client;
 mod keys;
+mod lines;
 mod remote_tool;
 mod result;
 mod server;

@@ -4,11 +4,18 @@
 mod crossing;
 mod errors;
 mod failures;
+mod files;
+mod half_emoji;
+mod lessons;
+mod odd_replies;
+mod providers_tools;
 mod quirks;
 mod recorded;
 mod repairs;
 mod requests;
 mod retries;
+mod silence;
+mod tool_schemas;
 
 // What the tests are built of.
 mod random_history;
@@ -17,10 +24,13 @@ mod rules;
 mod schemas;
 mod server;
 
+use axum::response::Response;
 use handover::{
     Code, Deltas, Error, Message, Model, ModelError, Protocol, Provider, Reply, Request,
 };
+use parking_lot::Mutex;
 
+use self::server::Server;
 use crate::support::Scenario;
 
 const PROTOCOLS: [Protocol; 4] = [
@@ -51,6 +61,22 @@ async fn failed_run(provider: &Provider) -> Error {
 async fn greet(model: &Model, deltas: &Deltas<'_>) -> Result<Reply, ModelError> {
     let request = Request::new("", [Message::user("Hi.")]);
     model.complete(&request, deltas).await
+}
+
+/// Returns the reply that a model reads from one response, with the text that it streamed.
+async fn read(protocol: Protocol, response: Response) -> (Result<Reply, ModelError>, String) {
+    let server = Server::start().await;
+    server.prepare([response]);
+    let model = Model::from(server.provider(protocol).retries(0).model("m"));
+    greet_and_listen(&model).await
+}
+
+/// Sends a greeting to a model, and returns its reply with the text that it streamed.
+async fn greet_and_listen(model: &Model) -> (Result<Reply, ModelError>, String) {
+    let streamed = Mutex::new(String::new());
+    let sink = |text: String| streamed.lock().push_str(&text);
+    let reply = greet(model, &Deltas::to(&sink)).await;
+    (reply, streamed.into_inner())
 }
 
 /// Fails a test that was given a protocol which these tests cannot write or check.

@@ -6,12 +6,12 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::stream;
 use handover::{
-    AssistantMessage, Deltas, Json, Message, Model, Protocol, Provider, ToolCall, ToolResult,
+    AssistantMessage, Deltas, Json, Message, Model, Protocol, Provider, Tool, ToolCall, ToolResult,
 };
 use serde_json::{Value, json};
 use tokio::sync::Barrier;
 
-use super::replies::{calls, says};
+use super::replies::{calls, chat_stream, says};
 use super::rules::history;
 use super::server::{JSON, Server, chunked, event_stream, response};
 use super::{PROTOCOLS, greet, team_on};
@@ -38,6 +38,13 @@ async fn requests_of_a_lookup(
         says("Done."),
     ];
     server.prepare(replies.map(|reply| reply.whole(protocol)));
+
+    let run = team_on(provider).team.run("Hi.");
+    run.history(history_with_foreign_call()).await.unwrap();
+    server.take_bodies()
+}
+
+fn history_with_foreign_call() -> [Message; 3] {
     let foreign_call = Message::Assistant(AssistantMessage {
         calls: vec![ToolCall::new("call_foreign", "old", "")],
         ..AssistantMessage::default()
@@ -47,11 +54,7 @@ async fn requests_of_a_lookup(
         output: Json::string("ok"),
         error: false,
     });
-
-    let run = team_on(provider).team.run("Hi.");
-    let earlier = [Message::user("Old."), foreign_call, result];
-    run.history(earlier).await.unwrap();
-    server.take_bodies()
+    [Message::user("Old."), foreign_call, result]
 }
 
 fn claude_with_thinking(server: &Server) -> Provider {
@@ -108,6 +111,100 @@ async fn reasoning_content_goes_only_to_servers_that_want_it_and_foreign_ids_bec
         }
         assert_eq!(reasoning, expected_reasoning);
         assert_eq!(call_ids, ["h00000000", "c"]);
+    }
+}
+
+#[tokio::test]
+async fn deepseek_gets_reasoning_content_on_every_assistant_message() {
+    let server = Server::start().await;
+    let provider = server.builtin_provider("deepseek");
+
+    let bodies = requests_of_a_lookup(&server, &provider, Protocol::Chat).await;
+
+    let messages = history(Protocol::Chat, &bodies[2]).iter();
+    let replies: Vec<_> = messages
+        .filter(|message| message["role"] == "assistant")
+        .collect();
+    assert!(replies.iter().any(|reply| reply["tool_calls"].is_null()));
+    assert!(
+        replies
+            .iter()
+            .all(|reply| reply["reasoning_content"].is_string())
+    );
+}
+
+#[tokio::test]
+async fn openai_speaks_chat_on_another_server_unless_it_is_told_otherwise() {
+    let server = Server::start().await;
+    let told_first = Provider::builtin("openai")
+        .unwrap()
+        .protocol(Protocol::Responses);
+    let cases = [
+        (server.builtin_provider("openai"), Protocol::Chat),
+        (
+            told_first.base_url(&server.url).unwrap(),
+            Protocol::Responses,
+        ),
+    ];
+
+    for (provider, protocol) in cases {
+        server.prepare([says("Hi.").whole(protocol)]);
+
+        assert_eq!(team_on(&provider).send("Hi.").await.text(), "Hi.");
+    }
+}
+
+#[tokio::test]
+async fn claude_has_room_to_think_although_nobody_asked_it_to() {
+    let server = Server::start().await;
+    server.prepare([says("Hi.").whole(Protocol::Anthropic)]);
+
+    team_on(&server.builtin_provider("anthropic"))
+        .send("Hi.")
+        .await;
+
+    assert_eq!(server.take_bodies()[0]["max_tokens"], 32_000);
+}
+
+#[tokio::test]
+async fn gemini_gets_a_result_that_holds_a_reference_as_text() {
+    let server = Server::start().await;
+    let replies = [calls("a", "describe"), says("Done.")];
+    server.prepare(replies.map(|reply| reply.whole(Protocol::Gemini)));
+    let result = || json!({"paths": [{"$ref": "#/Error"}]});
+    let describe = Tool::new("describe", move || async move { result() });
+    let provider = server.provider(Protocol::Gemini);
+    let scenario = team_on(&provider).agent("triage", |agent| agent.tool(describe));
+
+    scenario.send("Hi.").await;
+
+    let body = server.take_bodies().remove(1);
+    let sent = &body["contents"][2]["parts"][0]["functionResponse"]["response"];
+    assert_eq!(*sent, json!({"output": result().to_string()}));
+}
+
+#[tokio::test]
+async fn gemini_on_chat_gets_its_own_signatures_back_and_a_stand_in_on_other_calls() {
+    let server = Server::start().await;
+    let signature = json!({"google": {"thought_signature": "OWN"}});
+    let mut signed = calls("a", "transfer_to_nobody").body(Protocol::Chat);
+    signed["choices"][0]["message"]["tool_calls"][0]["extra_content"] = signature.clone();
+    let chunk = json!({"choices": [{"delta": signed["choices"][0]["message"]}]});
+    let provider = server.builtin_provider("gemini").protocol(Protocol::Chat);
+
+    for first_reply in [response(200, &signed), chat_stream([chunk])] {
+        server.prepare([first_reply, says("Done.").whole(Protocol::Chat)]);
+
+        let run = team_on(&provider).team.run("Hi.");
+        run.history(history_with_foreign_call()).await.unwrap();
+
+        let body = server.take_bodies().remove(1);
+        let messages = history(Protocol::Chat, &body).iter();
+        let sent: Vec<_> = messages
+            .filter_map(|message| message.pointer("/tool_calls/0/extra_content"))
+            .collect();
+        assert!(sent[0]["google"]["thought_signature"].is_string());
+        assert_eq!(*sent[1], signature);
     }
 }
 

@@ -87,7 +87,7 @@ impl ModelReply {
         }
     }
 
-    fn body(&self, protocol: Protocol) -> Value {
+    pub fn body(&self, protocol: Protocol) -> Value {
         match protocol {
             Protocol::Chat => self.chat_body(),
             Protocol::Responses => self.responses_body(),
@@ -238,4 +238,22 @@ fn gemini_events(body: &Value) -> Vec<Value> {
         json!({"candidates": [{"content": body["candidates"][0]["content"]}]}),
         json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": body["usageMetadata"]}),
     ]
+}
+
+/// Returns a chunk of a Chat stream that adds text.
+pub fn text_chunk(text: &str) -> Value {
+    json!({"choices": [{"delta": {"content": text}}]})
+}
+
+/// Returns a chunk of a Chat stream that adds to the arguments of a call to `look`.
+pub fn arguments_chunk(piece: &str) -> Value {
+    let call = json!({"index": 0, "id": "a", "function": {"name": "look", "arguments": piece}});
+    json!({"choices": [{"delta": {"tool_calls": [call]}}]})
+}
+
+/// Returns a Chat stream of these chunks and of one that finishes the reply.
+pub fn chat_stream(chunks: impl IntoIterator<Item = impl ToString>) -> Response {
+    let mut events: Vec<String> = chunks.into_iter().map(|chunk| chunk.to_string()).collect();
+    events.push(json!({"choices": [{"finish_reason": "stop"}]}).to_string());
+    event_stream(events)
 }

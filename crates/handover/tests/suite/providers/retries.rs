@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use handover::{Finish, Message, Price, Protocol};
+use handover::{Deltas, Finish, Message, Model, Price, Protocol, Rejection};
 use serde_json::json;
 
 use super::replies::says;
-use super::server::{Server, response, with_header};
-use super::{PROTOCOLS, failed_run, team_on};
+use super::server::{Server, event_stream, response, with_header};
+use super::{PROTOCOLS, failed_run, greet, team_on};
 use crate::support::{assert_contains, assert_lacks};
 
 #[tokio::test]
@@ -49,6 +49,55 @@ async fn a_spent_quota_a_long_delay_or_the_servers_advice_stops_retries() {
         failed_run(&server.provider(Protocol::Chat)).await;
 
         assert_eq!(server.take_requests().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_that_may_mean_too_long_is_returned_at_once() {
+    let server = Server::start().await;
+    let model = Model::from(server.provider(Protocol::Chat).model("m"));
+    let too_large =
+        "Request too large for m on tokens per min (TPM): Limit 30000, Requested 40000.";
+    let cases = [
+        (429, too_large, Rejection::TooLong),
+        (413, "", Rejection::TooLong),
+        (
+            400,
+            "Your request exceeded model token limit",
+            Rejection::Invalid,
+        ),
+        (424, "No.", Rejection::Invalid),
+    ];
+
+    for (status, message, rejection) in cases {
+        let refusal = response(status, json!({"error": {"message": message}}));
+        server.prepare([with_header(refusal, "retry-after", "1")]);
+
+        let failure = greet(&model, &Deltas::none()).await.unwrap_err();
+
+        assert_eq!(failure.rejection, Some(rejection));
+        assert_eq!(server.take_requests().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_the_server_could_not_parse_is_asked_for_again() {
+    let server = Server::start().await;
+    let error = json!({"error": {"code": "tool_use_failed", "failed_generation": "my api key"}});
+    let mut gemini_reason = says("").body(Protocol::Chat);
+    gemini_reason["choices"][0]["finish_reason"] =
+        "function_call_filter: MALFORMED_FUNCTION_CALL".into();
+
+    for failure in [
+        response(400, &error),
+        event_stream([&error]),
+        response(200, gemini_reason),
+    ] {
+        server.prepare([failure, says("Hi.").whole(Protocol::Chat)]);
+
+        let outcome = team_on(&server.builtin_provider("groq")).send("Hi.").await;
+
+        assert_eq!(outcome.text(), "Hi.");
     }
 }
 

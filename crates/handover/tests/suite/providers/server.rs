@@ -90,7 +90,11 @@ async fn respond(
     server.received.lock().push(Received {
         uri: uri.to_string(),
         headers,
-        body: serde_json::from_slice(&body).unwrap(),
+        body: if body.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_slice(&body).unwrap()
+        },
     });
 
     let prepared = server.responses.lock().pop_front();

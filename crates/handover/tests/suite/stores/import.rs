@@ -130,3 +130,14 @@ fn an_import_names_each_unread_field_that_holds_something() {
     ];
     assert_eq!(omissions(file), expected);
 }
+
+#[tokio::test]
+async fn half_an_emoji_is_imported_as_the_replacement_character() {
+    let scenario = Scenario::new().replies("triage", [say("Yes.")]);
+    let log = parse_import(r#"[{"role": "user", "content": "Cut \ud83d"}]"#).unwrap();
+
+    scenario.store.import("t", &log).await.unwrap();
+    scenario.send("Now?").await;
+
+    assert_eq!(scenario.sent_to("triage")[0], "user: Cut \u{fffd}");
+}

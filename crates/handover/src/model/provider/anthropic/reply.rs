@@ -1,14 +1,15 @@
 //! Reads the replies of Anthropic's Messages.
 
-use handover_core::{Finish, Json, ToolCall, Usage};
+use handover_core::{Finish, Json, Usage};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::Value;
 
+use super::blocks::{Block, Fragment};
 use crate::model::provider::decode::{
     DecodeError, Flow, ReplyReader, Str, check_part_count, or_empty,
 };
-use crate::model::provider::draft::{Draft, DraftCall};
+use crate::model::provider::draft::Draft;
 
 /// One event of a stream. Its kind decides which of the other fields it has.
 #[derive(Deserialize)]
@@ -38,26 +39,6 @@ struct Message<'a> {
     error: Option<IgnoredAny>,
 }
 
-/// A content block, an addition to a block, or an addition to the message.
-#[derive(Deserialize)]
-struct Fragment<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Option<Str<'a>>,
-    /// Each kind of block has one main text, under a name of its own.
-    #[serde(borrow, alias = "thinking", alias = "data", alias = "partial_json")]
-    text: Option<Str<'a>>,
-    #[serde(borrow)]
-    signature: Option<Str<'a>>,
-    #[serde(borrow)]
-    id: Option<Str<'a>>,
-    #[serde(borrow)]
-    name: Option<Str<'a>>,
-    #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    #[serde(borrow)]
-    stop_reason: Option<Str<'a>>,
-}
-
 /// The token counts of a reply. `input_tokens` leaves out the two counts for the cache.
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Tokens {
@@ -82,116 +63,20 @@ impl Tokens {
         }
     }
 
-    fn write_to(self, draft: &mut Draft) {
+    fn usage(self) -> Usage {
         let uncached = self.input_tokens.unwrap_or(0);
         let cached = self.cache_read_input_tokens.unwrap_or(0);
-        let written = self.cache_creation_input_tokens.unwrap_or(0);
-        draft.usage = Usage {
-            input: uncached.saturating_add(cached).saturating_add(written),
+        Usage {
+            input: uncached
+                .saturating_add(cached)
+                .saturating_add(self.cache_writes()),
             output: self.output_tokens.unwrap_or(0),
             cached,
-        };
-        draft.cache_write_tokens = written;
-    }
-}
-
-/// A content block, in the form in which it is sent back to the API.
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
-    Text { text: String },
-    Thinking { thinking: String, signature: String },
-    RedactedThinking { data: String },
-    ToolUse(ToolUse),
-}
-
-#[derive(Serialize)]
-struct ToolUse {
-    id: String,
-    name: String,
-    input: Json,
-    /// The JSON text of the input, which a stream sends in pieces after an empty `input`.
-    #[serde(skip)]
-    streamed_input: String,
-}
-
-impl Block {
-    /// Returns a block without text of the fragment's kind, or `None` if that kind is unknown.
-    fn start(fragment: &Fragment<'_>) -> Result<Option<Self>, DecodeError> {
-        let block = match or_empty(&fragment.kind) {
-            "text" => Self::Text {
-                text: String::new(),
-            },
-            "thinking" => Self::Thinking {
-                thinking: String::new(),
-                signature: String::new(),
-            },
-            "redacted_thinking" => Self::RedactedThinking {
-                data: String::new(),
-            },
-            "tool_use" => Self::ToolUse(ToolUse::start(fragment)?),
-            _ => return Ok(None),
-        };
-        Ok(Some(block))
-    }
-
-    fn append(&mut self, fragment: &Fragment<'_>, draft: &mut Draft) {
-        let more = or_empty(&fragment.text);
-        match self {
-            Self::Text { text } => {
-                text.push_str(more);
-                draft.text.push_str(more);
-            }
-            Self::Thinking {
-                thinking,
-                signature,
-            } => {
-                thinking.push_str(more);
-                signature.push_str(or_empty(&fragment.signature));
-            }
-            Self::RedactedThinking { data } => data.push_str(more),
-            Self::ToolUse(tool_use) => tool_use.streamed_input.push_str(more),
         }
     }
 
-    fn is_thinking(&self) -> bool {
-        matches!(self, Self::Thinking { .. } | Self::RedactedThinking { .. })
-    }
-
-    fn is_blank_text(&self) -> bool {
-        matches!(self, Self::Text { text } if text.trim().is_empty())
-    }
-}
-
-impl ToolUse {
-    fn start(fragment: &Fragment<'_>) -> Result<Self, DecodeError> {
-        let input = match fragment.input {
-            Some(input) => Json::of(input)?,
-            None => Json::empty_object(),
-        };
-        Ok(Self {
-            id: or_empty(&fragment.id).to_owned(),
-            name: or_empty(&fragment.name).to_owned(),
-            input,
-            streamed_input: String::new(),
-        })
-    }
-
-    /// Returns the whole call, and sets `input` to the arguments that the thread will have.
-    fn finish(&mut self) -> DraftCall {
-        let arguments = if self.streamed_input.is_empty() {
-            self.input.to_string()
-        } else {
-            std::mem::take(&mut self.streamed_input)
-        };
-
-        // The API takes back only an object, and `ToolCall` turns anything else into an empty one.
-        self.input = ToolCall::new("", "", &arguments).arguments;
-        DraftCall {
-            id: self.id.as_str().into(),
-            name: self.name.as_str().into(),
-            arguments,
-        }
+    fn cache_writes(self) -> u64 {
+        self.cache_creation_input_tokens.unwrap_or(0)
     }
 }
 
@@ -204,18 +89,21 @@ struct IndexedBlock {
     block: Block,
 }
 
-/// The reader of one reply.
+/// The reader of one reply, which comes in several responses if the API pauses it.
 #[derive(Default)]
 pub(in crate::model::provider) struct AnthropicReader {
-    /// The blocks so far. Those of unknown kinds are left out.
     blocks: Vec<IndexedBlock>,
+    /// The tokens of the current response.
     tokens: Tokens,
+    /// The tokens of the responses that ended in a pause.
+    earlier_tokens: Vec<Tokens>,
+    is_paused: bool,
 }
 
 impl ReplyReader for AnthropicReader {
     fn read_body(&mut self, body: &str, draft: &mut Draft) -> Result<(), DecodeError> {
         let message = serde_json::from_str(body)?;
-        self.read_message(&message, draft)
+        self.read_message(&message, body, "/content", draft)
     }
 
     fn read_event(&mut self, data: &str, draft: &mut Draft) -> Result<Flow, DecodeError> {
@@ -227,16 +115,21 @@ impl ReplyReader for AnthropicReader {
                 self.append_to_block(index, delta, draft);
             }
             "content_block_start" if let Some(block) = &event.content_block => {
-                self.start_block(index, block, draft)?;
+                if let Block::Other(other) = self.start_block(index, block, draft)? {
+                    other.json = value_at(data, "/content_block")?;
+                }
             }
             "message_start" if let Some(message) = &event.message => {
-                self.read_message(message, draft)?;
+                self.read_message(message, data, "/message/content", draft)?;
             }
             "message_delta" if let Some(delta) = &event.delta => {
                 self.read_tokens(event.usage, draft);
-                read_stop_reason(or_empty(&delta.stop_reason), draft);
+                self.read_stop_reason(or_empty(&delta.stop_reason), draft)?;
             }
-            "message_stop" => return Ok(Flow::Done),
+            "message_stop" => {
+                draft.has_end_mark = true;
+                return Ok(Flow::Done);
+            }
             kind => {
                 if kind == "error" || event.error.is_some() {
                     return Err(DecodeError::Reported);
@@ -248,39 +141,59 @@ impl ReplyReader for AnthropicReader {
 
     fn finish(&mut self, draft: &mut Draft) {
         for entry in &mut self.blocks {
-            if let Block::ToolUse(tool_use) = &mut entry.block {
-                draft.calls.push(tool_use.finish());
+            entry.block.finish(draft);
+        }
+        // The API would refuse a blank text.
+        self.blocks.retain(|entry| !entry.block.is_blank_text());
+
+        if std::mem::take(&mut self.is_paused) {
+            if draft.calls.is_empty() {
+                draft.paused_reply = Json::of(&self.blocks).ok();
+                self.earlier_tokens.push(std::mem::take(&mut self.tokens));
+                return;
             }
+            // The results of the calls will continue the turn.
+            draft.finish = Some(Finish::Stop);
         }
 
-        // The blocks are kept only for the sake of their thinking. The API would refuse them if a
-        // call had no id, or if a text were blank.
-        let has_thinking = self.blocks.iter().any(|entry| entry.block.is_thinking());
+        // The API would also refuse the blocks if a call had no id.
         let calls_have_ids = draft.calls.iter().all(|call| !call.id.is_empty());
-        if has_thinking && calls_have_ids {
-            self.blocks.retain(|entry| !entry.block.is_blank_text());
+        let are_needed = self
+            .blocks
+            .iter()
+            .any(|entry| entry.block.adds_to_plain_reply());
+        if are_needed && calls_have_ids {
             draft.native = Json::of(&self.blocks).ok();
         }
     }
 }
 
 impl AnthropicReader {
+    /// Reads a message that was parsed from `json`, in which its blocks are at `pointer`.
     fn read_message(
         &mut self,
         message: &Message<'_>,
+        json: &str,
+        pointer: &str,
         draft: &mut Draft,
     ) -> Result<(), DecodeError> {
         if message.error.is_some() {
             return Err(DecodeError::Reported);
         }
         self.read_tokens(message.usage, draft);
-        read_stop_reason(or_empty(&message.stop_reason), draft);
 
+        // Few replies have blocks of other kinds, so only those are parsed a second time.
+        let mut content = Value::Null;
         let blocks = message.content.as_deref().unwrap_or_default();
         for (index, block) in blocks.iter().enumerate() {
-            self.start_block(index as u64, block, draft)?;
+            if let Block::Other(other) = self.start_block(index as u64, block, draft)? {
+                if content.is_null() {
+                    content = value_at(json, pointer)?;
+                }
+                other.json = content.get(index).cloned().unwrap_or_default();
+            }
         }
-        Ok(())
+        self.read_stop_reason(or_empty(&message.stop_reason), draft)
     }
 
     fn start_block(
@@ -288,13 +201,11 @@ impl AnthropicReader {
         index: u64,
         fragment: &Fragment<'_>,
         draft: &mut Draft,
-    ) -> Result<(), DecodeError> {
+    ) -> Result<&mut Block, DecodeError> {
         check_part_count(self.blocks.len())?;
-        if let Some(mut block) = Block::start(fragment)? {
-            block.append(fragment, draft);
-            self.blocks.push(IndexedBlock { index, block });
-        }
-        Ok(())
+        let mut block = Block::start(fragment)?;
+        block.append(fragment, draft);
+        Ok(&mut self.blocks.push_mut(IndexedBlock { index, block }).block)
     }
 
     fn append_to_block(&mut self, index: u64, fragment: &Fragment<'_>, draft: &mut Draft) {
@@ -303,21 +214,36 @@ impl AnthropicReader {
         }
     }
 
-    /// Takes a report of tokens. Later counts replace earlier ones, field by field.
+    /// Takes a report of tokens. Later counts of one response replace earlier ones, field by field.
     fn read_tokens(&mut self, tokens: Option<Tokens>, draft: &mut Draft) {
-        if let Some(tokens) = tokens {
-            self.tokens = tokens.or(self.tokens);
-            self.tokens.write_to(draft);
+        let Some(tokens) = tokens else {
+            return;
+        };
+        self.tokens = tokens.or(self.tokens);
+
+        let responses = self.earlier_tokens.iter().copied().chain([self.tokens]);
+        draft.usage = responses.clone().map(Tokens::usage).sum();
+        let cache_writes = responses.map(Tokens::cache_writes);
+        draft.cache_write_tokens = cache_writes.fold(0, u64::saturating_add);
+    }
+
+    fn read_stop_reason(&mut self, reason: &str, draft: &mut Draft) -> Result<(), DecodeError> {
+        match reason {
+            "" => {}
+            "end_turn" | "stop_sequence" | "tool_use" => draft.finish = Some(Finish::Stop),
+            "max_tokens" | "model_context_window_exceeded" => draft.finish = Some(Finish::Length),
+            "refusal" => draft.finish = Some(Finish::Refusal),
+            "pause_turn" => self.is_paused = true,
+            _ => return Err(DecodeError::UnknownStop(reason.into())),
         }
+        Ok(())
     }
 }
 
-fn read_stop_reason(reason: &str, draft: &mut Draft) {
-    let finish = match reason {
-        "" => return,
-        "max_tokens" | "model_context_window_exceeded" => Finish::Length,
-        "refusal" => Finish::Refusal,
-        _ => Finish::Stop,
-    };
-    draft.finish = Some(finish);
+fn value_at(json: &str, pointer: &str) -> Result<Value, DecodeError> {
+    let mut whole: Value = serde_json::from_str(json)?;
+    Ok(whole
+        .pointer_mut(pointer)
+        .map(Value::take)
+        .unwrap_or_default())
 }

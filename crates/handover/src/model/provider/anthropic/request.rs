@@ -4,12 +4,17 @@ use handover_core::{Attachment, Json, Source, ToolChoice, ToolSpec};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use crate::model::provider::encode::{AsString, Outgoing, Quoted, is_strict};
-use crate::model::provider::history::{Part, Role, WireHistory, WireMessage};
+use crate::model::provider::encode::{AsString, ListedTool, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{
+    Part, Role, WireHistory, WireMessage, is_image, media_type_of,
+};
 
-/// The limit of a reply if the agent sets none, since the API demands one. Any budget for thinking
-/// comes on top.
-const DEFAULT_MAX_TOKENS: u64 = 8192;
+/// The limit of a reply if the agent sets none, since the API demands one. The current models think
+/// unasked, and their thinking counts against it.
+pub(in crate::model::provider) const DEFAULT_MAX_TOKENS: u32 = 32_000;
+
+/// The least that the default limit leaves for the answer, beyond a fixed budget for thinking.
+pub(in crate::model::provider) const ROOM_FOR_ANSWER: u32 = 8192;
 
 /// Returns the body of a request.
 pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
@@ -22,25 +27,35 @@ pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
         }]
     });
 
+    let mut messages: Vec<_> = outgoing.history.messages().map(Message::new).collect();
+    if let Some(blocks) = outgoing.paused_reply
+        && blocks.as_str() != "[]"
+    {
+        messages.push(Message {
+            role: "assistant",
+            content: Content::Native(blocks),
+        });
+    }
+
     outgoing.serialize(&Body {
         settings,
-        tools: outgoing.tools().map(Tool::new).collect(),
+        tools: outgoing.tool_list(outgoing.tools().map(Tool::new)),
         system,
-        messages: outgoing.history.messages().map(Message::new).collect(),
+        messages,
     })
 }
 
 /// Returns the fields of the body other than the conversation and the tools.
 fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     let mut settings = outgoing.model_settings();
-    settings.set_optional("max_tokens", outgoing.request.settings.max_tokens);
-    settings.set_optional("temperature", outgoing.request.settings.temperature);
+    settings.set_optional("max_tokens", outgoing.max_tokens());
+    settings.set_optional("temperature", outgoing.temperature());
     settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
     if let Some(schema) = outgoing.output_schema().filter(is_strict) {
         let format = json!({"type": "json_schema", "schema": schema});
         settings.set("output_config", json!({"format": format}));
     }
-    if outgoing.quirks.cache_control {
+    if outgoing.dialect.quirks.cache_control {
         // At the top level, this follows the end of the history, so no earlier block has to change.
         settings.set("cache_control", json!({"type": "ephemeral"}));
     }
@@ -51,7 +66,8 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     if budget.is_some() && tool_use_lacks_thinking(outgoing.history) {
         settings.shift_remove("thinking");
     }
-    let max_tokens = DEFAULT_MAX_TOKENS.saturating_add(budget.unwrap_or(0));
+    let with_budget = ROOM_FOR_ANSWER.saturating_add(budget.unwrap_or(0));
+    let max_tokens = outgoing.capped(DEFAULT_MAX_TOKENS.max(with_budget));
     settings.entry("max_tokens").or_insert(max_tokens.into());
     settings
 }
@@ -66,12 +82,12 @@ fn tool_choice(choice: &ToolChoice) -> Option<Value> {
 }
 
 /// Returns the number of tokens for thinking, if thinking is on and has a fixed budget.
-fn thinking_budget(settings: &Map<String, Value>) -> Option<u64> {
+fn thinking_budget(settings: &Map<String, Value>) -> Option<u32> {
     let thinking = settings.get("thinking")?;
     if thinking["type"] != "enabled" {
         return None;
     }
-    thinking["budget_tokens"].as_u64()
+    thinking["budget_tokens"].as_u64()?.try_into().ok()
 }
 
 /// Returns whether the first reply since the last user message is sent without its thinking.
@@ -91,7 +107,7 @@ struct Body<'a> {
     #[serde(flatten)]
     settings: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<ListedTool<'a, Tool<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[SystemBlock<'a>; 1]>,
     messages: Vec<Message<'a>>,
@@ -109,7 +125,7 @@ impl<'a> Tool<'a> {
         Self {
             name: &tool.name,
             description: Quoted::of(&tool.description),
-            input_schema: tool.parameters.json(),
+            input_schema: tool.parameters.portable_json(),
         }
     }
 }
@@ -191,7 +207,7 @@ impl<'a> Block<'a> {
             Part::Text(text) => Self::Text {
                 text: Quoted::of(text),
             },
-            Part::File(file) if file.is_image() => Self::Image {
+            Part::File(file) if is_image(file) => Self::Image {
                 source: FileSource::new(file),
             },
             Part::File(file) => Self::Document {
@@ -215,7 +231,7 @@ impl<'a> Block<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum FileSource<'a> {
     Base64 {
-        media_type: &'a str,
+        media_type: String,
         data: Quoted<'a>,
     },
     Url {
@@ -229,7 +245,7 @@ impl<'a> FileSource<'a> {
             Source::Url(url) => Self::Url { url },
             Source::Base64(data) | Source::Text(data) | Source::Stored { digest: data, .. } => {
                 Self::Base64 {
-                    media_type: &file.media_type,
+                    media_type: media_type_of(file),
                     data: Quoted::of(data),
                 }
             }

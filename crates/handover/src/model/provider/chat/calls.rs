@@ -20,6 +20,8 @@ pub(super) struct CallPiece<'a> {
     id: Option<Str<'a>>,
     #[serde(borrow)]
     function: Option<Function<'a>>,
+    #[serde(borrow)]
+    pub(super) extra_content: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -65,9 +67,9 @@ impl CallPiece<'_> {
 
         let arguments = self.raw_arguments().unwrap_or_default();
         if arguments.starts_with('"') {
-            call.arguments.push_str(&unquote(arguments)?);
+            call.push_arguments(&unquote(arguments)?);
         } else {
-            call.arguments.push_str(arguments);
+            call.push_arguments(arguments);
         }
         Ok(())
     }
@@ -82,16 +84,19 @@ pub(super) struct CallAssembler {
 
 impl CallAssembler {
     /// Adds a piece to the call that it continues, or starts a new call with it.
+    ///
+    /// Returns the position of that call.
     pub(super) fn add(
         &mut self,
         piece: &CallPiece<'_>,
         delivery: Delivery,
         calls: &mut Vec<DraftCall>,
-    ) -> Result<(), DecodeError> {
+    ) -> Result<usize, DecodeError> {
         if delivery == Delivery::Streamed
             && let Some(position) = self.continued_call(piece, calls)
         {
-            return piece.append_to(&mut calls[position]);
+            piece.append_to(&mut calls[position])?;
+            return Ok(position);
         }
 
         check_part_count(calls.len())?;
@@ -101,7 +106,7 @@ impl CallAssembler {
         let mut call = DraftCall::default();
         piece.append_to(&mut call)?;
         calls.push(call);
-        Ok(())
+        Ok(calls.len() - 1)
     }
 
     /// Returns the position of the call that a streamed piece continues, if it continues one.

@@ -4,7 +4,6 @@ mod calls;
 mod reasoning;
 mod reply;
 mod request;
-mod think_tags;
 
 pub(super) use self::reply::ChatReader;
 pub(super) use self::request::encode;

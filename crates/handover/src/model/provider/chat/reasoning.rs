@@ -1,6 +1,9 @@
 //! The reasoning that some Chat servers send beside a reply, and want back with it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Delivery;
@@ -18,11 +21,20 @@ pub(super) struct ChatReasoning {
     /// OpenRouter's reasoning, which is a list of blocks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) reasoning_details: Vec<Value>,
+    /// The `extra_content` in which Gemini signed the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) signature: Option<Value>,
+    /// The `extra_content` in which Gemini signed a call, by the call's position.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) call_signatures: BTreeMap<usize, Value>,
 }
 
 impl ChatReasoning {
     pub(super) fn is_empty(&self) -> bool {
-        self.reasoning_content.is_empty() && self.reasoning_details.is_empty()
+        self.reasoning_content.is_empty()
+            && self.reasoning_details.is_empty()
+            && self.signature.is_none()
+            && self.call_signatures.is_empty()
     }
 
     /// Adds one of OpenRouter's blocks. A stream sends a block in pieces, with its signature last.
@@ -48,6 +60,15 @@ impl ChatReasoning {
         };
         last["type"] == piece["type"] && last["index"] == piece["index"] && piece["data"].is_null()
     }
+}
+
+/// Returns an `extra_content` field, if there is one and it holds a thought signature.
+pub(super) fn signature_in(extra_content: Option<&RawValue>) -> Option<Value> {
+    let json = extra_content?.get();
+    if !json.contains("thought_signature") {
+        return None;
+    }
+    serde_json::from_str(json).ok()
 }
 
 /// Appends the texts of a piece to those of its block. Its other fields replace the block's.

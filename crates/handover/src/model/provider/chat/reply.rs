@@ -8,13 +8,34 @@ use serde_json::value::RawValue;
 
 use super::Delivery;
 use super::calls::{CallAssembler, CallPiece};
-use super::reasoning::ChatReasoning;
-use super::think_tags::ThinkTagFilter;
+use super::reasoning::{ChatReasoning, signature_in};
 use crate::model::Quirks;
 use crate::model::provider::decode::{
     DecodeError, FirstOf, Flow, InputTokenDetails, ReplyReader, Str, or_empty, unquote,
 };
 use crate::model::provider::draft::Draft;
+
+// Beside OpenAI's own reasons, gateways pass on those of the models behind them.
+const ORDINARY_REASONS: [&str; 10] = [
+    "stop",
+    "tool_calls",
+    "function_call",
+    "end_turn",
+    "stop_sequence",
+    "tool_use",
+    "tool_call",
+    "complete",
+    "eos",
+    "eos_token",
+];
+const REFUSAL_REASONS: [&str; 6] = [
+    "content_filter",
+    "content_filtered",
+    "guardrail_intervened",
+    "refusal",
+    "safety",
+    "sensitive",
+];
 
 /// A whole reply, or one chunk of a stream.
 ///
@@ -73,6 +94,8 @@ struct Delta<'a> {
     reasoning_details: Option<Vec<Value>>,
     #[serde(borrow)]
     tool_calls: Option<Vec<CallPiece<'a>>>,
+    #[serde(borrow)]
+    extra_content: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -123,7 +146,6 @@ pub(in crate::model::provider) struct ChatReader {
     keeps_reasoning_content: bool,
     reasoning: ChatReasoning,
     calls: CallAssembler,
-    think_tags: ThinkTagFilter,
 }
 
 impl ReplyReader for ChatReader {
@@ -155,8 +177,11 @@ impl ReplyReader for ChatReader {
         Ok(Flow::More)
     }
 
+    fn read_done(&mut self, draft: &mut Draft) {
+        draft.has_end_mark = true;
+    }
+
     fn finish(&mut self, draft: &mut Draft) {
-        self.think_tags.finish(&mut draft.text);
         if !self.reasoning.is_empty() {
             draft.native = Json::of(&self.reasoning).ok();
         }
@@ -169,7 +194,6 @@ impl ChatReader {
             keeps_reasoning_content: quirks.reasoning_content,
             reasoning: ChatReasoning::default(),
             calls: CallAssembler::default(),
-            think_tags: ThinkTagFilter::default(),
         }
     }
 
@@ -180,7 +204,7 @@ impl ChatReader {
         draft: &mut Draft,
     ) -> Result<(), DecodeError> {
         if let Some(content) = delta.content {
-            self.read_content(content.get(), draft)?;
+            read_content(content.get(), draft)?;
         }
         if !or_empty(&delta.refusal).is_empty() {
             draft.has_refusal = true;
@@ -193,25 +217,31 @@ impl ChatReader {
         for detail in delta.reasoning_details.unwrap_or_default() {
             self.reasoning.add_detail(detail, delivery)?;
         }
+        if let Some(signature) = signature_in(delta.extra_content) {
+            self.reasoning.signature = Some(signature);
+        }
 
         for piece in delta.tool_calls.as_deref().unwrap_or_default() {
-            self.calls.add(piece, delivery, &mut draft.calls)?;
-        }
-        Ok(())
-    }
-
-    /// Reads the JSON text of a `content` field.
-    fn read_content(&mut self, content: &str, draft: &mut Draft) -> Result<(), DecodeError> {
-        if content.starts_with('[') {
-            let parts: Vec<ContentPart<'_>> = serde_json::from_str(content)?;
-            for part in parts {
-                self.think_tags.push(or_empty(&part.text), &mut draft.text);
+            let position = self.calls.add(piece, delivery, &mut draft.calls)?;
+            if let Some(signature) = signature_in(piece.extra_content) {
+                self.reasoning.call_signatures.insert(position, signature);
             }
-        } else {
-            self.think_tags.push(&unquote(content)?, &mut draft.text);
         }
         Ok(())
     }
+}
+
+/// Reads the JSON text of a `content` field.
+fn read_content(content: &str, draft: &mut Draft) -> Result<(), DecodeError> {
+    if content.starts_with('[') {
+        let parts: Vec<ContentPart<'_>> = serde_json::from_str(content)?;
+        for part in parts {
+            draft.text.push_str(or_empty(&part.text));
+        }
+    } else {
+        draft.text.push_str(&unquote(content)?);
+    }
+    Ok(())
 }
 
 /// Parses a chunk, takes its token counts, and returns its choice if it has one.
@@ -232,13 +262,19 @@ fn read_finish_reason(
     native_reason: &Option<Str<'_>>,
     draft: &mut Draft,
 ) -> Result<(), DecodeError> {
-    let finish = match (or_empty(reason), or_empty(native_reason)) {
+    let reason = or_empty(reason).to_ascii_lowercase();
+    let finish = match (reason.as_str(), or_empty(native_reason)) {
         ("error" | "insufficient_system_resource", _) => return Err(DecodeError::Reported),
-        ("content_filter", _) => Finish::Refusal,
-        ("length" | "model_length", _) | (_, "length" | "max_tokens") => Finish::Length,
-        ("", _) => return Ok(()),
+        (reason, _) if REFUSAL_REASONS.contains(&reason) => Finish::Refusal,
+        ("length" | "model_length" | "max_tokens", _) | (_, "length" | "max_tokens") => {
+            Finish::Length
+        }
+        ("" | "null", _) => return Ok(()),
         // An ordinary reason does not undo an earlier one, such as `length`.
-        _ => draft.finish.unwrap_or(Finish::Stop),
+        (reason, _) if ORDINARY_REASONS.contains(&reason) => draft.finish.unwrap_or(Finish::Stop),
+        // Gemini reports a call that it could not parse in this field.
+        (reason, _) if reason.contains("function_call") => return Err(DecodeError::Reported),
+        _ => return Err(DecodeError::UnknownStop(reason)),
     };
     draft.finish = Some(finish);
     Ok(())

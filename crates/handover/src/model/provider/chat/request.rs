@@ -1,26 +1,29 @@
 //! Writes the requests of Chat Completions.
 
-use handover_core::{Json, ToolChoice, ToolSpec};
+use handover_core::{Attachment, Json, Source, ToolChoice, ToolSpec};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::reasoning::ChatReasoning;
 use crate::model::Quirks;
-use crate::model::provider::encode::{AsString, AsUrl, Outgoing, Quoted, is_strict};
-use crate::model::provider::history::{CallPart, Part, ResultPart, Role, WireMessage};
+use crate::model::provider::encode::{AsString, AsUrl, ListedTool, Outgoing, Quoted, is_strict};
+use crate::model::provider::gemini::STAND_IN_SIGNATURE;
+use crate::model::provider::history::{
+    CallPart, Part, ResultPart, Role, WireMessage, chat_audio_format, is_image,
+};
 
 /// Returns the body of a request.
 pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
     outgoing.serialize(&Body {
         settings: settings(outgoing),
-        tools: outgoing.tools().map(Tool::new).collect(),
+        tools: outgoing.tool_list(outgoing.tools().map(Tool::new)),
         messages: messages(outgoing),
     })
 }
 
 /// Returns the fields of the body other than the conversation and the tools.
 fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
-    let quirks = outgoing.quirks;
+    let quirks = outgoing.dialect.quirks;
     let limit_name = if quirks.max_completion_tokens {
         "max_completion_tokens"
     } else {
@@ -31,8 +34,8 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     if outgoing.is_streamed && quirks.stream_options {
         settings.set("stream_options", json!({"include_usage": true}));
     }
-    settings.set_optional("temperature", outgoing.request.settings.temperature);
-    settings.set_optional(limit_name, outgoing.request.settings.max_tokens);
+    settings.set_optional("temperature", outgoing.temperature());
+    settings.set_optional(limit_name, outgoing.max_tokens());
     settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
     if let Some(schema) = outgoing.output_schema() {
         let output = json!({"name": "output", "strict": is_strict(&schema), "schema": schema});
@@ -42,7 +45,12 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     if quirks.cache_control && outgoing.model.starts_with("anthropic/") {
         settings.set("cache_control", json!({"type": "ephemeral"}));
     }
-    outgoing.with_extra_fields(settings)
+
+    let mut settings = outgoing.with_extra_fields(settings);
+    if !quirks.reasoning_with_tools && !outgoing.request.tools.is_empty() {
+        settings.insert("reasoning_effort".into(), "none".into());
+    }
+    settings
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Value> {
@@ -61,10 +69,11 @@ fn messages<'a>(outgoing: &'a Outgoing<'_>) -> Vec<Message<'a>> {
         messages.push(Message::System { content });
     }
 
+    let quirks = outgoing.dialect.quirks;
     for message in outgoing.history.messages() {
         match message.role {
-            Role::User => messages.push(Message::user(&message)),
-            Role::Assistant => messages.push(Message::assistant(&message, outgoing.quirks)),
+            Role::User => messages.push(Message::user(&message, quirks)),
+            Role::Assistant => messages.push(Message::assistant(&message, quirks)),
             Role::Tool => messages.extend(message.results().map(Message::tool)),
         }
     }
@@ -76,7 +85,7 @@ struct Body<'a> {
     #[serde(flatten)]
     settings: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<ListedTool<'a, Tool<'a>>>,
     messages: Vec<Message<'a>>,
 }
 
@@ -98,7 +107,7 @@ impl<'a> Tool<'a> {
         let function = Function {
             name: &tool.name,
             description: Quoted::of(&tool.description),
-            parameters: tool.parameters.json(),
+            parameters: tool.parameters.portable_json(),
         };
         Self { function }
     }
@@ -121,6 +130,8 @@ enum Message<'a> {
         reasoning_content: Option<String>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         reasoning_details: Vec<Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        extra_content: Option<Box<Value>>,
     },
     Tool {
         tool_call_id: &'a str,
@@ -129,9 +140,12 @@ enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    fn user(message: &WireMessage<'a>) -> Self {
+    fn user(message: &WireMessage<'a>, quirks: Quirks) -> Self {
         let content = if message.has_files() {
-            let parts = message.parts.iter().filter_map(ContentPart::new);
+            let parts = message
+                .parts
+                .iter()
+                .filter_map(|part| ContentPart::new(part, quirks));
             UserContent::Parts(parts.collect())
         } else {
             UserContent::Text(message.joined_text().map(Quoted))
@@ -140,22 +154,32 @@ impl<'a> Message<'a> {
     }
 
     fn assistant(message: &WireMessage<'a>, quirks: Quirks) -> Self {
-        let tool_calls: Vec<Call<'_>> = message.calls().map(Call::new).collect();
-        let reasoning: ChatReasoning = message.read_native().unwrap_or_default();
+        let mut reasoning: ChatReasoning = message.read_native().unwrap_or_default();
 
-        // A server that wants the field demands it beside calls, even if it is empty.
-        let is_due = !tool_calls.is_empty() || !reasoning.reasoning_content.is_empty();
-        let reasoning_content = if quirks.reasoning_content && is_due {
-            Some(reasoning.reasoning_content)
-        } else {
-            None
-        };
+        let mut tool_calls: Vec<Call<'_>> = message.calls().map(Call::new).collect();
+        for (position, call) in tool_calls.iter_mut().enumerate() {
+            call.extra_content = reasoning.call_signatures.remove(&position).map(Box::new);
+        }
+        // Only the first call of a message must be signed.
+        if quirks.thought_signatures
+            && let Some(first) = tool_calls.first_mut()
+            && first.extra_content.is_none()
+        {
+            let stand_in = json!({"google": {"thought_signature": STAND_IN_SIGNATURE}});
+            first.extra_content = Some(Box::new(stand_in));
+        }
+
+        // A server that wants the field demands it on every reply, even if it is empty.
+        let reasoning_content = quirks
+            .reasoning_content
+            .then_some(reasoning.reasoning_content);
 
         Self::Assistant {
             content: message.joined_text().map(Quoted),
             tool_calls,
             reasoning_content,
             reasoning_details: reasoning.reasoning_details,
+            extra_content: reasoning.signature.map(Box::new),
         }
     }
 
@@ -177,30 +201,69 @@ enum UserContent<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum ContentPart<'a> {
-    Text { text: Quoted<'a> },
-    ImageUrl { image_url: Image<'a> },
-    File { file: File<'a> },
+    Text {
+        text: Quoted<'a>,
+    },
+    ImageUrl {
+        image_url: Image<'a>,
+    },
+    File {
+        file: File<'a>,
+    },
+    DocumentUrl {
+        document_url: AsUrl<'a>,
+        document_name: &'a str,
+    },
+    InputAudio {
+        input_audio: Audio<'a>,
+    },
 }
 
 impl<'a> ContentPart<'a> {
     /// Converts a text or a file. Calls and results are not part of a message's content.
-    fn new(part: &'a Part<'a>) -> Option<Self> {
+    fn new(part: &'a Part<'a>, quirks: Quirks) -> Option<Self> {
         match part {
             Part::Text(text) => Some(Self::Text {
                 text: Quoted::of(text),
             }),
-            Part::File(file) if file.is_image() => Some(Self::ImageUrl {
-                image_url: Image { url: AsUrl(file) },
-            }),
-            Part::File(file) => Some(Self::File {
-                file: File {
-                    filename: &file.name,
-                    file_data: AsUrl(file),
-                },
-            }),
+            Part::File(file) => Some(Self::file(file, quirks)),
             Part::Call(_) | Part::Result(_) => None,
         }
     }
+
+    fn file(file: &'a Attachment, quirks: Quirks) -> Self {
+        let url = AsUrl(file);
+        if is_image(file) {
+            Self::ImageUrl {
+                image_url: Image { url },
+            }
+        } else if let Some(format) = chat_audio_format(file)
+            && let Source::Base64(data) = &file.source
+        {
+            let data = Quoted::of(data);
+            Self::InputAudio {
+                input_audio: Audio { data, format },
+            }
+        } else if quirks.document_url {
+            Self::DocumentUrl {
+                document_url: url,
+                document_name: &file.name,
+            }
+        } else {
+            Self::File {
+                file: File {
+                    filename: &file.name,
+                    file_data: url,
+                },
+            }
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Audio<'a> {
+    data: Quoted<'a>,
+    format: &'static str,
 }
 
 #[derive(Serialize)]
@@ -219,6 +282,8 @@ struct File<'a> {
 struct Call<'a> {
     id: &'a str,
     function: CalledFunction<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Box<Value>>,
 }
 
 #[derive(Serialize)]
@@ -236,6 +301,7 @@ impl<'a> Call<'a> {
         Self {
             id: &call.id,
             function,
+            extra_content: None,
         }
     }
 }

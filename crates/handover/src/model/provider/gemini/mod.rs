@@ -6,7 +6,7 @@ mod request;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::reply::GeminiReader;
-pub(super) use self::request::encode;
+pub(super) use self::request::{STAND_IN_SIGNATURE, encode};
 
 /// The thought signatures of one reply, as they are stored in the thread.
 ///

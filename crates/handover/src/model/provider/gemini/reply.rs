@@ -72,6 +72,7 @@ impl FunctionCall<'_> {
             id: or_empty(&self.id).into(),
             name: or_empty(&self.name).into(),
             arguments: arguments.to_owned(),
+            ..DraftCall::default()
         }
     }
 }
@@ -80,6 +81,8 @@ impl FunctionCall<'_> {
 #[serde(default, rename_all = "camelCase")]
 struct Tokens {
     prompt_token_count: u64,
+    /// The results of the provider's own tools, which the model read too.
+    tool_use_prompt_token_count: u64,
     cached_content_token_count: u64,
     candidates_token_count: u64,
     thoughts_token_count: u64,
@@ -87,9 +90,10 @@ struct Tokens {
 
 impl Tokens {
     fn to_usage(&self) -> Usage {
+        let prompt = self.prompt_token_count;
         let answer = self.candidates_token_count;
         Usage {
-            input: self.prompt_token_count,
+            input: prompt.saturating_add(self.tool_use_prompt_token_count),
             output: answer.saturating_add(self.thoughts_token_count),
             cached: self.cached_content_token_count,
         }

@@ -9,12 +9,13 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::Signatures;
-use crate::model::provider::encode::{Fields, Outgoing, Quoted, is_strict};
-use crate::model::provider::history::{Part, Role, WireMessage};
+use crate::model::provider::encode::{Fields, ListedTool, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{Part, Role, WireMessage, media_type_of};
 
 /// The signature that Google prescribes for a call which no Gemini model made. It is
 /// `skip_thought_signature_validator` in Base64.
-const STAND_IN_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+pub(in crate::model::provider) const STAND_IN_SIGNATURE: &str =
+    "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
 
 /// Returns the body of a request.
 pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
@@ -23,18 +24,18 @@ pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
     });
 
     let function_declarations: Vec<_> = outgoing.tools().map(Declaration::new).collect();
-    let tools = if function_declarations.is_empty() {
+    let ours = if function_declarations.is_empty() {
         None
     } else {
-        Some([Tools {
+        Some(Tools {
             function_declarations,
-        }])
+        })
     };
 
     outgoing.serialize(&Body {
         settings: settings(outgoing),
         system_instruction,
-        tools,
+        tools: outgoing.tool_list(ours),
         contents: outgoing.history.messages().map(Content::new).collect(),
     })
 }
@@ -42,8 +43,8 @@ pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
 /// Returns the fields of the body other than the conversation and the tools.
 fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     let mut generation = Fields::default();
-    generation.set_optional("temperature", outgoing.request.settings.temperature);
-    generation.set_optional("maxOutputTokens", outgoing.request.settings.max_tokens);
+    generation.set_optional("temperature", outgoing.temperature());
+    generation.set_optional("maxOutputTokens", outgoing.max_tokens());
     if let Some(schema) = outgoing.output_schema() {
         generation.set("responseMimeType", "application/json");
         if is_strict(&schema) {
@@ -77,8 +78,8 @@ struct Body<'a> {
     settings: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system_instruction: Option<SystemInstruction<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tools: Option<[Tools<'a>; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<ListedTool<'a, Tools<'a>>>,
     contents: Vec<Content<'a>>,
 }
 
@@ -106,7 +107,7 @@ impl<'a> Declaration<'a> {
         Self {
             name: &tool.name,
             description: Quoted::of(&tool.description),
-            parameters_json_schema: tool.parameters.json(),
+            parameters_json_schema: tool.parameters.portable_json(),
         }
     }
 }
@@ -200,12 +201,12 @@ enum Data<'a> {
     Text(Quoted<'a>),
     #[serde(rename = "inlineData")]
     InlineFile {
-        mime_type: &'a str,
+        mime_type: String,
         data: Quoted<'a>,
     },
     #[serde(rename = "fileData")]
     LinkedFile {
-        mime_type: &'a str,
+        mime_type: String,
         file_uri: &'a str,
     },
     FunctionCall {
@@ -239,7 +240,7 @@ impl<'a> Data<'a> {
     }
 
     fn file(file: &'a Attachment) -> Self {
-        let mime_type = &file.media_type;
+        let mime_type = media_type_of(file);
         match &file.source {
             Source::Url(file_uri) => Self::LinkedFile {
                 mime_type,
@@ -260,12 +261,22 @@ impl<'a> Data<'a> {
 #[serde(untagged)]
 enum ToolResponse<'a> {
     Object(&'a Json),
-    Wrapped { output: &'a Json },
+    Wrapped {
+        output: &'a Json,
+    },
+    /// The JSON text of the output, as a string.
+    Quoted {
+        output: &'a str,
+    },
 }
 
 impl<'a> ToolResponse<'a> {
     fn new(output: &'a Json) -> Self {
-        if output.is_object() {
+        // The API takes a key `$ref` for the name of an attached file, and refuses the request.
+        let json = output.as_str();
+        if !output.is_string() && (json.contains("$ref") || json.contains(r"\u0024")) {
+            Self::Quoted { output: json }
+        } else if output.is_object() {
             Self::Object(output)
         } else {
             Self::Wrapped { output }

@@ -6,6 +6,7 @@
 mod build;
 mod call_ids;
 mod digest;
+mod files;
 mod target;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 
 use self::call_ids::CallIds;
 use self::digest::Digest;
+pub(super) use self::files::{chat_audio_format, is_image, media_type_of};
 pub(super) use self::target::Target;
 use crate::model::Request;
 

@@ -1,19 +1,9 @@
 //! The model that a history is made for, and what its server accepts.
 
-use handover_core::{Attachment, Source};
-
 use crate::model::{Protocol, Quirks};
 
 /// The length of the longest call id that every provider accepts.
 const MAX_PORTABLE_ID_BYTES: usize = 40;
-
-const ANTHROPIC_MEDIA_TYPES: [&str; 5] = [
-    "image/png",
-    "image/jpeg",
-    "image/gif",
-    "image/webp",
-    "application/pdf",
-];
 
 /// A `Target` is the model that a history is sent to.
 pub(in crate::model::provider) struct Target<'a> {
@@ -26,21 +16,6 @@ pub(in crate::model::provider) struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Returns whether an image or a document can be sent as it is.
-    pub(super) fn accepts_file(&self, file: &Attachment) -> bool {
-        let server_accepts = if file.is_image() {
-            self.quirks.images
-        } else {
-            self.quirks.files
-        };
-        let protocol_accepts = match self.protocol {
-            Protocol::Chat => file.is_image() || matches!(file.source, Source::Base64(_)),
-            Protocol::Anthropic => ANTHROPIC_MEDIA_TYPES.contains(&file.media_type.as_str()),
-            Protocol::Responses | Protocol::Gemini => true,
-        };
-        server_accepts && protocol_accepts && !file.is_stored()
-    }
-
     /// Returns whether a call can keep the id that the model named `author` gave it.
     pub(super) fn accepts_call_id(&self, id: &str, author: &str) -> bool {
         let (provider, model) = author.split_once('/').unwrap_or_default();

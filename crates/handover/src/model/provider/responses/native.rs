@@ -11,8 +11,9 @@ use crate::model::provider::draft::DraftCall;
 pub(super) enum KeptItem {
     /// Reasoning, in the form in which it is sent back.
     Reasoning(Value),
-    /// Reasoning without content, which only a server that stores replies could take back.
-    LostReasoning,
+    /// An item that only a server which stores replies could take back. That is reasoning without
+    /// content, or the use of one of the provider's own tools.
+    Lost,
     Message {
         id: String,
         phase: Option<String>,
@@ -55,7 +56,7 @@ impl KeptItem {
         match self {
             Self::Reasoning(_) => true,
             Self::Message { phase, .. } => phase.is_some(),
-            Self::LostReasoning | Self::Call { .. } => false,
+            Self::Lost | Self::Call { .. } => false,
         }
     }
 
@@ -63,7 +64,7 @@ impl KeptItem {
     fn to_input(&self, all_text: &str, calls: &[DraftCall]) -> Option<Value> {
         match self {
             Self::Reasoning(item) => Some(item.clone()),
-            Self::LostReasoning => None,
+            Self::Lost => None,
             Self::Message { id, phase, text } => {
                 let text = &all_text[text.clone()];
                 Some(message_input(id, phase.as_deref(), text))

@@ -44,18 +44,20 @@ struct Response<'a> {
 
 impl Response<'_> {
     /// Returns the reason why the model stopped, or `None` if it has not stopped.
-    fn finish(&self) -> Option<Finish> {
-        if let Some(details) = &self.incomplete_details
-            && or_empty(&details.reason) == "content_filter"
-        {
-            return Some(Finish::Refusal);
-        }
-        match or_empty(&self.status) {
-            "incomplete" => Some(Finish::Length),
-            "completed" => Some(Finish::Stop),
-            "" if self.output.is_some() => Some(Finish::Stop),
-            _ => None,
-        }
+    fn finish(&self) -> Result<Option<Finish>, DecodeError> {
+        let reason = match &self.incomplete_details {
+            Some(details) => or_empty(&details.reason),
+            None => "",
+        };
+        let finish = match (or_empty(&self.status), reason) {
+            (_, "content_filter") => Finish::Refusal,
+            ("incomplete", "" | "max_output_tokens" | "max_tokens") => Finish::Length,
+            ("incomplete", reason) => return Err(DecodeError::UnknownStop(reason.into())),
+            ("completed", _) => Finish::Stop,
+            ("", _) if self.output.is_some() => Finish::Stop,
+            _ => return Ok(None),
+        };
+        Ok(Some(finish))
     }
 }
 
@@ -123,7 +125,7 @@ impl Tokens {
 /// The reader of one reply.
 #[derive(Default)]
 pub(in crate::model::provider) struct ResponsesReader {
-    /// The finished items so far. Those of unknown kinds are left out.
+    /// The finished items so far.
     items: Vec<KeptItem>,
     /// The text of the finished messages. In a stream, the draft's text runs ahead of this.
     finished_text: String,
@@ -178,12 +180,12 @@ impl ResponsesReader {
         }
 
         // A stream has delivered its items already, and may or may not repeat them here.
-        if self.items.is_empty() {
+        if self.items.iter().all(|item| matches!(item, KeptItem::Lost)) {
             for item in response.output.as_deref().unwrap_or_default() {
                 self.read_item(item, draft)?;
             }
         }
-        draft.finish = response.finish();
+        draft.finish = response.finish()?;
         Ok(())
     }
 
@@ -193,7 +195,7 @@ impl ResponsesReader {
             "message" => self.read_message(item, draft),
             "function_call" => read_call(item, draft)?,
             "reasoning" => read_reasoning(item),
-            _ => return Ok(()),
+            _ => KeptItem::Lost,
         };
         self.items.push(kept);
         Ok(())
@@ -233,6 +235,7 @@ fn read_call(item: &Item<'_>, draft: &mut Draft) -> Result<KeptItem, DecodeError
         id: or_empty(&item.call_id).into(),
         name: or_empty(&item.name).into(),
         arguments,
+        ..DraftCall::default()
     });
     Ok(KeptItem::Call {
         id: or_empty(&item.id).to_owned(),
@@ -242,7 +245,7 @@ fn read_call(item: &Item<'_>, draft: &mut Draft) -> Result<KeptItem, DecodeError
 
 fn read_reasoning(item: &Item<'_>) -> KeptItem {
     if item.parts().is_empty() && or_empty(&item.encrypted_content).is_empty() {
-        return KeptItem::LostReasoning;
+        return KeptItem::Lost;
     }
 
     let summary = item.summary.clone().unwrap_or_else(|| json!([]));

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::model::provider::encode::{AsString, AsUrl, Outgoing, Quoted, is_strict};
-use crate::model::provider::history::{CallPart, Part, ResultPart, Role, WireMessage};
+use crate::model::provider::encode::{AsString, AsUrl, ListedTool, Outgoing, Quoted, is_strict};
+use crate::model::provider::history::{CallPart, Part, ResultPart, Role, WireMessage, is_image};
 
 /// The lowest limit on a reply's tokens that the API accepts.
 const MIN_OUTPUT_TOKENS: u32 = 16;
@@ -16,7 +16,7 @@ pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
     outgoing.serialize(&Body {
         settings: settings(outgoing),
         instructions: outgoing.instructions(),
-        tools: outgoing.tools().map(Tool::new).collect(),
+        tools: outgoing.tool_list(outgoing.tools().map(Tool::new)),
         input: input(outgoing),
     })
 }
@@ -24,12 +24,14 @@ pub(in crate::model::provider) fn encode(outgoing: &Outgoing<'_>) -> Vec<u8> {
 /// Returns the fields of the body other than the conversation and the tools.
 fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
     let mut settings = outgoing.model_settings();
-    // The server stores nothing, so the reasoning must come with the reply.
     settings.set("store", false);
-    settings.set("include", json!(["reasoning.encrypted_content"]));
+    if outgoing.dialect.quirks.encrypted_reasoning {
+        // The server stores nothing, so the reasoning must come with the reply.
+        settings.set("include", json!(["reasoning.encrypted_content"]));
+    }
 
-    settings.set_optional("temperature", outgoing.request.settings.temperature);
-    if let Some(max_tokens) = outgoing.request.settings.max_tokens {
+    settings.set_optional("temperature", outgoing.temperature());
+    if let Some(max_tokens) = outgoing.max_tokens() {
         settings.set("max_output_tokens", max_tokens.max(MIN_OUTPUT_TOKENS));
     }
     settings.set_optional("tool_choice", tool_choice(outgoing.tool_choice()));
@@ -42,7 +44,21 @@ fn settings(outgoing: &Outgoing<'_>) -> Map<String, Value> {
         });
         settings.set("text", json!({"format": format}));
     }
-    outgoing.with_extra_fields(settings)
+
+    let mut settings = outgoing.with_extra_fields(settings);
+    move_reasoning_effort(&mut settings);
+    settings
+}
+
+/// Puts Chat's `reasoning_effort` where Responses has it, since one provider may speak both.
+fn move_reasoning_effort(settings: &mut Map<String, Value>) {
+    let Some(effort) = settings.shift_remove("reasoning_effort") else {
+        return;
+    };
+    let reasoning = settings.entry("reasoning").or_insert_with(|| json!({}));
+    if let Some(reasoning) = reasoning.as_object_mut() {
+        reasoning.entry("effort").or_insert(effort);
+    }
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Value> {
@@ -82,7 +98,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<Quoted<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    tools: Vec<ListedTool<'a, Tool<'a>>>,
     input: Vec<Item<'a>>,
 }
 
@@ -100,7 +116,7 @@ impl<'a> Tool<'a> {
         Self {
             name: &tool.name,
             description: Quoted::of(&tool.description),
-            parameters: tool.parameters.json(),
+            parameters: tool.parameters.portable_json(),
             // If this were left out, the API would take it as true and rewrite the schema.
             strict: false,
         }
@@ -200,7 +216,7 @@ impl<'a> ContentPart<'a> {
 
     fn file(file: &'a Attachment) -> Self {
         let url = AsUrl(file);
-        if file.is_image() {
+        if is_image(file) {
             Self::Image {
                 image_url: url,
                 detail: "auto",
