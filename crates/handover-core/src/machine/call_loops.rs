@@ -1,7 +1,8 @@
 //! Brings a model to answer that keeps making the same calls and getting the same results.
 //!
 //! Telling a small model to stop does not help, since it copies its own earlier replies. So it is
-//! asked with no tools, and without those replies. That holds for one request, and edits no view.
+//! asked with no tools, and without those replies. If it copies even the first call, that is retold in
+//! words. All this holds for one request, and edits no view.
 
 use std::sync::Arc;
 
@@ -30,38 +31,46 @@ struct Exchange<'a> {
 type Round<'a> = Vec<Exchange<'a>>;
 
 impl Machine<'_> {
-    /// Returns the positions of the results to leave out, if the agent's model is in a loop.
-    pub(super) fn call_loop(&self, agent: &Member) -> Option<Vec<Position>> {
+    /// Takes the tools and the repeats from a request, if the agent's model is in a loop.
+    pub(super) fn break_any_loop(&self, agent: &Member, call: &mut ModelCall) {
+        // The last turn cannot wait for more proof, nor for a poll that has yet to change.
+        let is_last_turn = self.turns_left(agent) == 1;
+        let needed = if is_last_turn { 1 } else { REPEATS_IN_A_LOOP };
+
         // The steps are at hand, so they rule most turns out before a view is made.
-        if !self.is_loop(agent, &self.rounds_of_steps()) {
-            return None;
+        if self.repeats_in_a_row(&self.rounds_of_steps(), is_last_turn) < needed {
+            return;
         }
         let view = self.thread().transcript.untrimmed_view(agent.id());
         let rounds = rounds_since_user_wrote(&view);
-        if !self.is_loop(agent, &rounds) {
-            return None;
+        let repeats_in_a_row = self.repeats_in_a_row(&rounds, is_last_turn);
+        if repeats_in_a_row < needed {
+            return;
         }
 
-        let mut left_out = Vec::new();
-        for (index, round) in rounds.iter().enumerate() {
-            for exchange in round {
-                // The answer must be able to tell of an effect that happened twice.
-                if self.repeats(exchange, &rounds[..index]) && !self.had_effect(exchange) {
-                    left_out.extend(exchange.position);
-                }
-            }
-        }
-        Some(left_out)
-    }
-
-    /// Takes from a request the repeats, and the tools with which the model would go on.
-    pub(super) fn break_loop(&self, agent: &Member, call: &mut ModelCall, repeats: Vec<Position>) {
         // An agent that must route cannot answer, so its way out is a transfer.
         let keeps_transfers = self.must_route(agent);
         let is_withheld =
             |tool: &mut Arc<ToolSpec>| !keeps_transfers || !self.kind_of(&tool.name).is_transfer();
-        let tools = call.tools.extract_if(.., is_withheld).collect();
-        call.withheld = Some(Box::new(Withheld { tools, repeats }));
+        call.withheld = Some(Box::new(Withheld {
+            tools: call.tools.extract_if(.., is_withheld).collect(),
+            repeats: self.positions_of_repeats(&rounds),
+            // Retold results stand in the user's role, where they weigh more. So that comes last.
+            retells_calls: is_last_turn || repeats_in_a_row > REPEATS_IN_A_LOOP,
+        }));
+    }
+
+    fn positions_of_repeats(&self, rounds: &[Round<'_>]) -> Vec<Position> {
+        let mut positions = Vec::new();
+        for (index, round) in rounds.iter().enumerate() {
+            for exchange in round {
+                // The answer must be able to tell of an effect that happened twice.
+                if self.repeats(exchange, &rounds[..index]) && !self.had_effect(exchange) {
+                    positions.extend(exchange.position);
+                }
+            }
+        }
+        positions
     }
 
     fn rounds_of_steps(&self) -> Vec<Round<'_>> {
@@ -85,20 +94,15 @@ impl Machine<'_> {
         rounds
     }
 
-    fn is_loop(&self, agent: &Member, rounds: &[Round<'_>]) -> bool {
-        // The last turn cannot wait for more proof, nor for a poll that has yet to change.
-        let is_last_turn = self.turns_left(agent) == 1;
-        let needed = if is_last_turn { 1 } else { REPEATS_IN_A_LOOP };
-        if rounds.len() <= needed {
-            return false;
-        }
-
-        (rounds.len() - needed..rounds.len()).rev().all(|index| {
-            rounds[index].iter().all(|exchange| {
-                let counts = is_last_turn || !self.is_meant_to_recur(exchange);
-                counts && self.repeats(exchange, &rounds[..index])
+    /// Returns how many of the last rounds hold nothing but repeats.
+    fn repeats_in_a_row(&self, rounds: &[Round<'_>], counts_any_tool: bool) -> usize {
+        let is_repeat = |index: &usize| {
+            rounds[*index].iter().all(|exchange| {
+                let counts = counts_any_tool || !self.is_meant_to_recur(exchange);
+                counts && self.repeats(exchange, &rounds[..*index])
             })
-        })
+        };
+        (0..rounds.len()).rev().take_while(is_repeat).count()
     }
 
     /// Returns whether an exchange tells nothing that the latest equal call did not.

@@ -208,6 +208,8 @@ pub struct Withheld {
     pub tools: Vec<Arc<ToolSpec>>,
     /// The positions of the results of its repeats.
     pub repeats: Vec<usize>,
+    /// Whether its other calls are told in words, so that it has none to copy.
+    pub retells_calls: bool,
 }
 
 /// A `ModelEnd` says how a [`ModelCall`] ended.

@@ -34,9 +34,7 @@ impl<'t> Machine<'t> {
     pub(super) fn request(&mut self, attempts: Attempts) -> Progress {
         let agent = self.acting()?;
         let mut call = self.model_call(agent, &attempts)?;
-        if let Some(repeats) = self.call_loop(agent) {
-            self.break_loop(agent, &mut call, repeats);
-        }
+        self.break_any_loop(agent, &mut call);
         let model = attempts.first_model(agent);
 
         if let Some(trim) = attempts.trial() {

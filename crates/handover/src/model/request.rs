@@ -33,6 +33,9 @@ pub struct Request<'a> {
     pub tools: Vec<Arc<ToolSpec>>,
     /// Whether the model must call a tool.
     pub tool_choice: ToolChoice,
+    /// Whether earlier calls and results are best told in words, because the model keeps copying
+    /// them although it has no tools.
+    pub retells_calls: bool,
     /// The schema that the answer must fit, if there is one.
     pub output: Option<Schema>,
     /// The agent's settings for its model, such as the temperature.
@@ -95,6 +98,7 @@ impl Request<'_> {
             messages,
             tools: self.tools.clone(),
             tool_choice: self.tool_choice.clone(),
+            retells_calls: self.retells_calls,
             output: self.output.clone(),
             settings: self.settings.clone(),
             context: self.context.clone(),

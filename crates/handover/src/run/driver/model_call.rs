@@ -95,6 +95,10 @@ impl Driver<'_> {
             messages,
             tools: call.tools.clone(),
             tool_choice: call.tool_choice.clone(),
+            retells_calls: call
+                .withheld
+                .as_ref()
+                .is_some_and(|withheld| withheld.retells_calls),
             output: call.output.clone(),
             settings: agent.settings.clone(),
             context: self.machine.thread().context().clone(),

@@ -34,6 +34,28 @@ async fn a_repaired_call_runs_and_its_slip_is_not_sent_back() {
 }
 
 #[tokio::test]
+async fn a_model_that_copies_its_call_without_tools_is_told_of_that_call_in_words() {
+    let copy = r#"<tool_call>{"name": "lookup_invoice", "arguments": {}}</tool_call>"#;
+    for protocol in PROTOCOLS {
+        let server = Server::start().await;
+        server.prepare((0..3).map(|_| calls("call_1", "lookup_invoice").whole(protocol)));
+        server.prepare([says(copy).whole(protocol), says("Done.").whole(protocol)]);
+        let scenario = team_on(&server.provider(protocol));
+
+        let run = scenario.thread().send(QUESTION).to("billing");
+        assert_eq!(run.await.unwrap().text(), "Done.");
+
+        let bodies = server.take_bodies();
+        for body in &bodies {
+            assert_valid(protocol, body);
+        }
+        let last_body = bodies[4].to_string();
+        assert_eq!(last_body.matches("lookup_invoice").count(), 2);
+        assert_contains(&last_body, "lookup_invoice returned: 49 USD");
+    }
+}
+
+#[tokio::test]
 async fn arguments_that_are_no_json_are_sent_back_as_they_were_written() {
     for protocol in PROTOCOLS {
         let server = Server::start().await;

@@ -85,7 +85,7 @@ impl<'a> WireHistory<'a> {
 
         let accepts_calls =
             !self.request.tools.is_empty() || self.target.quirks.calls_without_tools;
-        if accepts_calls || answered.is_empty() {
+        if (accepts_calls && !self.request.retells_calls) || answered.is_empty() {
             self.add_reply_with_calls(reply, &answered);
         } else {
             self.add_reply_as_text(reply, &answered);
@@ -137,7 +137,7 @@ impl<'a> WireHistory<'a> {
         }
     }
 
-    /// Retells calls and results as text, for a server that refuses calls of undeclared tools.
+    /// Retells calls and results as text, for a server or a model that calls would trip up.
     fn add_reply_as_text(&mut self, reply: &'a AssistantMessage, answered: &[AnsweredCall<'a>]) {
         let mut calls = Vec::with_capacity(answered.len());
         let mut results = Vec::with_capacity(answered.len());
