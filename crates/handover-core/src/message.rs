@@ -16,6 +16,9 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// The most bytes in all the attachments of one message.
 pub const MAX_ATTACHMENT_BYTES: usize = 20 << 20;
 
+/// The most calls in one reply.
+pub(crate) const MAX_CALLS: usize = 128;
+
 /// A `Message` is one item of a conversation.
 ///
 /// This enum is exhaustive on purpose. A model of your own must pass on every kind of message, and

@@ -1,8 +1,8 @@
 //! Brings a model to answer that keeps making the same calls and getting the same results.
 //!
 //! Telling a small model to stop does not help, since it copies its own earlier replies. So it is
-//! asked with no tools, and without those replies. If it copies even the first call, that is retold in
-//! words. All this holds for one request, and edits no view.
+//! asked with no tools, and without those replies. If it copies even the first call, that is retold
+//! in words. All this holds for one request, and edits no view.
 
 use std::sync::Arc;
 

@@ -5,13 +5,11 @@ use crate::log::{Entry, ReplyFault, ToolChoice};
 use crate::machine::attempts::Attempts;
 use crate::machine::delegation::DelegateRequest;
 use crate::machine::{Awaiting, Effect, FailedModel, Machine, ModelCall, ModelEnd, Progress};
+use crate::message::MAX_CALLS;
 use crate::outcome::Status;
 use crate::reply::{Finish, Reply};
 use crate::team::{AgentKind, Instructions, Member, Schema};
 use crate::text::Text;
-
-/// The most calls in one reply.
-const MAX_CALLS: usize = 128;
 
 impl<'t> Machine<'t> {
     // The request.

@@ -23,6 +23,7 @@ use super::tokens::{
     ARGUMENT_KEYS, CALL_KEYS, CLOSERS, FENCES, FUNCTION_TAGS, IDLE_KEYS, LEAD_INS, NAME_KEYS,
     NAME_PREFIXES, OPENERS, PARAMETER_TAGS, PUNCTUATION, REASONING, SEPARATORS,
 };
+use crate::message::MAX_CALLS;
 use crate::team::ToolSpec;
 
 const QUOTES: &[&str] = &["\"", "'"];
@@ -160,6 +161,11 @@ impl<'t> Parser<'_, 't> {
             }
         }
         self.calls.push(WrittenCall { tool, arguments });
+
+        // The reply will be refused, whatever follows.
+        if self.calls.len() > MAX_CALLS {
+            self.cursor.take_while(|_| true);
+        }
         Some(())
     }
 
@@ -197,25 +203,32 @@ impl<'t> Parser<'_, 't> {
         let earlier_calls = self.calls.len();
         let mut tool = None;
         let mut arguments = None;
+        // The arguments that stand beside the name, with no key around them.
+        let mut loose = Vec::new();
+        let mut idle = Vec::new();
 
-        // The last brace is often missing, and nothing is lost with it.
-        while !self.cursor.eat("}") && !self.cursor.is_at_end() && !self.cursor.sees_any(CLOSERS) {
+        while !self.has_closed("}") {
             let key = read_key(&mut self.cursor)?;
-            let key = key.as_str();
-            let known_keys = [CALL_KEYS, NAME_KEYS, ARGUMENT_KEYS, IDLE_KEYS];
-            if !known_keys.iter().any(|keys| keys.contains(&key)) {
+            let is_in = |keys: &[&str]| keys.contains(&key.as_str());
+            let is_known = [CALL_KEYS, NAME_KEYS, ARGUMENT_KEYS, IDLE_KEYS]
+                .into_iter()
+                .any(is_in);
+            if !is_known && tool.is_none() {
                 return None;
             }
             self.cursor.expect(":")?;
+            let is_nested = self.cursor.sees_any(&["{", "["]);
 
-            if CALL_KEYS.contains(&key) && self.cursor.sees_any(&["{", "["]) {
+            if is_in(CALL_KEYS) && is_nested && tool.is_none() {
                 self.read_wrapped_calls(wrappers + 1)?;
-            } else if NAME_KEYS.contains(&key) && tool.is_none() {
+            } else if is_in(NAME_KEYS) && tool.is_none() {
                 tool = Some(self.read_quoted_name()?);
-            } else if ARGUMENT_KEYS.contains(&key) && arguments.is_none() {
+            } else if is_in(ARGUMENT_KEYS) && arguments.is_none() {
                 arguments = Some(self.read_field_of_arguments(tool.is_some())?);
-            } else if IDLE_KEYS.contains(&key) && !self.cursor.sees_any(&["{", "["]) {
-                Literal::read(&mut self.cursor)?;
+            } else if is_in(IDLE_KEYS) && !is_nested {
+                idle.push((key, Literal::read(&mut self.cursor)?));
+            } else if parameters_of(tool?).contains(&key) && !has_key(&loose, &key) {
+                loose.push((key, Literal::read(&mut self.cursor)?));
             } else {
                 return None;
             }
@@ -225,7 +238,23 @@ impl<'t> Parser<'_, 't> {
         if self.calls.len() > earlier_calls {
             return (tool.is_none() && arguments.is_none()).then_some(());
         }
-        self.add_call(tool?, arguments.unwrap_or(Arguments::Absent))
+        if arguments.is_none() {
+            // A tool may have a parameter such as `id`.
+            let parameters = parameters_of(tool?);
+            loose.extend(idle.into_iter().filter(|(key, _)| parameters.contains(key)));
+        }
+        let arguments = match (arguments, loose.is_empty()) {
+            (Some(arguments), true) => arguments,
+            (Some(_), false) => return None,
+            (None, true) => Arguments::Absent,
+            (None, false) => Arguments::Value(Literal::Object(loose)),
+        };
+        self.add_call(tool?, arguments)
+    }
+
+    /// Eats a closing bracket. One that is missing at the end of a call counts too.
+    fn has_closed(&mut self, bracket: &str) -> bool {
+        self.cursor.eat(bracket) || self.cursor.is_at_end() || self.cursor.sees_any(CLOSERS)
     }
 
     fn read_wrapped_calls(&mut self, wrappers: usize) -> Option<()> {
@@ -241,7 +270,7 @@ impl<'t> Parser<'_, 't> {
             self.read_object(wrappers)?;
             self.cursor.eat(",");
         }
-        self.cursor.expect("]")
+        self.has_closed("]").then_some(())
     }
 
     fn read_field_of_arguments(&mut self, has_name: bool) -> Option<Arguments> {
@@ -305,15 +334,21 @@ fn read_python_arguments(cursor: &mut Cursor<'_>, tool: &ToolSpec) -> Option<Lit
     if let Literal::Object(_) = value {
         return Some(value);
     }
-    Some(Literal::Object(vec![(only_parameter(tool)?, value)]))
+    let [only_parameter] = parameters_of(tool).try_into().ok()?;
+    Some(Literal::Object(vec![(only_parameter, value)]))
 }
 
-/// Returns the name of a tool's parameter, if it has exactly one.
-fn only_parameter(tool: &ToolSpec) -> Option<String> {
-    let schema: Value = tool.parameters.json().read().ok()?;
-    let mut names = schema["properties"].as_object()?.keys();
-    let first = names.next()?;
-    names.next().is_none().then(|| first.clone())
+/// Returns the names of a tool's parameters.
+fn parameters_of(tool: &ToolSpec) -> Vec<String> {
+    let schema: Value = tool.parameters.json().read().unwrap_or_default();
+    match schema["properties"].as_object() {
+        Some(properties) => properties.keys().cloned().collect(),
+        None => Vec::new(),
+    }
+}
+
+fn has_key(fields: &[(String, Literal)], key: &str) -> bool {
+    fields.iter().any(|(other, _)| other == key)
 }
 
 /// Reads arguments in XML tags, if any come next. Tags have no types, so the values are strings.

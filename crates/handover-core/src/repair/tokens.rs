@@ -11,6 +11,8 @@ pub(super) const OPENERS: &[&str] = &[
     "<function_call>",
     "<function_calls>",
     "<minimax:tool_call>",
+    "<seed:tool_call>",
+    "<tools>",
     // Llama.
     "<|python_tag|>",
     "<|python_start|>",
@@ -21,7 +23,8 @@ pub(super) const OPENERS: &[&str] = &[
     "<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
     "<｜DSML｜function_calls>",
     "<｜DSML｜tool_calls>",
-    // DeepSeek and Kimi.
+    // DeepSeek, Kimi and LFM.
+    "<|tool_call_start|>",
     "<|tool_calls_section_begin|>",
     "<|tool_call_begin|>",
     // Harmony, which is the format of gpt-oss.
@@ -47,6 +50,8 @@ pub(super) const CLOSERS: &[&str] = &[
     "</function_call>",
     "</function_calls>",
     "</minimax:tool_call>",
+    "</seed:tool_call>",
+    "</tools>",
     "</function>",
     "</invoke>",
     "<|python_end|>",
@@ -125,10 +130,25 @@ pub(super) const PARAMETER_TAGS: [(&str, &str); 3] = [
 ];
 
 /// The keys under which a JSON object names its tool.
-pub(super) const NAME_KEYS: &[&str] = &["name", "tool", "tool_name", "function", "function_name"];
+pub(super) const NAME_KEYS: &[&str] = &[
+    "name",
+    "tool",
+    "tool_name",
+    "function",
+    "function_name",
+    "action",
+];
 
 /// The keys under which a JSON object has its arguments.
-pub(super) const ARGUMENT_KEYS: &[&str] = &["arguments", "parameters", "args", "params", "input"];
+pub(super) const ARGUMENT_KEYS: &[&str] = &[
+    "arguments",
+    "parameters",
+    "args",
+    "params",
+    "input",
+    "tool_input",
+    "action_input",
+];
 
 /// The keys under which a JSON object holds a call, or a list of calls.
 pub(super) const CALL_KEYS: &[&str] = &["function", "function_call", "tool_call", "tool_calls"];

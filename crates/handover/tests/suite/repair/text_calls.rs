@@ -14,6 +14,8 @@ pub(super) const ONE_CALL: &[&str] = &[
     r#"{"tool_calls": [{"id": "a", "function": {"name": "pay_out", "arguments": {"cents": 450, "memo": "7"}}}]}"#,
     r#"{'name': 'pay_out', 'arguments': {'cents': 450, 'memo': '7',}"#,
     "```json\r\n{\"name\": \"pay_out\", \"arguments\": {\"cents\": 450, \"memo\": \"7\"}}\r\n```",
+    r#"{"name": "pay_out", "cents": 450, "memo": "7"}"#,
+    r#"{"action": "pay_out", "action_input": {"cents": 450, "memo": "7"}}"#,
     // Hermes and Qwen.
     "<tool_call>\n{\"name\": \"pay_out\", \"arguments\": {\"cents\": 450, \"memo\": \"7\"}}\n</tool_call>",
     r#"<tool_call>{"name": "pay_out", "arguments": {"cents": 450, "memo": "7"}}"#,
@@ -60,6 +62,7 @@ pub(super) const ANSWERS: &[&str] = &[
     "Here is one.\n```\nNow.\n<tool_call>{\"name\": \"pay_out\", \"arguments\": {}}</tool_call>\n```",
     "Here is one.\n```json\n{\"name\": \"pay_out\", \"arguments\": {\"cents\": 1}}\n```",
     r#"{"name": "pay_out", "description": "Pays.", "parameters": {"cents": 1}}"#,
+    r#"{"name": "pay_out", "cents": 1, "arguments": {"cents": 2}}"#,
     r#"{"name": "Ada", "arguments": {}}"#,
     r#"<tool_call>{"name": "refund", "arguments": {}}</tool_call>"#,
     r#"[{"name": "pay_out"}, {"name": "transfer_to_billing"}]"#,
@@ -256,6 +259,15 @@ async fn a_call_that_is_cut_off_neither_runs_nor_is_shown() {
     let response = &scenario.events_of("model.response")[0];
     assert_eq!(response["text"], "One moment. ");
     assert_eq!(scenario.streamed(), "One moment. ");
+}
+
+#[tokio::test]
+async fn a_text_of_too_many_calls_fails_the_run_like_any_such_reply() {
+    let scenario = triage_with(pay_out(), say(&"pay_out(cents=1),".repeat(1000)));
+
+    let error = scenario.thread().send(QUESTION).await.unwrap_err();
+
+    assert_contains(error.message(), "the limit of 128 calls");
 }
 
 #[tokio::test]
