@@ -82,6 +82,8 @@ pub enum Code {
     Guardrail,
     /// A run was cut off too long ago, or too often, to be finished without a person.
     Abandoned,
+    /// The thread has changed since the sender of a command looked at it.
+    Stale,
 }
 
 impl fmt::Display for Code {

@@ -46,7 +46,7 @@ pub use machine::{
     Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,
     Delegation, Draft, Effect, FailedModel, FinishedRun, Input, Invocation, Machine, ModelCall,
     ModelEnd, NewRun, OnBlock, ParentAnswer, Precheck, RouterCall, RouterChoice, Subject, Target,
-    ToolEnd, WhenBusy, Withheld,
+    Terms, ToolEnd, Version, WhenBusy, Withheld,
 };
 pub use message::{
     AssistantMessage, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, Reasoning, ToolCall,

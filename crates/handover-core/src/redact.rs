@@ -67,7 +67,7 @@ impl Event {
                 *by = None;
                 *note = None;
             }
-            EventKind::HumanReply { by, .. } => *by = None,
+            EventKind::HumanReply { by, .. } | EventKind::ThreadHeld { by } => *by = None,
             EventKind::StoreWaiting { error } => *error = error.clone().redacted(),
             EventKind::GuardrailBlocked(block) => {
                 // The user may learn why their own message, or the reply to it, was blocked.

@@ -103,6 +103,7 @@ pub(crate) fn status_of(error: &Error) -> StatusCode {
         | Code::KeyReused
         | Code::NotPending
         | Code::ApprovalExpired
+        | Code::Stale
         | Code::WrongState => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,

@@ -77,7 +77,7 @@ pub use handover_core::{
     JoinedSummary, Json, MAX_ATTACHMENT_BYTES, MAX_MESSAGE_BYTES, Message, MixedCalls, ModelError,
     Mover, Name, OnToolError, Outcome, Output, Pending, Phrase, Phrases, Problem, Question,
     Reasoning, Record, Rejection, Reply, RunSummary, Schema, Sets, Source, Spend, Stage, Status,
-    Step, Text, Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage,
+    Step, Text, Timestamp, ToolCall, ToolChoice, ToolResult, ToolSpec, Usage, UserMessage, Version,
     WhenBusy, mend_surrogates,
 };
 pub use tokio_util::sync::CancellationToken;

@@ -50,6 +50,10 @@ fn event_of(entry: &Entry, at: Timestamp, thread: &ThreadState) -> Option<Event>
             };
             (kind, thread.active()?)
         }
+        Entry::Held { by } => {
+            let by = Some(by.clone());
+            (EventKind::ThreadHeld { by }, thread.active()?)
+        }
         _ => (kind_in_run(entry, thread)?, thread.run()?.agent()),
     };
 

@@ -225,6 +225,10 @@ pub enum EventKind {
     #[serde(rename = "thread.reassigned")]
     ThreadReassigned { from: Name, to: Name },
 
+    /// An operator took charge of a thread that is with a person.
+    #[serde(rename = "thread.held")]
+    ThreadHeld { by: Option<Name> },
+
     /// The user regenerated or edited a message, so `from_run` and all later runs left every view.
     #[serde(rename = "thread.rewound")]
     ThreadRewound { from_run: Name },

@@ -206,6 +206,13 @@ pub enum Entry {
     /// The person who holds the thread wrote to the user.
     HumanReplied { text: Text, by: Option<Name> },
 
+    /// An operator took charge of a thread that is with a person.
+    Held { by: Name },
+
+    /// The records that follow are those of a command with this idempotency `key`. The `digest`
+    /// tells that command from others.
+    Keyed { key: Name, digest: Name },
+
     /// A person dealt with an incident.
     Settled {
         id: Name,
@@ -313,6 +320,9 @@ pub struct RunStart {
     /// The keys that win over all others of the context, in place of any earlier such keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Context>,
+    /// The user whom the thread belongs to from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Name>,
     /// The caller's choices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub options: RunOptions,
@@ -344,6 +354,9 @@ pub struct JoinedMessage {
     /// The overrides that came with the message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overrides: Option<Context>,
+    /// The user whom the thread belongs to from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Name>,
     /// Whether the message only confirms the pending calls. No model is sent such a message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub confirms: bool,

@@ -55,6 +55,8 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         | Entry::Joined(_)
         | Entry::ConfirmationRequired { .. }
         | Entry::Arriving(_)
+        | Entry::Keyed { .. }
+        | Entry::Held { .. }
         | Entry::HandedBack {}
         | Entry::Rewound { .. }
         | Entry::ContextChanged { .. }
@@ -126,7 +128,7 @@ fn lowest_reader_of_options(options: &RunOptions) -> u32 {
 
 fn lowest_reader_of_code(code: Code) -> u32 {
     match code {
-        Code::Internal | Code::Guardrail | Code::Abandoned => 2,
+        Code::Internal | Code::Guardrail | Code::Abandoned | Code::Stale => 2,
         Code::InvalidTeam
         | Code::InvalidInput
         | Code::TooLarge

@@ -111,10 +111,7 @@ impl Machine<'_> {
 
     /// Returns how long ago the first pending call expired, if it has.
     pub(super) fn time_past_approval_timeout(&self) -> Option<Duration> {
-        let waiting = self.thread().run()?.calls.awaiting_approval();
-        let requests = waiting.iter().filter_map(|state| state.approval_request());
-        let first_asked_at = requests.map(|request| request.asked_at).min()?;
-
+        let first_asked_at = self.thread().run()?.first_asked_at()?;
         let timeout = self.team.settings().approval_timeout;
         self.time_since(first_asked_at).checked_sub(timeout)
     }

@@ -3,6 +3,7 @@
 use crate::error::{Code, Error};
 use crate::log::{Decision, Entry};
 use crate::machine::new_run::NewRun;
+use crate::machine::terms::Standing;
 use crate::machine::{Awaiting, Effect, Input, Machine, Next, Progress, unexpected_input};
 use crate::outcome::{Decider, Status};
 use crate::team::{AgentIndex, Member};
@@ -69,7 +70,18 @@ impl<'t> Machine<'t> {
         let Input::Command(command) = input else {
             return Err(unexpected_input());
         };
+        let mut key_entry = None;
+        if let Some(terms) = &self.terms {
+            if terms.check(&command, self.thread())? == Standing::Repeated {
+                return self.repeat_latest_outcome();
+            }
+            key_entry = terms.key_entry();
+        }
+
         self.follow_aliases()?;
+        if let Some(entry) = key_entry {
+            self.journal.preface_with(entry);
+        }
 
         match command {
             Command::Send(new) => self.send(*new),
@@ -148,7 +160,7 @@ impl<'t> Machine<'t> {
             ));
         }
         if !self.can_resume() {
-            return self.repeat_outcome(self.thread().runs().len() - 1);
+            return self.repeat_latest_outcome();
         }
 
         self.check_agents_exist()?;
@@ -176,6 +188,13 @@ impl<'t> Machine<'t> {
     pub(super) fn repeat_outcome(&mut self, run: usize) -> Progress {
         self.journal.repeat_finish_event(run);
         self.perform(Effect::Stop, Awaiting::NothingSince(run))
+    }
+
+    fn repeat_latest_outcome(&mut self) -> Progress {
+        match self.thread().runs().len().checked_sub(1) {
+            Some(latest) => self.repeat_outcome(latest),
+            None => Ok(Next::Perform(Effect::Stop)),
+        }
     }
 
     /// Returns the id of the agent that holds the thread, even if the team has lost that agent.

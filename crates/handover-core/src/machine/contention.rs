@@ -7,6 +7,7 @@ use crate::machine::command::{Command, ended_run};
 use crate::machine::new_run::{NewRun, WhenBusy};
 use crate::machine::people::incidents_to_settle;
 use crate::machine::resend::EarlierCopy;
+use crate::machine::terms::{Standing, Terms};
 use crate::outcome::{Outcome, Status};
 use crate::thread::{RunState, ThreadState};
 
@@ -15,7 +16,7 @@ use crate::thread::{RunState, ThreadState};
 pub enum Contention {
     /// It waits, because the holder is at the same work or is about to let go.
     Wait,
-    /// It waits for the run that has its message, and needs no place in the queue for that.
+    /// It waits for the run that has taken it up, and needs no place in the queue for that.
     WaitForOwnRun,
     /// It waits for the lease to run out, but gives up if the holder shows that it is alive.
     WaitIfDead,
@@ -63,7 +64,17 @@ impl Command {
     /// # Errors
     ///
     /// Returns the refusal if the command is not to wait.
-    pub fn contend(&mut self, thread: &ThreadState) -> Result<Contention, Error> {
+    pub fn contend(
+        &mut self,
+        thread: &ThreadState,
+        terms: Option<&Terms>,
+    ) -> Result<Contention, Error> {
+        if let Some(terms) = terms
+            && terms.check(self, thread)? == Standing::Repeated
+        {
+            return Ok(Contention::WaitForOwnRun);
+        }
+
         match self {
             Self::Send(new) => new.contend(thread),
             Self::Resume => Ok(Contention::WaitIfDead),
@@ -103,6 +114,7 @@ impl Command {
 
 impl NewRun {
     fn contend(&self, thread: &ThreadState) -> Result<Contention, Error> {
+        self.check_owner(thread)?;
         if let Some(EarlierCopy { run, sent, .. }) = self.earlier_copy(thread)? {
             // Only the machine, under the lease, can make an exact comparison.
             let is_second_copy = *sent.id != self.id;

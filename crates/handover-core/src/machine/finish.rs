@@ -114,7 +114,7 @@ impl Machine<'_> {
             Status::Suspended => Decider::next_of(&run.pending()) == Some(Decider::User),
             Status::WithHuman => {
                 let has_agent_spoken = run.steps.last().is_some_and(|step| !step.text.is_blank());
-                has_agent_spoken || self.thread().has_announced_person
+                has_agent_spoken || self.thread().desk.has_announced_person
             }
             _ => false,
         };

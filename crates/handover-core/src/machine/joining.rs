@@ -31,8 +31,9 @@ impl Machine<'_> {
         let thread = self.thread();
         let asks_to_join = new.when_busy == WhenBusy::Join && new.is_plain();
         let fits_run = new.options == *self.run().options() && new.context_on(thread).is_ok();
+        let fits_thread = new.check_owner(thread).is_ok();
         let is_new = matches!(new.earlier_copy(thread), Ok(None));
-        self.takes_messages() && asks_to_join && fits_run && is_new
+        self.takes_messages() && asks_to_join && fits_run && fits_thread && is_new
     }
 
     /// Returns whether a reply would speak to the user, and so should first take in all that the
@@ -117,6 +118,7 @@ impl NewRun {
             key: self.key,
             context: self.context,
             overrides: self.context_overrides,
+            user: self.user,
             confirms: false,
         })
     }

@@ -11,6 +11,8 @@ pub(super) struct Journal {
     /// The time of the current step, which all its records get.
     now: Timestamp,
     unsaved: Vec<Record>,
+    /// What is logged ahead of the next entry, if there ever is one.
+    preface: Option<Box<Entry>>,
     /// The events of the unsaved records. None are made unless someone listens.
     events: Option<Vec<Event>>,
 }
@@ -21,6 +23,7 @@ impl Journal {
             thread,
             now: 0,
             unsaved: Vec::new(),
+            preface: None,
             events: None,
         }
     }
@@ -45,8 +48,17 @@ impl Journal {
         self.thread
     }
 
+    /// Has an entry logged together with the next one, so that a refused command leaves no trace.
+    pub fn preface_with(&mut self, entry: Entry) {
+        self.preface = Some(Box::new(entry));
+    }
+
     /// Applies an entry to the thread, and keeps its record for the driver to store.
     pub fn record(&mut self, entry: Entry) -> Result<(), Error> {
+        if let Some(preface) = self.preface.take() {
+            self.record(*preface)?;
+        }
+
         let record = Record::new(self.now, entry);
         self.thread.apply(&record)?;
 

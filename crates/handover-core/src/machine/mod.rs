@@ -47,9 +47,11 @@ mod routing;
 mod screening;
 mod send;
 mod start;
+mod terms;
 mod toolset;
 mod transfer;
 mod turn;
+mod version;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -70,8 +72,10 @@ use self::journal::Journal;
 pub use self::new_run::{NewRun, Precheck, WhenBusy};
 use self::results::UncheckedResult;
 use self::send::IncomingMessage;
+pub use self::terms::Terms;
 use self::toolset::{Listing, OpenCall};
 pub(crate) use self::transfer::Rule;
+pub use self::version::Version;
 use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::log::{Entry, Record, Timestamp};
@@ -91,6 +95,7 @@ pub struct Machine<'t> {
     role: Role<'t>,
     journal: Journal,
     awaiting: Awaiting<'t>,
+    terms: Option<Box<Terms>>,
     agent_cache: AgentCache,
     /// The checker for the output schema that the caller gave this run, once it is known.
     run_output: Option<Schema>,
@@ -179,6 +184,7 @@ impl<'t> Machine<'t> {
             role: Role::Main,
             journal: Journal::new(thread),
             awaiting: Awaiting::Command,
+            terms: None,
             agent_cache: AgentCache::default(),
             run_output: None,
             has_stopped_joining: false,
@@ -188,6 +194,11 @@ impl<'t> Machine<'t> {
     /// Makes the machine derive events from its records, for [`Machine::take_events`].
     pub fn enable_events(&mut self) {
         self.journal.enable_events();
+    }
+
+    /// Has the command meet these terms.
+    pub fn set_terms(&mut self, terms: Box<Terms>) {
+        self.terms = Some(terms);
     }
 
     /// Takes the command, or the answer to the last effect, and returns the next effect.

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::effects::Effects;
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::log::RunOptions;
 use crate::machine::send::Claim;
+use crate::machine::terms::{check_name, not_their_thread};
 use crate::message::{Message, UserMessage};
 use crate::outcome::Spend;
 use crate::team::Schema;
@@ -24,6 +25,10 @@ pub struct NewRun {
     pub id: Name,
     /// The user's message.
     pub message: UserMessage,
+    /// The user who wrote the message, and whom the thread is to belong to.
+    pub user: Option<Name>,
+    /// Whether that user sent the message, and so may reach only a thread that is new or theirs.
+    pub is_limited_to_user: bool,
     /// Trusted messages to add before it.
     pub history: Vec<Message>,
     /// What a client says came before it. Only a new thread takes this, and only the texts that
@@ -103,7 +108,24 @@ impl NewRun {
         for attachment in self.history.iter().flat_map(Message::attachments) {
             attachment.check_loaded()?;
         }
+        check_name("the user's id", self.user.as_ref())?;
         self.message.validate()
+    }
+
+    /// Refuses a message for a thread that is not its user's.
+    pub(super) fn check_owner(&self, thread: &ThreadState) -> Result<(), Error> {
+        if self.user.is_none() || thread.is_empty() || thread.user() == self.user.as_ref() {
+            return Ok(());
+        }
+        if self.is_limited_to_user {
+            return Err(not_their_thread());
+        }
+        if thread.user().is_some() {
+            let hint = "give each user threads of their own";
+            let message = "the thread belongs to another user";
+            return Err(Error::new(Code::Forbidden, message, hint));
+        }
+        Ok(())
     }
 
     /// Returns the callers' layers of the context, once this message has replaced what it brings.

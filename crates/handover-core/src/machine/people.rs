@@ -4,6 +4,7 @@ use crate::error::{Code, Error};
 use crate::log::{Entry, Mover};
 use crate::machine::{Effect, Machine, Next, Progress};
 use crate::message::MAX_MESSAGE_BYTES;
+use crate::team::Member;
 use crate::text::{Name, Text, list_names};
 use crate::thread::ThreadState;
 
@@ -38,6 +39,7 @@ impl Machine<'_> {
         // Reassigning to the holder is still a move if it rescues a holder that cannot be reached.
         let holder = self.holder_id();
         if holder == receiver.id() && self.active().is_ok() {
+            self.note_holder(receiver)?;
             return Ok(Next::Continue);
         }
 
@@ -45,12 +47,24 @@ impl Machine<'_> {
         let handoff = sender.and_then(|sender| sender.handoff_to(receiver.id()));
         let reason = "You are now in charge of this conversation.".into();
         self.move_to(receiver, Mover::Operator, handoff, reason)?;
+        self.note_holder(receiver)?;
 
         // The user is still waiting, and would otherwise have to write again.
         if is_unanswered && !receiver.is_human() {
             self.record(Entry::HandedBack {})?;
         }
         Ok(Next::Continue)
+    }
+
+    /// Logs which operator is in charge, if one has given the thread to a person.
+    fn note_holder(&mut self, receiver: &Member) -> Result<(), Error> {
+        let operator = self.terms.as_ref().and_then(|terms| terms.operator.clone());
+        match operator {
+            Some(by) if receiver.is_human() && self.thread().holder() != Some(&by) => {
+                self.record(Entry::Held { by })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn settle(

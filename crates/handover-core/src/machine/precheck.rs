@@ -13,7 +13,9 @@ impl Machine<'_> {
     /// Returns whether a message is one that waits, and the thread waits for an approval.
     pub fn must_wait_for_approval(&mut self, new: &NewRun, now: Timestamp) -> bool {
         self.journal.set_time(now);
-        new.when_busy.waits_in_line() && self.is_behind_approval(new)
+        // A message for another user's thread is refused when the machine gets it.
+        let is_in_place = new.check_owner(self.thread()).is_ok();
+        is_in_place && new.when_busy.waits_in_line() && self.is_behind_approval(new)
     }
 
     /// Returns the check that a message must pass before it waits.
@@ -24,6 +26,7 @@ impl Machine<'_> {
     ///
     /// Returns the refusal if the thread would not take the message.
     pub fn precheck(&self, new: &NewRun) -> Result<Option<Check>, Error> {
+        new.check_owner(self.thread())?;
         if new.earlier_copy(self.thread())?.is_some() {
             return Ok(None);
         }

@@ -95,7 +95,7 @@ impl<'t> Machine<'t> {
     pub(super) fn twin_of(&self, call: &OpenCall<'_>) -> Option<&CallState> {
         let written = &self.state_of(call).call;
         let mut earlier = self.run().calls.iter().take(call.index);
-        earlier.find(|other| other.call.malformed.is_none() && other.call.equals(written))
+        earlier.find(|other| other.call.malformed.is_none() && other.stands_for(written))
     }
 
     fn end_as_repeat(

@@ -68,6 +68,7 @@ impl IncomingMessage {
 impl<'t> Machine<'t> {
     pub(super) fn send(&mut self, new: NewRun) -> Progress {
         new.validate()?;
+        new.check_owner(self.thread())?;
         if new.earlier_copy(self.thread())?.is_some() {
             return self.resend(new);
         }

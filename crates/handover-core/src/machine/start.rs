@@ -48,6 +48,7 @@ impl<'t> Machine<'t> {
             key: new.key,
             context: new.context,
             overrides: new.context_overrides,
+            user: new.user,
             options: new.options,
             show_transfers: self.team.settings().show_transfers,
             effects: new.effects,
@@ -202,6 +203,7 @@ impl<'t> Machine<'t> {
             agent: self.owner()?.id().clone(),
             altered: true,
             key,
+            user: incoming.new.user,
             ..RunStart::default()
         };
 

@@ -35,6 +35,8 @@ pub(super) struct OpenArrival {
 pub(crate) struct CallState {
     /// The call, with the arguments that the guardrails left.
     pub call: ToolCall,
+    /// The call as it was before an approver gave it other arguments, if one did.
+    pub requested: Option<Box<ToolCall>>,
     pub screening: Screening,
     /// Whether the user has agreed to the call.
     pub is_confirmed: bool,
@@ -220,10 +222,17 @@ impl CallState {
     fn new(call: ToolCall) -> Self {
         Self {
             call,
+            requested: None,
             screening: Screening::Unchecked,
             is_confirmed: false,
             status: CallStatus::Proposed,
         }
+    }
+
+    /// Returns whether this call equals another, or did before an approver changed it.
+    pub fn stands_for(&self, other: &ToolCall) -> bool {
+        let requested = self.requested.as_deref();
+        self.call.equals(other) || requested.is_some_and(|requested| requested.equals(other))
     }
 
     /// Returns whether the call still lacks a result.

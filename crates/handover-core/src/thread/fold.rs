@@ -46,6 +46,7 @@ impl ThreadState {
     fn apply_entry(&mut self, entry: &Entry, at: Timestamp) -> Applied {
         self.records += 1;
         self.updated_at = at;
+        self.desk.note(entry, at, self.records);
         match entry {
             Entry::Imported { messages } => self.import(messages),
             Entry::RunStarted(start) => self.start_run(start, at),
@@ -64,6 +65,8 @@ impl ThreadState {
                 note_arrival_of(run.agent(), &mut self.due_arrival);
                 run.apply(entry, at, &mut self.transcript)
             }
+            // Only the desk takes note of these.
+            Entry::Held { .. } | Entry::Keyed { .. } => Ok(()),
             Entry::Settled { id, .. } => {
                 self.settle(id);
                 Ok(())
@@ -117,6 +120,7 @@ impl ThreadState {
             self.expect_first_arrival(&start.agent);
         }
         self.leave_latest_run();
+        self.claim_for(start.user.as_ref());
 
         let setting = Setting {
             question_position: self.transcript.len(),
@@ -131,6 +135,13 @@ impl ThreadState {
         let question = Message::User(start.message.clone());
         self.transcript.push(question, Audience::Anyone);
         Ok(())
+    }
+
+    /// Gives the thread to a user, unless it has one.
+    pub(super) fn claim_for(&mut self, user: Option<&Name>) {
+        if self.user.is_none() {
+            self.user = user.cloned();
+        }
     }
 
     /// Puts the latest run to rest, because another one starts.
@@ -185,10 +196,13 @@ impl ThreadState {
         let run = open_run(&mut self.runs)?;
         run.apply(entry, at, &mut self.transcript)?;
 
+        // A block takes back the moves of its run, which may have led to a person.
+        if !self.transcript.is_with_human() {
+            self.desk.leave_person();
+        }
         if let Some(incident) = run.incident() {
             self.run_incidents.push(incident);
         }
-        self.has_announced_person |= run.status == Status::WithHuman;
         self.transcript.trims.end_trial();
         Ok(())
     }
@@ -215,9 +229,6 @@ impl ThreadState {
         self.detached_agents.retain(|agent| *agent != moved.to);
         if moved.detached {
             self.detached_agents.push(moved.to.clone());
-        }
-        if !moved.human {
-            self.has_announced_person = false;
         }
 
         if moved.by.is_between_runs() {
@@ -356,7 +367,7 @@ impl ThreadState {
                     }
                     // The success of an arrival tool must not make a model's last call an old one.
                     if !started.idempotent && arriving_agent.is_none() {
-                        self.ledger.add_success(call, &ended, origin);
+                        self.ledger.add_success(state, &ended, origin);
                     }
                 }
                 _ => {}

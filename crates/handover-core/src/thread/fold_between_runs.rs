@@ -38,7 +38,6 @@ impl ThreadState {
 
         // The user now has an answer. That says nothing about any unknown outcome.
         self.run_incidents.clear();
-        self.has_announced_person = true;
         if let Some(run) = self.runs.last_mut() {
             run.aftermath = Aftermath::StaffReplied;
         }

@@ -11,6 +11,7 @@ use crate::thread::transcript::Audience;
 
 impl ThreadState {
     pub(super) fn join(&mut self, joined: &JoinedMessage) -> Applied {
+        self.claim_for(joined.user.as_ref());
         let run = open_run(&mut self.runs)?;
         require(run.status == Status::Running)?;
 

@@ -265,6 +265,7 @@ impl RunState {
         let Some(arguments) = &decision.arguments else {
             return Ok(());
         };
+        state.requested = Some(Box::new(state.call.clone()));
 
         // The model would otherwise take the change for its own slip, and make up for it.
         if self.phase != Phase::Arriving {

@@ -14,7 +14,7 @@ use crate::json::Json;
 use crate::log::Timestamp;
 use crate::message::ToolCall;
 use crate::text::Name;
-use crate::thread::calls::EndedCall;
+use crate::thread::calls::{CallState, EndedCall};
 
 /// A `Ledger` lists the calls that are running, have succeeded, have failed, or have an unknown
 /// outcome. Of idempotent calls it lists only the failures.
@@ -45,6 +45,8 @@ struct KeyedCall {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Success {
     pub call: ToolCall,
+    /// The call as its model made it, if an approver gave it other arguments.
+    requested: Option<ToolCall>,
     pub output: Json,
     /// The keys that the call set in the context. A repeat of the call sets them again.
     pub sets: Option<Context>,
@@ -91,7 +93,7 @@ impl Ledger {
     ) -> Option<&Success> {
         // The calls of one reply run side by side, so each of them counts as the latest.
         let mut latest = self.successes_of_latest_reply().into_iter();
-        if let Some(repeated) = latest.find(|done| done.call.equals(call)) {
+        if let Some(repeated) = latest.find(|done| done.covers(call)) {
             return Some(repeated);
         }
 
@@ -99,15 +101,15 @@ impl Ledger {
         let own = self.own_start..self.succeeded.len();
         let latest_first = own.rev().map(|index| &*self.succeeded[index]);
         let mut made_again =
-            latest_first.take_while(|done| reply.iter().any(|other| other.equals(&done.call)));
-        if let Some(repeated) = made_again.find(|done| done.call.equals(call)) {
+            latest_first.take_while(|done| reply.iter().any(|other| done.covers(other)));
+        if let Some(repeated) = made_again.find(|done| done.covers(call)) {
             return Some(repeated);
         }
 
         let inherited = self.inherited_start..self.own_start;
         inherited
             .map(|index| &*self.succeeded[index])
-            .rfind(|done| done.call.equals(call))
+            .rfind(|done| done.covers(call))
     }
 
     /// Returns the successes of the run's latest reply that had any.
@@ -127,7 +129,7 @@ impl Ledger {
 
     /// Returns whether an equal call has ever succeeded on the thread.
     pub(crate) fn has_succeeded(&self, call: &ToolCall) -> bool {
-        self.succeeded.iter().any(|done| done.call.equals(call))
+        self.succeeded.iter().any(|done| done.covers(call))
     }
 
     /// Returns whether an equal call is running.
@@ -170,6 +172,7 @@ impl Ledger {
         for effect in &inherited.succeeded {
             self.succeeded.push_back(Arc::new(Success {
                 call: effect.call.clone(),
+                requested: None,
                 output: effect.output.clone(),
                 sets: effect.sets.clone(),
                 origin: Origin::default(),
@@ -209,9 +212,10 @@ impl Ledger {
         self.failed.retain(|failed| failed.key != *key);
     }
 
-    pub(super) fn add_success(&mut self, call: &ToolCall, ended: &EndedCall, origin: Origin) {
+    pub(super) fn add_success(&mut self, state: &CallState, ended: &EndedCall, origin: Origin) {
         self.succeeded.push_back(Arc::new(Success {
-            call: call.clone(),
+            call: state.call.clone(),
+            requested: state.requested.as_deref().cloned(),
             output: ended.output.clone(),
             sets: ended.sets.clone(),
             origin,
@@ -287,11 +291,13 @@ impl Ledger {
     pub(super) fn effects_of(&self, run: &str) -> Effects {
         let mut effects = Effects::default();
         for done in self.succeeded.iter().filter(|done| done.run == run) {
-            effects.succeeded.push(SucceededEffect {
-                call: done.call.clone(),
-                output: done.output.clone(),
-                sets: done.sets.clone(),
-            });
+            for call in done.calls() {
+                effects.succeeded.push(SucceededEffect {
+                    call: call.clone(),
+                    output: done.output.clone(),
+                    sets: done.sets.clone(),
+                });
+            }
         }
         for unknown in self.unknown.iter().filter(|unknown| unknown.run == run) {
             effects.add_unknown(&unknown.call, &unknown.key);
@@ -302,6 +308,17 @@ impl Ledger {
             }
         }
         effects
+    }
+}
+
+impl Success {
+    fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        std::iter::once(&self.call).chain(&self.requested)
+    }
+
+    /// Returns whether `call` asks for what this success has done, or has done in its place.
+    fn covers(&self, call: &ToolCall) -> bool {
+        self.calls().any(|own| own.equals(call))
     }
 }
 

@@ -4,6 +4,7 @@
 //! the transcript, so what this folder does with a record is part of the log's format.
 
 mod calls;
+mod desk;
 mod fold;
 mod fold_arrival;
 mod fold_between_runs;
@@ -22,6 +23,7 @@ mod visibility;
 use std::borrow::Cow;
 
 pub(crate) use self::calls::{CallState, CallStatus, Denial, Screening};
+use self::desk::Desk;
 pub(crate) use self::fold_arrival::DueArrival;
 pub(crate) use self::layers::{GivenContext, LayeredContext};
 pub use self::ledger::Ledger;
@@ -65,8 +67,9 @@ pub struct ThreadState {
     /// The agent that got the thread while no run was at work, until its arrival tool has run or
     /// it has taken a turn.
     pub(crate) due_arrival: Option<Box<DueArrival>>,
-    /// Whether the user has heard that a person holds the thread, since a person got it.
-    pub(crate) has_announced_person: bool,
+    /// The user whom the thread belongs to.
+    user: Option<Name>,
+    pub(crate) desk: Desk,
     /// The messages that may have made a provider reject the latest run. The next run goes without
     /// them, but a resumed run tries them again.
     rejected_messages: Vec<(Position, Rejection)>,
@@ -115,6 +118,11 @@ impl ThreadState {
     /// There is none until the first run, which starts with the root.
     pub fn active(&self) -> Option<&Name> {
         self.transcript.active()
+    }
+
+    /// Returns the user whom the thread belongs to, if a message has named one.
+    pub fn user(&self) -> Option<&Name> {
+        self.user.as_ref()
     }
 
     /// Returns the agents that have held the thread, in the order of their ids.

@@ -242,6 +242,13 @@ impl RunState {
         waiting.into_iter().filter_map(CallState::pending).collect()
     }
 
+    /// Returns when the first of those calls began to wait.
+    pub fn first_asked_at(&self) -> Option<Timestamp> {
+        let waiting = self.calls.awaiting_approval();
+        let requests = waiting.iter().filter_map(|state| state.approval_request());
+        requests.map(|request| request.asked_at).min()
+    }
+
     /// Returns the run's model calls, including those of delegates.
     pub fn turns(&self) -> usize {
         let of_open_delegates: usize = self.calls.child_runs().map(Self::turns).sum();

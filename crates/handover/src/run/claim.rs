@@ -65,7 +65,7 @@ impl Job {
                 unless_cancelled(cancel, ticket.wait_for_turn()).await??;
                 continue;
             }
-            if let Some(finished) = waiter.contend(location, &mut self.command, holder).await? {
+            if let Some(finished) = waiter.contend(location, self, holder).await? {
                 return Ok(Claim::Answered(finished));
             }
 
@@ -174,12 +174,15 @@ impl Waiter {
     async fn contend(
         &mut self,
         location: &Location,
-        command: &mut Command,
+        job: &mut Job,
         holder: Holder,
     ) -> Result<Option<Box<FinishedRun>>, Error> {
         let contention = match self.decided.take() {
             Some((records, contention)) if records == holder.records => contention,
-            _ => command.contend(&*location.store.read_state(&location.id).await?)?,
+            _ => {
+                let thread = location.store.read_state(&location.id).await?;
+                job.command.contend(&thread, job.terms.as_deref())?
+            }
         };
 
         match contention {

@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use handover_core::{
-    Code, Command, Error, FinishedRun, Machine, Name, Outcome, ThreadState, Timestamp,
+    Code, Command, Error, FinishedRun, Machine, Name, Outcome, Terms, ThreadState, Timestamp,
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -16,6 +16,7 @@ use crate::run::listeners::Listeners;
 use crate::run::queue::Queueing;
 use crate::run::thread::Location;
 use crate::run::{logging, restorable};
+use crate::store::unknown_thread;
 use crate::team::{NextRun, RunInfo, Team};
 
 /// A `Job` is a command with all that it needs to be performed.
@@ -24,6 +25,7 @@ pub(super) struct Job {
     /// Where the thread is kept. There is no location for a run that stores nothing.
     pub location: Option<Location>,
     pub command: Command,
+    pub terms: Option<Box<Terms>>,
     pub listeners: Listeners,
     pub cancel: Option<CancellationToken>,
     pub created_at: Timestamp,
@@ -42,6 +44,7 @@ impl Job {
             team,
             location,
             command,
+            terms: None,
             cancel: None,
             created_at: now(),
             queueing: Queueing::None,
@@ -63,7 +66,11 @@ impl Job {
     }
 
     /// Performs a command that has an outcome, within the team's and the root's middleware.
-    pub async fn run(self) -> Result<Outcome, Error> {
+    pub async fn run(mut self) -> Result<Outcome, Error> {
+        if self.terms.is_some() {
+            Box::pin(self.bind_terms()).await?;
+        }
+
         let team = self.team.clone();
         let backlog = self.backlog();
         let info = run_info(self.listeners.thread(), &self.command);
@@ -86,7 +93,9 @@ impl Job {
     }
 
     /// Performs a command that changes the thread between runs, and so has no outcome.
-    pub async fn apply(self) -> Result<(), Error> {
+    pub async fn apply(mut self) -> Result<(), Error> {
+        self.bind_terms().await?;
+
         let backlog = self.backlog();
         let result = self.perform().await;
 
@@ -94,6 +103,21 @@ impl Job {
             backlog.answer_after(&result).await;
         }
         result.map(drop)
+    }
+
+    /// Ties the terms to the command, and turns a user away before they touch another's thread.
+    async fn bind_terms(&mut self) -> Result<(), Error> {
+        let (Some(terms), Some(location)) = (&mut self.terms, &self.location) else {
+            return Ok(());
+        };
+        terms.bind(&mut self.command)?;
+        if terms.user.is_none() {
+            return Ok(());
+        }
+
+        let thread = location.store.read_state(&location.id).await?;
+        let access = terms.check_access(&self.command, &thread);
+        access.map_err(|_| unknown_thread(&location.id))
     }
 
     /// Does what [`Job::perform`] does, for a job that is performed within another.
@@ -151,7 +175,12 @@ impl Job {
             Err(error) => Err(error),
         };
         self.remove_message_after(&location, &result).await;
-        result
+
+        match result {
+            // Another's thread must be refused in the very words of one that does not exist.
+            Err(error) if error.code() == Code::UnknownThread => Err(unknown_thread(&location.id)),
+            result => result,
+        }
     }
 
     async fn perform_leased(
@@ -171,6 +200,14 @@ impl Job {
         {
             lease.release(Some(machine.into_thread())).await;
             return self.answer_with(*finished, &location).await;
+        }
+
+        if let Some(mut terms) = self.terms.clone() {
+            if terms.seen.is_some() {
+                let waiting = Box::pin(location.store.stored_messages(&location.id));
+                terms.queued = waiting.await?.len();
+            }
+            machine.set_terms(terms);
         }
 
         let vault = restorable::load(&team, Some(&location), machine.thread(), Numbering::Counted);

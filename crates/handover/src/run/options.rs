@@ -49,6 +49,15 @@ impl Run<Sending> {
         self
     }
 
+    /// Says whose message this is. A thread that has no user yet then belongs to that one.
+    ///
+    /// A message for the thread of another user is refused. If the thread's id comes from the user,
+    /// use [`Thread::for_user`](crate::Thread::for_user) instead.
+    pub fn user(mut self, user: &str) -> Self {
+        self.new_run().user = Some(user.into());
+        self
+    }
+
     /// Adds an image or a file to the message.
     pub fn attach(mut self, attachment: Attachment) -> Self {
         self.new_run().message.attachments.push(attachment);

@@ -186,8 +186,11 @@ impl Job {
                 error.code(),
                 Code::Store | Code::LeaseLost | Code::Guardrail
             ),
-            // No one would learn that the message is gone.
-            (Queueing::Adopted, Some(_)) => false,
+            // No one would learn that the message is gone. But one for a thread that another user
+            // got first can never be answered, and is not that user's to read.
+            (Queueing::Adopted, Some(error)) => {
+                matches!(error.code(), Code::UnknownThread | Code::Forbidden)
+            }
         };
         if is_finished && let Some(run) = &self.stored_run {
             // If this fails, whoever next reads the queue sees that the log has the message.

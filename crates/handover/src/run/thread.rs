@@ -1,10 +1,11 @@
 //! A handle on one conversation.
 
-use handover_core::{Command, Decider, Decision, Error, Name, Record, Text, UserMessage};
+use handover_core::{
+    Command, Decider, Decision, Error, Name, Record, Terms, Text, ThreadState, UserMessage, Version,
+};
 
-use crate::run::job::Job;
 use crate::run::{Deciding, Run, Sending, restorable};
-use crate::store::Store;
+use crate::store::{Store, unknown_thread};
 use crate::team::Team;
 
 /// A `Thread` is one conversation of a team.
@@ -16,6 +17,7 @@ use crate::team::Team;
 pub struct Thread {
     team: Team,
     location: Location,
+    terms: Option<Box<Terms>>,
 }
 
 /// Where a thread is kept.
@@ -38,6 +40,7 @@ impl Team {
         Thread {
             team: self.clone(),
             location,
+            terms: None,
         }
     }
 
@@ -55,7 +58,49 @@ impl Team {
         Ok(Thread {
             team: self.clone(),
             location,
+            terms: None,
         })
+    }
+}
+
+// The terms on which the handle's commands are given.
+impl Thread {
+    /// Limits the handle to what this user may reach, for a thread whose id the user has given.
+    ///
+    /// A first message makes the thread theirs. On any other thread than their own, each command
+    /// gets the error of a thread that does not exist.
+    #[must_use]
+    pub fn for_user(mut self, user: &str) -> Self {
+        self.terms.get_or_insert_default().user = Some(user.into());
+        self
+    }
+
+    /// Has the handle's decisions, replies, takeovers and settlements recorded under this name.
+    #[must_use]
+    pub fn by_operator(mut self, name: &str) -> Self {
+        self.terms.get_or_insert_default().operator = Some(name.into());
+        self
+    }
+
+    /// Gives the handle's command an idempotency key, which makes it safe to give again.
+    ///
+    /// A repeat does nothing, and gets the latest run's outcome. Another command under the same key
+    /// is refused with [`Code::KeyReused`](crate::Code::KeyReused).
+    #[must_use]
+    pub fn once(mut self, key: &str) -> Self {
+        self.terms.get_or_insert_default().key = Some(key.into());
+        self
+    }
+
+    /// Has the handle's command refused with [`Code::Stale`](crate::Code::Stale) if its sender has
+    /// missed something since this [version](crate::store::Snapshot::version).
+    ///
+    /// That is a message, a pending call, a decision, a move, an incident, or anything that a
+    /// colleague has done. For [`Thread::cancel`], it is only the start of another run.
+    #[must_use]
+    pub fn if_unchanged(mut self, seen: Version) -> Self {
+        self.terms.get_or_insert_default().seen = Some(seen);
+        self
     }
 }
 
@@ -68,7 +113,9 @@ impl Thread {
     /// Sends a user's message to the agent that holds the thread.
     pub fn send(&self, message: impl Into<UserMessage>) -> Run<Sending> {
         let location = Some(self.location.clone());
-        Run::sending(self.team.clone(), location, message.into())
+        let mut run = Run::sending(self.team.clone(), location, message.into());
+        run.job.terms = self.terms.clone();
+        run
     }
 
     /// Finishes a run that failed or whose process died, after waiting out that process's lease.
@@ -207,7 +254,14 @@ impl Thread {
 
     /// Reads the thread's whole log.
     pub async fn log(&self) -> Result<Vec<Record>, Error> {
-        self.location.store.log(self.id()).await
+        let log = self.location.store.log(self.id()).await?;
+        if let Some(terms) = &self.terms
+            && terms.user.is_some()
+            && terms.user.as_ref() != ThreadState::fold(&log)?.user()
+        {
+            return Err(unknown_thread(self.id()));
+        }
+        Ok(log)
     }
 
     fn decide(&self, decision: Decision, only_for: Option<Decider>) -> Run<Deciding> {
@@ -220,11 +274,12 @@ impl Thread {
     }
 
     fn run<Kind>(&self, command: Command) -> Run<Kind> {
-        Run::new(self.team.clone(), Some(self.location.clone()), command)
+        let mut run = Run::new(self.team.clone(), Some(self.location.clone()), command);
+        run.job.terms = self.terms.clone();
+        run
     }
 
     async fn apply(&self, command: Command) -> Result<(), Error> {
-        let job = Job::new(self.team.clone(), Some(self.location.clone()), command);
-        job.apply().await
+        self.run::<()>(command).job.apply().await
     }
 }

@@ -265,6 +265,9 @@ fn describe_intervention(kind: &EventKind) -> Option<String> {
             format!("incident {id} settled{signature}")
         }
         EventKind::ThreadReassigned { from, to } => format!("reassigned {from} ⇒ {to}"),
+        EventKind::ThreadHeld { by } => {
+            format!("taken over{}", describe_signature(by.as_deref(), None))
+        }
         EventKind::ThreadRewound { from_run } => {
             format!("the user took back run {from_run} and all later ones")
         }

@@ -1,10 +1,32 @@
 //! What a snapshot says of a thread's runs, and of what they left for people to do.
 
-use handover_core::{Decider, Effects, Incident, RunSummary};
+use handover_core::{Decider, Effects, Incident, Name, RunSummary, Timestamp, Version};
 
-use super::Snapshot;
+use super::{QueuedMessage, Snapshot};
 
 impl Snapshot {
+    /// Returns the user whom the thread belongs to, if a message has [named](crate::Run::user) one.
+    pub fn user(&self) -> Option<&Name> {
+        self.state().user()
+    }
+
+    /// Returns the operator who took the thread over or first replied, while it is with a person.
+    pub fn holder(&self) -> Option<&Name> {
+        self.state().holder()
+    }
+
+    /// Returns since when the thread has needed a person: for an approval, an answer or an incident.
+    pub fn waiting_since(&self) -> Option<Timestamp> {
+        self.state().waiting_since()
+    }
+
+    /// Returns the version of a thread that was shown as this snapshot and these queued messages.
+    ///
+    /// Pass it to [`Thread::if_unchanged`](crate::Thread::if_unchanged).
+    pub fn version(&self, queued: &[QueuedMessage]) -> Version {
+        Version::new(self.state(), queued.len())
+    }
+
     /// Returns what needs a person and has not been [settled](crate::Thread::settle).
     pub fn incidents(&self) -> Vec<Incident> {
         self.state().incidents()

@@ -56,6 +56,22 @@ async fn the_tool_the_model_and_the_outcome_all_have_what_was_approved() {
 }
 
 #[tokio::test]
+async fn a_model_that_insists_on_its_own_arguments_does_not_get_a_second_payment() {
+    let backend = Backend::default();
+    let twice = pay(9800).and_call("pay", json!({"cents": 9800}));
+    let scenario = Scenario::new()
+        .agent("triage", |triage| triage.tool(pay_tool(&backend)))
+        .replies("triage", [twice, pay(9800), say("Paid.")]);
+    scenario.send(QUESTION).await;
+
+    let less = json!({"cents": 4900});
+    let outcome = scenario.thread().approve().arguments(&less).await.unwrap();
+
+    assert_eq!(outcome.text(), "Paid.");
+    assert_eq!(backend.arguments_of("pay"), [less]);
+}
+
+#[tokio::test]
 async fn arguments_that_do_not_pass_are_refused_and_change_nothing() {
     let backend = Backend::default();
     let scenario = waiting_to_pay(&backend, pay(9800)).await;

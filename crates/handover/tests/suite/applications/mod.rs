@@ -4,7 +4,9 @@ mod amendments;
 mod arrivals;
 mod confirmations;
 mod context_writes;
+mod desk;
 mod joining;
+mod owners;
 mod phrases;
 mod shown_tools;
 
