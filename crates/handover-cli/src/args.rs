@@ -11,8 +11,9 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use handover::Status;
+use handover::{Status, WhenBusy};
 use handover_server::Server;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::options::Options;
@@ -22,6 +23,8 @@ const EXIT_STATUS_HELP: &str = "Exit status: 0 completed; 1 failed, or another e
 
 /// The environment variables that may hold the user's login name, in the order of preference.
 const LOGIN_VARIABLES: [&str; 3] = ["USER", "LOGNAME", "USERNAME"];
+
+const BUSY_POLICIES: [&str; 4] = ["reject", "queue", "interrupt", "join"];
 
 /// Run a team of agents that hand a conversation to each other.
 #[derive(Parser)]
@@ -171,6 +174,10 @@ pub struct SendArgs {
     #[arg(long, value_name = "JSON")]
     pub context: Option<String>,
 
+    /// What a message does if the thread is at work or waits for an approval [default: the team's]
+    #[arg(long, value_name = "POLICY", value_parser = name_parser::<WhenBusy>(&BUSY_POLICIES))]
+    pub when_busy: Option<WhenBusy>,
+
     /// The most model calls for a message
     #[arg(long, value_name = "N")]
     pub max_turns: Option<usize>,
@@ -227,7 +234,11 @@ pub struct ApproveArgs {
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
 
-    /// Decide only this call; may be repeated [default: all that are pending]
+    /// Approve one call with this JSON object in place of all its arguments
+    #[arg(long, value_name = "JSON", conflicts_with = "deny")]
+    pub arguments: Option<String>,
+
+    /// Decide only this call; may be repeated [default: all that wait for an operator]
     #[arg(long, value_name = "ID")]
     pub call: Vec<String>,
 
@@ -353,9 +364,9 @@ pub struct ServeArgs {
     pub drain_timeout: Duration,
 }
 
-/// Returns a parser for the name of a status. `--help` and the completions list its names.
+/// Returns a parser for the name of a status.
 fn status_parser() -> impl TypedValueParser<Value = Status> {
-    let names = [
+    name_parser(&[
         "running",
         "completed",
         "suspended",
@@ -364,7 +375,14 @@ fn status_parser() -> impl TypedValueParser<Value = Status> {
         "turn_limit",
         "cancelled",
         "failed",
-    ];
+    ])
+}
+
+/// Returns a parser for the names that a type has in JSON. `--help` and the completions list them.
+fn name_parser<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(Value::String(name)))
 }
 

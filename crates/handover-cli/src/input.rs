@@ -67,6 +67,15 @@ pub fn context(text: &str) -> Result<Value, Error> {
     json.read().map_err(invalid_context)
 }
 
+/// Parses the value of `--arguments`. It stays as it was written, so no number loses a digit.
+pub fn arguments(text: &str) -> Result<Json, Error> {
+    Json::parse(text).map_err(|cause| {
+        let message = format!("--arguments is not JSON: {cause}");
+        let hint = r#"pass an object, such as --arguments '{"amount": 20}'"#;
+        Error::new(Code::InvalidInput, message, hint)
+    })
+}
+
 fn invalid_context(cause: impl fmt::Display) -> Error {
     let message = format!("--context is not JSON: {cause}");
     let hint = r#"pass an object, such as --context '{"plan": "pro"}'"#;

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use handover::{CancellationToken, Error, Event, EventKind, Outcome, Run, Tracer};
+use handover::{CancellationToken, Error, Event, EventKind, Outcome, Output, Run, Tracer};
 
 use crate::options::Options;
 use crate::output;
@@ -93,13 +93,15 @@ impl Screen {
             self.begin_run(&output::with_file_names(message, attachments));
         }
 
-        // Output under a schema, or of a run that had finished before, comes with no deltas.
-        if let EventKind::RunFinish { output, .. } = &event.kind
-            && let Some(output) = output
-            && output.as_str() != self.answer
-        {
-            self.extend_answer(&event.agent, output.as_str());
-            self.end_answer();
+        if let EventKind::RunFinish { output, phrase, .. } = &event.kind {
+            // These come with no deltas: a phrase, a question, output under a schema, and the
+            // output of a run that had finished before.
+            if let Some(text) = phrase.as_deref().or(output.as_ref().map(Output::as_str))
+                && text != self.answer
+            {
+                self.extend_answer(&event.agent, text);
+                self.end_answer();
+            }
         }
         self.tracer.show(event);
     }

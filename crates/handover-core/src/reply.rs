@@ -27,6 +27,9 @@ pub struct Reply {
     /// Whether a script gave the reply in place of a real model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scripted: bool,
+    /// The name that the provider gave to the model which answered, such as that of a dated version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response_model: Option<Name>,
 }
 
 impl Reply {

@@ -20,19 +20,30 @@ pub(crate) struct ChatMessage {
     pub text: Text,
     /// Whether the message was imported or passed in as history, and so comes from no run.
     imported: bool,
-    /// The run that a user's message began.
     #[serde(skip)]
-    pub run: Option<Name>,
+    pub origin: Origin,
+}
+
+/// How a message came into the conversation.
+#[derive(PartialEq)]
+pub(crate) enum Origin {
+    /// The user's message began the run with this id.
+    Began(Name),
+    /// The user's message joined the run with this id, or confirmed its calls.
+    Joined(Name),
+    /// It is one of the team's phrases, which no agent wrote.
+    Phrase,
+    Other,
 }
 
 impl ChatMessage {
-    fn from_user(run: &Name, text: &Text) -> Self {
+    fn from_user(origin: Origin, text: &Text) -> Self {
         Self {
             role: USER,
             agent: None,
             text: text.clone(),
             imported: false,
-            run: Some(run.clone()),
+            origin,
         }
     }
 
@@ -42,7 +53,7 @@ impl ChatMessage {
             agent: Some(agent.clone()),
             text: text.clone(),
             imported: false,
-            run: None,
+            origin: Origin::Other,
         }
     }
 
@@ -58,29 +69,35 @@ impl ChatMessage {
             agent: None,
             text: text.clone(),
             imported: true,
-            run: None,
+            origin: Origin::Other,
         })
     }
 }
 
-/// Returns a thread's messages, without those of the runs that were blocked or replaced.
-pub(crate) fn messages(thread: &Snapshot) -> Vec<ChatMessage> {
-    last_messages(thread, usize::MAX)
-}
-
-/// Returns up to `limit` of the latest of those messages. It reads no further back than it must.
-pub(crate) fn last_messages(thread: &Snapshot, limit: usize) -> Vec<ChatMessage> {
-    let mut retracted_from = None;
-    let events = thread.events().iter().rev();
-    let from_runs = events.filter_map(|event| message_of(event, &mut retracted_from));
-
-    let imported = thread.imported().iter().rev();
-    let newest_first = from_runs.chain(imported.filter_map(ChatMessage::from_import));
-    let shown = newest_first.filter(|message| !message.text.is_blank());
-
-    let mut messages: Vec<_> = shown.take(limit).collect();
+/// Returns a thread's messages, with the phrases that told the user to wait for someone.
+pub(crate) fn messages_and_phrases(thread: &Snapshot) -> Vec<ChatMessage> {
+    let mut messages: Vec<_> = newest_first(thread).collect();
     messages.reverse();
     messages
+}
+
+/// Returns up to `limit` of a thread's latest messages. It reads no further back than it must.
+pub(crate) fn last_messages(thread: &Snapshot, limit: usize) -> Vec<ChatMessage> {
+    let written = newest_first(thread).filter(|message| message.origin != Origin::Phrase);
+    let mut messages: Vec<_> = written.take(limit).collect();
+    messages.reverse();
+    messages
+}
+
+/// Walks through a thread's messages, without those of the runs that were blocked or replaced.
+fn newest_first(thread: &Snapshot) -> impl Iterator<Item = ChatMessage> {
+    let mut retracted_from = None;
+    let events = thread.events().iter().rev();
+    let from_runs = events.filter_map(move |event| message_of(event, &mut retracted_from));
+
+    let imported = thread.imported().iter().rev();
+    let all = from_runs.chain(imported.filter_map(ChatMessage::from_import));
+    all.filter(|message| !message.text.is_blank())
 }
 
 /// Returns an event's message, on a walk from a thread's end to its start.
@@ -95,7 +112,30 @@ fn message_of<'a>(event: &'a Event, retracted_from: &mut Option<&'a Name>) -> Op
     }
 
     match &event.kind {
-        EventKind::RunStart { message, .. } => Some(ChatMessage::from_user(&event.run, message)),
+        EventKind::RunStart { message, .. } => {
+            let origin = Origin::Began(event.run.clone());
+            Some(ChatMessage::from_user(origin, message))
+        }
+        EventKind::MessageJoined { message, .. } => {
+            let origin = Origin::Joined(event.run.clone());
+            Some(ChatMessage::from_user(origin, message))
+        }
+        EventKind::RunFinish {
+            status: Status::Suspended,
+            output: Some(question),
+            ..
+        } => Some(ChatMessage::from_agent(
+            &event.agent,
+            &question.as_str().into(),
+        )),
+        EventKind::RunFinish {
+            status: Status::Suspended | Status::WithHuman,
+            phrase: Some(phrase),
+            ..
+        } => Some(ChatMessage {
+            origin: Origin::Phrase,
+            ..ChatMessage::from_agent(&event.agent, phrase)
+        }),
         EventKind::ModelResponse { text, finish, .. } if was_shown(*finish) => {
             Some(ChatMessage::from_agent(&event.agent, text))
         }

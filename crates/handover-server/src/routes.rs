@@ -95,6 +95,15 @@ fn application_routes() -> Vec<Route> {
             .header(LAST_EVENT_ID)
             .query::<events::FollowQuery>()
             .streams::<Event>(),
+        Route::post("/threads/{id}/decisions", commands::decide)
+            .about(
+                "decide",
+                "Decide pending calls; an application only those for the user",
+            )
+            .access(Access::Application)
+            .body::<commands::Decision>()
+            .returns::<Outcome>()
+            .streams::<Event>(),
         Route::post("/threads/{id}/resume", commands::resume)
             .about("resume", "Finish a failed or interrupted run")
             .access(Access::Application)
@@ -110,11 +119,6 @@ fn application_routes() -> Vec<Route> {
 /// Returns the routes of the thread API that only operators may use.
 fn operator_routes() -> Vec<Route> {
     vec![
-        Route::post("/threads/{id}/decisions", commands::decide)
-            .about("decide", "Approve or deny pending calls, and go on")
-            .body::<commands::Decision>()
-            .returns::<Outcome>()
-            .streams::<Event>(),
         Route::post("/threads/{id}/reply", commands::reply)
             .about("reply", "Answer as the person who holds the thread")
             .body::<commands::Reply>()

@@ -9,9 +9,9 @@ use std::fs;
 // The modules below import these names from `crate`.
 use handover::{
     AfterAnswer, Agent, Code, Context, ContextWindow, Delegate, Error, Examples, Filter, Guardrail,
-    Handoff, Headers, Json, McpServer, MixedCalls, Model, ModelSettings, Notify, OnToolError,
-    Personal, Phrase, Phrases, Price, Problem, Program, Protocol, Provider, Question, Quirks,
-    Reply, Request, Router, Script, Sets, Team, TeamBuilder, Tool, ToolResult, WhenBusy,
+    Handoff, Headers, Json, McpServer, Message, MixedCalls, Model, ModelSettings, Notify,
+    OnToolError, Personal, Phrase, Phrases, Price, Problem, Program, Protocol, Provider, Question,
+    Quirks, Reply, Request, Router, Script, Sets, Team, TeamBuilder, Tool, ToolResult, WhenBusy,
     read_text_file,
 };
 use serde_json::json;

@@ -4,7 +4,7 @@ use handover::{Error, Incident, Outcome, Status};
 use serde::Serialize;
 
 use super::session::{Session, format_option};
-use super::standing::{LaterRun, Standing, describe_incident, describe_queued};
+use super::standing::{LaterRun, Standing, describe_incident, describe_pending, describe_queued};
 use crate::exit::Exit;
 use crate::output;
 
@@ -79,11 +79,16 @@ pub fn print_next_steps(session: &Session<'_>, standing: &Standing) {
     match standing.snapshot.status() {
         Some(Status::Suspended) => {
             for call in standing.pending() {
-                let line = format!("pending {}: {} {}", call.id, call.tool, call.arguments);
-                output::note(&line);
+                output::note(&describe_pending(&call));
             }
-            let command = session.command_line("approve");
-            output::note(&format!("to go on: {command} [--deny]"));
+            if standing.question().is_some() {
+                let command = session.command_line("run");
+                let rule = "a confirming word agrees, and any other message declines";
+                output::note(&format!("to answer: {command} MESSAGE ({rule})"));
+            } else {
+                let command = session.command_line("approve");
+                output::note(&format!("to go on: {command} [--deny]"));
+            }
         }
         Some(Status::WithHuman) => {
             let person = standing.snapshot.agent().unwrap_or_default();

@@ -56,6 +56,9 @@ pub fn send(thread: &Thread, message: UserMessage, args: &SendArgs) -> Result<Ru
     if let Some(context) = &args.context {
         run = run.context(&input::context(context)?);
     }
+    if let Some(policy) = args.when_busy {
+        run = run.when_busy(policy);
+    }
     if let Some(turns) = args.max_turns {
         run = run.max_turns(turns);
     }

@@ -2,8 +2,8 @@
 
 use handover::store::{QueuedMessage, Snapshot};
 use handover::{
-    Context, Error, Event, EventKind, Incident, IncidentKind, Name, Output, Pending, Status, Store,
-    Text,
+    Context, Decider, Error, Event, EventKind, Incident, IncidentKind, Name, Output, Pending,
+    Status, Store, Text,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -24,12 +24,18 @@ impl Standing {
         Ok(Self { snapshot, queued })
     }
 
-    /// Returns the calls that wait for approval.
+    /// Returns the calls that wait for a decision.
     pub fn pending(&self) -> Vec<Pending> {
         match self.snapshot.outcome() {
             Some(outcome) => outcome.pending,
             None => Vec::new(),
         }
+    }
+
+    /// Returns what the user has been asked to confirm, if the thread waits for that.
+    pub fn question(&self) -> Option<String> {
+        let outcome = self.snapshot.outcome()?;
+        (outcome.waits_for() == Some(Decider::User)).then(|| outcome.text().to_owned())
     }
 
     /// Returns the events that the thread has had since it stood as in `earlier`.
@@ -121,6 +127,18 @@ pub fn describe_incident(incident: &Incident) -> String {
         _ => format!("{agent} needs a person"),
     };
     output::indent_further_lines(&format!("incident {id}: {what}"))
+}
+
+/// Describes a call that waits for a decision.
+pub fn describe_pending(call: &Pending) -> String {
+    let whom = match call.decider {
+        Decider::Operator => "",
+        Decider::User => " (for the user)",
+    };
+    format!(
+        "pending {}{whom}: {} {}",
+        call.id, call.tool, call.arguments
+    )
 }
 
 /// Describes a message that waits for its turn.

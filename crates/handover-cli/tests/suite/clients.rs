@@ -106,6 +106,12 @@ fn the_openapi_document_is_valid_and_true_of_the_responses() {
 
 #[test]
 #[ignore = "needs @ag-ui/client"]
+fn the_ag_ui_client_declines_and_confirms_a_refund_in_the_shop() {
+    assert_script_passes(&Sandbox::shop(), "node", "ag-ui-shop.cjs");
+}
+
+#[test]
+#[ignore = "needs @ag-ui/client"]
 fn the_ag_ui_client_holds_a_streamed_conversation_through_a_handoff() {
     assert_script_passes(&Sandbox::starter(), "node", "ag-ui.cjs");
 }

@@ -143,8 +143,9 @@ fn chat_names_the_speaker_asks_for_approval_and_outlives_an_error() {
         .filter_map(|line| line.rsplit_once("> "))
         .map(|(_label, answer)| answer)
         .collect();
-    assert_eq!(answers[1], "The refund did not go through.");
-    assert_eq!(answers[2], "Done: ch_302 is refunded.");
+    assert_contains(answers[1], "needs a person's approval");
+    assert_eq!(answers[2], "The refund did not go through.");
+    assert_eq!(answers[4], "Done: ch_302 is refunded.");
     chat.assert_stdout_has("triage> Hello!")
         .assert_stdout_has("billing> Done")
         .assert_stderr_has("no agent `nobody`")

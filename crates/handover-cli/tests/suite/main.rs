@@ -4,6 +4,7 @@
 //! and runs them.
 #![cfg(unix)]
 
+mod bursts;
 mod clients;
 mod commands;
 mod connections;
@@ -31,6 +32,7 @@ mod replicas;
 mod retrying_clients;
 mod router;
 mod serve;
+mod shop;
 mod support;
 mod team_file_parts;
 mod team_files;

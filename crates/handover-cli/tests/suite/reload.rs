@@ -6,9 +6,10 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::http::client;
+use crate::support::process::is_running;
 use crate::support::sandbox::Sandbox;
 use crate::support::server::{APP_TOKEN, OPERATOR_TOKEN, Server, serve_command};
-use crate::support::{assert_contains, assert_lacks, wait_until};
+use crate::support::{assert_contains, assert_lacks, provided, wait_until};
 
 const RELOADED: &str = "reloaded the team";
 const NOT_RELOADED: &str = "the old one goes on serving";
@@ -129,4 +130,48 @@ fn a_router_learns_again_only_if_its_examples_or_settings_have_changed() {
     sandbox.write("routes.csv", "text,agent\nMy bill?,b");
     reload(&server);
     assert_contains(&server.later_messages(), notice);
+}
+
+#[tokio::test]
+#[ignore = "needs the reference MCP server"]
+async fn an_unchanged_mcp_server_is_kept_and_a_changed_one_ends_once_its_runs_have() {
+    let table = format!(
+        "
+        mcp = ['s']
+        tools = ['t']
+        [tools.t]
+        command = ['sh', '-c', 'touch began; until [ -e go ]; do sleep 0.02; done']
+        [mcp.s]
+        command = ['sh', '-c', 'echo $$ > pid; exec {}']
+        ",
+        provided("HANDOVER_TEST_MCP_SERVER")
+    );
+    let sandbox = Sandbox::with_tools(&["t", "echo"], &table);
+    let server = Server::start(&mut serve_command(&sandbox));
+    ask(&server, "echo").await;
+    let first = sandbox.recorded_pid();
+
+    sandbox.replace(
+        "team.toml",
+        "[agents.a]",
+        "[agents.a]\ninstructions = 'Help.'",
+    );
+    reload(&server);
+    assert_eq!(ask(&server, "echo").await, "Echo: hello");
+    assert_eq!(sandbox.recorded_pid(), first);
+
+    let request = server
+        .message_request("t")
+        .header("accept", "text/event-stream");
+    let at_work = request.send().await.unwrap();
+    wait_until(|| sandbox.path("began").exists());
+    sandbox.replace("team.toml", "[mcp.s]", "[mcp.s]\nenv = { EDITION = '2' }");
+    reload(&server);
+    ask(&server, "echo").await;
+    assert_ne!(sandbox.recorded_pid(), first);
+    assert!(is_running(first));
+
+    sandbox.write("go", "");
+    at_work.text().await.unwrap();
+    wait_until(|| !is_running(first));
 }

@@ -220,6 +220,25 @@ async fn traces_hold_text_if_asked_to() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn traces_name_the_model_that_the_provider_says_has_answered() {
+    let choice = json!({"message": {"content": "Hi."}, "finish_reason": "stop"});
+    let reply = axum::Json(json!({"model": "model-of-may", "choices": [choice]}));
+    let provider = spawn_server(Router::new().fallback(async move || reply)).await;
+    let mut collector = Collector::start().await;
+    let sandbox = Sandbox::with_provider(&provider);
+    let mut command = serve_command(&sandbox);
+    let server = Server::start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url));
+
+    server.message_request("Hello.").send().await.unwrap();
+    server.signal(Signal::TERM);
+
+    let export = collector.next_export().await;
+    let text = String::from_utf8_lossy(&export.body);
+    assert_contains(&text, "gen_ai.response.model");
+    assert_contains(&text, "model-of-may");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn traces_are_protobuf_by_default() {
     let mut collector = Collector::start().await;
     let sandbox = Sandbox::starter();

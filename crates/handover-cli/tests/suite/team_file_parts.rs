@@ -94,7 +94,7 @@ fn an_agent_that_a_tool_can_transfer_to_is_not_unreachable() {
 
     let checked = check(&format!("must_route = true\n{team}\ntransfers = true"));
 
-    assert_eq!(checked.assert_success().stderr, "");
+    assert_lacks(&checked.assert_success().stderr, "unreachable");
 }
 
 #[test]
@@ -171,6 +171,33 @@ fn a_url_from_the_environment_reaches_no_error_and_no_program() {
         let run = command.env("SHOP_URL", url).finish();
 
         assert_lacks(&format!("{}{}", run.stdout, run.stderr), "tulip");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_secret_in_a_url_is_masked_where_a_server_repeats_it() {
+    let complain = async |OriginalUri(uri): OriginalUri| {
+        (
+            axum::http::StatusCode::BAD_REQUEST,
+            format!("Cannot POST {uri}"),
+        )
+    };
+    let url = spawn_server(Router::new().fallback(complain)).await;
+    let provider = Sandbox::with_provider(&url);
+    provider.replace("team.toml", &format!("'{url}'"), "{ env = 'SHOP_URL' }");
+    let tool = Sandbox::with_one_tool("url = { env = 'SHOP_URL' }");
+    let mcp = Sandbox::with_tools(&[], "mcp = ['s']\n[mcp.s]\nurl = { env = 'SHOP_URL' }");
+
+    for sandbox in [provider, tool, mcp] {
+        let mut command = sandbox.command("run team.toml t --json");
+        let run = command
+            .env("SHOP_URL", format!("{url}/tulip-bulb?key=daffodil"))
+            .finish();
+
+        let printed = format!("{}{}", run.stdout, run.stderr);
+        assert_contains(&printed, "Cannot POST");
+        assert_lacks(&printed, "tulip");
+        assert_lacks(&printed, "daffodil");
     }
 }
 

@@ -129,6 +129,7 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
             tool_calls: reply.message.calls.clone(),
             usage: reply.usage,
             scripted: reply.scripted,
+            response_model: reply.response_model.clone(),
         },
         Entry::TrimTried { .. } | Entry::Trimmed { .. } => EventKind::ContextTrimmed {
             messages: thread.view(run.agent()).len(),

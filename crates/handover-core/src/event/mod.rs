@@ -130,6 +130,8 @@ pub enum EventKind {
         usage: Usage,
         #[serde(skip_serializing_if = "is_default")]
         scripted: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        response_model: Option<Name>,
     },
 
     /// A tool or a transfer starts. It says if the model's call had to be `repaired`.

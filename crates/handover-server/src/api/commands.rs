@@ -5,12 +5,12 @@ use std::future::ready;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use handover::{Attachment, Error, Outcome, Text, UserMessage, WhenBusy};
+use handover::{Attachment, Code, Deciding, Error, Outcome, Run, Text, UserMessage, WhenBusy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::threads::ThreadSummary;
-use crate::auth::{Identity, Visibility};
+use crate::auth::{Identity, Role, Visibility};
 use crate::error::{ApiError, invalid_input};
 use crate::extract::{ApiRequest, JsonBody, Path, ThreadPath};
 use crate::runs::{Launch, Update};
@@ -34,6 +34,7 @@ pub(crate) struct NewMessage {
     attachments: Vec<File>,
     /// An object for tools, conditions and instructions. It carries over to later messages.
     context: Option<handover::Json>,
+    /// What the message does if the thread is not free. The default is the team's `when_busy`.
     when_busy: Option<WhenBusy>,
 }
 
@@ -104,13 +105,15 @@ pub(crate) struct Decision {
     /// The ids of the calls.
     #[schemars(length(min = 1))]
     calls: Vec<String>,
-    /// The reason for the decision. On a denial the agent reads it.
+    /// The arguments for the one call that an operator approves, in place of all that it has.
+    arguments: Option<handover::Json>,
+    /// An operator's reason for the decision. On a denial the agent reads it.
     reason: Option<Text>,
-    /// The person who decided. It is ignored if the request's credentials name a user.
+    /// The operator who decided. It is ignored if the request's credentials name a user.
     by: Option<String>,
 }
 
-/// Approves or denies pending calls, and goes on with their run.
+/// Decides pending calls, and goes on with their run.
 pub(crate) async fn decide(
     request: ApiRequest,
     Path(ThreadPath { id }): Path<ThreadPath>,
@@ -120,22 +123,43 @@ pub(crate) async fn decide(
         let hint = "list the ids of the pending calls that you have seen";
         return Err(invalid_input("`calls` is empty", hint).into());
     }
-    let author = author(&request.caller.identity, decision.by.as_deref())?;
 
-    let thread = request.state.thread(&id);
+    let mut run = match request.caller.identity.role {
+        Role::Operator => operator_decision(&request, &id, &decision)?,
+        Role::Application if decision.arguments.is_some() => {
+            let message = "only an operator can change a call's arguments";
+            let hint = "decline the call, and send what the user wants as a message";
+            return Err(Error::new(Code::Forbidden, message, hint).into());
+        }
+        // A reason is left out, because it would reach the agent past the input guardrails.
+        Role::Application => request.user_decision(&id, decision.approve),
+    };
+    for call in &decision.calls {
+        run = run.call(call);
+    }
+    respond(&request, request.launch(&id, run)).await
+}
+
+fn operator_decision(
+    request: &ApiRequest,
+    id: &str,
+    decision: &Decision,
+) -> Result<Run<Deciding>, Error> {
+    let author = author(&request.caller.identity, decision.by.as_deref())?;
+    let thread = request.state.thread(id);
     let mut run = if decision.approve {
         thread.approve().by(author)
     } else {
         thread.deny().by(author)
     };
-    for call in &decision.calls {
-        run = run.call(call);
-    }
-    if let Some(reason) = decision.reason {
-        run = run.reason(reason);
-    }
 
-    respond(&request, request.launch(&id, run)).await
+    if let Some(arguments) = &decision.arguments {
+        run = run.arguments(arguments);
+    }
+    if let Some(reason) = &decision.reason {
+        run = run.reason(reason.clone());
+    }
+    Ok(run)
 }
 
 /// A person's answer to the user.

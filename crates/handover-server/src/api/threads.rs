@@ -69,10 +69,10 @@ pub(crate) struct ThreadDetails {
     events: Vec<Event>,
 }
 
-/// A user's message whose run has not begun.
+/// A user's message that has neither begun a run nor joined one.
 #[derive(Serialize, JsonSchema)]
 struct Queued {
-    /// The id that its run will have.
+    /// The id that its run will have, or its `message.joined` event if it joins another.
     run: Name,
     text: Text,
     /// The names of its files.

@@ -67,8 +67,7 @@ pub struct Identity {
     pub user: Option<Name>,
     /// Facts about the sender, for the context of each message that they send.
     ///
-    /// Each top-level key replaces the same key in the request's context, or in the thread's if
-    /// the request has none. All other keys are kept.
+    /// Each top-level key wins over the same key in the request's context, and in what tools set.
     pub context: Option<Context>,
 }
 
@@ -101,7 +100,8 @@ impl Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Role {
-    /// An application may send messages to any thread, and read, resume and cancel it.
+    /// An application may send messages to any thread, and read, resume and cancel it. Of the
+    /// pending calls, it may decide those that are for the user.
     ///
     /// It sees the names of tools, but not their arguments and results, unless
     /// [`show_tools`](crate::ServerBuilder::show_tools) is set.

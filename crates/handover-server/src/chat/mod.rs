@@ -8,21 +8,37 @@ pub(crate) mod openai;
 mod replies;
 mod runs;
 
-use handover::{Error, Event, Message, Outcome, Run, Sending, Thread};
+use handover::{Error, Event, Message, Outcome, Run, Sending, Status, Text};
 
-use self::replies::{ReplyTracker, TextPiece, drop_blocked_messages};
+use self::replies::{Failure, ReplyTracker, TextPiece, drop_blocked_messages};
 use crate::auth::Visibility;
 use crate::error::invalid_input;
+use crate::extract::ApiRequest;
 use crate::runs::Update;
 use crate::sse::Frame;
 
 /// Prepares the run that answers the last message of the conversation that a client sent.
-fn answer_last_message(thread: &Thread, conversation: &[Message]) -> Result<Run<Sending>, Error> {
+fn answer_last_message(
+    request: &ApiRequest,
+    thread_id: &str,
+    conversation: &[Message],
+) -> Result<Run<Sending>, Error> {
     let Some((Message::User(message), history)) = conversation.split_last() else {
         return Err(no_new_message());
     };
-    let history = drop_blocked_messages(history.to_vec());
-    Ok(thread.send(message.clone()).client_history(history))
+
+    let mut run = request.state.thread(thread_id).send(message.clone());
+    if !history.is_empty() {
+        run = run.client_history(drop_blocked_messages(history, &refusals(request)?));
+    }
+    request.configure(run)
+}
+
+/// Returns all that the request's user may have been told of a message that was blocked.
+fn refusals(request: &ApiRequest) -> Result<Vec<Text>, Error> {
+    let mut phrases = request.state.team().phrases(&request.whole_context()?);
+    phrases.retain(|(status, _)| *status == Status::Blocked);
+    Ok(phrases.into_iter().map(|(_, text)| text).collect())
 }
 
 fn no_new_message() -> Error {
@@ -50,7 +66,7 @@ trait Protocol: Send + 'static {
     fn finish(&mut self, outcome: &Outcome);
 
     /// Writes the end of a run that failed, or of a stream that cannot go on.
-    fn fail(&mut self, error: &Error);
+    fn fail(&mut self, failure: &Failure<'_>);
 
     /// Returns the frames that were written since the last call.
     fn take_frames(&mut self) -> Vec<Frame>;
@@ -77,7 +93,10 @@ impl<P: Protocol> Translator<P> {
         match update {
             Update::Event(event) => self.on_event(&self.visibility.event(event)),
             Update::End(Ok(outcome)) => self.on_outcome(&self.visibility.outcome(outcome)),
-            Update::End(Err(error)) => self.protocol.fail(&self.visibility.error(error)),
+            Update::End(Err(error)) => {
+                let error = self.visibility.error(error);
+                self.protocol.fail(&Failure::of_stream(&error));
+            }
         }
         self.protocol.take_frames()
     }
@@ -90,8 +109,8 @@ impl<P: Protocol> Translator<P> {
     }
 
     fn on_outcome(&mut self, outcome: &Outcome) {
-        if let Some(error) = &outcome.error {
-            self.protocol.fail(error);
+        if let Some(failure) = Failure::of_run(outcome) {
+            self.protocol.fail(&failure);
             return;
         }
         if let Some(piece) = self.replies.last_piece(outcome) {

@@ -1,50 +1,44 @@
 //! The text that a chat client shows its user, during a run and at the end of it.
 
-use handover::{Event, EventKind, Message, Outcome, Status};
+use handover::{Error, Event, EventKind, Message, Outcome, Text};
 
-const AWAITS_APPROVAL: &str =
-    "This needs a person's approval first. It goes on once they have decided.";
-const AWAITS_PERSON: &str = "A person will answer you.";
-const BLOCKED: &str = "I cannot help with that.";
-const OUT_OF_TURNS: &str = "I could not finish that. Write again to have me go on.";
-
-/// Returns a run's answer, or else a sentence that tells the user why there is none.
-///
-/// The text is empty if there is nothing to say, as for a run that was cancelled.
-pub(super) fn final_text(outcome: &Outcome) -> &str {
-    explanation(outcome).unwrap_or(outcome.text())
+/// What a client is told of a run that failed, or of a stream that cannot go on.
+pub(super) struct Failure<'a> {
+    pub error: &'a Error,
+    /// The text that a chat shows its user.
+    pub message: String,
 }
 
-/// Returns the sentence for a run that stopped without an answer.
-fn explanation(outcome: &Outcome) -> Option<&'static str> {
-    match outcome.status {
-        Status::Suspended => Some(AWAITS_APPROVAL),
-        Status::WithHuman if outcome.text().is_empty() => Some(AWAITS_PERSON),
-        Status::Blocked => Some(BLOCKED),
-        Status::TurnLimit => Some(OUT_OF_TURNS),
-        _ => None,
+impl<'a> Failure<'a> {
+    /// Returns the failure of a run, if it has failed. The user reads the team's phrase for it.
+    pub fn of_run(outcome: &'a Outcome) -> Option<Self> {
+        let error = outcome.error.as_ref()?;
+        let message = match &outcome.phrase {
+            Some(phrase) => phrase.to_string(),
+            // Clients put words of their own in place of an empty message.
+            None => error.code().to_string(),
+        };
+        Some(Self { error, message })
     }
-}
 
-/// Returns the sentence for a run without an answer, if a text ends with one.
-pub(super) fn closing_explanation(text: &str) -> Option<&'static str> {
-    let sentences = [AWAITS_APPROVAL, AWAITS_PERSON, BLOCKED, OUT_OF_TURNS];
-    let text = text.trim_end();
-    sentences
-        .into_iter()
-        .find(|sentence| text.ends_with(sentence))
+    pub fn of_stream(error: &'a Error) -> Self {
+        let message = error.message().to_owned();
+        Self { error, message }
+    }
 }
 
 /// Takes out of a client's history each message that it was told is blocked, and that answer.
 ///
 /// The guardrails that check a history are the first agent's, and another agent's may have blocked it.
-pub(super) fn drop_blocked_messages(history: Vec<Message>) -> Vec<Message> {
+pub(super) fn drop_blocked_messages(history: &[Message], refusals: &[Text]) -> Vec<Message> {
     let mut kept = Vec::new();
     for message in history {
         let is_refusal = matches!(message, Message::Assistant(_))
-            && closing_explanation(message.text()) == Some(BLOCKED);
+            && refusals
+                .iter()
+                .any(|refusal| ends_with_reply(message.text(), refusal));
         if !is_refusal {
-            kept.push(message);
+            kept.push(message.clone());
             continue;
         }
         let is_question = |message: &Message| matches!(message, Message::User(_));
@@ -53,6 +47,12 @@ pub(super) fn drop_blocked_messages(history: Vec<Message>) -> Vec<Message> {
         }
     }
     kept
+}
+
+/// Returns whether `reply` is all of a text, or comes on lines of its own after earlier replies.
+fn ends_with_reply(text: &str, reply: &str) -> bool {
+    let before = text.trim().strip_suffix(reply);
+    before.is_some_and(|before| before.is_empty() || before.ends_with('\n'))
 }
 
 /// A piece of one reply to the user.
@@ -94,9 +94,9 @@ impl ReplyTracker {
         })
     }
 
-    /// Returns the run's [`final_text`] as a reply of its own, unless the user has been sent it.
+    /// Returns the run's answer, question or phrase as a reply of its own, unless the user has been sent it.
     pub fn last_piece<'a>(&self, outcome: &'a Outcome) -> Option<TextPiece<'a>> {
-        let text = final_text(outcome);
+        let text = outcome.text_for_user();
         if text.is_empty() || text == self.latest_reply {
             return None;
         }

@@ -1,7 +1,9 @@
 //! The runs of a stored thread, by the idempotency keys that chat clients' messages were given.
 
 use handover::store::Snapshot;
-use handover::{Code, Effects, Error, Name, Outcome, RunSummary, Status, Store, UserMessage};
+use handover::{
+    Code, Decider, Effects, Error, Name, Outcome, RunSummary, Status, Store, UserMessage,
+};
 
 /// The runs that a thread had when it was read. A thread that does not exist has none.
 #[derive(Default)]
@@ -46,8 +48,20 @@ impl ThreadRuns {
         &self.runs
     }
 
+    /// Returns the run that the message with this key began or joined.
     pub fn with_key(&self, key: &Name) -> Option<&RunSummary> {
-        self.runs.iter().rfind(|run| run.key.as_ref() == Some(key))
+        self.runs.iter().rfind(|run| has_key(run, key))
+    }
+
+    /// Returns whether the message with this key joined a run, or confirmed its calls.
+    pub fn has_joined(&self, key: &Name) -> bool {
+        self.with_key(key)
+            .is_some_and(|run| run.key.as_ref() != Some(key))
+    }
+
+    /// Returns whether the thread has asked its user to confirm a call.
+    pub fn asks_user(&self) -> bool {
+        self.snapshot.as_ref().and_then(Snapshot::waits_for) == Some(Decider::User)
     }
 
     /// Returns the keys of the thread's messages in their order, the queued ones last.
@@ -55,7 +69,7 @@ impl ThreadRuns {
         // A run whose guardrails gave no verdict has neither a key nor a message.
         let has_message =
             |run: &&RunSummary| run.key.is_some() || run.message != UserMessage::default();
-        let of_runs = self.runs.iter().filter(has_message).map(|run| &run.key);
+        let of_runs = self.runs.iter().filter(has_message).flat_map(keys_of);
         of_runs.chain(&self.queued).map(Option::as_ref)
     }
 
@@ -75,7 +89,7 @@ impl ThreadRuns {
 
     /// Returns the suspended run's outcome, if the message with this key is its own or is behind it.
     pub fn approval_awaited_by(&self, key: &Name) -> Option<Outcome> {
-        let is_waiting = self.runs.last()?.key.as_ref() == Some(key) || self.is_queued(key);
+        let is_waiting = has_key(self.runs.last()?, key) || self.is_queued(key);
         if !is_waiting || self.status() != Some(Status::Suspended) {
             return None;
         }
@@ -96,7 +110,7 @@ impl ThreadRuns {
     pub fn effects_since(&self, key: &Name) -> Effects {
         let mut effects = Effects::default();
         if let Some(snapshot) = &self.snapshot {
-            let is_earlier = |run: &&RunSummary| run.key.as_ref() != Some(key);
+            let is_earlier = |run: &&RunSummary| !has_key(run, key);
             for run in self.runs.iter().skip_while(is_earlier) {
                 effects.merge(snapshot.effects_of(&run.id));
             }
@@ -107,4 +121,14 @@ impl ThreadRuns {
     fn status(&self) -> Option<Status> {
         self.snapshot.as_ref()?.status()
     }
+}
+
+/// Returns the keys of the message that began a run, and of those that joined it.
+pub(super) fn keys_of(run: &RunSummary) -> impl DoubleEndedIterator<Item = &Option<Name>> {
+    let joined = run.joined.iter().map(|message| &message.key);
+    std::iter::once(&run.key).chain(joined)
+}
+
+fn has_key(run: &RunSummary, key: &Name) -> bool {
+    keys_of(run).any(|other| other.as_ref() == Some(key))
 }

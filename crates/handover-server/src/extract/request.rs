@@ -7,8 +7,9 @@ use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::http::request::Parts;
-use handover::{Code, Context, Error, Run, Sending};
+use handover::{Code, Context, Deciding, Error, Run, Sending};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::auth::Caller;
 use crate::error::invalid_input;
@@ -70,6 +71,15 @@ impl ApiRequest {
         }
     }
 
+    /// Returns that context with the keys of the caller's identity, which win.
+    pub fn whole_context(&self) -> Result<Context, Error> {
+        let mut keys: Map<String, Value> = self.context()?.unwrap_or_default().read()?;
+        if let Some(trusted) = &self.caller.identity.context {
+            keys.append(&mut trusted.read()?);
+        }
+        Context::new(&keys)
+    }
+
     /// Returns whether the client asks for server-sent events.
     pub fn accepts_events(&self) -> bool {
         let values = self.headers.get_all(ACCEPT).iter();
@@ -90,6 +100,20 @@ impl ApiRequest {
             run = run.context_overrides(trusted);
         }
         Ok(run)
+    }
+
+    /// Prepares the user's answer to a question. It can decide no call that waits for an operator.
+    pub fn user_decision(&self, thread_id: &str, agrees: bool) -> Run<Deciding> {
+        let thread = self.state.thread(thread_id);
+        let run = if agrees {
+            thread.confirm()
+        } else {
+            thread.decline()
+        };
+        match &self.caller.identity.user {
+            Some(user) => run.by(user.clone()),
+            None => run,
+        }
     }
 
     /// Prepares to launch a run that this request asked for.

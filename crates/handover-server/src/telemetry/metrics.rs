@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use handover::{Event, EventKind, Status, Usage};
+use handover::{Decider, Event, EventKind, Status, Usage};
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
@@ -126,7 +126,13 @@ impl Metrics {
             }
             EventKind::ToolStart { tool, .. } => increment(&self.tool_calls, &[agent, tool]),
             EventKind::ToolEnd { error: true, .. } => increment(&self.tool_errors, &[agent]),
-            EventKind::ApprovalRequired(_) => increment(&self.approvals, &["required"]),
+            EventKind::ApprovalRequired(call) => {
+                let state = match call.decider {
+                    Decider::Operator => "required",
+                    Decider::User => "asked",
+                };
+                increment(&self.approvals, &[state]);
+            }
             EventKind::ApprovalDecided { approve, .. } => {
                 let state = if *approve { "approved" } else { "denied" };
                 increment(&self.approvals, &[state]);

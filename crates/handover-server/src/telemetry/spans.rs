@@ -201,12 +201,16 @@ impl AgentSpans {
                 tool_calls,
                 finish,
                 usage,
+                response_model,
                 ..
             } => {
                 let Some(mut span) = self.chat.take() else {
                     return;
                 };
                 record_response(&mut span, model, *finish, usage);
+                if let Some(name) = response_model {
+                    span.set_attribute(KeyValue::new("gen_ai.response.model", name.to_string()));
+                }
                 if factory.captures_text() {
                     span.set_attribute(content::of_reply(text, tool_calls, *finish));
                 }

@@ -36,7 +36,6 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
 
     let expected = [
         "deleteThread",
-        "decide",
         "reply",
         "reassign",
         "settle",

@@ -8,7 +8,7 @@ use hyper::header::{HeaderName, HeaderValue};
 
 use super::command::{MAX_OUTPUT_BYTES, read_verdict};
 use super::{Guardrail, Inspection, Verdict};
-use crate::plumbing::http::{self, Endpoint, Headers, SendError};
+use crate::plumbing::http::{self, Endpoint, Headers, Keys, SendError};
 
 const NO_VERDICT: &str = r#"its URL answered with no verdict such as {"verdict": "allow"}"#;
 
@@ -63,7 +63,8 @@ impl Server {
         let bytes = http::read_body(response.into_body(), MAX_OUTPUT_BYTES)
             .await
             .map_err(|error| format!("its answer could not be read: {error}"))?;
-        let answer = http::mask_whole_secrets(&String::from_utf8_lossy(&bytes), &user_headers);
+        let keys = Keys::of_request(&self.endpoint, &self.headers, &user_headers);
+        let answer = keys.mask(&String::from_utf8_lossy(&bytes));
 
         // An answer that is no verdict is not kept, since it may quote the text.
         match read_verdict(&answer) {

@@ -27,6 +27,16 @@ impl<T: Clone> Definitions<T> {
         self.by_name.insert(name.to_owned(), value);
     }
 
+    /// Replaces each valid definition by what `change` makes of its name and of it.
+    pub(super) fn map(mut self, mut change: impl FnMut(&str, T) -> T) -> Self {
+        for (name, definition) in &mut self.by_name {
+            if let Some(value) = definition.take() {
+                *definition = Some(change(name, value));
+            }
+        }
+        self
+    }
+
     /// Returns the valid definition of `name`. An unknown name is reported at `span`.
     pub(super) fn find(&self, name: &str, span: Span, diagnostics: &mut Diagnostics) -> Option<T> {
         if let Some(definition) = self.by_name.get(name) {

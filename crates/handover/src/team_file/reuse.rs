@@ -2,14 +2,17 @@
 //!
 //! They are slow to set up, and an MCP server may hold state.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use crate::{Examples, Router};
+use crate::{Examples, McpServer, Router};
 
 /// The parts of one loaded team that a later load may take over.
 #[derive(Default)]
 pub(super) struct Parts {
     routers: Vec<(RouterSettings, Router)>,
+    /// The MCP servers, by name.
+    servers: HashMap<String, McpServer>,
 }
 
 /// All that a team file says of one router.
@@ -43,6 +46,15 @@ impl<'a> Reuse<'a> {
         };
         self.used.routers.push((settings, router.clone()));
         router
+    }
+
+    /// Has a server share the process or the sessions of the earlier one, if it is reached alike.
+    pub(super) fn server(&mut self, name: &str, mut server: McpServer) -> McpServer {
+        if let Some(earlier) = self.earlier.servers.get(name) {
+            server = server.reuse(earlier);
+        }
+        self.used.servers.insert(name.to_owned(), server.clone());
+        server
     }
 
     /// Returns the parts of the new team.

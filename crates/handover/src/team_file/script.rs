@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::source::Source;
 use super::values::Spanned;
 use super::{template, template_check};
-use crate::{Code, Error, Json, Reply, Request, Script, ToolResult};
+use crate::{Code, Error, Json, Message, Reply, Request, Script, ToolResult};
 
 /// A script file, as it is written.
 #[derive(Deserialize)]
@@ -111,28 +111,30 @@ struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     fn new(request: &'a Request<'_>) -> Self {
-        let mut results: Vec<&ToolResult> = request
-            .messages
-            .iter()
-            .rev()
+        let latest_first = request.messages.iter().rev();
+        let last_call = latest_first
+            .clone()
+            .find_map(|message| message.calls().last());
+        let last_tool = last_call.map(|call| call.name.as_str());
+
+        let mut results: Vec<&ToolResult> = latest_first
+            .skip_while(|message| last_tool.is_some_and(|tool| is_note_on(message, tool)))
             .map_while(|message| message.as_result())
             .collect();
         results.reverse();
 
-        let last_call = if results.is_empty() {
-            None
-        } else {
-            let mut latest_first = request.messages.iter().rev();
-            latest_first.find_map(|message| message.calls().last())
-        };
-
         Self {
             agent: &request.agent,
             message: request.question(),
+            last_tool: last_tool.filter(|_| !results.is_empty()),
             results,
-            last_tool: last_call.map(|call| call.name.as_str()),
         }
     }
+}
+
+/// Returns whether the engine wrote a message about a tool, such as that its call was changed.
+fn is_note_on(message: &Message, tool: &str) -> bool {
+    matches!(message, Message::Note(text) if text.contains(&format!("`{tool}`")))
 }
 
 /// A rule whose template has been checked and whose pattern has been compiled.

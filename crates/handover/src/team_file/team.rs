@@ -40,7 +40,8 @@ pub(super) fn builder(
 
     let mut agents = AgentLoader {
         tools: tools::load_tools(file, folder, diagnostics),
-        servers: mcp::load_servers(file, folder, diagnostics),
+        servers: mcp::load_servers(file, folder, diagnostics)
+            .map(|name, server| reuse.server(name, server)),
         guardrails: guardrails::load_guardrails(file, folder, &mut models, diagnostics),
         models,
         folder,

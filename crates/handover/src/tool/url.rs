@@ -8,7 +8,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::plumbing::http::{self, BodyError, Endpoint, Headers, Response, SendError};
+use crate::plumbing::http::{self, BodyError, Endpoint, Headers, Keys, Response, SendError};
 use crate::tool::{Call, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput};
 
 /// What is percent-encoded of a thread's id, beside all that is not ASCII.
@@ -51,7 +51,10 @@ impl Target {
 
         let body = call.arguments.as_str().into();
         match self.endpoint.post(headers, body).await {
-            Ok(response) => read_response(response, &user_headers).await,
+            Ok(response) => {
+                let keys = Keys::of_request(&self.endpoint, &self.headers, &user_headers);
+                read_response(response, &keys).await
+            }
             Err(SendError::Unreachable(cause)) => {
                 let origin = self.endpoint.origin();
                 let message = format!("{origin} could not be reached: {cause}");
@@ -87,11 +90,8 @@ fn call_headers(call: &Call) -> HeaderMap {
     headers
 }
 
-/// Turns a response into the result of a call, and masks the keys among `user_headers` in it.
-async fn read_response(
-    response: Response,
-    user_headers: &HeaderMap,
-) -> Result<ToolOutput, ToolError> {
+/// Turns a response into the result of a call, and masks the request's keys in it.
+async fn read_response(response: Response, keys: &Keys) -> Result<ToolOutput, ToolError> {
     let status = response.status();
     let bytes = match http::read_body(response.into_body(), MAX_OUTPUT_BYTES).await {
         Ok(bytes) => bytes,
@@ -101,11 +101,11 @@ async fn read_response(
     let body = String::from_utf8_lossy(&bytes);
 
     if status.is_success() {
-        let masked = http::mask_whole_secrets(&body, user_headers);
+        let masked = keys.mask(&body);
         return Ok(ToolOutput::from_text(&masked));
     }
 
-    let message = format!("it answered {status}: {}", http::quote(&body, user_headers));
+    let message = format!("it answered {status}: {}", keys.quote(&body));
     if proves_no_effect(status) {
         Err(ToolError::Failed(message))
     } else {

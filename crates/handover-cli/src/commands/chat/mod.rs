@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::process;
 
 use handover::store::QueuedMessage;
-use handover::{Error, EventKind, Incident, Pending, Run, Status, UserMessage};
+use handover::{Decider, Error, EventKind, Incident, Pending, Run, Status, UserMessage};
 
 use self::line_reader::LineReader;
 use super::session::Session;
@@ -37,7 +37,14 @@ pub async fn chat(args: &ChatArgs, options: &Options) -> Result<Exit, Error> {
 
     if let Some(call) = chat.standing.pending().first() {
         let advice = format!("come back with --thread {}", chat.session.thread.id());
-        output::note(&format!("{} still waits for approval; {advice}", call.tool));
+        let awaited = match call.decider {
+            Decider::Operator => "approval",
+            Decider::User => "your answer",
+        };
+        output::note(&format!(
+            "{} still waits for {awaited}; {advice}",
+            call.tool
+        ));
     }
     chat.session.shut_down().await;
 
@@ -67,9 +74,16 @@ impl Chat<'_> {
     async fn restore(&mut self) -> Result<(), Error> {
         let standing = self.session.standing().await?;
         for event in standing.snapshot.events() {
-            if let EventKind::RunStart { message, .. } = &event.kind {
+            if let EventKind::RunStart { message, .. } | EventKind::MessageJoined { message, .. } =
+                &event.kind
+            {
                 self.reader.add_to_history(message);
             }
+        }
+        // The next line answers the question, so the user must have seen it.
+        if let Some(question) = standing.question() {
+            let agent = standing.snapshot.agent().unwrap_or_default();
+            output::note(&output::labelled(agent, &question));
         }
         self.update(standing);
         Ok(())
@@ -99,9 +113,11 @@ impl Chat<'_> {
     async fn converse(&mut self) -> Result<(), Error> {
         self.restore().await?;
         loop {
+            // A question to the user is answered like any other, with a message.
+            let is_asking = self.standing.question().is_some();
             let flow = match self.standing.pending().first() {
-                Some(call) => self.prompt_for_approval(call).await?,
-                None => self.prompt_for_message().await?,
+                Some(call) if !is_asking => self.prompt_for_approval(call).await?,
+                _ => self.prompt_for_message().await?,
             };
             if flow.is_break() {
                 return Ok(());

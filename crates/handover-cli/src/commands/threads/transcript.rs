@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io;
 
 use handover::store::Snapshot;
-use handover::{Attachment, Code, Error, Event, EventKind, Message, Name, Tracer};
+use handover::{Attachment, Code, Context, Error, Event, EventKind, Message, Name, Status, Tracer};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -52,6 +52,9 @@ pub fn print_thread(id: &str, standing: &Standing, options: &Options) {
     for incident in snapshot.incidents() {
         output::line(&describe_incident(&incident));
     }
+    if *snapshot.context() != Context::default() {
+        output::line(&format!("context: {}", snapshot.context().as_str()));
+    }
     output::line(&standing.describe_holder(id));
 }
 
@@ -98,6 +101,23 @@ fn print_event(event: &Event, kept_runs: &HashSet<Name>, tracer: &Tracer) {
         } => {
             let text = output::with_file_names(message, attachments);
             print_labelled(&with_remarks("user", &remarks), &text);
+        }
+        EventKind::MessageJoined {
+            message,
+            attachments,
+            ..
+        } => {
+            remarks.push("joined");
+            let text = output::with_file_names(message, attachments);
+            // The trace would only say the same again.
+            return print_labelled(&with_remarks("user", &remarks), &text);
+        }
+        EventKind::RunFinish {
+            status: Status::Suspended,
+            output: Some(question),
+            ..
+        } => {
+            print_labelled(&with_remarks(&event.agent, &remarks), question.as_str());
         }
         EventKind::ModelResponse { text, finish, .. } if !text.is_blank() => {
             if finish.is_cut() {

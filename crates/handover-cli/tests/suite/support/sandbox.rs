@@ -60,6 +60,18 @@ impl Sandbox {
         Self::with_tools(&["t"], &format!("tools = ['t']\n[tools.t]\n{tool_table}"))
     }
 
+    /// Creates a sandbox with a copy of `examples/shop`.
+    pub fn shop() -> Self {
+        let sandbox = Self::empty();
+        for file in super::list_folder(&super::crate_path("../../examples/shop")) {
+            let name = file.file_name().unwrap().to_str().unwrap();
+            if file.is_file() {
+                fs::copy(&file, sandbox.path(name)).unwrap();
+            }
+        }
+        sandbox
+    }
+
     /// Creates a sandbox whose only agent calls the model server at `base_url`, with no retries.
     pub fn with_provider(base_url: &str) -> Self {
         let team = format!(

@@ -2,12 +2,12 @@
 //!
 //! The key of each run that came through this protocol is its `runId`, a slash, and its message's id.
 
-use handover::{Name, RunSummary};
+use handover::{Name, RunSummary, Status};
 
 use super::input::{ClientMessage, RunAgentInput};
 use super::snapshot;
-use crate::chat::runs::ThreadRuns;
-use crate::conversation;
+use crate::chat::runs::{ThreadRuns, keys_of};
+use crate::conversation::{self, Origin};
 
 /// What the user's message at the end of a client's list is to the thread.
 pub(super) enum LastMessage {
@@ -21,7 +21,8 @@ pub(super) enum LastMessage {
 
 /// Says what the client's last message, which has this key, is.
 pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> LastMessage {
-    if runs.with_key(&key.into()).is_some() {
+    let key = Name::from(key);
+    if runs.with_key(&key).is_some() || runs.is_queued(&key) {
         return LastMessage::New;
     }
 
@@ -31,18 +32,24 @@ pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> L
         .filter(|message| message.is_said())
         .collect();
     let mut questions = (0..said.len()).filter(|index| said[*index].role == "user");
-    let find = |index: usize| find_run(&input.thread_id, said[index], index, runs);
+    let find = |index: usize| find_message(&input.thread_id, said[index], index, runs);
 
-    if let Some(position) = questions.next_back().and_then(find) {
+    let Some(last) = questions.next_back() else {
+        return LastMessage::New;
+    };
+    match find(last) {
         // A client that answers an interrupt sends the conversation as it was.
-        if !input.resume().is_empty() {
-            return LastMessage::Old;
-        }
-        return LastMessage::Replaces(runs.all()[position].id.clone());
+        Some(Place::Began(_)) if !input.resume().is_empty() => return LastMessage::Old,
+        Some(Place::Began(position)) => return again(said[last], &runs.all()[position]),
+        // Such a message has no answer of its own to regenerate, and a "yes" must count only once.
+        Some(Place::Joined(_) | Place::Queued) => return LastMessage::Old,
+        None => {}
     }
 
     // The message has a new id, but the list before it may have been cut back.
-    let Some(previous) = questions.next_back().and_then(find) else {
+    let Some(Place::Began(previous) | Place::Joined(previous)) =
+        questions.next_back().and_then(find)
+    else {
         return LastMessage::New;
     };
     let left_out = &runs.all()[previous + 1..];
@@ -53,29 +60,65 @@ pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> L
     }
 }
 
-/// Returns the position of the run of a user's message, which has this index in the client's list.
-fn find_run(
+/// Says what it means that a client ends its list with the message which began this run.
+fn again(message: &ClientMessage, run: &RunSummary) -> LastMessage {
+    // A message for a person gets no reply, so it is still the last when the client looks for one.
+    let is_unchanged = run.altered
+        || message
+            .text()
+            .is_none_or(|text| text == run.message.text.as_str());
+    if run.status == Status::WithHuman && is_unchanged {
+        return LastMessage::Old;
+    }
+    LastMessage::Replaces(run.id.clone())
+}
+
+/// Where a thread has one of the user's messages.
+enum Place {
+    /// It began the run at this position.
+    Began(usize),
+    /// It joined the run at this position, or confirmed its calls.
+    Joined(usize),
+    /// It waits for its turn, or did when the client last looked.
+    Queued,
+}
+
+/// Finds a user's message, which has this index in the client's list.
+fn find_message(
     thread_id: &str,
     message: &ClientMessage,
     index: usize,
     runs: &ThreadRuns,
-) -> Option<usize> {
+) -> Option<Place> {
     if message.id.is_empty() {
         return None;
     }
     let ending = format!("/{}", message.id);
-    let has_id = |run: &RunSummary| run.key.as_ref().is_some_and(|key| key.ends_with(&ending));
-    if let Some(position) = runs.all().iter().rposition(has_id) {
-        return Some(position);
+    let is_its_key = |key: Option<&Name>| key.is_some_and(|key| key.ends_with(&ending));
+
+    for (position, run) in runs.all().iter().enumerate().rev() {
+        if is_its_key(run.key.as_ref()) {
+            return Some(Place::Began(position));
+        }
+        if keys_of(run).any(|key| is_its_key(key.as_ref())) {
+            return Some(Place::Joined(position));
+        }
+    }
+    if runs.keys().any(is_its_key) || snapshot::is_queued_id(thread_id, &message.id) {
+        return Some(Place::Queued);
     }
 
     // A client that has taken a snapshot knows the messages by the ids that it gave them.
     if message.id != snapshot::message_id(thread_id, index) {
         return None;
     }
-    let messages = conversation::messages(runs.snapshot()?);
-    let run_id = messages.get(index)?.run.as_ref()?;
-    runs.all().iter().position(|run| run.id == *run_id)
+    let messages = conversation::messages_and_phrases(runs.snapshot()?);
+    let position_of = |id: &Name| runs.all().iter().position(|run| run.id == *id);
+    match &messages.get(index)?.origin {
+        Origin::Began(run) => position_of(run).map(Place::Began),
+        Origin::Joined(run) => position_of(run).map(Place::Joined),
+        Origin::Phrase | Origin::Other => None,
+    }
 }
 
 fn came_from_ag_ui(run: &RunSummary) -> bool {

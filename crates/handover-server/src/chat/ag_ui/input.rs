@@ -55,6 +55,11 @@ impl ClientMessage {
         matches!(self.role.as_str(), "user" | "assistant")
     }
 
+    /// Returns the message's text, unless it is in parts.
+    pub fn text(&self) -> Option<&str> {
+        self.content.as_str()
+    }
+
     fn is_instruction(&self) -> bool {
         matches!(self.role.as_str(), "system" | "developer")
     }

@@ -1,14 +1,17 @@
 //! Pending calls as AG-UI's interrupts, and what a client's answers to them may do.
 //!
-//! A client cannot decide a call that waits for an operator. It can only give that call up.
+//! A client decides the calls that its user is asked about. It cannot decide one that waits for an
+//! operator, but only give that one up.
 
 use std::collections::HashSet;
 
 use handover::store::Snapshot;
-use handover::{Code, Error, EventKind, Outcome, Pending, Status};
+use handover::{Code, Decider, Error, EventKind, Name, Outcome, Pending, Status};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::error::invalid_input;
 
 /// The `reason` of an interrupt that only an operator can end.
 const AWAITS_OPERATOR: &str = "handover:approval";
@@ -27,12 +30,26 @@ pub(super) fn outcome_of(outcome: &Outcome) -> Value {
 }
 
 fn interrupt(call: &Pending, outcome: &Outcome) -> Value {
-    json!({
-        "id": call.id,
-        "reason": AWAITS_OPERATOR,
-        "message": crate::chat::replies::final_text(outcome),
-        "metadata": {"handover": call},
-    })
+    let mut interrupt = json!({"id": call.id, "metadata": {"handover": call}});
+    let message = match call.decider {
+        Decider::Operator => {
+            interrupt["reason"] = AWAITS_OPERATOR.into();
+            &outcome.phrase
+        }
+        Decider::User => {
+            interrupt["reason"] = "confirmation".into();
+            interrupt["responseSchema"] = json!({
+                "type": "object",
+                "properties": {"approved": {"type": "boolean"}},
+                "required": ["approved"],
+            });
+            &call.question
+        }
+    };
+    if let Some(message) = message {
+        interrupt["message"] = message.as_str().into();
+    }
+    interrupt
 }
 
 /// A client's answer to one interrupt.
@@ -42,6 +59,23 @@ pub(crate) struct ResumeEntry {
     /// The id of the interrupt, which is that of the pending call.
     interrupt_id: String,
     status: ResumeStatus,
+    /// The answer to a question: `{"approved": true}`, or only `true` or `false`.
+    #[serde(default)]
+    payload: Value,
+}
+
+impl ResumeEntry {
+    /// Returns whether the user has agreed to a question that they have answered.
+    fn agrees(&self) -> Result<bool, Error> {
+        let answer = self
+            .payload
+            .as_bool()
+            .or(self.payload["approved"].as_bool());
+        answer.ok_or_else(|| {
+            let hint = r#"send {"approved": true} or {"approved": false}"#;
+            invalid_input("the `payload` of a `resume` says neither yes nor no", hint)
+        })
+    }
 }
 
 /// Whether the user has answered an interrupt, or given it up.
@@ -55,6 +89,12 @@ enum ResumeStatus {
 /// What a client's answers ask of the calls that are still pending.
 #[derive(Default)]
 pub(super) struct Answers {
+    /// The ids of the calls that the user agrees to.
+    pub confirmed: Vec<Name>,
+    /// The ids of the calls that the user says no to.
+    pub declined: Vec<Name>,
+    /// The ids of the calls whose questions the user has closed without an answer.
+    pub dismissed: Vec<Name>,
     /// Whether the user no longer wants a call that waits for an operator.
     pub gives_up: bool,
 }
@@ -73,8 +113,14 @@ impl Answers {
         for entry in entries {
             let id = entry.interrupt_id.as_str();
             let is_cancelled = entry.status == ResumeStatus::Cancelled;
-            if pending.iter().any(|call| call.id == id) {
-                answers.gives_up |= is_cancelled;
+            if let Some(call) = pending.iter().find(|call| call.id == id) {
+                let id = call.id.clone();
+                match call.decider {
+                    Decider::Operator => answers.gives_up |= is_cancelled,
+                    Decider::User if is_cancelled => answers.dismissed.push(id),
+                    Decider::User if entry.agrees()? => answers.confirmed.push(id),
+                    Decider::User => answers.declined.push(id),
+                }
             } else if !known_ids.contains(id) && !is_cancelled {
                 return Err(Error::new(
                     Code::NotPending,

@@ -14,7 +14,7 @@ use axum::response::Response;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use handover::store::Snapshot;
-use handover::{Error, Run, Sending, WhenBusy};
+use handover::{Code, Error, Name, Run, Sending, WhenBusy};
 
 use self::edits::LastMessage;
 pub(crate) use self::input::RunAgentInput;
@@ -40,7 +40,7 @@ pub(crate) async fn run(
     };
     let permit = request.state.runs.admit_stream()?;
 
-    let runs = ThreadRuns::read(&request.state.store, &input.thread_id).await?;
+    let runs = ThreadRuns::read_with_queue(&request.state.store, &input.thread_id).await?;
     let no_thread = Snapshot::default();
     let answers = match Answers::read(input.resume(), runs.snapshot().unwrap_or(&no_thread)) {
         Ok(answers) => answers,
@@ -49,18 +49,19 @@ pub(crate) async fn run(
             return Ok(sse::respond(permit, stream::iter(frames)));
         }
     };
+    let is_resuming = !input.resume().is_empty();
     let sending = prepare_message(&request, input, &runs)?;
     drop(runs);
 
     let mut work = Work::new(&request, &ids.thread_id);
-    if answers.gives_up {
-        work.start(request.state.thread(&ids.thread_id).cancel())
-            .await?;
-    }
+    work.act_on(answers, sending.is_some()).await?;
     if let Some(run) = sending {
         work.start(run).await?;
     }
     let Some(updates) = work.into_updates() else {
+        if is_resuming {
+            snapshot::wait_for_run(&request, &ids.thread_id).await?;
+        }
         let frames = snapshot::frames(&request, &ids).await?;
         return Ok(sse::respond(permit, stream::iter(frames)));
     };
@@ -87,8 +88,8 @@ fn prepare_message(
     };
 
     let conversation = input::parse_messages(input.messages)?;
-    let run = answer_last_message(&request.state.thread(&input.thread_id), &conversation)?;
-    let mut run = with_key(request.configure(run)?, &key)?;
+    let run = answer_last_message(request, &input.thread_id, &conversation)?;
+    let mut run = with_key(run, &key)?;
     if let Some(replaced) = &replaced_run {
         // A user who has pressed "stop" may regenerate while the first version is still at work.
         run = run.replacing(replaced).when_busy(WhenBusy::Queue);
@@ -112,6 +113,37 @@ impl<'a> Work<'a> {
             thread_id,
             earlier: Vec::new(),
             latest: None,
+        }
+    }
+
+    /// Starts the commands that a client's answers to interrupts ask for.
+    async fn act_on(&mut self, mut answers: Answers, has_message: bool) -> Result<(), Error> {
+        if answers.gives_up {
+            let thread = self.request.state.thread(self.thread_id);
+            return self.start(thread.cancel()).await;
+        }
+
+        // A message declines by itself, and then the user gets one answer and not two.
+        if !has_message || !answers.confirmed.is_empty() {
+            answers.declined.append(&mut answers.dismissed);
+        }
+        self.decide(&answers.declined, false).await?;
+        self.decide(&answers.confirmed, true).await
+    }
+
+    async fn decide(&mut self, calls: &[Name], agrees: bool) -> Result<(), Error> {
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let mut run = self.request.user_decision(self.thread_id, agrees);
+        for call in calls {
+            run = run.call(call);
+        }
+
+        match self.start(run).await {
+            // Another request got there first, such as that of a second click.
+            Err(error) if matches!(error.code(), Code::NotPending | Code::Busy) => Ok(()),
+            result => result,
         }
     }
 

@@ -2,27 +2,51 @@
 //!
 //! This is how a client learns what was added since its last run, by a person or after an approval.
 
-use handover::store::Snapshot;
-use handover::{Code, Error};
+use std::time::Duration;
+
+use handover::{Error, Name};
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use super::writer::{self, RunIds};
+use crate::chat::runs::ThreadRuns;
 use crate::conversation;
 use crate::extract::ApiRequest;
 use crate::sse::Frame;
 
+/// How long a client that repeats its answers waits for the run that they have started.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Waits for a thread's run to stop, so that a snapshot has its answer.
+pub(super) async fn wait_for_run(request: &ApiRequest, thread_id: &str) -> Result<(), Error> {
+    let store = &request.state.store;
+    let deadline = Instant::now() + MAX_WAIT;
+    while Instant::now() < deadline && ThreadRuns::read(store, thread_id).await?.is_running() {
+        sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
+}
+
 /// Returns the frames of such a run.
 pub(super) async fn frames(request: &ApiRequest, ids: &RunIds) -> Result<[Frame; 3], Error> {
-    let thread = match request.state.store.snapshot(&ids.thread_id).await {
-        Ok(thread) => thread,
-        Err(error) if error.code() == Code::UnknownThread => Snapshot::default(),
-        Err(error) => return Err(error),
-    };
+    // In this order, a message that is taken in meanwhile is shown twice rather than not at all.
+    let queued = request.state.store.queued(&ids.thread_id).await?;
+    let runs = ThreadRuns::read(&request.state.store, &ids.thread_id).await?;
+    let thread = runs.snapshot().cloned().unwrap_or_default();
 
     let mut messages = Vec::new();
-    for (index, message) in conversation::messages(&thread).iter().enumerate() {
+    for (index, message) in conversation::messages_and_phrases(&thread)
+        .iter()
+        .enumerate()
+    {
         let id = message_id(&ids.thread_id, index);
         messages.push(json!({"id": id, "role": message.role, "content": message.text}));
+    }
+    for waiting in queued {
+        let id = queued_id(&ids.thread_id, &waiting.run);
+        messages.push(json!({"id": id, "role": "user", "content": waiting.message.text}));
     }
     let outcome = thread.outcome();
     let outcome = outcome.map(|outcome| request.caller.visibility.outcome(outcome));
@@ -37,4 +61,14 @@ pub(super) async fn frames(request: &ApiRequest, ids: &RunIds) -> Result<[Frame;
 /// Returns the id that a snapshot gives to the message at this index.
 pub(super) fn message_id(thread_id: &str, index: usize) -> String {
     format!("{thread_id}-{}", index + 1)
+}
+
+/// Returns the id that a snapshot gives to a message which waits for its turn.
+fn queued_id(thread_id: &str, run: &Name) -> String {
+    format!("{thread_id}-queued-{run}")
+}
+
+/// Returns whether a snapshot gave this id to a message that was waiting.
+pub(super) fn is_queued_id(thread_id: &str, id: &str) -> bool {
+    id.starts_with(&queued_id(thread_id, &Name::default()))
 }

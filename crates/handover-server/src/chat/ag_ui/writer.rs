@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::interrupts;
 use crate::auth::Visibility;
 use crate::chat::Protocol;
-use crate::chat::replies::TextPiece;
+use crate::chat::replies::{Failure, TextPiece};
 use crate::sse::{self, Frame};
 
 const PROTOCOL_VERSION: &str = "1.0";
@@ -24,7 +24,7 @@ pub(super) struct RunIds {
 
 /// Returns the frames of a run that is refused because of its answers to interrupts.
 pub(super) fn refusal_frames(ids: &RunIds, error: &Error) -> [Frame; 2] {
-    [start_frame(ids), error_frame(error)]
+    [start_frame(ids), error_frame(&Failure::of_stream(error))]
 }
 
 pub(super) fn start_frame(ids: &RunIds) -> Frame {
@@ -48,8 +48,12 @@ pub(super) fn finish_frame(ids: &RunIds, outcome: Option<&Outcome>) -> Frame {
     frame("RUN_FINISHED", fields)
 }
 
-fn error_frame(error: &Error) -> Frame {
-    let fields = json!({"message": error.message(), "code": error.code()});
+fn error_frame(failure: &Failure<'_>) -> Frame {
+    let fields = json!({
+        "message": failure.message,
+        "code": failure.error.code(),
+        "metadata": {"handover": failure.error},
+    });
     frame("RUN_ERROR", fields)
 }
 
@@ -61,8 +65,9 @@ pub(super) fn frame(event_type: &str, mut fields: Value) -> Frame {
 
 /// A tool call that has started and has no result yet.
 struct OpenCall {
-    /// The id that the model gave the call. A model may use the same id again.
-    model_id: Name,
+    /// The thread of the delegate that made the call, if one did, and the id that its model gave.
+    /// A model may use the same id again.
+    origin: (Option<Name>, Name),
     /// The id under which the client knows the call.
     client_id: String,
 }
@@ -137,7 +142,7 @@ impl EventWriter {
         }
     }
 
-    fn start_call(&mut self, model_id: &Name, tool: &str, arguments: &Json) {
+    fn start_call(&mut self, origin: (Option<Name>, Name), tool: &str, arguments: &Json) {
         let id = self.next_id();
         // Redacted arguments are null, but a client expects an object.
         let arguments = if arguments.is_object() {
@@ -153,23 +158,20 @@ impl EventWriter {
         self.write("TOOL_CALL_END", json!({"toolCallId": id}));
 
         self.open_calls.push(OpenCall {
-            model_id: model_id.clone(),
+            origin,
             client_id: id,
         });
     }
 
     /// Writes the result of a call, if the client was told of its start.
-    fn end_call(&mut self, model_id: &Name, output: &Json) {
+    fn end_call(&mut self, origin: &(Option<Name>, Name), content: &str) {
         let mut calls = self.open_calls.iter();
-        let Some(index) = calls.position(|call| call.model_id == *model_id) else {
+        let Some(index) = calls.position(|call| call.origin == *origin) else {
             return;
         };
 
         let call = self.open_calls.remove(index);
-        match self.visibility {
-            Visibility::Full => self.write_result(&call, &output.to_text()),
-            Visibility::Redacted => self.write_result(&call, ""),
-        }
+        self.write_result(&call, content);
     }
 
     fn write_result(&mut self, call: &OpenCall, content: &str) {
@@ -211,10 +213,11 @@ impl Protocol for EventWriter {
             self.write("CUSTOM", json!({"name": value["type"], "value": value}));
             return;
         }
-        // A delegate's own turns and calls are not for the user.
-        if event.child.is_some() {
+        // A delegate's own turns and calls are not for the user, unless a tool is to be shown.
+        if event.child.is_some() && !event.show {
             return;
         }
+        let child = event.child.as_ref().map(|child| child.id.clone());
 
         match &event.kind {
             EventKind::ModelRequest { .. } => self.enter_step(&event.agent),
@@ -223,8 +226,16 @@ impl Protocol for EventWriter {
                 tool,
                 arguments,
                 ..
-            } => self.start_call(id, tool, arguments),
-            EventKind::ToolEnd { id, output, .. } => self.end_call(id, output),
+            } => self.start_call((child, id.clone()), tool, arguments),
+            EventKind::ToolEnd { id, output, .. } => {
+                let is_visible = event.show || self.visibility == Visibility::Full;
+                let content = if is_visible {
+                    output.to_text()
+                } else {
+                    "".into()
+                };
+                self.end_call(&(child, id.clone()), &content);
+            }
             _ => {}
         }
     }
@@ -235,9 +246,9 @@ impl Protocol for EventWriter {
         self.frames.push(finish_frame(&self.ids, Some(outcome)));
     }
 
-    fn fail(&mut self, error: &Error) {
+    fn fail(&mut self, failure: &Failure<'_>) {
         self.end_reply();
-        self.frames.push(error_frame(error));
+        self.frames.push(error_frame(failure));
     }
 
     fn take_frames(&mut self) -> Vec<Frame> {

@@ -13,7 +13,6 @@ use super::named::Ticket;
 use super::unnamed::Seat;
 use super::wire::{RUN_FAILED, SingleMessage};
 use crate::chat::Translator;
-use crate::chat::replies::final_text;
 use crate::error::{ApiError, status_of};
 use crate::extract::ApiRequest;
 use crate::runs::Update;
@@ -28,7 +27,7 @@ pub(super) enum Placement {
         run: Box<Run<Sending>>,
         receipt: Receipt,
     },
-    /// With the outcome of an equal request, which still waits for an approval.
+    /// With the outcome of an equal request, which still waits for a decision.
     AwaitsApproval(Box<Outcome>),
 }
 
@@ -114,7 +113,7 @@ pub(super) async fn whole(
     receipt.start();
     match task.outcome().await {
         Ok(outcome) => {
-            let text = final_text(&outcome);
+            let text = outcome.text_for_user();
             receipt.deliver(&request.state, &outcome, text).await;
             Ok(outcome)
         }

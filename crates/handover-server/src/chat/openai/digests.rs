@@ -5,8 +5,6 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use handover::{Message, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::chat::replies::closing_explanation;
-
 /// How many bytes of a hash make a digest.
 const DIGEST_BYTES: usize = 18;
 
@@ -33,8 +31,6 @@ impl Digest {
 
     /// Returns the digest of this conversation with an answer after it.
     pub fn then_answer(&self, text: &str) -> Self {
-        // A stream has an agent's words before such a sentence, and a plain response does not.
-        let text = closing_explanation(text).unwrap_or(text);
         self.then(&["assistant", &single_spaced(text)])
     }
 

@@ -125,8 +125,7 @@ impl Chat {
 
     /// Prepares the run that answers the new message on a thread.
     fn send_to(&self, request: &ApiRequest, thread: &str) -> Result<Run<Sending>, Error> {
-        let thread = request.state.thread(thread);
-        request.configure(answer_last_message(&thread, &self.conversation)?)
+        answer_last_message(request, thread, &self.conversation)
     }
 }
 

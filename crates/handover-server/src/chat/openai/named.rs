@@ -60,14 +60,26 @@ pub(super) async fn place(
         runs = ThreadRuns::read(store, &thread).await?;
     }
 
+    let joined_version = sent.joined_version(&earlier, &runs);
     if let Some(key) = request.idempotency_key()? {
         sent.key = key.into();
+    } else if let Some(joined) = joined_version.filter(|joined| joined.is_equal(&sent)) {
+        // Such a message has no answer of its own to regenerate, and a "yes" must count only once.
+        sent.key = joined.key.clone();
     } else if let Some(repeated) = sent.repeated(&earlier, &runs) {
         sent.key = repeated.key.clone();
     }
 
     let mut run = with_key(chat.send_to(request, &thread)?, &sent.key)?;
-    if let Some(replaced) = sent.replaced_run(&earlier, &runs) {
+    if let Some(joined) = joined_version {
+        if joined.key != sent.key {
+            // An edit cannot take such a message back. Nor does it answer any later question.
+            if runs.asks_user() && runs.with_key(&sent.key).is_none() {
+                request.state.thread(&thread).cancel().await?;
+            }
+            run = run.after_effects(runs.effects_since(&joined.key));
+        }
+    } else if let Some(replaced) = sent.replaced_run(&earlier, &runs) {
         run = run.replacing(&replaced).when_busy(WhenBusy::Queue);
     } else if let Some(first) = sent.possible_first_version(&earlier, digests) {
         run = run.after_effects(runs.effects_since(&first.key));
@@ -124,16 +136,22 @@ impl Sent {
         }
     }
 
+    fn is_equal(&self, other: &Self) -> bool {
+        self.request == other.request && self.sender == other.sender
+    }
+
     /// Returns the earlier request whose run is to answer this one.
     fn repeated<'a>(&self, earlier: &'a [Self], runs: &ThreadRuns) -> Option<&'a Self> {
         for other in earlier {
-            let is_equal = other.request == self.request && other.sender == self.sender;
             let is_unanswered =
                 !other.is_delivered && !runs.has_message_after(&other.key) && is_recent(other.at);
             // To run such a request again would only ask for the same approval again.
             let awaits_approval = || runs.approval_awaited_by(&other.key).is_some();
+            // But a second "yes" answers the question that the first one led to.
+            let answers_question = || runs.has_joined(&other.key) && runs.asks_user();
 
-            if is_equal && (is_unanswered || awaits_approval()) {
+            if self.is_equal(other) && (is_unanswered || (awaits_approval() && !answers_question()))
+            {
                 return Some(other);
             }
             if other.is_delivered {
@@ -143,15 +161,30 @@ impl Sent {
         None
     }
 
+    /// Returns the earlier versions of this request's message that the thread has, the newest first.
+    ///
+    /// There are none unless the history proves that the client has gone back.
+    fn versions<'a>(&self, earlier: &'a [Self], runs: &ThreadRuns) -> Vec<&'a Self> {
+        let sends_history = earlier.first().is_some_and(|last| last.builds_on_earlier);
+        if !self.builds_on_earlier || !sends_history {
+            return Vec::new();
+        }
+        let is_version =
+            |other: &&Self| other.history == self.history && runs.with_key(&other.key).is_some();
+        earlier.iter().filter(is_version).collect()
+    }
+
+    /// Returns the newest of those versions, if it joined a run or confirmed its calls.
+    fn joined_version<'a>(&self, earlier: &'a [Self], runs: &ThreadRuns) -> Option<&'a Self> {
+        let newest = self.versions(earlier, runs).into_iter().next()?;
+        runs.has_joined(&newest.key).then_some(newest)
+    }
+
     /// Returns the id of the run whose message this request regenerates or edits.
     fn replaced_run(&self, earlier: &[Self], runs: &ThreadRuns) -> Option<Name> {
-        if !self.builds_on_earlier || !earlier.first()?.builds_on_earlier {
-            return None;
-        }
-        let is_sibling = |other: &&Self| other.history == self.history && other.key != self.key;
-        let mut siblings = earlier.iter().filter(is_sibling);
-        let run = siblings.find_map(|other| runs.with_key(&other.key))?;
-        Some(run.id.clone())
+        let mut versions = self.versions(earlier, runs).into_iter();
+        let other = versions.find(|other| other.key != self.key)?;
+        Some(runs.with_key(&other.key)?.id.clone())
     }
 
     /// Returns the request of which this one may be a new version, although nothing proves that.

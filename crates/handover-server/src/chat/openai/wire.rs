@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use handover::{Error, Outcome};
+use handover::Outcome;
 use serde_json::{Value, json};
 
 use crate::chat::Protocol;
-use crate::chat::replies::TextPiece;
+use crate::chat::replies::{Failure, TextPiece};
 
 /// The status of a run that failed. Clients repeat a request after a 408, a 409, a 429 or any 5xx.
 pub(super) const RUN_FAILED: StatusCode = StatusCode::FAILED_DEPENDENCY;
@@ -30,17 +30,19 @@ pub(super) fn extend_message(message: &mut String, piece: &TextPiece<'_>) -> Str
 
 /// Returns the response to a request that is not streamed, if its run has failed.
 pub(super) fn failed_response(outcome: &Outcome) -> Option<Response> {
-    let error = outcome.error.as_ref()?;
-    let body = json!({"error": failure(error), "handover": extension(outcome)});
+    let failure = Failure::of_run(outcome)?;
+    let body = json!({"error": error_object(&failure), "handover": extension(outcome)});
     Some((RUN_FAILED, Json(body)).into_response())
 }
 
 /// Returns the error of a run that failed, in the form that OpenAI's clients do not retry.
-pub(super) fn failure(error: &Error) -> Value {
-    let mut failure = json!(error);
+pub(super) fn error_object(failure: &Failure<'_>) -> Value {
+    let mut error = json!(failure.error);
+    error["message"] = failure.message.as_str().into();
+    error["cause"] = failure.error.message().into();
     // A stream has no status left to give, so the Vercel AI SDK derives one from this field.
-    failure["type"] = "invalid_request_error".into();
-    failure
+    error["type"] = "invalid_request_error".into();
+    error
 }
 
 /// Returns the `handover` field, which holds what OpenAI's format has no place for.

@@ -6,9 +6,13 @@
 //! | `slowly` | `pay_slowly`, which pays and then waits at the gate |
 //! | `lost` or `try again` | `pay_and_time_out`, whose outcome is unknown |
 //! | `refund` or `any news` | `refund`, which pays once it is approved |
+//! | `buy` | `buy`, which pays once the user confirms, and with `twice` calls it again |
+//! | `splurge` | `splurge`, which the user confirms and an operator then approves |
+//! | `track` | `track`, whose result applications may see |
 //! | `mail` and a word | `mail`, with that word as the address |
 //!
-//! Billing repeats any other message. Its guardrails block the word "forbidden", keep a message with
+//! It passes "a person" to `desk`, if a test has added that agent, and repeats any other message.
+//! Its guardrails block the word "forbidden", keep a message with
 //! "ponder" waiting at the gate, and can give no verdict on "risky" until the gate is open.
 
 use std::future::pending;
@@ -33,7 +37,10 @@ pub struct Shop {
     pub server: TestServer,
     script: Script,
     world: Arc<World>,
+    configure: Configure,
 }
+
+type Configure = fn(TeamBuilder) -> TeamBuilder;
 
 /// What the shop's tools, guardrails and provider share with a test.
 struct World {
@@ -50,6 +57,15 @@ impl Shop {
     }
 
     pub async fn with_store(store: Store) -> Self {
+        Self::open_with(store, |team| team).await
+    }
+
+    /// Opens a shop whose team has other settings.
+    pub async fn with_team(configure: Configure) -> Self {
+        Self::open_with(Store::memory(), configure).await
+    }
+
+    async fn open_with(store: Store, configure: Configure) -> Self {
         let world = Arc::new(World {
             payments: AtomicUsize::new(0),
             mailed: Mutex::default(),
@@ -57,21 +73,28 @@ impl Shop {
             gate: Semaphore::new(0),
             fails_after_tools: AtomicBool::new(false),
         });
-        Self::start(store, script(world.clone()), world).await
+        Self::start(store, script(world.clone()), world, configure).await
     }
 
     /// Starts another server for the same shop and store.
     pub async fn replica(&self) -> Self {
         let store = self.server.store.clone();
-        Self::start(store, self.script.clone(), self.world.clone()).await
+        Self::start(
+            store,
+            self.script.clone(),
+            self.world.clone(),
+            self.configure,
+        )
+        .await
     }
 
-    async fn start(store: Store, script: Script, world: Arc<World>) -> Self {
-        let builder = TestServer::builder().team(team(script.clone(), &world));
+    async fn start(store: Store, script: Script, world: Arc<World>, configure: Configure) -> Self {
+        let builder = TestServer::builder().team(configure(team(script.clone(), &world)));
         Self {
             server: builder.store(store).start().await,
             script,
             world,
+            configure,
         }
     }
 
@@ -151,6 +174,11 @@ fn script(world: Arc<World>) -> Script {
             if world.fails_after_tools.load(Ordering::SeqCst) {
                 return Err(Error::new(Code::Provider, "it is down", "wait").into());
             }
+            let mut earlier = request.messages.iter().rev();
+            let has_bought_again = earlier.any(|message| message.text() == "Once more.");
+            if request.question() == "buy twice" && !has_bought_again {
+                return Ok(Reply::say("Once more.").and_call("buy", json!({"again": true})));
+            }
             return Ok(Reply::say("It is done."));
         }
         Ok(billing_reply(request.question()))
@@ -158,6 +186,9 @@ fn script(world: Arc<World>) -> Script {
 }
 
 fn billing_reply(question: &str) -> Reply {
+    if question == "a person" {
+        return Reply::transfer("desk");
+    }
     if let Some(address) = question.strip_prefix("mail ") {
         return Reply::call("mail", json!({"address": address}));
     }
@@ -168,6 +199,9 @@ fn billing_reply(question: &str) -> Reply {
         ("refund", "refund"),
         ("any news", "refund"),
         ("pay", "pay"),
+        ("buy", "buy"),
+        ("splurge", "splurge"),
+        ("track", "track"),
     ];
     match tools.iter().find(|(word, _)| question.contains(word)) {
         Some((_, tool)) => Reply::say("One moment.").and_call(tool, "{}"),
@@ -213,7 +247,10 @@ fn team(script: Script, world: &Arc<World>) -> TeamBuilder {
         .tool(paying_tool("pay"))
         .tool(paying_tool("pay_slowly"))
         .tool(paying_tool("pay_and_time_out").timeout(Duration::from_millis(50)))
-        .tool(paying_tool("refund").needs_approval());
+        .tool(paying_tool("refund").needs_approval())
+        .tool(paying_tool("buy").confirm("Buy it?"))
+        .tool(paying_tool("splurge").confirm("Splurge?").needs_approval())
+        .tool(Tool::new("track", || async { "on its way" }).show());
 
     Team::builder(script).root(triage).agent(billing)
 }

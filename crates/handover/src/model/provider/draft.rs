@@ -3,10 +3,14 @@
 use handover_core::{
     AssistantMessage, Finish, Json, MAX_MESSAGE_BYTES, Name, Reasoning, Reply, ToolCall, Usage,
 };
+use serde_json::value::RawValue;
 
 use super::history::WireHistory;
 use super::price::Price;
 use super::think_tags::answer_in;
+
+/// A longer name is left out, so that no provider can swell the log with it.
+const MAX_MODEL_NAME_BYTES: usize = 256;
 
 /// A `Draft` is a reply as far as it has arrived.
 #[derive(Default)]
@@ -24,6 +28,8 @@ pub(super) struct Draft {
     pub(super) has_end_mark: bool,
     /// The reply so far in the provider's own form, if the provider wants it back to go on with it.
     pub(super) paused_reply: Option<Json>,
+    /// The name that the provider gives to the model which answers.
+    pub(super) model: Option<Name>,
     pub(super) usage: Usage,
     /// The number of input tokens that were written to the provider's cache.
     pub(super) cache_write_tokens: u64,
@@ -42,6 +48,17 @@ pub(super) struct DraftCall {
 }
 
 impl Draft {
+    /// Takes the model's name from the first event that has one. Any other value there is ignored.
+    pub(super) fn name_model(&mut self, field: Option<&RawValue>) {
+        if self.model.is_none()
+            && let Some(field) = field
+            && field.get().len() <= MAX_MODEL_NAME_BYTES
+        {
+            let name = serde_json::from_str::<Name>(field.get()).ok();
+            self.model = name.filter(|name| !name.is_empty());
+        }
+    }
+
     /// Takes a response to have ended, and returns whether its reply reached an end or a pause.
     pub(super) fn conclude(&mut self) -> bool {
         for call in &mut self.calls {
@@ -89,6 +106,7 @@ impl Draft {
             usage: self.usage,
             cost,
             scripted: false,
+            response_model: self.model,
         }
     }
 

@@ -275,7 +275,9 @@ impl Transport {
         }
 
         failure = failure.with_provider(&self.provider.name);
-        for key in http::secrets(&self.headers(extra_headers)) {
+        let sent = self.headers(extra_headers);
+        let keys = http::Keys::of_request(&self.endpoint, &self.provider.extra_headers, &sent);
+        for key in keys.all() {
             failure = failure.mask(key);
         }
         failure.into()

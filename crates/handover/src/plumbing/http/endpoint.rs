@@ -13,6 +13,7 @@ use url::Url;
 use super::cause::{Cause, describe};
 use super::pool::{Pool, Request, Response, SendError};
 use super::redirect::{self, MAX_REDIRECTS};
+use super::url_keys;
 
 /// An `Endpoint` is a URL together with a pool of connections to its server.
 ///
@@ -117,6 +118,11 @@ impl Endpoint {
     #[cfg(feature = "mcp")]
     pub(crate) fn as_str(&self) -> &str {
         self.target.url.as_str()
+    }
+
+    /// Returns the parts of the URL that look like keys.
+    pub(super) fn keys(&self) -> Vec<String> {
+        url_keys::likely(&self.target.url)
     }
 
     /// Returns the scheme, host and port. Messages show no more, since the rest may hold a key.

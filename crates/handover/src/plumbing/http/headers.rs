@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
 use super::sensitive::is_secret;
+use super::url_keys;
 
 /// Extra HTTP headers for a provider, a URL tool or an MCP server.
 ///
@@ -135,6 +136,20 @@ impl Headers {
     pub(crate) fn equals(&self, other: &Self) -> bool {
         let mut pairs = self.sources.iter().zip(&other.sources);
         self.sources.len() == other.sources.len() && pairs.all(|(ours, theirs)| ours.equals(theirs))
+    }
+
+    /// Returns each part of a URL from the environment that could be a key.
+    pub(super) fn url_secrets(&self) -> Vec<String> {
+        let mut secrets = Vec::new();
+        for source in &self.sources {
+            if let HeaderSource::Url { variable } = source
+                && let Ok(value) = std::env::var(variable)
+                && let Ok(url) = value.trim().parse()
+            {
+                secrets.extend(url_keys::possible(&url));
+            }
+        }
+        secrets
     }
 
     /// Returns the names of the environment variables that values are read from.

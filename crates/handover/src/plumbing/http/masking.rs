@@ -2,6 +2,8 @@
 
 use hyper::header::HeaderMap;
 
+use super::{Endpoint, Headers};
+
 /// The text that takes the place of a key.
 const MASK: &str = "[key]";
 
@@ -12,7 +14,7 @@ const MIN_MATCH_BYTES: usize = 8;
 const MAX_QUOTE_BYTES: usize = 1000;
 
 /// Returns the keys in the sensitive headers.
-pub(crate) fn secrets(headers: &HeaderMap) -> Vec<&str> {
+fn secrets(headers: &HeaderMap) -> Vec<&str> {
     let mut secrets = Vec::new();
     for value in headers.values() {
         if value.is_sensitive()
@@ -45,16 +47,47 @@ fn add_keys<'a>(value: &'a str, keys: &mut Vec<&'a str>) {
     }
 }
 
-/// Masks the keys of a request where a server echoes them in a result.
-///
-/// A very short key stays, since it cannot be told from data.
-pub(crate) fn mask_whole_secrets(text: &str, headers: &HeaderMap) -> String {
-    mask_whole(text, &secrets(headers))
+/// The keys that a server has been given, which must not come back in what it says.
+#[derive(Clone, Default)]
+pub(crate) struct Keys {
+    known: Vec<String>,
+    /// These may as well be plain words, so they are masked in errors but not in results.
+    suspected: Vec<String>,
 }
 
-/// Makes a server's text fit for an error message: short, and without the keys of the request.
-pub(crate) fn quote(text: &str, headers: &HeaderMap) -> String {
-    quote_without(text, &secrets(headers))
+impl Keys {
+    /// Collects the keys in a request's URL and in its headers, which were `sent` for `headers`.
+    pub(crate) fn of_request(endpoint: &Endpoint, headers: &Headers, sent: &HeaderMap) -> Self {
+        let mut known: Vec<String> = secrets(sent).into_iter().map(String::from).collect();
+        known.extend(endpoint.keys());
+        Self {
+            known,
+            suspected: headers.url_secrets(),
+        }
+    }
+
+    /// Adds keys that a server has been given in another way.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn extend(&mut self, keys: impl IntoIterator<Item = String>) {
+        self.known.extend(keys);
+    }
+
+    /// Returns all that an error must not show.
+    pub(crate) fn all(&self) -> Vec<&str> {
+        let keys = self.known.iter().chain(&self.suspected);
+        keys.map(String::as_str).collect()
+    }
+
+    /// Masks the keys in a result. A very short key stays, since it cannot be told from data.
+    pub(crate) fn mask(&self, text: &str) -> String {
+        let known: Vec<&str> = self.known.iter().map(String::as_str).collect();
+        mask_whole(text, &known)
+    }
+
+    /// Makes a text fit for an error message: short, and without any part of a key.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        quote_without(text, &self.all())
+    }
 }
 
 /// Makes a server's text fit for an error message: short, and without any of these secrets.
@@ -72,7 +105,7 @@ pub(crate) fn quote_without(text: &str, secrets: &[&str]) -> String {
 }
 
 /// Masks these secrets where a text holds them whole.
-pub(crate) fn mask_whole(text: &str, secrets: &[&str]) -> String {
+fn mask_whole(text: &str, secrets: &[&str]) -> String {
     let mut masked = text.to_owned();
     for secret in secrets {
         if secret.len() >= MIN_MATCH_BYTES {

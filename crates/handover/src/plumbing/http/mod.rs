@@ -12,6 +12,7 @@ mod pool;
 mod proxy;
 mod redirect;
 mod sensitive;
+mod url_keys;
 
 pub(crate) use self::ascii::escape_to_ascii;
 pub(crate) use self::body::{Body, BodyError, read_ahead, read_body, read_body_watched};
@@ -20,7 +21,7 @@ pub use self::client::HttpClient;
 pub(crate) use self::endpoint::Endpoint;
 pub use self::headers::Headers;
 pub(crate) use self::headers::{insert_secret, secret_from_env};
-pub(crate) use self::masking::{mask_whole_secrets, quote, quote_without, secrets};
+pub(crate) use self::masking::{Keys, quote_without};
 pub(crate) use self::pool::{Response, SendError};
 #[cfg(feature = "mcp")]
-pub(crate) use self::{masking::mask_whole, sensitive::variable_holds_key};
+pub(crate) use self::sensitive::variable_holds_key;

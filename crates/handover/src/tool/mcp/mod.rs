@@ -6,7 +6,6 @@
 mod connection;
 mod failure;
 mod http_client;
-mod keys;
 mod lines;
 mod remote_tool;
 mod result;

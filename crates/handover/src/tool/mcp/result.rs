@@ -3,7 +3,7 @@
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Value, json};
 
-use super::keys::Keys;
+use crate::plumbing::http::Keys;
 use crate::tool::{ToolError, ToolOutput};
 
 /// The field that holds a result's text beside its structured content.

@@ -13,10 +13,10 @@ use rmcp::model::CallToolRequestParams;
 
 use super::connection::Connection;
 use super::failure::Failure;
-use super::keys::Keys;
 use super::result;
 use super::session::Session;
 use super::tool_list::Listing;
+use crate::plumbing::http::Keys;
 use crate::plumbing::http::{self, Endpoint, Headers};
 use crate::plumbing::process::Program;
 use crate::tool::{ToolError, ToolOutput};
@@ -179,13 +179,23 @@ impl Server {
         }
 
         self.check_variables()?;
-        let keys = Keys::new(&headers, &self.secret_variables());
+        let keys = self.keys(&headers);
         let session = match self.start(&headers, keys.clone(), withheld).await {
             Ok(session) => Arc::new(session),
             Err(failure) => return Err(self.start_error(&failure, &keys)),
         };
         *current = Some(Arc::clone(&session));
         Ok(session)
+    }
+
+    /// Returns the keys of a session that is sent these headers.
+    fn keys(&self, sent: &HeaderMap) -> Keys {
+        let mut keys = match &self.identity.address {
+            Address::Program(_) => Keys::default(),
+            Address::Url { endpoint, headers } => Keys::of_request(endpoint, headers, sent),
+        };
+        keys.extend(self.secret_variables().iter().flat_map(std::env::var));
+        keys
     }
 
     fn is_at_url(&self) -> bool {

@@ -12,8 +12,8 @@ use rmcp::model::{CallToolRequestParams, CallToolResult};
 
 use super::connection::{Client, Connection};
 use super::failure::Failure;
-use super::keys::Keys;
 use super::tool_list::ToolList;
+use crate::plumbing::http::Keys;
 use crate::plumbing::process::Child;
 
 /// How long a server gets to exit by itself before it is killed.

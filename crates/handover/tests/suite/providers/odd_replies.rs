@@ -154,3 +154,23 @@ async fn a_stop_for_a_reason_that_we_do_not_know_is_no_answer() {
         assert_contains(reply.unwrap_err().error.message(), "tired");
     }
 }
+
+#[tokio::test]
+async fn a_reply_keeps_the_name_that_the_provider_gives_its_model_if_that_is_text() {
+    let fields = [
+        (Protocol::Chat, "model"),
+        (Protocol::Responses, "model"),
+        (Protocol::Anthropic, "model"),
+        (Protocol::Gemini, "modelVersion"),
+    ];
+    for (protocol, field) in fields {
+        for name in [json!("model-of-may"), json!(5)] {
+            let mut body = says("Hi.").body(protocol);
+            body[field] = name.clone();
+
+            let (reply, _) = read(protocol, response(200, body)).await;
+
+            assert_eq!(reply.unwrap().response_model.as_deref(), name.as_str());
+        }
+    }
+}

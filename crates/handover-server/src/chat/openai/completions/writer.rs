@@ -4,13 +4,13 @@ use std::mem;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use handover::{Error, Event, Outcome, Status, Usage};
+use handover::{Event, Outcome, Status, Usage};
 use serde_json::{Value, json};
 
 use super::StreamOptions;
 use crate::chat::Protocol;
-use crate::chat::openai::wire::{self, SingleMessage, extension, failure};
-use crate::chat::replies::{TextPiece, final_text};
+use crate::chat::openai::wire::{self, SingleMessage, extension};
+use crate::chat::replies::{Failure, TextPiece};
 use crate::clock::unix_seconds;
 use crate::sse::{self, Frame};
 
@@ -44,7 +44,7 @@ impl Completion {
 
         let choice = json!({
             "index": 0,
-            "message": {"role": "assistant", "content": final_text(outcome)},
+            "message": {"role": "assistant", "content": outcome.text_for_user()},
             "finish_reason": finish_reason(outcome.status),
         });
         let mut body = self.object(COMPLETION, vec![choice]);
@@ -135,8 +135,8 @@ impl Protocol for ChunkWriter {
         self.write_done();
     }
 
-    fn fail(&mut self, error: &Error) {
-        self.write(&json!({"error": failure(error)}));
+    fn fail(&mut self, failure: &Failure<'_>) {
+        self.write(&json!({"error": wire::error_object(failure)}));
         self.write_done();
     }
 

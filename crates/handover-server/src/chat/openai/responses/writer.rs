@@ -4,13 +4,13 @@ use std::mem;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use handover::{Error, Event, Outcome, Status, Usage};
+use handover::{Event, Outcome, Status, Usage};
 use serde_json::{Value, json};
 
 use super::{MESSAGE_PREFIX, RESPONSE_PREFIX};
 use crate::chat::Protocol;
 use crate::chat::openai::wire::{self, SingleMessage};
-use crate::chat::replies::{TextPiece, final_text};
+use crate::chat::replies::{Failure, TextPiece};
 use crate::clock::unix_seconds;
 use crate::sse::{self, Frame};
 
@@ -39,7 +39,7 @@ impl ResponseObject {
         if let Some(response) = wire::failed_response(outcome) {
             return response;
         }
-        Json(self.finished(outcome, final_text(outcome))).into_response()
+        Json(self.finished(outcome, outcome.text_for_user())).into_response()
     }
 
     fn in_progress(&self) -> Value {
@@ -172,13 +172,13 @@ impl Protocol for EventWriter {
         self.write(&event_type, json!({"response": response}));
     }
 
-    fn fail(&mut self, error: &Error) {
+    fn fail(&mut self, failure: &Failure<'_>) {
         // The API documents the fields at the top, and its clients raise on the nested ones.
         let fields = json!({
-            "code": error.code(),
-            "message": error.message(),
+            "code": failure.error.code(),
+            "message": failure.message,
             "param": null,
-            "error": wire::failure(error),
+            "error": wire::error_object(failure),
         });
         self.write("error", fields);
     }

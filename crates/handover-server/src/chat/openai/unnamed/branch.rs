@@ -4,14 +4,14 @@
 //! results of tools. Its messages need not pass the guardrails again.
 
 use handover::log::Entry;
-use handover::{Code, Error, Name, Record, Store, Thread};
+use handover::{Code, Decider, Error, Name, Record, Store, Thread};
 
 use super::versions::Versions;
 use crate::chat::runs::ThreadRuns;
 
 /// Where a copy of a log ends.
 enum Cut<'a> {
-    /// It ends before the run with this idempotency key.
+    /// It ends before the message with this idempotency key.
     Before(&'a Name),
     /// It ends with the run that has this idempotency key.
     After(&'a Name),
@@ -80,9 +80,12 @@ async fn copy(
     match store.import(to.id(), &log).await {
         Ok(()) => {}
         // An earlier try of the same request has made the copy.
-        Err(error) if matches!(error.code(), Code::WrongState | Code::Busy) => return Ok(true),
+        Err(error) if matches!(error.code(), Code::WrongState | Code::Busy) => {
+            return withdraw_question(store, to).await.map(|()| true);
+        }
         Err(error) => return Err(error),
     }
+    withdraw_question(store, to).await?;
 
     // Operators have these incidents on the original.
     let note = format!("This thread is a copy of `{from}`, which has the incident.");
@@ -92,11 +95,25 @@ async fn copy(
     }
 }
 
+/// Ends a run that waits for the user in a copy. Only the original can confirm its calls.
+async fn withdraw_question(store: &Store, copy: &Thread) -> Result<(), Error> {
+    let waits_for = match store.snapshot(copy.id()).await {
+        Ok(snapshot) => snapshot.waits_for(),
+        Err(error) if error.code() == Code::UnknownThread => None,
+        Err(error) => return Err(error),
+    };
+    if waits_for == Some(Decider::User) {
+        copy.cancel().await?;
+    }
+    Ok(())
+}
+
 /// Returns how many records come before a cut, if the log has that place.
 fn length_until(log: &[Record], cut: &Cut<'_>) -> Option<usize> {
     let start_of = |key: &Name| {
         log.iter().position(|record| match &record.entry {
             Entry::RunStarted(start) => start.key.as_ref() == Some(key),
+            Entry::Joined(joined) => joined.key.as_ref() == Some(key),
             _ => false,
         })
     };
@@ -105,7 +122,14 @@ fn length_until(log: &[Record], cut: &Cut<'_>) -> Option<usize> {
         |record: &Record| matches!(record.entry, Entry::RunStarted(_) | Entry::Imported { .. });
 
     match cut {
-        Cut::Before(key) => start_of(key),
+        Cut::Before(key) => {
+            // A word that confirms a call has its run go on first.
+            let start = start_of(key)?;
+            match log[..start].last().map(|record| &record.entry) {
+                Some(Entry::RunResumed { .. }) => Some(start - 1),
+                _ => Some(start),
+            }
+        }
         Cut::After(key) => {
             let second = start_of(key)? + 1;
             let rest = &log[second..];

@@ -198,7 +198,9 @@ async fn claim_any(
     }
 }
 
-/// Claims a thread whose last answer the client has not kept, as some do after `content_filter`.
+/// Claims a thread whose last answer the client does not have as it was first given.
+///
+/// Some clients drop an answer after `content_filter`, and some know it only by its id.
 async fn claim_end_with_dropped_answer(
     state: &ServerState,
     digests: &Digests,
@@ -209,13 +211,12 @@ async fn claim_end_with_dropped_answer(
     let Some(mut mark) = search.find(&state.store).await?.pop() else {
         return Ok(None);
     };
-    let is_dropped = digests.lacks_last_answer() || mark.status == Some(Status::Blocked);
     let Some(digest) = mark.answered.clone() else {
         return Ok(None);
     };
 
     mark.id = mark.version.mark_id("answer");
-    if is_dropped
+    if mark.is_followed_by(digests)
         && state.store.claim_memo(&mark.id, CLAIM_TIME).await?
         && keep_if_current(&state.store, &mark).await?
     {

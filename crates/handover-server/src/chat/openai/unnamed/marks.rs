@@ -69,6 +69,10 @@ pub(super) struct Mark {
     pub status: Option<Status>,
     /// The conversation with the answer that the run's client was told.
     pub answered: Option<Digest>,
+    /// The same with only the question or the phrase, if the run waited for a decision.
+    ///
+    /// That is all that an equal request is told, while a stream had the agents' words before it.
+    pub answered_briefly: Option<Digest>,
     /// Whether the run is known to have called no tool.
     pub is_only_talk: bool,
     /// The earlier versions whose calls the run was not to repeat.
@@ -84,9 +88,18 @@ impl Mark {
             continues_thread: false,
             status: None,
             answered: None,
+            answered_briefly: None,
             is_only_talk: false,
             earlier: Vec::new(),
         }
+    }
+
+    /// Returns whether a request's history has this run's answer, or may have gone on without it.
+    pub fn is_followed_by(&self, digests: &Digests) -> bool {
+        let history = Some(&digests.history);
+        let is_quoted =
+            self.answered.as_ref() == history || self.answered_briefly.as_ref() == history;
+        is_quoted || digests.lacks_last_answer() || self.status == Some(Status::Blocked)
     }
 
     fn read(stored: StoredMemo) -> Option<Self> {

@@ -19,7 +19,7 @@ mod presence;
 mod seat;
 mod versions;
 
-use handover::{Error, WhenBusy};
+use handover::{Error, Run, Sending, WhenBusy};
 
 pub(crate) use self::expiry::expire_idle_chats;
 use self::marks::Kind;
@@ -40,46 +40,64 @@ pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement,
 
     let mut seat = claim::find_seat(request, &chat, digests).await?;
     let version = seat.mark.version.clone();
-    let mut run = chat.send_to(request, &version.thread)?.key(&version.key);
-    if seat.mark.continues_thread {
-        // The thread may wait for an approval, or be at work on a message whose client has left.
-        run = run.when_busy(WhenBusy::Queue);
-    }
+    let mut run = prepare_run(request, &chat, &seat)?;
 
-    let mut has_begun = false;
     if seat.is_taken_over() {
         let runs = ThreadRuns::read(&state.store, &version.thread).await?;
-        has_begun = runs.with_key(&version.key).is_some();
-    }
-    if !has_begun {
-        let versions = Versions::find(state, &chat, digests, &seat.mark).await?;
-        if !seat.mark.continues_thread {
-            if let Some(outcome) = versions.awaited_approval(&state.store).await? {
-                return Ok(Placement::AwaitsApproval(Box::new(outcome)));
-            }
-            let thread = state.thread(&version.thread);
-            if branch::copy_history(&state.store, &versions, &thread, chat.new_text()).await? {
-                // Calls that wait in the copy are denied there, and go on waiting in the original.
-                run = run.when_busy(WhenBusy::Interrupt);
-            }
-        }
-
-        seat.mark.earlier.clear();
-        for (earlier, effects) in versions.effects(&state.store).await? {
-            seat.mark.earlier.push(earlier);
-            run = run.after_effects(effects);
-        }
-        if !seat.mark.earlier.is_empty() {
-            seat.put_request_mark().await?;
-        }
-        if versions.can_be_edited {
-            seat.add_mark(Kind::Next, &digests.history).await?;
+        if runs.with_key(&version.key).is_some() {
+            return Ok(placement(run, seat));
         }
     }
 
-    Ok(Placement::Run {
-        thread: version.thread,
+    let versions = Versions::find(state, &chat, digests, &seat.mark).await?;
+    if !seat.mark.continues_thread {
+        // Such a message has no answer of its own to regenerate, and a "yes" must count only once.
+        if !digests.is_first_message()
+            && let Some(mark) = versions.equal_that_joined(&state.store).await?
+        {
+            let seat = Seat::take_over(state, digests, mark).await?;
+            return Ok(placement(prepare_run(request, &chat, &seat)?, seat));
+        }
+        if let Some(outcome) = versions.awaited_approval(&state.store).await? {
+            return Ok(Placement::AwaitsApproval(Box::new(outcome)));
+        }
+        let thread = state.thread(&version.thread);
+        if branch::copy_history(&state.store, &versions, &thread, chat.new_text()).await? {
+            // Calls that wait in the copy are denied there, and go on waiting in the original.
+            run = run.when_busy(WhenBusy::Interrupt);
+        }
+    }
+
+    seat.mark.earlier.clear();
+    for (earlier, effects) in versions.effects(&state.store).await? {
+        seat.mark.earlier.push(earlier);
+        run = run.after_effects(effects);
+    }
+    if !seat.mark.earlier.is_empty() {
+        seat.put_request_mark().await?;
+    }
+    if versions.can_be_edited {
+        seat.add_mark(Kind::Next, &digests.history).await?;
+    }
+    Ok(placement(run, seat))
+}
+
+/// Prepares the run that answers a chat from a seat.
+fn prepare_run(request: &ApiRequest, chat: &Chat, seat: &Seat) -> Result<Run<Sending>, Error> {
+    let version = &seat.mark.version;
+    let run = chat.send_to(request, &version.thread)?.key(&version.key);
+
+    // The thread may wait for an approval, or be at work on a message whose client has left.
+    if seat.mark.continues_thread && request.state.team().when_busy() != WhenBusy::Join {
+        return Ok(run.when_busy(WhenBusy::Queue));
+    }
+    Ok(run)
+}
+
+fn placement(run: Run<Sending>, seat: Seat) -> Placement {
+    Placement::Run {
+        thread: seat.mark.version.thread.clone(),
         run: Box::new(run),
         receipt: Receipt::Unnamed(Box::new(seat)),
-    })
+    }
 }

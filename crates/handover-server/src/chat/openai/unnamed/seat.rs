@@ -159,6 +159,10 @@ impl Seat {
         mark.is_only_talk = outcome.status != Status::Suspended
             && outcome.steps.iter().all(|step| step.tool_calls.is_empty());
 
+        if outcome.status == Status::Suspended {
+            mark.answered_briefly = Some(request.then_answer(outcome.text_for_user()));
+        }
+
         // An empty answer is marked too, since the thread goes on after it like after any other.
         let answered = request.then_answer(text);
         mark.answered = Some(answered.clone());

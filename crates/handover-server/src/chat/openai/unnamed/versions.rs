@@ -77,11 +77,8 @@ impl Versions {
         }
         if has_gone_back {
             let marks = previous_requests(store, digests).await?.into_iter();
-            (versions.parents, versions.misquoted) = marks.partition(|mark| {
-                mark.answered.as_ref() == Some(&digests.history)
-                    || mark.status == Some(Status::Blocked)
-                    || digests.lacks_last_answer()
-            });
+            (versions.parents, versions.misquoted) =
+                marks.partition(|mark| mark.is_followed_by(digests));
             versions.misquoted.retain(|mark| mark.version.is_recent());
         } else {
             versions.equal.retain(|mark| mark.version.is_recent());
@@ -102,6 +99,17 @@ impl Versions {
             let runs = ThreadRuns::read_with_queue(store, &mark.version.thread).await?;
             if let Some(outcome) = runs.approval_awaited_by(&mark.version.key) {
                 return Ok(Some(outcome));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the mark of an equal request whose message joined a run, or confirmed its calls.
+    pub async fn equal_that_joined(&self, store: &Store) -> Result<Option<Mark>, Error> {
+        for mark in &self.equal {
+            let runs = ThreadRuns::read(store, &mark.version.thread).await?;
+            if runs.has_joined(&mark.version.key) {
+                return Ok(Some(mark.clone()));
             }
         }
         Ok(None)

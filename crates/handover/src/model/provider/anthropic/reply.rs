@@ -4,6 +4,7 @@ use handover_core::{Finish, Json, Usage};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::blocks::{Block, Fragment};
 use crate::model::provider::decode::{
@@ -35,6 +36,8 @@ struct Message<'a> {
     content: Option<Vec<Fragment<'a>>>,
     #[serde(borrow)]
     stop_reason: Option<Str<'a>>,
+    #[serde(borrow)]
+    model: Option<&'a RawValue>,
     usage: Option<Tokens>,
     error: Option<IgnoredAny>,
 }
@@ -181,6 +184,7 @@ impl AnthropicReader {
             return Err(DecodeError::Reported);
         }
         self.read_tokens(message.usage, draft);
+        draft.name_model(message.model);
 
         // Few replies have blocks of other kinds, so only those are parsed a second time.
         let mut content = Value::Null;

@@ -44,6 +44,8 @@ const REFUSAL_REASONS: [&str; 6] = [
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<FirstOf<Choice<'a>>>,
+    #[serde(borrow)]
+    model: Option<&'a RawValue>,
     usage: Option<Box<Tokens>>,
     x_groq: Option<GroqExtension>,
     error: Option<IgnoredAny>,
@@ -247,6 +249,7 @@ fn read_content(content: &str, draft: &mut Draft) -> Result<(), DecodeError> {
 /// Parses a chunk, takes its token counts, and returns its choice if it has one.
 fn read_chunk<'a>(json: &'a str, draft: &mut Draft) -> Result<Option<Choice<'a>>, DecodeError> {
     let chunk: Chunk<'_> = serde_json::from_str(json)?;
+    draft.name_model(chunk.model);
     // A reply that fails has used tokens too.
     if let Some(tokens) = chunk.tokens() {
         tokens.write_to(draft);

@@ -17,6 +17,8 @@ use crate::model::provider::draft::{Draft, DraftCall};
 struct Response<'a> {
     #[serde(borrow)]
     candidates: Option<FirstOf<Candidate<'a>>>,
+    #[serde(borrow)]
+    model_version: Option<&'a RawValue>,
     prompt_feedback: Option<PromptFeedback>,
     usage_metadata: Option<Tokens>,
     error: Option<IgnoredAny>,
@@ -109,6 +111,7 @@ pub(in crate::model::provider) struct GeminiReader {
 impl ReplyReader for GeminiReader {
     fn read_body(&mut self, body: &str, draft: &mut Draft) -> Result<(), DecodeError> {
         let response: Response<'_> = serde_json::from_str(body)?;
+        draft.name_model(response.model_version);
         if let Some(tokens) = &response.usage_metadata {
             draft.usage = tokens.to_usage();
         }

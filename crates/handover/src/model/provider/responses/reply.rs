@@ -38,6 +38,8 @@ struct Response<'a> {
     incomplete_details: Option<IncompleteDetails<'a>>,
     #[serde(borrow)]
     output: Option<Vec<Item<'a>>>,
+    #[serde(borrow)]
+    model: Option<&'a RawValue>,
     usage: Option<Tokens>,
     error: Option<IgnoredAny>,
 }
@@ -172,6 +174,7 @@ impl ResponsesReader {
         response: &Response<'_>,
         draft: &mut Draft,
     ) -> Result<(), DecodeError> {
+        draft.name_model(response.model);
         if let Some(tokens) = &response.usage {
             tokens.write_to(draft);
         }
