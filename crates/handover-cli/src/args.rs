@@ -11,7 +11,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use handover::{Status, WhenBusy};
+use handover::{Decider, Status, WhenBusy};
 use handover_server::Server;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -59,6 +59,9 @@ pub enum Command {
     /// List, show, delete, export and import stored threads
     #[command(subcommand)]
     Threads(ThreadsCommand),
+    /// Forget a user
+    #[command(subcommand)]
+    Users(UsersCommand),
     /// Validate a team file, and warn of what is probably not meant
     Check(CheckArgs),
     /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
@@ -84,15 +87,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum ThreadsCommand {
     /// List the threads, the latest changed first
-    List {
-        /// Only those whose latest run has this status, such as suspended or with_human
-        #[arg(long, value_parser = status_parser())]
-        status: Option<Status>,
-        /// Only those with an incident that is not settled: an unknown outcome, a failed run or a
-        /// spent turn budget
-        #[arg(long)]
-        incidents: bool,
-    },
+    List(ListArgs),
     /// Print a thread
     Show {
         /// The thread
@@ -123,6 +118,43 @@ pub enum ThreadsCommand {
         id: String,
         /// The file, or - for standard input
         file: PathBuf,
+    },
+}
+
+/// The arguments of `handover threads list`.
+#[derive(Args)]
+pub struct ListArgs {
+    /// Only those whose latest run has this status, such as suspended or with_human
+    #[arg(long, value_parser = status_parser())]
+    pub status: Option<Status>,
+    /// Only those with an incident that is not settled: an unknown outcome, a failed run or a
+    /// spent turn budget
+    #[arg(long)]
+    pub incidents: bool,
+    /// Only those that need a person, the longest wait first
+    #[arg(long)]
+    pub waiting: bool,
+    /// Only those that wait for a decision by an operator, or by the user
+    #[arg(long, value_name = "WHO", value_parser = decider_parser())]
+    pub waits_for: Option<Decider>,
+    /// Only those of this user
+    #[arg(long)]
+    pub user: Option<String>,
+    /// Only those that have all of these words, in what was said or in the id, user or context
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    pub search: Option<String>,
+    /// List at most this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+/// The subcommands of `handover users`.
+#[derive(Subcommand)]
+pub enum UsersCommand {
+    /// Remove all of a user's threads for good, even those with a run at work
+    Forget {
+        /// The user
+        user: String,
     },
 }
 
@@ -392,4 +424,9 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
         Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
         _ => Err("it is not a number from 0 to 1, such as 0.95"),
     }
+}
+
+fn decider_parser() -> impl TypedValueParser<Value = Decider> {
+    PossibleValuesParser::new(["operator", "user"])
+        .try_map(|name| serde_json::from_value(Value::String(name)))
 }

@@ -150,14 +150,14 @@ async fn deliver_notices(state: &ServerState) {
 /// A `Reporter` reports the errors of work that is repeated, without repeating itself.
 ///
 /// A store that is down, or that cannot list threads at all, would otherwise fill the log.
-struct Reporter<'a> {
+pub(crate) struct Reporter<'a> {
     state: &'a ServerState,
     /// The error of the last attempt, if that failed.
     last_error: Option<Error>,
 }
 
 impl<'a> Reporter<'a> {
-    fn new(state: &'a ServerState) -> Self {
+    pub fn new(state: &'a ServerState) -> Self {
         Self {
             state,
             last_error: None,
@@ -165,7 +165,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Reports an attempt's error, unless the attempt before failed in the same way.
-    fn report_new_error<T>(&mut self, result: &Result<T, Error>) {
+    pub fn report_new_error<T>(&mut self, result: &Result<T, Error>) {
         let Err(error) = result else {
             self.last_error = None;
             return;

@@ -47,6 +47,7 @@ mod sse;
 mod state;
 mod telemetry;
 mod unread;
+mod upkeep;
 
 pub use self::auth::{Authenticator, Identity, Role, Tokens};
 pub use self::server::{Server, ServerBuilder};

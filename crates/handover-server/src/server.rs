@@ -13,10 +13,11 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::auth::{Authenticator, Visibility};
-use crate::chat::openai::{LocalRequests, expire_idle_chats};
+use crate::chat::openai::LocalRequests;
 use crate::runs::Runs;
 use crate::state::ServerState;
 use crate::telemetry::{Metrics, SpanSettings};
+use crate::upkeep;
 use crate::{background, routes};
 
 /// How long a server that has drained tries to deliver the notices that are left.
@@ -30,7 +31,7 @@ const LAST_NOTICES_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Server {
     state: Arc<ServerState>,
     _background: AbortOnDropHandle<()>,
-    _expiry: AbortOnDropHandle<()>,
+    _upkeep: AbortOnDropHandle<()>,
 }
 
 impl Server {
@@ -139,10 +140,10 @@ impl ServerBuilder {
     pub fn start(self) -> Server {
         let state = Arc::new(self.state);
         let background = tokio::spawn(background::run(state.clone()));
-        let expiry = tokio::spawn(expire_idle_chats(state.clone()));
+        let upkeep = tokio::spawn(upkeep::run(state.clone()));
         Server {
             state,
-            _expiry: AbortOnDropHandle::new(expiry),
+            _upkeep: AbortOnDropHandle::new(upkeep),
             _background: AbortOnDropHandle::new(background),
         }
     }

@@ -12,6 +12,7 @@ mod setup;
 mod standing;
 mod takeover;
 mod threads;
+mod users;
 
 use handover::Error;
 
@@ -31,6 +32,7 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
         Command::Reassign(args) => takeover::reassign(&args, options).await,
         Command::Settle(args) => takeover::settle(&args, options).await,
         Command::Threads(command) => threads::dispatch(command, options).await,
+        Command::Users(command) => users::dispatch(command, options).await,
         Command::Check(args) => check::check(&args, options).await,
         Command::Eval(args) => eval::eval(&args, options).await,
         Command::Serve(args) => serve::serve(&args, options).await,

@@ -4,13 +4,14 @@ use std::fs;
 use std::time::Duration;
 
 use handover::log::Entry;
-use handover::store::{Backend, Listing, Memo, MemoQuery, Postgres, Sqlite};
+use handover::store::{Backend, Listing, Memo, MemoQuery, Order, Postgres, Sqlite};
 use handover::{Attachment, Message, Name, Record, Store, UserMessage};
 use rusqlite::Connection;
 
 use crate::support::cluster::Cluster;
 use crate::support::crate_path;
 use crate::support::sandbox::Sandbox;
+use crate::support::stores::{found, obedient_team};
 
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(crate_path("tests/fixtures/0.1.0").join(name)).unwrap()
@@ -66,6 +67,10 @@ async fn assert_changes_are_seen(backend: impl Backend) {
     let memos = store.memos(&waiting).await.unwrap();
     let threads: Vec<_> = memos.iter().map(|stored| &stored.memo.thread).collect();
     assert_eq!(threads, ["t"]);
+
+    assert_eq!(found(&store, "hi new").await, ["new"]);
+    assert_eq!(found(&store, "invoice pro").await, ["t"]);
+    assert!(found(&store, "look").await.is_empty());
 }
 
 async fn ids(store: &Store, listing: &Listing) -> Vec<Name> {
@@ -116,6 +121,42 @@ async fn an_old_replica_can_open_and_write_a_migrated_postgres_database() {
          END $$",
     );
     assert_changes_are_seen(Postgres::connect(&cluster.url()).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_thread_that_an_old_replica_leaves_waiting_enters_the_inbox_and_leaves_it_again() {
+    let sandbox = Sandbox::empty();
+    let store = Store::sqlite(sandbox.path("db")).unwrap();
+    let thread = obedient_team("shop").thread(&Store::memory(), "t");
+    thread.send("Hello").await.unwrap();
+    store
+        .import("t", &thread.log().await.unwrap())
+        .await
+        .unwrap();
+    let inbox = Listing {
+        order: Order::Waiting,
+        ..Listing::default()
+    };
+
+    thread.send("desk for my kettle").await.unwrap();
+    append_as_old_replica(&sandbox, &thread.log().await.unwrap());
+    assert_eq!(ids(&store, &inbox).await, ["t"]);
+
+    thread.reply("It is on its way.", None).await.unwrap();
+    append_as_old_replica(&sandbox, &thread.log().await.unwrap());
+    assert!(ids(&store, &inbox).await.is_empty());
+    assert_eq!(found(&store, "hello kettle way").await, ["t"]);
+}
+
+/// Brings the only thread up to this log, and touches nothing that 0.1.0 does not know of.
+fn append_as_old_replica(sandbox: &Sandbox, log: &[Record]) {
+    let db = Connection::open(sandbox.path("db")).unwrap();
+    for (index, record) in (0_i64..).zip(log) {
+        let sql = "INSERT OR IGNORE INTO records SELECT key << 32 | ?, ? FROM threads";
+        db.execute(sql, (index, record.encode())).unwrap();
+    }
+    db.execute("UPDATE threads SET len = ?", [log.len() as i64])
+        .unwrap();
 }
 
 #[test]

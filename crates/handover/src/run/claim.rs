@@ -44,6 +44,7 @@ impl Job {
         loop {
             let holder = match location.store.acquire(&location.id).await? {
                 Acquired::Granted(lease) => {
+                    Box::pin(self.check_lease(location, &lease)).await?;
                     return self.load(location, lease, ticket, cancel).await;
                 }
                 Acquired::Held { expires, len } => Holder {
@@ -51,6 +52,10 @@ impl Job {
                     records: len,
                 },
             };
+
+            if self.incarnation.is_none() {
+                Box::pin(self.pin_thread(location)).await?;
+            }
 
             // A message is checked and stored before it waits for a run or interrupts one.
             let storing = Box::pin(self.store_message(location));
@@ -127,7 +132,11 @@ impl Job {
         let loaded = if is_unknown {
             Err(unknown_thread(&location.id))
         } else {
-            lease.load().await
+            let announced = self.announce_user(location, lease.granted()).await;
+            match announced {
+                Ok(()) => lease.load().await,
+                Err(error) => Err(error),
+            }
         };
         match loaded {
             Ok(state) => Ok(Claim::Granted(Box::new(lease), Box::new(state))),

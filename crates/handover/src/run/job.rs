@@ -15,7 +15,7 @@ use crate::run::driver::{Cancellation, Driver, Scope, Storage, ThreadLease};
 use crate::run::listeners::Listeners;
 use crate::run::queue::Queueing;
 use crate::run::thread::Location;
-use crate::run::{logging, restorable};
+use crate::run::{logging, removal, restorable};
 use crate::store::unknown_thread;
 use crate::team::{NextRun, RunInfo, Team};
 
@@ -34,6 +34,8 @@ pub(super) struct Job {
     pub stored_run: Option<Name>,
     /// Whether the job has adopted a message whose sender may come back to interrupt for it.
     pub was_sent_to_interrupt: bool,
+    /// The incarnation of the thread that the job has had to wait for.
+    pub incarnation: Option<i64>,
 }
 
 impl Job {
@@ -50,6 +52,7 @@ impl Job {
             queueing: Queueing::None,
             stored_run: None,
             was_sent_to_interrupt: false,
+            incarnation: None,
         }
     }
 
@@ -169,7 +172,11 @@ impl Job {
 
         let result = match self.claim(&location, &cancel).await {
             Ok(Claim::Granted(lease, thread)) => {
-                self.perform_leased(*lease, *thread, &cancel, span).await
+                let granted = lease.granted().clone();
+                match self.perform_leased(*lease, *thread, &cancel, span).await {
+                    Err(error) => Err(Box::pin(removal::explain(error, &location, &granted)).await),
+                    result => result,
+                }
             }
             Ok(Claim::Answered(finished)) => self.answer_with(*finished, &location).await,
             Err(error) => Err(error),

@@ -13,6 +13,7 @@ mod live_check;
 mod logging;
 mod options;
 mod queue;
+mod removal;
 mod restorable;
 mod thread;
 mod ticket;

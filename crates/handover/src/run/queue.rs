@@ -88,7 +88,11 @@ impl Job {
         &mut self,
         location: &Location,
     ) -> Result<Option<Box<FinishedRun>>, Error> {
-        let (Queueing::Unstored, Command::Send(new)) = (self.queueing, &mut self.command) else {
+        if self.queueing != Queueing::Unstored {
+            return Ok(None);
+        }
+        self.pin_thread(location).await?;
+        let Command::Send(new) = &mut self.command else {
             return Ok(None);
         };
 
@@ -118,14 +122,19 @@ impl Job {
                 team: self.team.name().clone(),
                 at: self.created_at,
                 new: NewRun::clone(new),
+                incarnation: self.incarnation,
             };
             location.store.store_message(&location.id, stored).await?;
         }
         self.queueing = Queueing::Stored;
-        self.stored_run = Some(new.id.clone());
-
+        let run = new.id.clone();
+        self.stored_run = Some(run.clone());
         let agent = machine.thread().active().cloned().unwrap_or_default();
-        let event = Event::new(EventKind::MessageQueued, new.id.clone(), agent, now());
+        drop(machine);
+        // The thread may have been removed while the message was checked.
+        self.pin_thread(location).await?;
+
+        let event = Event::new(EventKind::MessageQueued, run, agent, now());
         self.listeners.tell(event);
         Ok(None)
     }
@@ -211,6 +220,7 @@ impl Job {
         job.stored_run = Some(run);
         job.queueing = Queueing::Adopted;
         job.was_sent_to_interrupt = was_sent_to_interrupt;
+        job.incarnation = stored.incarnation;
         job
     }
 

@@ -9,8 +9,10 @@ use futures_util::future::BoxFuture;
 use handover_core::{Code, Error, Name, Text};
 
 use super::lease::{Acquired, Lease, Signal};
-use super::listing::{Listing, Summary, ThreadInfo};
+use super::listing::{Listing, ThreadInfo};
 use super::memos::{Memo, MemoQuery, StoredMemo};
+use super::search::{Term, Unindexed, Words};
+use super::summary::Summary;
 
 /// A `Backend` keeps append-only logs of opaque lines, and lets one writer at a time add to each.
 ///
@@ -31,6 +33,9 @@ use super::memos::{Memo, MemoQuery, StoredMemo};
 ///   the process, and no other process sees them.
 /// - Without [`keeps_attachments`](Self::keeps_attachments) and [`attachment`](Self::attachment),
 ///   attachments stay in the log, and are read whenever it is.
+/// - Without [`keeps_index`](Self::keeps_index) and the three methods after it, a listing by user,
+///   by words or by wait is an error.
+/// - Without [`forget_user`](Self::forget_user), forgetting a user is an error.
 ///
 /// Each such error names the method to implement. Test your backend with
 /// [`conformance`](super::conformance).
@@ -71,6 +76,8 @@ pub trait Backend: Send + Sync + 'static {
     }
 
     /// Returns the threads that a listing asks for, in descending order of [`ThreadInfo::cursor`].
+    ///
+    /// A listing by user, by words or by wait goes to [`search`](Self::search) instead.
     async fn list(&self, _listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
         Err(missing_method("list", "list threads"))
     }
@@ -83,7 +90,8 @@ pub trait Backend: Send + Sync + 'static {
         Err(missing_method("heads", "tell how long its logs are"))
     }
 
-    /// Removes a thread together with its lease, its notices, its memos and its attachments.
+    /// Removes a thread together with its lease, its notices, its memos, its attachments and its
+    /// words.
     ///
     /// This fails with [`Lease::lost`] if the lease is no longer valid.
     async fn delete(&self, _lease: &Lease) -> Result<(), Error> {
@@ -160,6 +168,49 @@ pub trait Backend: Send + Sync + 'static {
     async fn attachment(&self, _thread: &str, _digest: &str) -> Result<Option<Text>, Error> {
         Err(missing_method("attachment", "read an attachment"))
     }
+
+    /// Returns whether [`append`](Self::append) stores [`Batch::words`] and all of
+    /// [`Batch::summary`]. If it does not, no batch has any words.
+    ///
+    /// The backend also counts how many records of each log are indexed. Words that begin within
+    /// those records, or right after them, bring that number up to the length of the log.
+    fn keeps_index(&self) -> bool {
+        false
+    }
+
+    /// Returns the threads that meet all of a listing and have all of these terms, in its order.
+    ///
+    /// The terms stand for [`Listing::words`]. They may be in the words of different batches.
+    async fn search(&self, _listing: &Listing, _terms: &[Term]) -> Result<Vec<ThreadInfo>, Error> {
+        Err(missing_method(
+            "search",
+            "list threads by user, by words or by wait",
+        ))
+    }
+
+    /// Returns up to `limit` of the threads that no one holds, and whose logs are not fully indexed.
+    async fn unindexed(&self, _limit: usize) -> Result<Vec<Unindexed>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Adds the words that a thread lacks, and replaces all of its summary but the team if one is
+    /// given. This needs no lease, and does nothing if the thread is no longer as it was returned.
+    async fn index(
+        &self,
+        _thread: &Unindexed,
+        _summary: Option<Summary>,
+        _words: Words,
+    ) -> Result<(), Error> {
+        Err(missing_method("index", "index the rest of a log"))
+    }
+
+    /// Removes each thread whose [`Summary::user`] is this one, as [`delete`](Self::delete) does.
+    /// Returns the ids of those that had records.
+    ///
+    /// It does so whoever holds the thread, whose lease is then no longer valid.
+    async fn forget_user(&self, _user: &str) -> Result<Vec<Name>, Error> {
+        Err(missing_method("forget_user", "forget a user"))
+    }
 }
 
 /// A `Batch` holds the records of one append, which are stored all or none.
@@ -171,9 +222,11 @@ pub struct Batch {
     pub records: Vec<String>,
     /// The files that the records refer to. The thread may have some of them already.
     pub attachments: Vec<StoredAttachment>,
-    /// Where the thread stands after these records. Only [`Backend::list`] and
-    /// [`Backend::claim_notices`] need this.
+    /// Where the thread stands after these records. Only the optional parts need this.
     pub summary: Summary,
+    /// The words of these records, and of those before them under the same lease. Only the last
+    /// batch of a command has them, and only [`Backend::search`] needs them.
+    pub words: Option<Box<Words>>,
     /// Whether these records, and all before them, must survive a power cut once `append` returns.
     /// Other records need only survive the death of the process.
     pub sync: bool,

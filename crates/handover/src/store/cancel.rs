@@ -36,6 +36,13 @@ impl LocalRuns {
         let runs = self.runs.lock();
         runs.get(thread).map(|run| run.cancel.clone())
     }
+
+    /// Stops this process's run on a thread, if it has one there.
+    pub(super) fn cancel(&self, thread: &str) {
+        if let Some(token) = self.token(thread) {
+            token.cancel();
+        }
+    }
 }
 
 impl Store {

@@ -32,7 +32,7 @@ pub(super) struct History {
 
 /// What a backend says about the thread that has some id.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Identity {
+pub(super) enum Identity {
     /// No thread with that id has any records.
     Absent,
     Incarnation(i64),
@@ -119,7 +119,7 @@ impl Store {
         Ok(true)
     }
 
-    async fn identify(&self, thread: &str) -> Result<Identity, Error> {
+    pub(super) async fn identify(&self, thread: &str) -> Result<Identity, Error> {
         let thread = Name::from(thread);
         let heads = match self.inner.backend.heads(slice::from_ref(&thread)).await {
             Ok(heads) => heads,

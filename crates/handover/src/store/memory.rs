@@ -1,6 +1,5 @@
 //! A backend that keeps threads in memory.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::future;
 use std::time::Duration;
@@ -12,11 +11,13 @@ use parking_lot::Mutex;
 
 use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
-use super::listing::{Listing, Summary, ThreadInfo};
+use super::listing::{Listing, Order, ThreadInfo};
 use super::local_memos::LocalMemos;
 use super::memos::{Memo, MemoQuery, StoredMemo};
 use super::queue::LocalQueue;
+use super::search::{Term, Unindexed, Words};
 use super::steady_clock::{steady_now, time_after};
+use super::summary::Summary;
 use crate::plumbing::clock::now;
 use crate::plumbing::id::random;
 
@@ -38,6 +39,9 @@ struct StoredThread {
     /// The Base64 of each attachment, by its digest.
     attachments: HashMap<String, Text>,
     summary: Summary,
+    words: Words,
+    /// The number of records at the start of the log whose words are in `words`.
+    indexed: usize,
     updated: Timestamp,
     incarnation: i64,
     /// The epoch of the latest lease.
@@ -84,6 +88,12 @@ impl Memory {
         let mut memory = Self::default();
         memory.threads.get_mut().insert(id.clone(), thread);
         memory
+    }
+
+    fn remove(&self, threads: &mut Threads, id: &str) {
+        threads.remove(id);
+        self.notices.lock().retain(|stored| stored.thread != id);
+        self.memos.remove_thread(id);
     }
 
     fn add_notice(&self, thread: &Name, summary: &Summary, body: String) {
@@ -151,6 +161,9 @@ impl Backend for Memory {
             thread.attachments.insert(digest, attachment.base64);
         }
         thread.summary = batch.summary;
+        if let Some(words) = batch.words {
+            thread.add_words(*words);
+        }
         thread.expires = if batch.release {
             None
         } else {
@@ -202,18 +215,58 @@ impl Backend for Memory {
     }
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
+        self.search(listing, &[]).await
+    }
+
+    fn keeps_index(&self) -> bool {
+        true
+    }
+
+    async fn search(&self, listing: &Listing, terms: &[Term]) -> Result<Vec<ThreadInfo>, Error> {
         let threads = self.threads.lock();
         let mut list: Vec<_> = threads
             .iter()
+            .filter(|(_, thread)| thread.has_terms(terms, listing.as_customer))
             .map(|(id, thread)| thread.info(id))
             .filter(|info| info.records > 0 && listing.matches(info))
             .collect();
 
-        list.sort_unstable_by_key(|info| Reverse(info.cursor()));
+        list.sort_unstable_by_key(|info| listing.order.cursor(info));
+        if listing.order == Order::Updated {
+            list.reverse();
+        }
         if let Some(limit) = listing.limit {
             list.truncate(limit);
         }
         Ok(list)
+    }
+
+    async fn unindexed(&self, limit: usize) -> Result<Vec<Unindexed>, Error> {
+        let threads = self.threads.lock();
+        let unindexed = threads
+            .iter()
+            .filter(|(_, thread)| thread.held_until().is_none())
+            .filter_map(|(id, thread)| thread.unindexed(id));
+        Ok(unindexed.take(limit).collect())
+    }
+
+    async fn index(
+        &self,
+        seen: &Unindexed,
+        summary: Option<Summary>,
+        words: Words,
+    ) -> Result<(), Error> {
+        let mut threads = self.threads.lock();
+        if let Some(thread) = threads.get_mut(&seen.thread)
+            && thread.unindexed(&seen.thread).as_ref() == Some(seen)
+        {
+            thread.add_words(words);
+            if let Some(summary) = summary {
+                let team = thread.summary.team.take();
+                thread.summary = Summary { team, ..summary };
+            }
+        }
+        Ok(())
     }
 
     async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {
@@ -224,12 +277,26 @@ impl Backend for Memory {
     async fn delete(&self, lease: &Lease) -> Result<(), Error> {
         let mut threads = self.threads.lock();
         leased_thread(&mut threads, lease)?;
-        threads.remove(&lease.thread);
-
-        let mut notices = self.notices.lock();
-        notices.retain(|stored| stored.thread != lease.thread);
-        self.memos.remove_thread(&lease.thread);
+        self.remove(&mut threads, &lease.thread);
         Ok(())
+    }
+
+    async fn forget_user(&self, user: &str) -> Result<Vec<Name>, Error> {
+        let mut threads = self.threads.lock();
+        let owned: Vec<ThreadInfo> = threads
+            .iter()
+            .filter(|(_, thread)| thread.summary.user.as_deref() == Some(user))
+            .map(|(id, thread)| thread.info(id))
+            .collect();
+
+        let mut ids = Vec::new();
+        for thread in owned {
+            self.remove(&mut threads, &thread.id);
+            if thread.records > 0 {
+                ids.push(thread.id);
+            }
+        }
+        Ok(ids)
     }
 
     async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
@@ -327,6 +394,29 @@ impl StoredThread {
             incarnation: self.incarnation,
             len: self.records.len(),
         })
+    }
+
+    fn unindexed(&self, id: &Name) -> Option<Unindexed> {
+        let head = self.head().filter(|head| self.indexed < head.len)?;
+        Some(Unindexed {
+            thread: id.clone(),
+            head,
+            indexed: self.indexed,
+        })
+    }
+
+    fn add_words(&mut self, words: Words) {
+        if words.from <= self.indexed {
+            self.indexed = self.records.len();
+        }
+        self.words.shown.extend(words.shown);
+        self.words.hidden.extend(words.hidden);
+    }
+
+    fn has_terms(&self, terms: &[Term], as_customer: bool) -> bool {
+        let Words { shown, hidden, .. } = &self.words;
+        let has_term = |term| shown.contains(term) || (!as_customer && hidden.contains(term));
+        terms.iter().all(has_term)
     }
 
     fn info(&self, id: &Name) -> ThreadInfo {

@@ -8,7 +8,9 @@ mod backend;
 mod cache;
 mod cancel;
 pub mod conformance;
+mod expiry;
 mod follow;
+mod forget;
 mod history;
 mod import;
 mod lease;
@@ -22,13 +24,17 @@ mod postgres;
 mod queue;
 mod queued;
 mod runs;
+mod search;
 mod snapshot;
 mod snapshot_runs;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql_search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod steady_clock;
+mod summary;
 mod threads;
 
 use std::sync::Arc;
@@ -36,18 +42,20 @@ use std::sync::Arc;
 /// The future that [`Backend::release`] and [`Backend::leave_queue`] return.
 pub use futures_util::future::BoxFuture;
 use handover_core::{Error, Name, Record, ThreadState};
+use tokio::sync::Mutex;
 
 pub use self::backend::{Backend, Batch, Head, Notice, StoredAttachment};
 pub(crate) use self::cache::CachedThread;
 use self::cache::ThreadCache;
 use self::cancel::LocalRuns;
+pub use self::expiry::Expiry;
 pub(crate) use self::follow::DeltaPublisher;
 pub use self::follow::Follower;
 use self::follow::Watches;
 use self::history::SharedHistory;
 pub use self::import::{Import, MAX_IMPORT_BYTES, Omission, Omitted, parse_chat, parse_import};
 pub use self::lease::{Acquired, LEASE_TIME, Lease, Signal};
-pub use self::listing::{Listing, Summary, ThreadInfo};
+pub use self::listing::{Listing, Order, ThreadInfo};
 use self::local_memos::LocalMemos;
 pub use self::memory::Memory;
 pub use self::memos::{Memo, MemoQuery, StoredMemo};
@@ -57,9 +65,12 @@ pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
 pub use self::queued::QueuedMessage;
 pub(crate) use self::queued::StoredMessage;
+pub(crate) use self::search::WordCollector;
+pub use self::search::{Term, Unindexed, Words};
 pub use self::snapshot::{Prompt, Snapshot};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::Sqlite;
+pub use self::summary::{Preview, Summary};
 pub(crate) use self::threads::{check_id, unknown_thread};
 
 /// A `Store` keeps threads between runs.
@@ -77,6 +88,8 @@ struct Inner {
     cache: ThreadCache<CachedThread>,
     /// The threads that were read last without a lease.
     histories: ThreadCache<SharedHistory>,
+    /// Held while threads are added to the index.
+    indexing: Mutex<()>,
     local_runs: LocalRuns,
     /// Stands in for the queue of a backend that has none.
     local_queue: LocalQueue,
@@ -116,6 +129,7 @@ impl Store {
             backend: Box::new(backend),
             cache: ThreadCache::new(),
             histories: ThreadCache::new(),
+            indexing: Mutex::default(),
             local_runs: LocalRuns::default(),
             local_queue: LocalQueue::default(),
             local_memos: LocalMemos::default(),

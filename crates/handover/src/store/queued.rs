@@ -41,6 +41,9 @@ pub(crate) struct StoredMessage {
     pub team: Name,
     pub at: Timestamp,
     pub new: NewRun,
+    /// The incarnation of the thread that the message was sent to, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incarnation: Option<i64>,
 }
 
 impl StoredMessage {

@@ -6,8 +6,9 @@ use super::Store;
 use super::attachments::check_loaded;
 use super::backend::Batch;
 use super::lease::{Acquired, Lease};
-use super::listing::{Listing, Summary, ThreadInfo};
+use super::listing::{Listing, ThreadInfo};
 use super::snapshot::{Prompt, Snapshot};
+use super::summary::Summary;
 use crate::plumbing::terminal::printable;
 
 /// The most bytes in a thread's id.
@@ -30,11 +31,14 @@ impl Store {
         self.page(&listing).await
     }
 
-    /// Returns the threads that a listing asks for, with the latest changed first.
+    /// Returns the threads that a listing asks for, in its order.
     pub async fn page(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
         // No thread can match, and a database may refuse such text.
         if listing.has_control_character() {
             return Ok(Vec::new());
+        }
+        if listing.needs_index() {
+            return self.search(listing).await;
         }
         self.note_health(self.inner.backend.list(listing).await)
     }
@@ -70,8 +74,15 @@ impl Store {
     /// Creates a new thread from a log, such as one from [`parse_import`](super::parse_import).
     pub async fn import(&self, thread: &str, log: &[Record]) -> Result<(), Error> {
         check_loaded(log)?;
+        let state = ThreadState::fold(log)?;
         // No team has the empty name, so none resumes the thread unasked.
-        let summary = Summary::of(&ThreadState::fold(log)?, Some(Name::default()));
+        let summary = Summary::of(&state, Some(Name::default()));
+        let mut words = None;
+        if let Some(mut collector) = self.word_collector(0) {
+            collector.add(log);
+            words = Some(Box::new(collector.finish(thread, &state)));
+        }
+        drop(state);
 
         let lease = self.acquire_or_busy(thread).await?;
         if lease.len > 0 {
@@ -81,6 +92,7 @@ impl Store {
 
         let batch = Batch {
             summary,
+            words,
             sync: true,
             ..self.encode(log)
         };
@@ -93,16 +105,7 @@ impl Store {
     /// Removes a thread for good. This fails with [`Code::Busy`] while a run holds the thread.
     pub async fn delete(&self, thread: &str) -> Result<(), Error> {
         let lease = self.acquire_or_busy(thread).await?;
-        self.inner.cache.remove(thread);
-
-        if let Err(error) = self.inner.backend.delete(&lease).await {
-            self.release(&lease).await;
-            return Err(error);
-        }
-        self.inner.histories.remove(thread);
-        self.inner.local_memos.remove_thread(thread);
-        self.inner.watches.close(thread);
-
+        self.delete_leased(&lease).await?;
         if lease.len == 0 {
             return Err(unknown_thread(thread));
         }

@@ -30,6 +30,7 @@ pub struct TeamBuilder {
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) observers: Vec<Observer>,
     pub(super) notify: Option<Notify>,
+    pub(super) keep_threads: Option<Duration>,
     /// The environment variables that hold keys although no agent uses them.
     secrets: Vec<String>,
     /// The mistakes made so far, which are reported when the team is built.
@@ -159,6 +160,21 @@ impl TeamBuilder {
     /// Sets how long a call may wait for a decision, which is 24 hours by default.
     pub fn approval_timeout(mut self, timeout: Duration) -> Self {
         self.settings.approval_timeout = timeout;
+        self
+    }
+
+    /// Sets how long a thread is kept after its last change. By default that is for ever.
+    ///
+    /// A server deletes older threads, and so does [`Team::expire_threads`]. One that still needs a
+    /// person stays.
+    pub fn keep_threads(mut self, time: Duration) -> Self {
+        if time.is_zero() {
+            let message = "`keep_threads` is zero, so no conversation could go on";
+            let hint = "give a time such as 90d, or leave it out to keep threads for ever";
+            self.problems
+                .push(Problem::new("", "keep_threads", message, hint));
+        }
+        self.keep_threads = Some(time);
         self
     }
 

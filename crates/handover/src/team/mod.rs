@@ -6,6 +6,7 @@ mod builder;
 mod chart;
 mod context_window;
 mod delegate;
+mod expiry;
 mod handoff;
 mod middleware;
 mod notify;

@@ -65,6 +65,8 @@ pub(super) struct File {
     pub phrases: Phrases,
     /// How long a call may wait for a decision. The default is 24h.
     pub approval_timeout: Option<Time>,
+    /// How long a thread is kept after its last change, such as 90d. The default is for ever.
+    pub keep_threads: Option<Time>,
     /// A URL that is told when a thread needs an approval or a person, or has an incident.
     pub notify: Option<Spanned<StringOr<Notify>>>,
     /// Model servers by name. The name of a built-in provider adjusts that provider.

@@ -72,6 +72,9 @@ fn apply_settings(mut team: TeamBuilder, file: &format::File) -> TeamBuilder {
     if let Some(prefix) = &file.transfer_prefix {
         team = team.transfer_prefix(prefix);
     }
+    if let Some(time) = file.keep_threads {
+        team = team.keep_threads(time.into());
+    }
     if let Some(timeout) = file.approval_timeout {
         team = team.approval_timeout(timeout.into());
     }

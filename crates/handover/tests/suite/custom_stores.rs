@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use handover::store::conformance::{self, Part};
 use handover::store::{
-    Acquired, Backend, Batch, BoxFuture, LEASE_TIME, Lease, Memo, MemoQuery, Memory, Signal,
+    Acquired, Backend, Batch, BoxFuture, LEASE_TIME, Lease, Listing, Memo, MemoQuery, Memory,
+    Signal,
 };
 use handover::{
     Code, Error, Headers, Notify, Reply, RunHandle, Status, Store, WhenBusy, async_trait,
@@ -262,6 +263,18 @@ async fn listing_names_the_missing_method() {
     let error = scenario().store.list(None).await.unwrap_err();
 
     assert_names_method(&error, "list");
+}
+
+#[tokio::test]
+async fn searching_and_forgetting_name_the_missing_methods() {
+    let store = scenario().store;
+    let of_user = Listing {
+        user: Some("ana".into()),
+        ..Listing::default()
+    };
+
+    assert_names_method(&store.page(&of_user).await.unwrap_err(), "search");
+    assert_names_method(&store.forget_user("ana").await.unwrap_err(), "forget_user");
 }
 
 #[tokio::test]

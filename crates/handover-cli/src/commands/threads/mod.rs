@@ -1,12 +1,12 @@
 //! `handover threads`: the subcommands that work on a store and need no team file.
 
+mod list;
 mod transcript;
 
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
 
-use handover::store::{Import, Listing, MAX_IMPORT_BYTES, Omission, ThreadInfo};
-use handover::{Error, Example, Examples, Status};
+use handover::store::{Import, MAX_IMPORT_BYTES, Omission};
+use handover::{Error, Example, Examples};
 use serde_json::{Value, json};
 
 use super::standing::Standing;
@@ -15,13 +15,10 @@ use crate::exit::Exit;
 use crate::options::Options;
 use crate::{input, output};
 
-/// The last second of the year 9999, in Unix milliseconds. The formatter knows no later time.
-const LATEST_PRINTABLE_TIME: u64 = 253_402_300_799_000;
-
 /// Executes a subcommand of `handover threads`.
 pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit, Error> {
     match command {
-        ThreadsCommand::List { status, incidents } => list(status, incidents, options).await?,
+        ThreadsCommand::List(args) => list::list(args, options).await?,
         ThreadsCommand::Show { id, agent } => show(&id, agent.as_deref(), options).await?,
         ThreadsCommand::Delete { id } => delete(&id, options).await?,
         ThreadsCommand::Export { id } => export(&id, options).await?,
@@ -29,53 +26,6 @@ pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit
         ThreadsCommand::Import { id, file } => import(&id, &file, options).await?,
     }
     Ok(Exit::Success)
-}
-
-async fn list(status: Option<Status>, has_incidents: bool, options: &Options) -> Result<(), Error> {
-    let store = options.store.open().await?;
-    let listing = Listing {
-        status,
-        has_incidents,
-        ..Listing::default()
-    };
-    let threads = store.page(&listing).await?;
-
-    if options.json {
-        output::json(&json!({"threads": threads}));
-    } else if threads.is_empty() {
-        output::note(&format!("no such threads in {}", options.store));
-    } else {
-        let header = ["THREAD", "STATUS", "AGENT", "UPDATED", "INCIDENTS"].map(String::from);
-        let rows: Vec<_> = threads.iter().map(list_row).collect();
-        output::table(&header, &rows);
-    }
-    Ok(())
-}
-
-fn list_row(thread: &ThreadInfo) -> Vec<String> {
-    let status = match thread.summary.status {
-        // No process holds the lease, so the one that started the run has died.
-        Some(Status::Running) if !thread.held => "interrupted".to_owned(),
-        Some(status) => status.to_string(),
-        None => "imported".to_owned(),
-    };
-    let agent = thread.summary.agent.as_deref().unwrap_or("-");
-
-    let since_epoch = Duration::from_millis(thread.updated.min(LATEST_PRINTABLE_TIME));
-    let updated = humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch);
-
-    let incidents = match thread.summary.incidents {
-        0 => "-".to_owned(),
-        count => count.to_string(),
-    };
-
-    vec![
-        thread.id.to_string(),
-        status,
-        agent.to_owned(),
-        updated.to_string(),
-        incidents,
-    ]
 }
 
 async fn show(id: &str, agent: Option<&str>, options: &Options) -> Result<(), Error> {

@@ -9,6 +9,7 @@ pub mod process;
 pub mod sandbox;
 pub mod seeds;
 pub mod server;
+pub mod stores;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use self::anchor::Anchor;
 use self::answer::{Placement, Receipt};
 use self::digests::{Digest, Digests};
-pub(crate) use self::unnamed::{LocalRequests, expire_idle_chats};
+pub(crate) use self::unnamed::{LocalRequests, THREAD_PREFIX as UNNAMED_PREFIX};
 use crate::auth::Role;
 use crate::chat::{answer_last_message, no_new_message};
 use crate::clock::unix_millis;

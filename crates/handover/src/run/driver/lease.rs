@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::run::driver::fence::{Fence, Moment};
 use crate::run::thread::Location;
 use crate::run::ticket::Ticket;
-use crate::store::{Batch, CachedThread, Head, Lease, Signal, Summary};
+use crate::store::{Batch, CachedThread, Head, Lease, Signal, Summary, WordCollector};
 
 /// How often a lease is renewed within its lifetime. Each renewal also learns of a cancel.
 const RENEWALS_PER_LEASE: u32 = 10;
@@ -24,6 +24,8 @@ pub(in crate::run) struct ThreadLease {
     cancel: CancellationToken,
     progress: Mutex<Progress>,
     ticket: Mutex<Option<Ticket>>,
+    /// The words of what was appended, which go to the store's index with the last append.
+    words: Mutex<Option<WordCollector>>,
 }
 
 struct Progress {
@@ -58,6 +60,7 @@ impl ThreadLease {
             holds_files: false,
         };
         let fence = Fence::new(location.store.clone(), lease.clone());
+        let words = location.store.word_collector(lease.len);
         Self {
             location,
             lease,
@@ -66,7 +69,13 @@ impl ThreadLease {
             cancel,
             progress: Mutex::new(progress),
             ticket: Mutex::new(None),
+            words: Mutex::new(words),
         }
+    }
+
+    /// Returns the lease as the store granted it.
+    pub(in crate::run) fn granted(&self) -> &Lease {
+        &self.lease
     }
 
     /// Keeps those behind this ticket waiting until the log shows what the lease is for.
@@ -106,6 +115,10 @@ impl ThreadLease {
         batch.sync = true;
         batch.release = true;
         batch.notice = notice;
+        // The collector stays, because a failed append may be tried again.
+        if let Some(words) = self.words.lock().clone() {
+            batch.words = Some(Box::new(words.finish(&self.location.id, thread)));
+        }
 
         self.progress.lock().stage = Stage::Releasing;
         self.write(batch).await?;
@@ -114,6 +127,10 @@ impl ThreadLease {
     }
 
     fn batch(&self, records: &[Record], thread: &ThreadState) -> Batch {
+        if let Some(words) = &mut *self.words.lock() {
+            words.add(records);
+        }
+
         // A command's first records hold the message or the decision itself, which must not be lost.
         let is_first = self.progress.lock().stage == Stage::Unused;
         let needs_sync = records.iter().any(|record| record.entry.needs_sync());

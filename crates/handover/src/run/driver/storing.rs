@@ -92,7 +92,13 @@ impl Driver<'_> {
         records: &[Record],
         is_last: bool,
     ) -> Result<(), Error> {
-        restorable::save(self.scope.vault.as_deref(), &lease.location).await?;
+        if let Some(vault) = &self.scope.vault
+            && !vault.new_values().is_empty()
+        {
+            // A memo needs no lease, but none may be written for a thread that has been removed.
+            lease.fence.renew().await?;
+            restorable::save(Some(vault), &lease.location).await?;
+        }
 
         let thread = self.machine.thread();
         let notice = self.team.notice(&lease.location.id, thread, records);

@@ -6,7 +6,7 @@ use handover_core::{Name, Status};
 
 use super::support::{acquire, append, batch, last_batch, wait_for_expiry};
 use crate::store::backend::{Backend, Batch};
-use crate::store::listing::{Listing, Summary, ThreadInfo};
+use crate::store::{Listing, Summary, ThreadInfo};
 
 pub(super) async fn threads_are_listed_by_status(backend: &dyn Backend) {
     let old = acquire(backend, "old").await;
@@ -18,6 +18,7 @@ pub(super) async fn threads_are_listed_by_status(backend: &dyn Backend) {
         agent: Some("billing".into()),
         team: Some("shop".into()),
         incidents: 2,
+        ..Summary::default()
     };
     let suspending = Batch {
         summary: suspended.clone(),

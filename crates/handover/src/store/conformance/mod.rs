@@ -17,6 +17,7 @@ mod listing;
 mod memos;
 mod optional;
 mod required;
+mod search;
 mod support;
 
 use std::time::Duration;
@@ -45,6 +46,10 @@ pub enum Part {
     Memos,
     /// [`Backend::keeps_attachments`] and [`Backend::attachment`].
     Attachments,
+    /// [`Backend::keeps_index`] and the three methods after it.
+    Search,
+    /// [`Backend::forget_user`].
+    Forget,
 }
 
 const ALL_PARTS: &[Part] = &[
@@ -56,6 +61,8 @@ const ALL_PARTS: &[Part] = &[
     Part::Notices,
     Part::Memos,
     Part::Attachments,
+    Part::Search,
+    Part::Forget,
 ];
 
 /// Checks a backend that implements every method.
@@ -110,6 +117,18 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
         attachments::attachments_are_stored_with_their_batch_or_not_at_all(&make(LEASE_TIME).await)
             .await;
     }
+    if parts.contains(&Part::Search) {
+        search::all_of_a_summary_is_kept_and_narrows_a_search(&make(LEASE_TIME).await).await;
+        search::the_longest_wait_comes_first_on_every_page(&make(LEASE_TIME).await).await;
+        search::all_words_must_be_somewhere_in_a_thread(&make(LEASE_TIME).await).await;
+        search::a_gap_in_the_index_is_listed_until_it_is_filled(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Forget) {
+        search::a_users_threads_are_forgotten_whoever_holds_them(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Forget) && parts.contains(&Part::Memos) {
+        search::a_forgotten_user_has_no_memos(&make(LEASE_TIME).await).await;
+    }
     if parts.contains(&Part::Delete) {
         check_what_deleting_removes(parts, make).await;
     }
@@ -132,6 +151,9 @@ async fn check_what_deleting_removes<B: Backend>(
     }
     if parts.contains(&Part::Memos) {
         memos::a_deleted_thread_has_no_memos(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Search) {
+        search::a_deleted_thread_has_no_words(&make(LEASE_TIME).await).await;
     }
 }
 

@@ -6,7 +6,7 @@ use handover_core::{Code, Status, Timestamp};
 
 use crate::store::backend::{Backend, Batch};
 use crate::store::lease::{Acquired, Lease, Signal};
-use crate::store::listing::Summary;
+use crate::store::summary::Summary;
 
 /// The lease time for the checks in which a lease or a ticket expires.
 pub(super) const SHORT_LEASE: Duration = Duration::from_millis(200);

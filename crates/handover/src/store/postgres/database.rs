@@ -32,6 +32,13 @@ const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How the name of each table begins. Nothing else in a statement has this text.
 const TABLE_PREFIX: &str = "handover_";
 
+/// Whether a statement is worth preparing.
+#[derive(Clone, Copy, PartialEq)]
+enum Reuse {
+    Often,
+    Never,
+}
+
 /// A handle to the pool, which is cheap to clone.
 #[derive(Clone)]
 pub(super) struct Database {
@@ -83,11 +90,30 @@ impl Database {
 
     /// Runs a statement, and repeats it while the database is down. It must be safe to repeat.
     pub(super) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
+        self.query_patiently(sql, params, Reuse::Often).await
+    }
+
+    /// Does what [`query`](Self::query) does, for a statement whose text is unlikely to come again.
+    pub(super) async fn query_unprepared(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        self.query_patiently(sql, params, Reuse::Never).await
+    }
+
+    async fn query_patiently(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        reuse: Reuse,
+    ) -> Result<Vec<Row>, Error> {
         let sql = sql.replace(TABLE_PREFIX, &format!("{}.{TABLE_PREFIX}", self.schema));
         let deadline = Instant::now() + RETRY_TIME;
         let mut failures = 0;
         loop {
-            let error = match with_timeout(self.try_query(&sql, params), &self.location).await? {
+            let trying = self.try_query(&sql, params, reuse);
+            let error = match with_timeout(trying, &self.location).await? {
                 Ok(rows) => return Ok(rows),
                 Err(error) => error,
             };
@@ -108,9 +134,14 @@ impl Database {
         result.map_err(|error| describe(error.into(), &self.location))
     }
 
-    async fn try_query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, PoolError> {
+    async fn try_query(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        reuse: Reuse,
+    ) -> Result<Vec<Row>, PoolError> {
         let connection = self.pool.get().await?;
-        let error = match self.send(&connection, sql, params).await {
+        let error = match self.send(&connection, sql, params, reuse).await {
             Ok(rows) => return Ok(rows),
             Err(error) => error,
         };
@@ -130,9 +161,10 @@ impl Database {
         connection: &Object,
         sql: &str,
         params: Params<'_>,
+        reuse: Reuse,
     ) -> Result<Vec<Row>, tokio_postgres::Error> {
         let typed_values: Vec<_> = params.iter().map(|param| param.with_type()).collect();
-        if !self.is_direct.load(Ordering::Relaxed) {
+        if reuse == Reuse::Never || !self.is_direct.load(Ordering::Relaxed) {
             return connection.query_typed(sql, &typed_values).await;
         }
 

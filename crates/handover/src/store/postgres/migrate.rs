@@ -56,15 +56,33 @@ const MIGRATIONS: [&str; 1] = [r#"
 
 /// The steps that only add to the schema.
 ///
-/// Add to this list, and never edit a step that a release has run. The trigger and the foreign key
+/// Add to this list, and never edit a step that a release has run. The trigger and the foreign keys
 /// do the cleaning up that an older reader does not know of.
 const ADDITIONS: [&str; 1] = [r#"
     ALTER TABLE handover_threads
         ADD COLUMN team text,
         ADD COLUMN incidents bigint NOT NULL DEFAULT 0,
-        ADD COLUMN term bigint NOT NULL DEFAULT 10000;
+        ADD COLUMN term bigint NOT NULL DEFAULT 10000,
+        ADD COLUMN owner text COLLATE "C",
+        ADD COLUMN waits_for text,
+        ADD COLUMN waiting_since bigint,
+        ADD COLUMN holder text,
+        ADD COLUMN preview text,
+        ADD COLUMN indexed_len bigint NOT NULL DEFAULT 0;
     UPDATE handover_threads SET incidents = 1 WHERE status IN ('failed', 'turn_limit');
     CREATE INDEX ON handover_threads (updated) WHERE incidents > 0;
+    CREATE INDEX ON handover_threads (owner, updated) WHERE owner IS NOT NULL;
+    CREATE INDEX ON handover_threads (waiting_since, id) WHERE waiting_since IS NOT NULL;
+    CREATE INDEX ON handover_threads (key) WHERE indexed_len < len;
+
+    CREATE TABLE handover_words (
+        thread    bigint NOT NULL REFERENCES handover_threads ON DELETE CASCADE,
+        is_hidden boolean NOT NULL,
+        terms     tsvector NOT NULL
+    ) WITH (toast_tuple_target = 8160); -- hashes do not compress, and a search reads them in place
+    CREATE INDEX ON handover_words (thread);
+    -- Each search reads the list of pending entries, and one run has to empty it, so it is short.
+    CREATE INDEX ON handover_words USING gin (terms) WITH (gin_pending_list_limit = 256);
 
     ALTER TABLE handover_notices ADD COLUMN team text, ADD COLUMN since bigint;
 

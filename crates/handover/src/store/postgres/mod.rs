@@ -6,6 +6,7 @@
 
 mod database;
 mod error;
+mod list;
 mod migrate;
 mod param;
 mod password_file;
@@ -24,13 +25,16 @@ use tokio::runtime::Handle;
 use tokio_postgres::Row;
 
 use self::database::Database;
-use self::param::Params;
+use self::param::{Param, Params};
 use self::target::Target;
-use super::backend::{Backend, Batch, Head, Notice, StoredAttachment};
+use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
 use super::memos::{Memo, MemoQuery, StoredMemo};
+use super::search::{Term, Unindexed, Words};
 use super::sql::{SummaryColumns, millis, missing_records, row_limit};
+use super::sql_search::{self, FullText, Plan, WordRows};
+use super::summary::Summary;
 use crate::plumbing::id::random;
 
 /// The backend of [`Store::postgres`](super::Store::postgres).
@@ -66,17 +70,28 @@ impl Postgres {
         Self { lease_time, ..self }
     }
 
-    /// Runs an append that has these parameters, and stores attachments in the same statement.
-    async fn append_with(
+    /// Runs an append that has these parameters, and stores the batch's words and attachments in
+    /// the same statement.
+    async fn append_with_extras(
         &self,
-        attachments: &[StoredAttachment],
+        batch: &Batch,
         params: Params<'_>,
     ) -> Result<Vec<Row>, Error> {
-        let digests: Vec<&str> = attachments.iter().map(|file| &*file.digest).collect();
-        let contents: Vec<&str> = attachments.iter().map(|file| &*file.base64).collect();
-        let params = [params, &[&digests, &contents]].concat();
+        let words = WordRows::of(batch.words.as_deref());
+        let files = &batch.attachments;
+        let digests: Vec<&str> = files.iter().map(|file| &*file.digest).collect();
+        let contents: Vec<&str> = files.iter().map(|file| &*file.base64).collect();
+
+        let extras: Params<'_> = &[
+            &words.from,
+            &words.shown,
+            &words.hidden,
+            &digests,
+            &contents,
+        ];
+        let params = [params, extras].concat();
         self.db
-            .query(&statements::APPEND_WITH_ATTACHMENTS, &params)
+            .query(&statements::APPEND_WITH_EXTRAS, &params)
             .await
     }
 
@@ -150,18 +165,16 @@ impl Backend for Postgres {
             &lease.epoch,
             &(batch.at as i64),
             &batch.records,
-            &batch.summary.status.map(|status| status.to_string()),
-            &batch.summary.agent.as_deref(),
             &lease_time,
             &batch.notice,
-            &batch.summary.team.as_deref(),
-            &(batch.summary.incidents as i64),
         ];
+        let summary = SummaryColumns::of(&batch.summary);
+        let params = [params, &summary_params(&summary)].concat();
 
-        let mut rows = if batch.attachments.is_empty() {
-            self.db.query(&statements::APPEND, params).await?
+        let mut rows = if batch.words.is_none() && batch.attachments.is_empty() {
+            self.db.query(&statements::APPEND, &params).await?
         } else {
-            self.append_with(&batch.attachments, params).await?
+            self.append_with_extras(&batch, &params).await?
         };
         if rows.is_empty() {
             // An earlier try, whose answer was lost, may have appended the records.
@@ -210,22 +223,48 @@ impl Backend for Postgres {
     }
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
-        let (after_time, after_id) = match &listing.after {
-            Some((updated, id)) => (updated.cast_signed(), id.as_str()),
-            None => (i64::MAX, ""),
-        };
+        self.db.select(listing, &Plan::default()).await
+    }
+
+    fn keeps_index(&self) -> bool {
+        true
+    }
+
+    async fn search(&self, listing: &Listing, terms: &[Term]) -> Result<Vec<ThreadInfo>, Error> {
+        sql_search::search(&self.db, listing, terms).await
+    }
+
+    async fn unindexed(&self, limit: usize) -> Result<Vec<Unindexed>, Error> {
+        let params: Params<'_> = &[&row_limit(limit)];
+        let rows = self.db.query(&statements::UNINDEXED, params).await?;
+        Ok(rows.iter().map(unindexed).collect())
+    }
+
+    async fn index(
+        &self,
+        thread: &Unindexed,
+        summary: Option<Summary>,
+        words: Words,
+    ) -> Result<(), Error> {
+        let words = WordRows::of(Some(&words));
         let params: Params<'_> = &[
-            &listing.unheld,
-            &listing.status.map(|status| status.to_string()),
-            &listing.prefix,
-            &after_time,
-            &after_id,
-            &listing.limit.map(row_limit),
-            &listing.team.as_deref(),
+            &thread.thread.as_str(),
+            &thread.head.incarnation,
+            &(thread.head.len as i64),
+            &(thread.indexed as i64),
+            &words.shown,
+            &words.hidden,
         ];
 
-        let rows = self.db.query(&statements::list(listing), params).await?;
-        rows.iter().map(thread_info).collect()
+        if let Some(summary) = summary.as_ref().map(SummaryColumns::of) {
+            let params = [params, &summary_params(&summary)].concat();
+            self.db
+                .query(&statements::INDEX_WITH_SUMMARY, &params)
+                .await?;
+        } else {
+            self.db.query(&statements::INDEX, params).await?;
+        }
+        Ok(())
     }
 
     async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {
@@ -241,6 +280,11 @@ impl Backend for Postgres {
             return Err(lease.lost());
         }
         Ok(())
+    }
+
+    async fn forget_user(&self, user: &str) -> Result<Vec<Name>, Error> {
+        let rows = self.db.query(statements::FORGET_USER, &[&user]).await?;
+        Ok(rows.iter().map(|row| get_name(row, "id")).collect())
     }
 
     async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
@@ -324,21 +368,31 @@ fn signal_or_lost(rows: &[Row], lease: &Lease) -> Result<Signal, Error> {
     }
 }
 
-fn thread_info(row: &Row) -> Result<ThreadInfo, Error> {
-    let id: &str = row.get("id");
-    let columns = SummaryColumns {
-        status: row.get("status"),
-        agent: row.get("agent"),
-        team: row.get("team"),
-        incidents: row.get("incidents"),
+/// Returns a summary's columns as parameters, in their order.
+fn summary_params(summary: &SummaryColumns) -> [&dyn Param; 9] {
+    [
+        &summary.status,
+        &summary.agent,
+        &summary.team,
+        &summary.incidents,
+        &summary.owner,
+        &summary.waits_for,
+        &summary.waiting_since,
+        &summary.holder,
+        &summary.preview,
+    ]
+}
+
+fn unindexed(row: &Row) -> Unindexed {
+    let head = Head {
+        incarnation: row.get("incarnation"),
+        len: get_count(row, "len"),
     };
-    Ok(ThreadInfo {
-        id: id.into(),
-        summary: columns.parse(id)?,
-        records: get_count(row, "len"),
-        updated: get_time(row, "updated"),
-        held: row.get("held"),
-    })
+    Unindexed {
+        thread: get_name(row, "id"),
+        head,
+        indexed: get_count(row, "indexed_len"),
+    }
 }
 
 fn head(row: &Row) -> Option<Head> {

@@ -5,8 +5,8 @@
 
 use std::sync::LazyLock;
 
-use crate::store::listing::Listing;
 use crate::store::memos::MemoQuery;
+use crate::store::sql::SUMMARY_COLUMNS;
 
 /// The database's clock, in milliseconds.
 const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -50,31 +50,37 @@ pub(super) static RENEW: LazyLock<String> = LazyLock::new(|| {
 
 /// Appends the records `$5` at the index `$4`, under the lease `$1..$3`.
 ///
-/// It also sets the status `$6`, the agent `$7`, the team `$10` and the incidents `$11`, and stores
-/// the notice `$9` unless that is null. The lease is extended by `$8` milliseconds, or released if
-/// that is null.
-pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| append(""));
+/// The lease is extended by `$6` milliseconds, or released if that is null. The notice `$7` is
+/// stored unless it is null, and `$8..$16` are the columns of the summary.
+pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| append("", ""));
 
-/// Does what [`APPEND`] does, and stores the attachments with the digests `$12` and the contents
-/// `$13`. It is a statement of its own so that the other appends do not pay for it.
-pub(super) static APPEND_WITH_ATTACHMENTS: LazyLock<String> = LazyLock::new(|| {
-    append(
-        ", attachments AS (
+/// Does what [`APPEND`] does, and stores the shown words `$18` and the hidden words `$19` of the
+/// records from the index `$17` on. It also stores the attachments with the digests `$20` and the
+/// contents `$21`. It is a statement of its own so that the other appends do not pay for it.
+pub(super) static APPEND_WITH_EXTRAS: LazyLock<String> = LazyLock::new(|| {
+    let indexed_len = ", indexed_len = CASE
+        WHEN indexed_len >= $17 THEN len + cardinality($5::text[]) ELSE indexed_len
+    END";
+    let inserts = format!(
+        ", words AS ({}), attachments AS (
              INSERT INTO handover_attachments (thread, digest, base64)
              SELECT key, digest, base64
-             FROM thread, unnest($12::text[], $13::text[]) AS new (digest, base64)
+             FROM thread, unnest($20::text[], $21::text[]) AS new (digest, base64)
              ON CONFLICT DO NOTHING
          )",
-    )
+        insert_words("$18", "$19")
+    );
+    append(indexed_len, &inserts)
 });
 
-fn append(more_inserts: &str) -> String {
+fn append(more_columns: &str, more_inserts: &str) -> String {
     format!(
         "WITH thread AS (
              UPDATE handover_threads
-             SET len = len + cardinality($5::text[]), status = $6, agent = $7,
-                 team = $10, incidents = $11, expires = {NOW} + $8,
-                 updated = CASE WHEN cardinality($5::text[]) = 0 THEN updated ELSE {NOW} END
+             SET len = len + cardinality($5::text[]), expires = {NOW} + $6,
+                 updated = CASE WHEN cardinality($5::text[]) = 0 THEN updated ELSE {NOW} END,
+                 ({SUMMARY_COLUMNS}) = ($8, $9, $10, $11, $12, $13, $14, $15, $16)
+                 {more_columns}
              WHERE {IS_LEASED} AND len = $4
              RETURNING key, cancel
          ), records AS (
@@ -83,9 +89,52 @@ fn append(more_inserts: &str) -> String {
              FROM thread, unnest($5::text[]) WITH ORDINALITY AS new (body, number)
          ), notice AS (
              INSERT INTO handover_notices (thread, team, body, due, since)
-             SELECT key, $10, $9, {NOW}, {NOW} FROM thread WHERE $9::text IS NOT NULL
+             SELECT key, $10, $7, {NOW}, {NOW} FROM thread WHERE $7::text IS NOT NULL
          ){more_inserts}
          SELECT cancel FROM thread"
+    )
+}
+
+/// Returns the statement that gives `thread` the rows of terms in these two parameters.
+fn insert_words(shown: &str, hidden: &str) -> String {
+    format!(
+        "INSERT INTO handover_words (thread, is_hidden, terms)
+         SELECT key, false, terms::tsvector FROM thread, unnest({shown}::text[]) AS terms
+         UNION ALL
+         SELECT key, true, terms::tsvector FROM thread, unnest({hidden}::text[]) AS terms"
+    )
+}
+
+/// Returns up to `$1` threads that no one holds, and whose logs are not fully indexed.
+///
+/// The order has the planner use the index of such threads, although it takes them for many.
+pub(super) static UNINDEXED: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT id, incarnation, len, indexed_len FROM handover_threads
+         WHERE indexed_len < len AND NOT {} ORDER BY key LIMIT $1",
+        is_held()
+    )
+});
+
+/// Gives the thread `$1` the shown words `$5` and the hidden words `$6`, if it still has the
+/// incarnation `$2` and the length `$3`, and `$4` of its records are indexed.
+pub(super) static INDEX: LazyLock<String> = LazyLock::new(|| index(""));
+
+/// Does what [`INDEX`] does, and sets the columns of the summary to `$7..$15`, but for the team.
+pub(super) static INDEX_WITH_SUMMARY: LazyLock<String> = LazyLock::new(|| {
+    index(&format!(
+        ", ({SUMMARY_COLUMNS}) = ($7, $8, team, $10, $11, $12, $13, $14, $15)"
+    ))
+});
+
+fn index(more_columns: &str) -> String {
+    format!(
+        "WITH thread AS (
+             UPDATE handover_threads SET indexed_len = len {more_columns}
+             WHERE id = $1 AND incarnation = $2 AND len = $3 AND indexed_len = $4
+             RETURNING key
+         ) {}",
+        insert_words("$5", "$6")
     )
 }
 
@@ -137,6 +186,15 @@ pub(super) static DELETE: LazyLock<String> = LazyLock::new(|| {
          SELECT id FROM deleted"
     )
 });
+
+/// Deletes the threads of the user `$1`, whoever holds them. Returns those that had records.
+pub(super) const FORGET_USER: &str = "
+    WITH deleted AS (
+        DELETE FROM handover_threads WHERE owner = $1 RETURNING id, len
+    ), memos AS (
+        DELETE FROM handover_memos WHERE thread IN (SELECT id FROM deleted)
+    )
+    SELECT id FROM deleted WHERE len > 0";
 
 /// Keeps the ticket `$2` in the queue of the thread `$1` for `$3` milliseconds, and counts the
 /// tickets ahead of it.
@@ -198,45 +256,6 @@ pub(super) static POSTPONE_NOTICE: LazyLock<String> = LazyLock::new(|| {
 /// Removes the notice `$1`.
 pub(super) const DELETE_NOTICE: &str = "DELETE FROM handover_notices WHERE id = $1";
 
-/// Returns the statement for a listing. Its parameters are `unheld`, the status, the prefix, the
-/// cursor's time and id, the limit, and the team.
-///
-/// A condition that does not apply is replaced by one that is always true, so that the planner uses
-/// its indexes and each parameter still has a type.
-pub(super) fn list(listing: &Listing) -> String {
-    let has_status = if listing.status.is_some() {
-        "status = $2"
-    } else {
-        "$2::text IS NULL"
-    };
-    let has_team = if listing.team.is_some() {
-        "(team = $7 OR team IS NULL)"
-    } else {
-        "$7::text IS NULL"
-    };
-    let has_incidents = if listing.has_incidents {
-        "incidents > 0"
-    } else {
-        "true"
-    };
-    let has_prefix = if listing.prefix.is_empty() {
-        "$3 = ''"
-    } else {
-        // 1114111 is the last code point, which sorts after any other.
-        "id >= $3 AND id < $3 || chr(1114111)"
-    };
-    let is_held = is_held();
-
-    format!(
-        "SELECT id, status, agent, team, incidents, len, updated, {is_held} AS held
-         FROM handover_threads
-         WHERE len > 0 AND NOT ($1 AND {is_held})
-             AND {has_status} AND {has_team} AND {has_incidents} AND {has_prefix}
-             AND (updated, id) < ($4, $5)
-         ORDER BY updated DESC, id DESC LIMIT $6"
-    )
-}
-
 /// Stores the memo `$1` with the key `$2`, the thread `$3` and the body `$4`, and holds it for `$5`
 /// milliseconds.
 pub(super) static PUT_MEMO: LazyLock<String> = LazyLock::new(|| {
@@ -288,6 +307,6 @@ pub(super) fn memos(query: &MemoQuery) -> String {
 }
 
 /// Returns the condition that a thread or a memo is held, and for no longer than its term.
-fn is_held() -> String {
+pub(super) fn is_held() -> String {
     format!("coalesce(expires, 0) - {NOW} BETWEEN 1 AND term")
 }

@@ -70,3 +70,11 @@ pub(super) fn describe(error: rusqlite::Error, path: &Path) -> Error {
         .with_retryable(is_transient(&error))
         .with_source(error)
 }
+
+/// Creates the error for a journal that still holds what has been deleted.
+pub(super) fn journal_in_use(path: &Path) -> Error {
+    let path = path.display();
+    let message = format!("the threads are deleted, but the journal of {path} still has copies");
+    let hint = "another program is reading the store: let it finish, and do this again";
+    Error::new(Code::Store, message, hint).with_retryable(true)
+}

@@ -99,6 +99,38 @@ const ADDITIONS: [&str; 1] = ["
         DELETE FROM memos WHERE thread = old.id;
         DELETE FROM attachments WHERE thread = old.key;
     END;
+
+    ALTER TABLE threads ADD COLUMN owner TEXT;
+    ALTER TABLE threads ADD COLUMN waits_for TEXT;
+    ALTER TABLE threads ADD COLUMN waiting_since INTEGER;
+    ALTER TABLE threads ADD COLUMN holder TEXT;
+    ALTER TABLE threads ADD COLUMN preview TEXT;
+    ALTER TABLE threads ADD COLUMN indexed_len INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX threads_by_owner ON threads (owner, updated) WHERE owner IS NOT NULL;
+    CREATE INDEX threads_by_wait ON threads (waiting_since, id) WHERE waiting_since IS NOT NULL;
+    CREATE INDEX threads_to_index ON threads (key) WHERE indexed_len < len;
+
+    CREATE TABLE words (
+        position  INTEGER PRIMARY KEY, -- the thread's key << 32 | the row's number
+        is_hidden INTEGER NOT NULL,
+        terms     TEXT NOT NULL
+    ) STRICT;
+    CREATE VIRTUAL TABLE words_index USING fts5 (
+        terms, content = words, content_rowid = position,
+        tokenize = ascii, detail = none, columnsize = 0
+    );
+    -- Without this, the terms of a deleted row stay in the index until it is merged.
+    INSERT INTO words_index (words_index, rank) VALUES ('secure-delete', 1);
+    CREATE TRIGGER words_inserted AFTER INSERT ON words BEGIN
+        INSERT INTO words_index (rowid, terms) VALUES (new.position, new.terms);
+    END;
+    CREATE TRIGGER words_deleted AFTER DELETE ON words BEGIN
+        INSERT INTO words_index (words_index, rowid, terms)
+        VALUES ('delete', old.position, old.terms);
+    END;
+    CREATE TRIGGER indexed_thread_deleted AFTER DELETE ON threads BEGIN
+        DELETE FROM words WHERE position >= old.key << 32 AND position < (old.key + 1) << 32;
+    END;
 "];
 
 /// Returns whether the database lacks a migration or an addition.

@@ -1,7 +1,7 @@
 //! A backend that keeps threads in a SQLite file.
 //!
 //! Each method hands a job to the thread that owns the connection. The jobs' SQL is in `threads`,
-//! `attachments`, `list`, `queue`, `notices` and `memos`.
+//! `attachments`, `list`, `words`, `queue`, `notices` and `memos`.
 //!
 //! Processes share no clock but the time of day, which can be set back. So whatever runs out is
 //! stored with its term, and one that has more than its term left is cut back to that.
@@ -15,6 +15,7 @@ mod notices;
 mod open;
 mod queue;
 mod threads;
+mod words;
 mod worker;
 
 use std::path::Path;
@@ -29,6 +30,10 @@ use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
 use super::memos::{Memo, MemoQuery, StoredMemo};
+use super::search::{Term, Unindexed, Words};
+use super::sql::SummaryColumns;
+use super::sql_search::{self, FullText, Plan, WordRows};
+use super::summary::Summary;
 use crate::plumbing::clock::now;
 
 /// SQLite takes a negative `LIMIT` to mean that there is none.
@@ -86,7 +91,8 @@ impl Backend for Sqlite {
         };
         let lease = lease.clone();
         let lease_time = self.lease_time;
-        let job = move |db: &_| threads::append(db, &lease, &batch, lease_time);
+        let words = WordRows::of(batch.words.as_deref());
+        let job = move |db: &_| threads::append(db, &lease, &batch, &words, lease_time);
         self.worker.submit(access, job).await
     }
 
@@ -120,9 +126,33 @@ impl Backend for Sqlite {
     }
 
     async fn list(&self, listing: &Listing) -> Result<Vec<ThreadInfo>, Error> {
-        let listing = listing.clone();
-        let job = move |db: &_| list::list(db, &listing);
+        self.worker.select(listing, &Plan::default()).await
+    }
+
+    fn keeps_index(&self) -> bool {
+        true
+    }
+
+    async fn search(&self, listing: &Listing, terms: &[Term]) -> Result<Vec<ThreadInfo>, Error> {
+        sql_search::search(&self.worker, listing, terms).await
+    }
+
+    async fn unindexed(&self, limit: usize) -> Result<Vec<Unindexed>, Error> {
+        let job = move |db: &_| words::unindexed(db, limit);
         self.worker.submit(Access::Read, job).await
+    }
+
+    async fn index(
+        &self,
+        thread: &Unindexed,
+        summary: Option<Summary>,
+        words: Words,
+    ) -> Result<(), Error> {
+        let thread = thread.clone();
+        let summary = summary.as_ref().map(SummaryColumns::of);
+        let words = WordRows::of(Some(&words));
+        let job = move |db: &_| threads::index(db, &thread, summary.as_ref(), &words);
+        self.worker.submit(Access::Write, job).await
     }
 
     async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {
@@ -135,6 +165,12 @@ impl Backend for Sqlite {
         let lease = lease.clone();
         let job = move |db: &_| threads::delete(db, &lease);
         self.worker.submit(Access::Erase, job).await
+    }
+
+    async fn forget_user(&self, user: &str) -> Result<Vec<Name>, Error> {
+        let user = Name::from(user);
+        let job = move |db: &_| threads::forget_user(db, &user);
+        self.worker.submit(Access::EraseOrFail, job).await
     }
 
     async fn queue(&self, thread: &str, ticket: i64, is_urgent: bool) -> Result<usize, Error> {
@@ -193,6 +229,21 @@ impl Backend for Sqlite {
         let id = Name::from(id);
         let job = move |db: &_| memos::remove(db, &id);
         self.worker.submit(Access::Write, job).await
+    }
+}
+
+#[async_trait]
+impl FullText for Worker {
+    async fn is_common(&self, term: Term) -> Result<bool, Error> {
+        let job = move |db: &_| words::is_common(db, term);
+        self.submit(Access::Read, job).await
+    }
+
+    async fn select(&self, listing: &Listing, plan: &Plan) -> Result<Vec<ThreadInfo>, Error> {
+        let listing = listing.clone();
+        let plan = plan.clone();
+        let job = move |db: &_| list::list(db, &listing, &plan);
+        self.submit(Access::Read, job).await
     }
 }
 

@@ -47,3 +47,8 @@ pub(super) fn leave(db: &Connection, ticket: i64) -> Result<(), Failure> {
     delete.execute([ticket])?;
     Ok(())
 }
+
+pub(super) fn remove_thread(db: &Connection, thread: &str) -> rusqlite::Result<()> {
+    db.execute("DELETE FROM queue WHERE thread = ?", [thread])?;
+    Ok(())
+}

@@ -8,15 +8,17 @@ use handover_core::Name;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::error::Failure;
-use super::{attachments, memos, notices, now_millis};
+use super::{attachments, memos, notices, now_millis, queue, words};
 use crate::plumbing::id::random;
 use crate::store::backend::{Batch, Head};
 use crate::store::lease::{Acquired, Lease, Signal};
-use crate::store::sql::{millis, missing_records};
+use crate::store::search::Unindexed;
+use crate::store::sql::{SummaryColumns, millis, missing_records};
+use crate::store::sql_search::WordRows;
 
 /// A record's position has the record's index in this many low bits, and its thread's key above.
-const INDEX_BITS: u32 = 32;
-const MAX_INDEX: i64 = (1 << INDEX_BITS) - 1;
+pub(super) const INDEX_BITS: u32 = 32;
+pub(super) const MAX_INDEX: i64 = (1 << INDEX_BITS) - 1;
 
 pub(super) fn acquire(
     db: &Connection,
@@ -85,6 +87,7 @@ pub(super) fn append(
     db: &Connection,
     lease: &Lease,
     batch: &Batch,
+    words: &WordRows,
     lease_time: Duration,
 ) -> Result<Signal, Failure> {
     let row = ThreadRow::leased(db, lease)?;
@@ -100,6 +103,8 @@ pub(super) fn append(
         attachments::insert(db, row.key, attachment)?;
     }
 
+    words::insert(db, row.key, words)?;
+
     let now = now_millis();
     let team = batch.summary.team.as_deref();
     if let Some(body) = &batch.notice {
@@ -107,9 +112,7 @@ pub(super) fn append(
     }
 
     let len = row.len + batch.records.len() as i64;
-    let status = batch.summary.status.map(|status| status.to_string());
-    let agent = batch.summary.agent.as_deref();
-    let incidents = batch.summary.incidents as i64;
+    let summary = SummaryColumns::of(&batch.summary);
     let expires = if batch.release {
         None
     } else {
@@ -117,15 +120,73 @@ pub(super) fn append(
     };
     let mut update = db.prepare_cached(
         "UPDATE threads
-         SET len = ?1, status = ?2, agent = ?3, team = ?4, incidents = ?5,
-             updated = iif(len = ?1, updated, ?6), expires = ?7
-         WHERE key = ?8",
+         SET len = ?2, updated = iif(len = ?2, updated, ?3), expires = ?4,
+             indexed_len = iif(indexed_len >= ?5, ?2, indexed_len),
+             status = ?6, agent = ?7, team = ?8, incidents = ?9, owner = ?10, waits_for = ?11,
+             waiting_since = ?12, holder = ?13, preview = ?14
+         WHERE key = ?1",
     )?;
     update.execute(params![
-        len, status, agent, team, incidents, now, expires, row.key
+        row.key,
+        len,
+        now,
+        expires,
+        words.from,
+        summary.status,
+        summary.agent,
+        summary.team,
+        summary.incidents,
+        summary.owner,
+        summary.waits_for,
+        summary.waiting_since,
+        summary.holder,
+        summary.preview,
     ])?;
 
     Ok(Signal::from_cancel_flag(row.is_cancel_requested))
+}
+
+pub(super) fn index(
+    db: &Connection,
+    seen: &Unindexed,
+    summary: Option<&SummaryColumns>,
+    words: &WordRows,
+) -> Result<(), Failure> {
+    let mut update = db.prepare_cached(
+        "UPDATE threads SET indexed_len = len
+         WHERE id = ? AND incarnation = ? AND len = ? AND indexed_len = ? RETURNING key",
+    )?;
+    let values = params![
+        seen.thread.as_str(),
+        seen.head.incarnation,
+        seen.head.len as i64,
+        seen.indexed as i64,
+    ];
+    let Some(key) = update.query_row(values, |row| row.get(0)).optional()? else {
+        return Ok(());
+    };
+    words::insert(db, key, words)?;
+
+    if let Some(summary) = summary {
+        let mut update = db.prepare_cached(
+            "UPDATE threads
+             SET status = ?, agent = ?, incidents = ?, owner = ?, waits_for = ?,
+                 waiting_since = ?, holder = ?, preview = ?
+             WHERE key = ?",
+        )?;
+        update.execute(params![
+            summary.status,
+            summary.agent,
+            summary.incidents,
+            summary.owner,
+            summary.waits_for,
+            summary.waiting_since,
+            summary.holder,
+            summary.preview,
+            key,
+        ])?;
+    }
+    Ok(())
 }
 
 pub(super) fn release(db: &Connection, lease: &Lease) -> Result<(), Failure> {
@@ -179,6 +240,26 @@ pub(super) fn delete(db: &Connection, lease: &Lease) -> Result<(), Failure> {
     row.delete(db)?;
     memos::remove_thread(db, &lease.thread)?;
     Ok(())
+}
+
+pub(super) fn forget_user(db: &Connection, user: &str) -> Result<Vec<Name>, Failure> {
+    let mut select = db.prepare("SELECT id FROM threads WHERE owner = ? ORDER BY key")?;
+    let ids = select.query_map([user], |row| row.get(0))?;
+    let ids: Vec<String> = ids.collect::<rusqlite::Result<_>>()?;
+
+    let mut removed = Vec::new();
+    for id in ids {
+        let Some(row) = ThreadRow::find(db, &id)? else {
+            continue;
+        };
+        row.delete(db)?;
+        memos::remove_thread(db, &id)?;
+        queue::remove_thread(db, &id)?;
+        if row.len > 0 {
+            removed.push(id.into());
+        }
+    }
+    Ok(removed)
 }
 
 /// A thread's row, without the columns that only a list needs.

@@ -5,17 +5,22 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use handover_core::{Code, Error};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::error::{Failure, describe, is_busy};
+use super::error::{Failure, describe, is_busy, journal_in_use};
 
 /// The most jobs that join the first one in a transaction. This keeps a transaction from locking
 /// other processes out for long.
 const MAX_EXTRA_JOBS: usize = 256;
+
+/// How long emptying the journal is tried again, while another process is at it too.
+const CHECKPOINT_TIME: Duration = Duration::from_secs(2);
+const CHECKPOINT_PAUSE: Duration = Duration::from_millis(10);
 
 /// What a job needs of its transaction, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +31,10 @@ pub(super) enum Access {
     Write,
     /// The job's writes must survive a power cut too.
     SyncedWrite,
-    /// The job's writes must be synced, and what they delete must leave the journal as well.
+    /// The job's writes must be synced, and what they delete should leave the journal as well.
     Erase,
+    /// As `Erase`, and the job fails if another program keeps the journal from being emptied.
+    EraseOrFail,
 }
 
 /// A handle that sends jobs to the worker thread.
@@ -184,8 +191,32 @@ impl Database {
         }
 
         let committed = committed.map_err(|error| describe(error, &self.path));
+        let erases = jobs.iter().any(|job| job.access() >= Access::Erase);
+        let erased = match committed {
+            Ok(()) if erases => self.empty_journal(),
+            _ => committed.clone(),
+        };
         for job in jobs {
-            job.finish(committed.clone());
+            if job.access() == Access::EraseOrFail {
+                job.finish(erased.clone());
+            } else {
+                job.finish(committed.clone());
+            }
+        }
+    }
+
+    fn empty_journal(&self) -> Result<(), Error> {
+        let deadline = Instant::now() + CHECKPOINT_TIME;
+        loop {
+            let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+            let is_blocked = self.db.query_row(sql, [], |row| row.get::<_, bool>(0));
+            if !is_blocked.map_err(|error| describe(error, &self.path))? {
+                return Ok(());
+            }
+            if Instant::now() >= deadline {
+                return Err(journal_in_use(&self.path));
+            }
+            thread::sleep(CHECKPOINT_PAUSE);
         }
     }
 
@@ -198,9 +229,6 @@ impl Database {
         // After some errors, SQLite has rolled back by itself.
         if !self.db.is_autocommit() {
             let _ = self.execute("ROLLBACK");
-        }
-        if access == Access::Erase {
-            let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         }
         committed
     }

@@ -8,6 +8,7 @@ mod measure;
 mod mock;
 mod process;
 mod scale;
+mod search;
 mod served;
 mod server;
 
@@ -53,6 +54,15 @@ enum Part {
         #[arg(long, value_name = "PROGRAM")]
         page: Option<PathBuf>,
     },
+    /// The inbox and searches by words, in a large store
+    Search {
+        /// The number of threads in the store
+        #[arg(long, default_value_t = 100_000)]
+        threads: usize,
+        /// An empty database, to measure Postgres too
+        #[arg(long, value_name = "URL")]
+        postgres: Option<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -70,6 +80,9 @@ fn main() -> Result<()> {
         }
         Some(Part::Scale { cli, page }) => {
             one_core.block_on(scale::report(&mock, &cli, page.as_deref()))
+        }
+        Some(Part::Search { threads, postgres }) => {
+            one_core.block_on(search::report(threads, postgres.as_deref()))
         }
     }
 }

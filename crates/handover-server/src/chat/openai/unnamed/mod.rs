@@ -13,7 +13,6 @@
 
 mod branch;
 mod claim;
-mod expiry;
 mod marks;
 mod presence;
 mod seat;
@@ -21,7 +20,6 @@ mod versions;
 
 use handover::{Error, Run, Sending, WhenBusy};
 
-pub(crate) use self::expiry::expire_idle_chats;
 use self::marks::Kind;
 pub(crate) use self::presence::LocalRequests;
 pub(super) use self::seat::Seat;
@@ -31,7 +29,7 @@ use crate::chat::runs::ThreadRuns;
 use crate::extract::ApiRequest;
 
 /// What the ids of these threads begin with.
-const THREAD_PREFIX: &str = "autochat-";
+pub(crate) const THREAD_PREFIX: &str = "autochat-";
 
 /// Decides on which thread, and under which key, a chat's new message is answered.
 pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement, Error> {
