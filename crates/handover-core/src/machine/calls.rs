@@ -55,7 +55,7 @@ impl<'t> Machine<'t> {
             let intended = calls
                 .iter()
                 .filter(|call| self.must_not_repeat(call))
-                .map(|call| self.state_of(call).call.clone());
+                .flat_map(|call| self.state_of(call).forms().cloned());
             let intended = intended.collect();
             return self.ask_parent(DelegateRequest::Ledger { intended });
         }

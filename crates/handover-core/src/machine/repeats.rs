@@ -48,12 +48,15 @@ impl<'t> Machine<'t> {
                 continue;
             }
 
-            let written = &self.state_of(&call).call;
+            let state = self.state_of(&call);
             let reply: Vec<&ToolCall> = self.run().calls.iter().map(|state| &state.call).collect();
-            if let Some(earlier) = ledger.repeated_success(written, &reply) {
+            let repeated = state
+                .forms()
+                .find_map(|form| ledger.repeated_success(form, &reply));
+            if let Some(earlier) = repeated {
                 let sets = earlier.sets.clone();
                 self.end_as_repeat(&call, CallEnding::Done, &earlier.output, sets)?;
-            } else if ledger.is_running(written) {
+            } else if state.forms().any(|form| ledger.is_running(form)) {
                 let why = "Another agent is making this very call, so it did not run again.";
                 self.fail_call(&call, CallEnding::NotRun, CODE, why)?;
             } else {
@@ -93,9 +96,9 @@ impl<'t> Machine<'t> {
 
     /// Returns the first call of the same reply that is equal to this one and comes before it.
     pub(super) fn twin_of(&self, call: &OpenCall<'_>) -> Option<&CallState> {
-        let written = &self.state_of(call).call;
+        let state = self.state_of(call);
         let mut earlier = self.run().calls.iter().take(call.index);
-        earlier.find(|other| other.call.malformed.is_none() && other.stands_for(written))
+        earlier.find(|other| other.call.malformed.is_none() && other.is_same_as(state))
     }
 
     fn end_as_repeat(

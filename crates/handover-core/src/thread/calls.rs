@@ -229,10 +229,17 @@ impl CallState {
         }
     }
 
-    /// Returns whether this call equals another, or did before an approver changed it.
-    pub fn stands_for(&self, other: &ToolCall) -> bool {
-        let requested = self.requested.as_deref();
-        self.call.equals(other) || requested.is_some_and(|requested| requested.equals(other))
+    /// Returns the call, and then what its model asked for if an approver has changed that.
+    ///
+    /// Both stand for one effect, so a repeat of either is a repeat of the call.
+    pub fn forms(&self) -> impl Iterator<Item = &ToolCall> {
+        std::iter::once(&self.call).chain(self.requested.as_deref())
+    }
+
+    /// Returns whether any form of this call equals any form of another.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let mut forms = self.forms();
+        forms.any(|own| other.forms().any(|form| form.equals(own)))
     }
 
     /// Returns whether the call still lacks a result.

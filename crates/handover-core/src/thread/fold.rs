@@ -333,7 +333,9 @@ impl ThreadState {
         run.start_call(index, key, idempotent)?;
 
         if !idempotent && let Some(state) = run.calls.get(index) {
-            self.ledger.start(&state.call, key);
+            for form in state.forms() {
+                self.ledger.start(form, key);
+            }
         }
         Ok(())
     }
@@ -357,7 +359,7 @@ impl ThreadState {
             self.ledger.stop(&key);
             match ending {
                 CallEnding::Unknown | CallEnding::CutOff if !started.idempotent => {
-                    self.ledger.add_unknown(call, key, &origin.agent, at);
+                    self.ledger.add_unknown(state, key, &origin.agent, at);
                 }
                 CallEnding::Failed => self.ledger.add_failure(call, key),
                 CallEnding::Done => {

@@ -231,8 +231,15 @@ impl Ledger {
         });
     }
 
-    pub(super) fn add_unknown(&mut self, call: &ToolCall, key: Name, agent: &Name, at: Timestamp) {
-        let incident = Incident {
+    pub(super) fn add_unknown(
+        &mut self,
+        state: &CallState,
+        key: Name,
+        agent: &Name,
+        at: Timestamp,
+    ) {
+        let call = &state.call;
+        let mut incident = Some(Incident {
             id: key.clone(),
             kind: IncidentKind::UnknownOutcome {
                 tool: call.name.clone(),
@@ -242,15 +249,18 @@ impl Ledger {
             run: self.run.clone(),
             agent: agent.clone(),
             at,
-        };
-        self.unknown.retain(|unknown| unknown.key != key);
-        self.unknown.push(UnknownCall {
-            call: call.clone(),
-            key,
-            run: self.run.clone(),
-            is_acknowledged: false,
-            incident: Some(incident),
         });
+
+        self.unknown.retain(|unknown| unknown.key != key);
+        for form in state.forms() {
+            self.unknown.push(UnknownCall {
+                call: form.clone(),
+                key: key.clone(),
+                run: self.run.clone(),
+                is_acknowledged: false,
+                incident: incident.take(),
+            });
+        }
     }
 
     /// Notes that an approved call has succeeded.

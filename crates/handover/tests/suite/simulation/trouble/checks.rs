@@ -1,19 +1,20 @@
 //! The promises that must hold for each thread, once the trouble is over.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use handover::store::{QueuedMessage, Snapshot};
-use handover::{Event, EventKind, IncidentKind, Status};
+use handover::{Decider, Event, EventKind, IncidentKind, Status};
 
+use super::customer::YES;
 use super::tally::Occurrence;
-use super::team::{INSULT, STAFF};
+use super::team::{CASE, INSULT, STAFF, case_of};
 use super::world::{Facts, Payment, TenureState, World};
 
 /// The `Evidence` is a thread as anyone can read it, beside what happened in the world.
 pub struct Evidence<'a> {
     id: &'a str,
-    world: &'a World,
-    thread: Snapshot,
+    pub(super) world: &'a World,
+    pub(super) thread: Snapshot,
     queued: Vec<QueuedMessage>,
 }
 
@@ -41,6 +42,8 @@ impl<'a> Evidence<'a> {
         self.check_each_message_ran_once_and_none_was_rude();
         self.check_nothing_is_queued_on_a_free_thread();
         self.check_each_incident_was_in_a_notice(&facts);
+        self.check_context_agrees_with_results(&facts);
+        self.check_each_order_was_confirmed(&facts);
         self.count_events();
     }
 
@@ -59,8 +62,19 @@ impl<'a> Evidence<'a> {
     /// Proves that each payment of a charge but the first was approved by someone who was warned.
     fn check_nothing_was_paid_twice(&self, facts: &Facts) {
         let charges: BTreeSet<&String> = self.payments(facts).map(|paid| &paid.charge).collect();
+        // An approver cannot tell one of a thread's cases from another, so they count together.
+        let case = case_of(self.id);
+        let mut all_repeats: BTreeMap<&str, usize> = BTreeMap::new();
         for charge in charges {
-            let repeats = facts.times_paid(charge) - 1;
+            let subject = if charge.starts_with(&case) {
+                &case
+            } else {
+                charge
+            };
+            *all_repeats.entry(subject).or_default() += facts.times_paid(charge) - 1;
+        }
+
+        for (charge, repeats) in all_repeats {
             let approvals = facts.warned_approvals.get(charge).map_or(0, BTreeSet::len);
             if repeats > approvals {
                 self.world.report("paid twice", charge);
@@ -124,6 +138,9 @@ impl<'a> Evidence<'a> {
         if !self.thread.runs().iter().any(|run| run.id == events[0].run) {
             return Some(Occurrence::MessageTakenBack);
         }
+        if events.iter().any(asks_the_customer) {
+            return Some(Occurrence::MessageAskedAbout);
+        }
 
         let is_waiting =
             self.waits_for_a_person(events) && self.has_notice_since(&events[0], facts);
@@ -146,8 +163,8 @@ impl<'a> Evidence<'a> {
             let has_ended_a_run = !matches!(incident.kind, IncidentKind::UnknownOutcome { .. });
             has_ended_a_run && events.iter().any(|event| event.run == incident.run)
         });
-        let status = self.thread.status();
-        has_incident || matches!(status, Some(Status::Suspended | Status::WithHuman))
+        let is_with_human = self.thread.status() == Some(Status::WithHuman);
+        has_incident || is_with_human || self.thread.waits_for() == Some(Decider::Operator)
     }
 
     fn has_notice_since(&self, event: &Event, facts: &Facts) -> bool {
@@ -159,21 +176,21 @@ impl<'a> Evidence<'a> {
     fn check_each_message_ran_once_and_none_was_rude(&self) {
         let mut seen = BTreeSet::new();
         for event in self.thread.events() {
-            let EventKind::RunStart { message, .. } = &event.kind else {
+            let Some(message) = message_of(event) else {
                 continue;
             };
             if message.contains(INSULT) {
                 self.world.report("an insult got through", message);
             }
             // A message that was not let through leaves a run with no text.
-            if !message.is_empty() && !seen.insert(message.as_str()) {
+            if !message.is_empty() && message != YES && !seen.insert(message) {
                 self.world.report("a message ran twice", message);
             }
         }
     }
 
     fn check_nothing_is_queued_on_a_free_thread(&self) {
-        if !self.queued.is_empty() && self.thread.status() != Some(Status::Suspended) {
+        if !self.queued.is_empty() && self.thread.waits_for() != Some(Decider::Operator) {
             self.world.report("queued on a free thread", self.id);
         }
     }
@@ -197,6 +214,21 @@ impl<'a> Evidence<'a> {
                     ..
                 } => Occurrence::CancelledRun,
                 EventKind::ThreadRewound { .. } => Occurrence::Regeneration,
+                EventKind::MessageJoined { message, .. } if message.as_str() != YES => {
+                    Occurrence::JoinedMessage
+                }
+                EventKind::ToolStart { tool, .. } if tool == CASE => Occurrence::Arrival,
+                EventKind::HandoffRefused { code, .. } if code == "on_arrival" => {
+                    Occurrence::RefusedArrival
+                }
+                EventKind::ToolEnd { output, .. }
+                    if output.as_str().contains("did not confirm") =>
+                {
+                    Occurrence::Decline
+                }
+                EventKind::ApprovalDecided {
+                    arguments: Some(_), ..
+                } => Occurrence::ChangedArguments,
                 EventKind::ApprovalDecided { approve: true, .. } => Occurrence::Approval,
                 EventKind::ApprovalDecided {
                     reason: Some(reason),
@@ -218,7 +250,21 @@ fn was_in_a_notice(text: &str, facts: &Facts) -> bool {
 }
 
 fn starts(event: &Event, text: &str) -> bool {
-    matches!(&event.kind, EventKind::RunStart { message, .. } if message.as_str() == text)
+    message_of(event) == Some(text)
+}
+
+/// Returns the user's message that begins a run or joins one with this event.
+fn message_of(event: &Event) -> Option<&str> {
+    match &event.kind {
+        EventKind::RunStart { message, .. } | EventKind::MessageJoined { message, .. } => {
+            Some(message)
+        }
+        _ => None,
+    }
+}
+
+fn asks_the_customer(event: &Event) -> bool {
+    matches!(&event.kind, EventKind::ApprovalRequired(call) if call.decider == Decider::User)
 }
 
 /// Returns whether a run has completed with an answer of a model that had been sent the message.

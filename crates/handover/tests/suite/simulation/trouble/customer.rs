@@ -2,19 +2,32 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use handover::store::Backend;
 use handover::{Event, EventKind, Name, WhenBusy};
 use tokio::time::{sleep, timeout};
 
 use super::replicas::Replicas;
 use super::tally::Occurrence;
-use super::team::INSULT;
+use super::team::{INSULT, ORDER};
 use super::world::World;
 
 const MESSAGES: usize = 8;
 
 /// How often a client sends one message before it gives up.
 const TRIES: usize = 3;
+
+const POLICIES: [WhenBusy; 5] = [
+    WhenBusy::Reject,
+    WhenBusy::Queue,
+    WhenBusy::Interrupt,
+    WhenBusy::Join,
+    WhenBusy::Join,
+];
+
+/// The message with which the customer confirms a call.
+pub const YES: &str = "Yes!";
 
 /// A `Customer` writes to one thread.
 pub struct Customer {
@@ -25,7 +38,8 @@ pub struct Customer {
 
 /// A `Submission` is one message, which is the same each time that it is sent.
 struct Submission {
-    /// The text begins with an id, which is also the message's key.
+    key: String,
+    /// The text begins with the key, unless it is only a confirming word.
     text: String,
     when_busy: WhenBusy,
     replaces: Option<Name>,
@@ -50,6 +64,9 @@ impl Customer {
                 sleep(delay).await;
                 let submission = customer.write(number).await;
                 customer.submit(&submission).await;
+                if submission.text.contains(ORDER) {
+                    customer.respond_to_question(&submission).await;
+                }
             });
 
             let longest_pause = self.world.pick(&[600, 4_000, 12_000]);
@@ -61,7 +78,7 @@ impl Customer {
     async fn write(&self, number: usize) -> Submission {
         let world = &self.world;
         let id = format!("{}/m{number}", self.thread);
-        let when_busy = world.pick(&[WhenBusy::Reject, WhenBusy::Queue, WhenBusy::Interrupt]);
+        let when_busy = world.pick(&POLICIES);
 
         let mut request = self.draw_request(number);
         let mut replaces = None;
@@ -73,9 +90,34 @@ impl Customer {
         }
         Submission {
             text: format!("{id} {request}"),
+            key: id,
             when_busy,
             replaces,
         }
+    }
+
+    /// Agrees to an order by a word or a button, declines it, or ignores it.
+    ///
+    /// The customer does not look whether the question has come, so a word may be too early.
+    async fn respond_to_question(&self, order: &Submission) {
+        let world = &self.world;
+        let replica = self.replicas.any();
+        let thread = replica.thread(self.thread);
+        let button = match world.draw(0..8) {
+            0 => return,
+            1 => thread.decline(),
+            2..4 => thread.confirm(),
+            _ => {
+                let word = Submission {
+                    key: format!("{}/yes", order.key),
+                    text: YES.into(),
+                    when_busy: world.pick(&POLICIES),
+                    replaces: None,
+                };
+                return self.submit(&word).await;
+            }
+        };
+        replica.process.serve(button.into_future());
     }
 
     /// Draws what a message asks for. No other message has its charges, unless it regenerates this.
@@ -86,7 +128,8 @@ impl Customer {
             1 => format!("pay {charge} now!"),
             2..5 => format!("refund {charge}"),
             5..8 => format!("pay {charge}a {charge}b"),
-            8..14 => format!("pay {charge}"),
+            8..12 => format!("pay {charge}"),
+            12..16 => format!("{ORDER} {charge}"),
             _ => "hello".into(),
         }
     }
@@ -114,8 +157,7 @@ impl Customer {
 
     /// Sends a message once, and returns whether an outcome came back in time.
     async fn send(&self, submission: &Submission) -> bool {
-        let Submission { text, .. } = submission;
-        let (key, _) = text.split_once(' ').unwrap();
+        let Submission { key, text, .. } = submission;
         let replica = self.replicas.any();
 
         let world = Arc::clone(&self.world);
@@ -144,6 +186,9 @@ impl Customer {
 
 /// Notes that a message was accepted, if an event tells its sender so.
 fn note_acceptance(world: &World, text: &str, event: &Event) {
+    if text == YES {
+        return note_queued_word(world, event);
+    }
     match &event.kind {
         EventKind::MessageQueued => world.count(Occurrence::QueuedMessage),
         EventKind::RunStart { message, .. } if message.as_str() == text => {}
@@ -151,4 +196,14 @@ fn note_acceptance(world: &World, text: &str, event: &Event) {
         _ => return,
     }
     world.facts().accepted.insert(text.to_owned());
+}
+
+/// Notes how far the thread had come when a confirming word had to wait.
+fn note_queued_word(world: &World, event: &Event) {
+    if event.kind == EventKind::MessageQueued {
+        let reading = world.memory.read(event.thread.as_ref().unwrap(), 0);
+        let records = reading.now_or_never().unwrap().unwrap().len();
+        let words = &mut world.facts().queued_words;
+        words.entry(event.run.clone()).or_insert(records);
+    }
 }

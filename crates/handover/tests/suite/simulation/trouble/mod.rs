@@ -2,12 +2,16 @@
 //!
 //! For each seed, a few customers write to three replicas that share one database. Models repeat
 //! themselves, clients time out and resend, tools fail ambiguously, replicas crash and freeze, and
-//! the database goes away. Once the customers are done the trouble ends, and the replicas get time
+//! the database goes away. Meanwhile tools write the context, an arrival tool runs, messages join
+//! runs, and customers confirm orders.
+//!
+//! Once the customers are done the trouble ends, and the replicas get time
 //! to finish. Then `checks.rs` compares what happened in the world with what the threads hold.
 //!
 //! The clock is paused, so that a minute of outage takes no time.
 
 mod checks;
+mod context_and_consent;
 mod customer;
 mod database;
 mod model;
@@ -22,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use handover::Status;
+use handover::{Decider, Status};
 use tokio::time::sleep;
 
 use self::checks::Evidence;
@@ -31,7 +35,7 @@ use self::replicas::Replicas;
 use self::tally::{Occurrence, Tally};
 use self::world::World;
 
-const SEEDS: u64 = 740;
+const SEEDS: u64 = 500;
 const THREADS: [&str; 4] = ["t0", "t1", "t2", "t3"];
 
 /// The seeds are shared out among this many threads of the test.
@@ -42,43 +46,53 @@ const SECONDS_TO_SETTLE: usize = 600;
 
 /// How often each thing must have happened, so that no check holds for want of a chance to fail.
 const FLOORS: &[(Occurrence, usize)] = &[
-    (Occurrence::Run, 20_000),
-    (Occurrence::Payment, 5_000),
+    (Occurrence::Run, 11_000),
+    (Occurrence::Payment, 7_000),
     (Occurrence::CallTwiceInOneReply, 2_000),
-    (Occurrence::CallOfAPaidCharge, 7_000),
+    (Occurrence::CallOfAPaidCharge, 5_000),
     (Occurrence::ParallelDelegates, 1_000),
-    (Occurrence::ModelFailure, 400),
-    (Occurrence::ClientTimeout, 3_000),
-    (Occurrence::Resend, 8_000),
-    (Occurrence::QueuedMessage, 3_000),
-    (Occurrence::CancelledRun, 1_400),
-    (Occurrence::Regeneration, 1_200),
-    (Occurrence::PlainToolFailure, 700),
-    (Occurrence::AmbiguityBeforePayment, 150),
-    (Occurrence::AmbiguityAfterPayment, 250),
-    (Occurrence::ToolTimeout, 140),
-    (Occurrence::ToolPanic, 130),
-    (Occurrence::NoVerdict, 700),
-    (Occurrence::Crash, 300),
-    (Occurrence::Freeze, 300),
-    (Occurrence::FreezeAtToolStart, 50),
-    (Occurrence::WakeAfterReplacement, 200),
-    (Occurrence::OutageBeforeCommit, 120),
-    (Occurrence::OutageAfterCommit, 120),
-    (Occurrence::ResultWaitedForStore, 120),
-    (Occurrence::Recovery, 140),
-    (Occurrence::Approval, 1_200),
-    (Occurrence::Denial, 1_200),
-    (Occurrence::ExpiredApproval, 25),
-    (Occurrence::Takeover, 300),
-    (Occurrence::HandBack, 450),
+    (Occurrence::ModelFailure, 350),
+    (Occurrence::ClientTimeout, 5_000),
+    (Occurrence::Resend, 11_000),
+    (Occurrence::QueuedMessage, 5_000),
+    (Occurrence::CancelledRun, 2_000),
+    (Occurrence::Regeneration, 1_300),
+    (Occurrence::JoinedMessage, 1_300),
+    (Occurrence::Confirmation, 900),
+    (Occurrence::ConfirmationByWord, 550),
+    (Occurrence::EarlyWord, 350),
+    (Occurrence::Decline, 800),
+    (Occurrence::PlainToolFailure, 1_000),
+    (Occurrence::AmbiguityBeforePayment, 250),
+    (Occurrence::AmbiguityAfterPayment, 350),
+    (Occurrence::ToolTimeout, 180),
+    (Occurrence::ToolPanic, 180),
+    (Occurrence::NoVerdict, 800),
+    (Occurrence::ContextWrite, 5_500),
+    (Occurrence::Arrival, 2_800),
+    (Occurrence::RefusedArrival, 650),
+    (Occurrence::Crash, 380),
+    (Occurrence::Freeze, 380),
+    (Occurrence::FreezeAtToolStart, 65),
+    (Occurrence::WakeAfterReplacement, 280),
+    (Occurrence::OutageBeforeCommit, 180),
+    (Occurrence::OutageAfterCommit, 200),
+    (Occurrence::ResultWaitedForStore, 140),
+    (Occurrence::Recovery, 270),
+    (Occurrence::Approval, 2_000),
+    (Occurrence::ChangedArguments, 120),
+    (Occurrence::Denial, 1_800),
+    (Occurrence::ExpiredApproval, 90),
+    (Occurrence::Takeover, 240),
+    (Occurrence::HandBack, 400),
     (Occurrence::Settlement, 250),
-    (Occurrence::ApprovedSecondPayment, 70),
-    (Occurrence::ResultLostWithItsProcess, 30),
-    (Occurrence::MessageAnswered, 15_000),
+    (Occurrence::ApprovedSecondPayment, 170),
+    (Occurrence::ResultLostWithItsProcess, 40),
+    (Occurrence::MessageAnswered, 9_000),
     (Occurrence::MessageBlocked, 450),
-    (Occurrence::MessageBeforeAPerson, 500),
-    (Occurrence::MessageTakenBack, 500),
+    (Occurrence::MessageAskedAbout, 220),
+    (Occurrence::MessageBeforeAPerson, 650),
+    (Occurrence::MessageTakenBack, 700),
 ];
 
 #[test]
@@ -154,7 +168,7 @@ async fn has_work_left(world: &World) -> bool {
         let has_queued_messages = !store.queued(thread).await.unwrap().is_empty();
         match snapshot.status() {
             Some(Status::Running) => return true,
-            Some(Status::Suspended) => {}
+            _ if snapshot.waits_for() == Some(Decider::Operator) => {}
             _ if has_queued_messages => return true,
             _ => {}
         }

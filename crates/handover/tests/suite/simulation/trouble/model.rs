@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use handover::{Code, Complete, Deltas, Error, Message, ModelError, Reply, Request, async_trait};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::process::Process;
 use super::tally::Occurrence;
-use super::team::STAFF;
+use super::team::{CASE, STAFF};
 use super::world::World;
 
 /// A `RepetitiveModel` acts on the latest message, such as `t0/m3 pay t0/c3a t0/c3b`.
@@ -27,7 +27,30 @@ impl Complete for RepetitiveModel {
         if world.strikes(Occurrence::ModelFailure, 60) {
             return Err(Error::new(Code::Provider, "the model is down", "try again").into());
         }
+        if request.agent == "billing" {
+            check_context(world, request);
+        }
         Ok(draw_reply(world, request))
+    }
+}
+
+/// Proves that billing takes no turn before its arrival tool has run, or without its tools' writes.
+fn check_context(world: &World, request: &Request<'_>) {
+    let context: Value = request.context.read().unwrap();
+    if context[CASE].is_null() {
+        world.report("a turn came before the arrival tool", request.question());
+    }
+
+    for result in request
+        .messages
+        .iter()
+        .filter_map(|message| message.as_result())
+    {
+        if let Some(payment) = world.facts().payment_with(&result.output.to_text())
+            && context[&payment.charge].is_null()
+        {
+            world.report("a model had a result without its write", &payment.charge);
+        }
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use handover::store::Snapshot;
-use handover::{IncidentKind, Pending, Status};
+use handover::{Decider, IncidentKind, Pending, Status};
+use serde_json::json;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
 use super::THREADS;
 use super::replicas::{Replica, Replicas};
 use super::tally::Occurrence;
-use super::team::{Arguments, STAFF};
+use super::team::{Arguments, STAFF, case_of};
 use super::world::World;
 
 /// Looks at one thread after another, without end.
@@ -52,7 +53,9 @@ impl Desk<'_> {
             _ if self.world.one_in(50) => self.take_over(),
             Some(Status::Suspended) => {
                 for call in page.outcome().unwrap().pending {
-                    self.decide(&call);
+                    if call.decider == Decider::Operator {
+                        self.decide(&call);
+                    }
                 }
             }
             _ if self.world.one_in(10) => self.settle_an_unknown_outcome(page),
@@ -67,13 +70,22 @@ impl Desk<'_> {
             return;
         }
 
+        let charge = match call.arguments.read() {
+            Ok(Arguments { charge }) => charge,
+            Err(_) => case_of(self.id),
+        };
         // Only someone who was warned has agreed to a second payment.
         if call.reason.contains("already") {
-            let Arguments { charge } = call.arguments.read().unwrap();
             let approvals = &mut self.world.facts().warned_approvals;
-            approvals.entry(charge).or_default().insert(call.id.clone());
+            let of_charge = approvals.entry(charge.clone()).or_default();
+            of_charge.insert(call.id.clone());
         }
-        self.send(thread.approve().call(&call.id));
+
+        let mut approval = thread.approve().call(&call.id);
+        if call.tool == "refund" && self.world.one_in(5) {
+            approval = approval.arguments(&json!({"charge": charge, "cents": 100}));
+        }
+        self.send(approval);
         if self.world.one_in(4) {
             // This is a double click.
             self.send(thread.approve().call(&call.id));

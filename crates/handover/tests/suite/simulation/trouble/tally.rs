@@ -21,6 +21,11 @@ pub enum Occurrence {
     QueuedMessage,
     CancelledRun,
     Regeneration,
+    JoinedMessage,
+    Confirmation,
+    ConfirmationByWord,
+    EarlyWord,
+    Decline,
 
     // Tools and guardrails.
     PlainToolFailure,
@@ -29,6 +34,9 @@ pub enum Occurrence {
     ToolTimeout,
     ToolPanic,
     NoVerdict,
+    ContextWrite,
+    Arrival,
+    RefusedArrival,
 
     // Replicas and the database.
     Crash,
@@ -42,6 +50,7 @@ pub enum Occurrence {
 
     // The operator.
     Approval,
+    ChangedArguments,
     Denial,
     ExpiredApproval,
     Takeover,
@@ -53,6 +62,7 @@ pub enum Occurrence {
     ResultLostWithItsProcess,
     MessageAnswered,
     MessageBlocked,
+    MessageAskedAbout,
     MessageBeforeAPerson,
     MessageTakenBack,
 }

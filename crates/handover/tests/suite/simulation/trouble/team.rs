@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use handover::{
     Agent, Call, EventKind, Guardrail, Headers, Inspection, Model, Notify, Stage, Team, Tool,
-    ToolError, Verdict,
+    ToolError, ToolOutput, Verdict,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,7 +23,15 @@ pub const INSULT: &str = "idiot";
 /// The id of the agent that is a person.
 pub const STAFF: &str = "staff";
 
+/// The name of billing's arrival tool, and the key that it sets.
+pub const CASE: &str = "case";
+
+/// The name of the tool that the customer must confirm.
+pub const ORDER: &str = "order";
+
 pub const APPROVAL_TIMEOUT: Duration = Duration::from_secs(8);
+
+const TOOL_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Arguments {
@@ -31,10 +39,13 @@ pub struct Arguments {
 }
 
 /// Builds a team in which `billing` pays, by itself or through its delegate `clerk`.
+///
+/// Each payment sets its charge in the context, and billing opens a case whenever it arrives.
 pub fn build(process: &Arc<Process>) -> Team {
     let guard = guardrail("guard", process);
     let pay = payment_tool("pay", process);
     let refund = payment_tool("refund", process).needs_approval();
+    let order = payment_tool(ORDER, process).confirm("Shall I order it?");
 
     let triage = Agent::new("triage")
         .input_guardrail(guard.clone())
@@ -44,12 +55,15 @@ pub fn build(process: &Arc<Process>) -> Team {
         .result_guardrail(guard.clone())
         .tool(pay.clone())
         .tool(refund.clone())
+        .tool(order.clone())
+        .on_arrival(case_tool(process))
         .delegate("clerk")
         .handoff(STAFF);
     let clerk = Agent::new("clerk")
         .result_guardrail(guard)
         .tool(pay)
-        .tool(refund);
+        .tool(refund)
+        .tool(order);
 
     let model = RepetitiveModel {
         process: Arc::clone(process),
@@ -103,9 +117,31 @@ async fn inspect(process: Arc<Process>, inspection: Inspection) -> Result<Verdic
 fn payment_tool(name: &str, process: &Arc<Process>) -> Tool {
     let process = Arc::clone(process);
     let tool = Tool::new(name, move |arguments: Arguments, call: Call| {
-        pay(Arc::clone(&process), arguments.charge, call)
+        let charge = arguments.charge;
+        let paying = pay(Arc::clone(&process), charge.clone(), call);
+        async move { output_setting(&charge, paying.await?) }
     });
-    tool.timeout(Duration::from_secs(3))
+    tool.timeout(TOOL_TIMEOUT)
+}
+
+/// Opens a case, which costs a fee. So it must happen once under each key, as a payment must.
+fn case_tool(process: &Arc<Process>) -> Tool {
+    let process = Arc::clone(process);
+    let tool = Tool::new(CASE, move |call: Call| {
+        let charge = format!("{}/{}", case_of(call.thread.as_ref().unwrap()), call.key);
+        let paying = pay(Arc::clone(&process), charge, call);
+        async move { output_setting(CASE, paying.await?) }
+    });
+    tool.timeout(TOOL_TIMEOUT)
+}
+
+/// Returns what the charges of all of a thread's cases begin with.
+pub fn case_of(thread: &str) -> String {
+    format!("{thread}/{CASE}")
+}
+
+fn output_setting(key: &str, receipt: String) -> Result<ToolOutput, ToolError> {
+    Ok(ToolOutput::json(&receipt)?.set(key, receipt))
 }
 
 /// Asks a bank to pay a charge. The bank ignores idempotency keys, so every request pays.

@@ -38,10 +38,12 @@ pub struct World {
 #[derive(Default)]
 pub struct Facts {
     pub payments: Vec<Payment>,
-    /// For each charge, the approvals that were given after a warning that it might be a repeat.
+    /// For each charge or thread's case, the approvals that were given after a warning that it might be a repeat.
     pub warned_approvals: BTreeMap<String, BTreeSet<Name>>,
     /// The messages that a replica has said are stored.
     pub accepted: BTreeSet<String>,
+    /// For each "yes" that had to wait, by its id, the length of the log once it was stored.
+    pub queued_words: BTreeMap<Name, usize>,
     /// Each answer of the model, with the messages that it had been sent.
     pub answers: BTreeMap<String, Vec<String>>,
     /// The receipts that a guardrail gave no verdict on, which the engine must then withhold.
@@ -92,6 +94,12 @@ impl Facts {
     pub fn latest_tenure(&self, thread: &str) -> Option<usize> {
         let mut tenures = self.tenures.iter();
         tenures.rposition(|tenure| tenure.thread == thread)
+    }
+
+    /// Returns the payment for which a tool returned this receipt.
+    pub fn payment_with(&self, receipt: &str) -> Option<&Payment> {
+        let mut payments = self.payments.iter();
+        payments.find(|payment| payment.receipt.as_deref() == Some(receipt))
     }
 
     pub fn times_paid(&self, charge: &str) -> usize {
