@@ -4,7 +4,7 @@
 //! speak to the user.
 
 use std::env;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -381,6 +381,18 @@ pub struct ServeArgs {
     /// Reload the team whenever its file, or one that it names, is saved; SIGHUP always reloads
     #[arg(long)]
     pub watch: bool,
+
+    /// Let the pages of this site use customers' tokens (CORS); repeat it for more sites
+    #[arg(long, value_name = "URL")]
+    pub allow_origin: Vec<String>,
+
+    /// The most messages and commands of one customer in a minute; they may read ten times as often
+    #[arg(long, default_value_t = Server::DEFAULT_CUSTOMER_RATE, value_name = "N")]
+    pub customer_rate: NonZeroU32,
+
+    /// The most open streams of one customer
+    #[arg(long, default_value_t = Server::DEFAULT_CUSTOMER_STREAMS, value_name = "N")]
+    pub customer_streams: NonZeroU32,
 
     /// The most runs at work or queued at once
     #[arg(long, default_value = Server::DEFAULT_MAX_RUNS.to_string(), value_name = "N")]

@@ -23,11 +23,15 @@ const GRACE_PERIOD: Duration = Duration::from_secs(2);
 /// How long a run is left alone after an attempt to recover it made no progress.
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
+/// How often the rate limit drops what it knows of idle customers.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
 /// Does the background work until the future is dropped.
 pub(crate) async fn run(state: Arc<ServerState>) {
     tokio::join!(
         recover_runs(&state),
         answer_queued_messages(&state),
+        forget_idle_customers(&state),
         deliver_notices(&state)
     );
 }
@@ -131,7 +135,7 @@ async fn answer_queued_messages(state: &Arc<ServerState>) {
 
 /// Starts the work that is due on a thread, and does not wait for it.
 fn recover(state: &Arc<ServerState>, id: &str) -> Result<(), Error> {
-    let run = state.thread(id).recover();
+    let run = state.team().thread(&state.store, id).recover();
     Launch::new(state, id, run).spawn()?;
     Ok(())
 }
@@ -144,6 +148,14 @@ async fn deliver_notices(state: &ServerState) {
         reporter.report_new_error(&delivery);
 
         let _ = timeout(POLL_INTERVAL, state.notice_stored.notified()).await;
+    }
+}
+
+/// Keeps the rate limit's memory to the customers of the last few minutes.
+async fn forget_idle_customers(state: &ServerState) {
+    loop {
+        sleep(SWEEP_INTERVAL).await;
+        state.customer_rate.forget_idle_customers();
     }
 }
 

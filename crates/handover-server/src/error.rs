@@ -1,5 +1,7 @@
 //! Errors as HTTP responses.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
@@ -8,8 +10,8 @@ use handover::{Code, Error, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// How many seconds a client should wait before it asks a full or unavailable server again.
-const RETRY_AFTER_SECONDS: u32 = 1;
+/// How long a client should wait before it asks again, unless the error says how long.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 
 /// The answer to a request that was refused, or could not be carried out.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -52,6 +54,7 @@ impl From<Error> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = self.http_status;
+        let pause = self.error.retry_after().unwrap_or(DEFAULT_PAUSE);
         let mut response = (status, Json(&self)).into_response();
         response.extensions_mut().insert(self);
 
@@ -61,7 +64,8 @@ impl IntoResponse for ApiError {
                 headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                headers.insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into());
+                let whole_seconds = pause.as_secs_f64().ceil() as u64;
+                headers.insert(RETRY_AFTER, whole_seconds.max(1).into());
             }
             _ => {}
         }

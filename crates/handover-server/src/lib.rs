@@ -27,8 +27,9 @@
 //! # }
 //! ```
 //!
-//! [`Tokens`] admits the requests that carry one of two bearer tokens. To use your application's
-//! own sign-in instead, implement [`Authenticator`].
+//! [`Tokens`] admits the requests that carry one of two secret tokens, or a token that was minted
+//! for one customer or operator. To use your application's own sign-in instead, implement
+//! [`Authenticator`].
 
 mod api;
 mod auth;

@@ -19,6 +19,8 @@ type SchemaFn = fn(&mut SchemaGenerator) -> Schema;
 pub(crate) enum Access {
     /// Anyone may, with no authentication.
     Public,
+    /// Customers may, for their own threads, and so may applications and operators.
+    Customer,
     /// Applications and operators may.
     Application,
     /// Only operators may.
@@ -51,6 +53,7 @@ pub(crate) struct Route {
     headers: Vec<Header>,
     query: Option<SchemaFn>,
     body: Option<SchemaFn>,
+    is_body_optional: bool,
     responses: Vec<Content>,
 }
 
@@ -88,6 +91,7 @@ impl Route {
             headers: Vec::new(),
             query: None,
             body: None,
+            is_body_optional: false,
             responses: Vec::new(),
         }
     }
@@ -121,6 +125,12 @@ impl Route {
     pub fn body<T: JsonSchema>(mut self) -> Self {
         self.body = Some(SchemaGenerator::subschema_for::<T>);
         self
+    }
+
+    /// Declares that the request's body is a `T` as JSON, or else empty.
+    pub fn optional_body<T: JsonSchema>(mut self) -> Self {
+        self.is_body_optional = true;
+        self.body::<T>()
     }
 
     /// Declares that the response can be a `T` as JSON.
@@ -164,8 +174,9 @@ pub(crate) fn document(routes: &[Route]) -> Value {
         "components": {
             "schemas": describer.into_schemas(),
             "securitySchemes": {
+                "customer": bearer_scheme("A token for one `user`, from POST /tokens"),
                 "application": bearer_scheme("HANDOVER_TOKEN"),
-                "operator": bearer_scheme("HANDOVER_OPERATOR_TOKEN"),
+                "operator": bearer_scheme("HANDOVER_OPERATOR_TOKEN, or a token from POST /tokens"),
             },
         },
     })
@@ -200,7 +211,8 @@ impl Describer {
         });
         if let Some(body_schema) = route.body {
             let content = json_content(body_schema(&mut self.requests));
-            operation["requestBody"] = json!({"required": true, "content": content});
+            let is_required = !route.is_body_optional;
+            operation["requestBody"] = json!({"required": is_required, "content": content});
         }
         operation
     }
@@ -263,14 +275,15 @@ fn path_parameter(segment: &str) -> Option<Value> {
 fn security(access: Access) -> Value {
     match access {
         Access::Public => json!([]),
+        Access::Customer => json!([{"customer": []}, {"application": []}, {"operator": []}]),
         Access::Application => json!([{"application": []}, {"operator": []}]),
         Access::Operator => json!([{"operator": []}]),
     }
 }
 
-/// Returns the security scheme for the token that this environment variable holds.
-fn bearer_scheme(variable: &str) -> Value {
-    json!({"type": "http", "scheme": "bearer", "description": variable})
+/// Returns the security scheme for a token that comes from this source.
+fn bearer_scheme(source: &str) -> Value {
+    json!({"type": "http", "scheme": "bearer", "description": source})
 }
 
 fn json_content(schema: Schema) -> Value {

@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use handover::{Code, Error, Event, Outcome};
 use serde_json::Value;
 
-use crate::api::{commands, events, status, team, threads};
+use crate::api::{commands, events, identity, listing, status, team, threads};
 use crate::auth::{Guard, Role, authorize};
 use crate::chat::ag_ui;
 use crate::chat::openai::{completions, models, responses};
@@ -25,9 +25,14 @@ const IDEMPOTENCY_KEY: Header = Header {
     description: "Sent again to the thread, the message gives the first run's outcome",
 };
 
+const COMMAND_KEY: Header = Header {
+    name: "Idempotency-Key",
+    description: "Sent again to the thread, the command does nothing more and succeeds",
+};
+
 const CONTEXT: Header = Header {
     name: "Handover-Context",
-    description: "The run's context, as a JSON object",
+    description: "The run's context, as a JSON object. A customer may not send it.",
 };
 
 const LAST_EVENT_ID: Header = Header {
@@ -51,34 +56,37 @@ pub(crate) fn router(state: Arc<ServerState>) -> Router {
     for route in all_routes() {
         let handler = match route.access {
             Access::Public => route.handler,
+            Access::Customer => route.handler.route_layer(require(Role::Customer)),
             Access::Application => route.handler.route_layer(require(Role::Application)),
             Access::Operator => route.handler.route_layer(require(Role::Operator)),
         };
         router = router.route(route.path, handler);
     }
 
-    router
+    let router = router
         .method_not_allowed_fallback(wrong_method)
-        .fallback(any(unknown_route).layer(require(Role::Application)))
+        .fallback(any(unknown_route).layer(require(Role::Customer)))
         .layer(from_fn_with_state(Arc::default(), unread::limit))
         .layer(map_response(add_security_headers))
-        .with_state(state)
+        .with_state(state.clone());
+    state.origins.add_cors(router)
 }
 
 fn all_routes() -> Vec<Route> {
-    let mut routes = application_routes();
+    let mut routes = user_routes();
     routes.extend(operator_routes());
+    routes.extend(identity_routes());
     routes.extend(chat_routes());
     routes.extend(service_routes());
     routes
 }
 
-/// Returns the routes of the thread API that applications may use.
-fn application_routes() -> Vec<Route> {
+/// Returns the routes of the thread API that customers and applications may use.
+fn user_routes() -> Vec<Route> {
     vec![
         Route::post("/threads/{id}/messages", commands::send)
             .about("send", "Answer a user's message")
-            .access(Access::Application)
+            .access(Access::Customer)
             .header(IDEMPOTENCY_KEY)
             .header(CONTEXT)
             .body::<commands::NewMessage>()
@@ -86,33 +94,43 @@ fn application_routes() -> Vec<Route> {
             .streams::<Event>(),
         Route::get("/threads/{id}", threads::read)
             .about("getThread", "Read a thread")
-            .access(Access::Application)
+            .access(Access::Customer)
             .query::<threads::ReadQuery>()
             .returns::<threads::ThreadDetails>(),
         Route::get("/threads/{id}/events", events::follow)
             .about("follow", "Follow a thread's events, past and future")
-            .access(Access::Application)
+            .access(Access::Customer)
             .header(LAST_EVENT_ID)
             .query::<events::FollowQuery>()
             .streams::<Event>(),
         Route::post("/threads/{id}/decisions", commands::decide)
             .about(
                 "decide",
-                "Decide pending calls; an application only those for the user",
+                "Decide pending calls; only an operator those that are not for the user",
             )
-            .access(Access::Application)
+            .access(Access::Customer)
+            .header(COMMAND_KEY)
             .body::<commands::Decision>()
             .returns::<Outcome>()
             .streams::<Event>(),
         Route::post("/threads/{id}/resume", commands::resume)
             .about("resume", "Finish a failed or interrupted run")
-            .access(Access::Application)
+            .access(Access::Customer)
+            .header(COMMAND_KEY)
+            .optional_body::<commands::Condition>()
             .returns::<Outcome>()
             .streams::<Event>(),
         Route::post("/threads/{id}/cancel", commands::cancel)
             .about("cancel", "Stop the current run, or deny what is pending")
-            .access(Access::Application)
+            .access(Access::Customer)
+            .header(COMMAND_KEY)
+            .optional_body::<commands::Condition>()
             .returns::<Outcome>(),
+        Route::get("/threads", listing::list)
+            .about("listThreads", "List or search threads")
+            .access(Access::Customer)
+            .query::<listing::ListQuery>()
+            .returns::<listing::Page>(),
     ]
 }
 
@@ -121,14 +139,17 @@ fn operator_routes() -> Vec<Route> {
     vec![
         Route::post("/threads/{id}/reply", commands::reply)
             .about("reply", "Answer as the person who holds the thread")
+            .header(COMMAND_KEY)
             .body::<commands::Reply>()
             .returns::<threads::ThreadSummary>(),
         Route::post("/threads/{id}/reassign", commands::reassign)
             .about("reassign", "Make an agent the active one")
+            .header(COMMAND_KEY)
             .body::<commands::Reassignment>()
             .returns::<threads::ThreadSummary>(),
         Route::post("/threads/{id}/settle", commands::settle)
             .about("settle", "Note that incidents have been dealt with")
+            .header(COMMAND_KEY)
             .body::<commands::Settlement>()
             .returns::<threads::ThreadSummary>(),
         Route::get("/threads/{id}/prompts/{seq}", team::prompt)
@@ -140,13 +161,28 @@ fn operator_routes() -> Vec<Route> {
         Route::delete("/threads/{id}", commands::delete)
             .about("deleteThread", "Remove a thread for good")
             .returns::<commands::Deleted>(),
-        Route::get("/threads", threads::list)
-            .about("listThreads", "List threads")
-            .query::<threads::ListQuery>()
-            .returns::<threads::Page>(),
         Route::get("/team", team::describe)
             .about("getTeam", "Describe the team")
             .returns::<team::TeamDescription>(),
+    ]
+}
+
+/// Returns the routes that are about customers and operators.
+fn identity_routes() -> Vec<Route> {
+    vec![
+        Route::get("/me", identity::me)
+            .about("getMe", "Ask whom this request's token stands for")
+            .access(Access::Customer)
+            .returns::<identity::Me>(),
+        Route::post("/tokens", identity::mint)
+            .about("mintToken", "Mint a token for one customer or operator")
+            .access(Access::Application)
+            .body::<identity::TokenRequest>()
+            .returns::<identity::MintedToken>(),
+        Route::delete("/users/{user}", identity::forget)
+            .about("forgetUser", "Remove all threads of a customer for good")
+            .access(Access::Application)
+            .returns::<identity::Forgotten>(),
     ]
 }
 
@@ -158,7 +194,7 @@ fn chat_routes() -> Vec<Route> {
                 "createChatCompletion",
                 "Ask the team as an OpenAI-compatible model",
             )
-            .access(Access::Application)
+            .access(Access::Customer)
             .header(THREAD_ID)
             .header(IDEMPOTENCY_KEY)
             .header(CONTEXT)
@@ -167,7 +203,7 @@ fn chat_routes() -> Vec<Route> {
             .streams::<Value>(),
         Route::post("/v1/responses", responses::create)
             .about("createResponse", "Ask the team by OpenAI's Responses API")
-            .access(Access::Application)
+            .access(Access::Customer)
             .header(THREAD_ID)
             .header(IDEMPOTENCY_KEY)
             .header(CONTEXT)
@@ -176,15 +212,15 @@ fn chat_routes() -> Vec<Route> {
             .streams::<Value>(),
         Route::get("/v1/models/{model}", models::read)
             .about("getModel", "Describe the team as a model of this name")
-            .access(Access::Application)
+            .access(Access::Customer)
             .returns::<Value>(),
         Route::get("/v1/models", models::list)
             .about("listModels", "List that one model")
-            .access(Access::Application)
+            .access(Access::Customer)
             .returns::<Value>(),
         Route::post("/ag-ui", ag_ui::run)
             .about("runAgUi", "Ask the team by the AG-UI protocol")
-            .access(Access::Application)
+            .access(Access::Customer)
             .header(CONTEXT)
             .body::<ag_ui::RunAgentInput>()
             .streams::<Value>(),
@@ -199,7 +235,7 @@ fn service_routes() -> Vec<Route> {
             .returns_text(),
         Route::get("/openapi.json", openapi_document)
             .about("getOpenApi", "Read this document")
-            .access(Access::Application)
+            .access(Access::Customer)
             .returns::<Value>(),
         Route::get("/healthz", status::health)
             .about("getHealth", "Ask whether the server takes work")

@@ -1,6 +1,7 @@
 //! The server and its builder.
 
 use std::mem;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::auth::{Authenticator, Visibility};
+use crate::auth::{Authenticator, CustomerRate, CustomerStreams, Origins, Visibility};
 use crate::chat::openai::LocalRequests;
 use crate::runs::Runs;
 use crate::state::ServerState;
@@ -38,6 +39,12 @@ impl Server {
     /// The default for [`ServerBuilder::max_runs`].
     pub const DEFAULT_MAX_RUNS: usize = 10_000;
 
+    /// The default for [`ServerBuilder::customer_rate`].
+    pub const DEFAULT_CUSTOMER_RATE: NonZeroU32 = NonZeroU32::new(60).unwrap();
+
+    /// The default for [`ServerBuilder::customer_streams`].
+    pub const DEFAULT_CUSTOMER_STREAMS: NonZeroU32 = NonZeroU32::new(20).unwrap();
+
     /// Creates a builder for a server that runs `team` on the threads in `store`.
     ///
     /// The `authenticator` says who sent each request. Pass [`Tokens`](crate::Tokens), or your own
@@ -48,6 +55,9 @@ impl Server {
             store,
             authenticator: Box::new(authenticator),
             application_visibility: Visibility::Redacted,
+            origins: Origins::default(),
+            customer_rate: CustomerRate::new(Self::DEFAULT_CUSTOMER_RATE),
+            customer_streams: CustomerStreams::new(Self::DEFAULT_CUSTOMER_STREAMS),
             runs: Runs::new(Self::DEFAULT_MAX_RUNS),
             chats: LocalRequests::default(),
             metrics: Metrics::new(),
@@ -61,6 +71,21 @@ impl Server {
     /// Returns the server's routes, to serve as they are or to nest in your own router.
     pub fn router(&self) -> Router {
         routes::router(self.state.clone())
+    }
+
+    /// Returns the server's routes under a prefix such as `/support`, to merge into your own router.
+    ///
+    /// The web page then opens at both `/support` and `/support/`. With [`Router::nest`] it opens
+    /// only at the one that you nest it at.
+    ///
+    /// # Panics
+    ///
+    /// Panics if axum takes no such path, such as one that does not begin with `/`.
+    pub fn router_at(&self, prefix: &str) -> Router {
+        match prefix.trim_end_matches('/') {
+            "" => self.router(),
+            prefix => Router::new().nest_service(prefix, self.router()),
+        }
     }
 
     /// Returns the team that new runs get.
@@ -100,13 +125,35 @@ pub struct ServerBuilder {
 
 impl ServerBuilder {
     /// Lets applications see the arguments and results of tools and the reasons for transfers, as
-    /// operators do.
+    /// operators do. Customers never see those.
     pub fn show_tools(mut self, show: bool) -> Self {
         self.state.application_visibility = if show {
             Visibility::Full
         } else {
             Visibility::Redacted
         };
+        self
+    }
+
+    /// Lets the pages of an origin, such as `https://shop.example.com`, send customers' requests.
+    ///
+    /// Repeat it for more origins. Until one is allowed, the server sends no CORS headers.
+    pub fn allow_origin(mut self, origin: &str) -> Result<Self, Error> {
+        self.state.origins.allow(origin)?;
+        Ok(self)
+    }
+
+    /// Sets how many messages and other commands each customer may send to this server in a minute.
+    ///
+    /// They may read ten times as often. A request past either limit is answered with 429.
+    pub fn customer_rate(mut self, per_minute: NonZeroU32) -> Self {
+        self.state.customer_rate = CustomerRate::new(per_minute);
+        self
+    }
+
+    /// Sets how many streams each customer may have open on this server.
+    pub fn customer_streams(mut self, streams: NonZeroU32) -> Self {
+        self.state.customer_streams = CustomerStreams::new(streams);
         self
     }
 

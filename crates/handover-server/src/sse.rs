@@ -13,9 +13,17 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::auth::StreamSlot;
+
+/// The room for one open stream, within the server's limit and its customer's.
+pub(crate) struct StreamPermit {
+    pub _of_server: OwnedSemaphorePermit,
+    pub _of_customer: Option<StreamSlot>,
+}
+
 /// Returns a response that streams the frames, and holds the permit for as long as it is open.
 pub(crate) fn respond(
-    permit: OwnedSemaphorePermit,
+    permit: StreamPermit,
     frames: impl Stream<Item = Frame> + Send + 'static,
 ) -> Response {
     let frames = frames.map(move |frame| {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use handover::{Error, Store, Team, Thread};
+use handover::{Error, Store, Team};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-use crate::auth::{Authenticator, Visibility};
+use crate::auth::{Authenticator, CustomerRate, CustomerStreams, Origins, Visibility};
 use crate::chat::openai::LocalRequests;
 use crate::runs::Runs;
 use crate::telemetry::{Metrics, SpanSettings};
@@ -19,6 +19,9 @@ pub(crate) struct ServerState {
     pub authenticator: Box<dyn Authenticator>,
     /// How much of a run applications may see. Operators always see all of it.
     pub application_visibility: Visibility,
+    pub origins: Origins,
+    pub customer_rate: CustomerRate,
+    pub customer_streams: CustomerStreams,
     pub runs: Runs,
     /// The requests in OpenAI's format that this server is answering.
     pub chats: LocalRequests,
@@ -34,11 +37,6 @@ impl ServerState {
     /// Returns the team as it is now. Do not keep it, since it may be replaced.
     pub fn team(&self) -> Team {
         self.current_team.read().clone()
-    }
-
-    /// Returns a handle on the stored thread with this id.
-    pub fn thread(&self, id: &str) -> Thread {
-        self.team().thread(&self.store, id)
     }
 
     /// Passes an error on the server's side to the application's log.

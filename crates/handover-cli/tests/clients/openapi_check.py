@@ -16,7 +16,7 @@ SUCCESS = "200"
 ERROR = "default"
 
 # The values for the parameters of routes.
-PATH_PARAMETERS = {"id": "t", "seq": 2}
+PATH_PARAMETERS = {"id": "t", "seq": 2, "user": "ann"}
 
 
 class Client:
@@ -74,6 +74,12 @@ def main():
         operator.check("get", route)
 
     operator.check("delete", "/threads/{id}")
+
+    customer = Client(url, application.check("post", "/tokens", {"user": "ann"})["token"])
+    customer.check("post", messages, {"text": "I was charged twice."})
+    for route in ["/me", "/threads", "/threads/{id}"]:
+        customer.check("get", route)
+    application.check("delete", "/users/{user}")
 
 
 if __name__ == "__main__":

@@ -251,3 +251,31 @@ async fn traces_are_protobuf_by_default() {
     let export = collector.next_export().await;
     assert_eq!(export.headers["content-type"], "application/x-protobuf");
 }
+
+#[tokio::test]
+async fn the_options_for_customers_allow_an_origin_and_set_the_rate() {
+    let sandbox = Sandbox::starter();
+    let origin = "https://shop.example";
+    let mut command = serve_command(&sandbox);
+    command.args(["--allow-origin", origin, "--customer-rate", "1"]);
+    let server = Server::start(&mut command);
+    let post = |path: &str, token: &str, body: Value| {
+        let request = client().post(format!("{}{path}", server.url));
+        request.bearer_auth(token).json(&body)
+    };
+
+    let minting = post("/tokens", APP_TOKEN, json!({"user": "ann"}));
+    let minted: Value = minting.send().await.unwrap().json().await.unwrap();
+    let token = minted["token"].as_str().unwrap();
+
+    for status in [StatusCode::OK, StatusCode::TOO_MANY_REQUESTS] {
+        let message = post("/threads/t/messages", token, json!({"text": "Hello"}));
+        let response = message.header("origin", origin).send().await.unwrap();
+        assert_eq!(response.status(), status);
+        assert_eq!(response.headers()["access-control-allow-origin"], origin);
+    }
+    assert_contains(
+        &server.start_message,
+        "HANDOVER_TOKEN is short enough to be guessed",
+    );
+}

@@ -5,22 +5,22 @@ use std::future::ready;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use handover::{Attachment, Code, Deciding, Error, Outcome, Run, Text, UserMessage, WhenBusy};
+use handover::{
+    Attachment, Code, Deciding, Error, Name, Outcome, Run, Text, Thread, UserMessage, Version,
+    WhenBusy,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::threads::ThreadSummary;
-use crate::auth::{Identity, Role, Visibility};
+use crate::auth::{Role, Visibility};
 use crate::error::{ApiError, invalid_input};
-use crate::extract::{ApiRequest, JsonBody, Path, ThreadPath};
+use crate::extract::{ApiRequest, JsonBody, OptionalBody, Path, ThreadPath};
 use crate::runs::{Launch, Update};
 use crate::sse::{self, Frame};
 
-/// The author of a decision or a reply, if neither the identity nor the request names one.
+/// The name of an operator, if neither the identity nor the request has one.
 const DEFAULT_AUTHOR: &str = "operator";
-
-/// The longest name that a request may give as `by`.
-const MAX_AUTHOR_BYTES: usize = 256;
 
 /// A user's message.
 #[derive(Deserialize, JsonSchema)]
@@ -34,6 +34,8 @@ pub(crate) struct NewMessage {
     attachments: Vec<File>,
     /// An object for tools, conditions and instructions. It carries over to later messages.
     context: Option<handover::Json>,
+    /// The customer whom the thread belongs to. A thread of another one gives 403.
+    user: Option<Name>,
     /// What the message does if the thread is not free. The default is the team's `when_busy`.
     when_busy: Option<WhenBusy>,
 }
@@ -55,17 +57,27 @@ pub(crate) async fn send(
     Path(ThreadPath { id }): Path<ThreadPath>,
     JsonBody(body): JsonBody<NewMessage>,
 ) -> Result<Response, ApiError> {
+    if body.context.is_some() {
+        request.caller.identity.check_may_send("context")?;
+    }
+    if body.user.is_some() {
+        request.caller.identity.check_may_send("user")?;
+    }
+
     let mut message = UserMessage::new(body.text);
     for file in body.attachments {
         let attachment = Attachment::parse(&file.name, &file.media_type, &file.data)?;
         message.attachments.push(attachment);
     }
 
-    let run = request.state.thread(&id).send(message);
+    let run = request.thread(&id).send(message);
     let mut run = request.configure(run)?;
     // The context in the body replaces one in the headers.
     if let Some(context) = &body.context {
         run = run.context(context);
+    }
+    if let Some(user) = &body.user {
+        run = run.user(user);
     }
     if let Some(policy) = body.when_busy {
         run = run.when_busy(policy);
@@ -74,12 +86,20 @@ pub(crate) async fn send(
     respond(&request, request.launch(&id, run)).await
 }
 
+/// The body of a command that needs none.
+#[derive(Default, Deserialize, JsonSchema)]
+pub(crate) struct Condition {
+    /// The thread's `version` as the sender last saw it. If they have missed anything, it gives 409.
+    seen: Option<Version>,
+}
+
 /// Finishes a run that failed or whose process died.
 pub(crate) async fn resume(
     request: ApiRequest,
     Path(ThreadPath { id }): Path<ThreadPath>,
+    OptionalBody(Condition { seen }): OptionalBody<Condition>,
 ) -> Result<Response, ApiError> {
-    let run = request.state.thread(&id).resume();
+    let run = request.thread_to_command(&id, seen)?.resume();
     respond(&request, request.launch(&id, run)).await
 }
 
@@ -87,8 +107,9 @@ pub(crate) async fn resume(
 pub(crate) async fn cancel(
     request: ApiRequest,
     Path(ThreadPath { id }): Path<ThreadPath>,
+    OptionalBody(Condition { seen }): OptionalBody<Condition>,
 ) -> Result<Json<Outcome>, ApiError> {
-    let run = request.state.thread(&id).cancel();
+    let run = request.thread_to_command(&id, seen)?.cancel();
 
     // A cancel must work even when the server has no room for another run.
     let task = request.launch(&id, run).exempt_from_limit().spawn()?;
@@ -111,6 +132,8 @@ pub(crate) struct Decision {
     reason: Option<Text>,
     /// The operator who decided. It is ignored if the request's credentials name a user.
     by: Option<String>,
+    /// The thread's `version` as the sender last saw it. If they have missed anything, it gives 409.
+    seen: Option<Version>,
 }
 
 /// Decides pending calls, and goes on with their run.
@@ -126,13 +149,7 @@ pub(crate) async fn decide(
 
     let mut run = match request.caller.identity.role {
         Role::Operator => operator_decision(&request, &id, &decision)?,
-        Role::Application if decision.arguments.is_some() => {
-            let message = "only an operator can change a call's arguments";
-            let hint = "decline the call, and send what the user wants as a message";
-            return Err(Error::new(Code::Forbidden, message, hint).into());
-        }
-        // A reason is left out, because it would reach the agent past the input guardrails.
-        Role::Application => request.user_decision(&id, decision.approve),
+        Role::Application | Role::Customer => user_decision(&request, &id, &decision)?,
     };
     for call in &decision.calls {
         run = run.call(call);
@@ -140,17 +157,32 @@ pub(crate) async fn decide(
     respond(&request, request.launch(&id, run)).await
 }
 
+fn user_decision(
+    request: &ApiRequest,
+    id: &str,
+    decision: &Decision,
+) -> Result<Run<Deciding>, Error> {
+    if decision.arguments.is_some() {
+        let message = "only an operator can change a call's arguments";
+        let hint = "decline the call, and send what the user wants as a message";
+        return Err(Error::new(Code::Forbidden, message, hint));
+    }
+
+    // A reason is left out, because it would reach the agent past the input guardrails.
+    let thread = request.thread_to_command(id, decision.seen)?;
+    Ok(request.user_decision(&thread, decision.approve))
+}
+
 fn operator_decision(
     request: &ApiRequest,
     id: &str,
     decision: &Decision,
 ) -> Result<Run<Deciding>, Error> {
-    let author = author(&request.caller.identity, decision.by.as_deref())?;
-    let thread = request.state.thread(id);
+    let thread = as_operator(request, id, decision.by.as_deref(), decision.seen)?;
     let mut run = if decision.approve {
-        thread.approve().by(author)
+        thread.approve()
     } else {
-        thread.deny().by(author)
+        thread.deny()
     };
 
     if let Some(arguments) = &decision.arguments {
@@ -171,6 +203,8 @@ pub(crate) struct Reply {
     to: Option<String>,
     /// The person who answered. It is ignored if the request's credentials name a user.
     by: Option<String>,
+    /// The thread's `version` as the sender last saw it. If they have missed anything, it gives 409.
+    seen: Option<Version>,
 }
 
 /// Answers the user as the person who holds the thread.
@@ -179,13 +213,9 @@ pub(crate) async fn reply(
     Path(ThreadPath { id }): Path<ThreadPath>,
     JsonBody(reply): JsonBody<Reply>,
 ) -> Result<Json<ThreadSummary>, ApiError> {
-    let author = author(&request.caller.identity, reply.by.as_deref())?;
+    let thread = as_operator(&request, &id, reply.by.as_deref(), reply.seen)?;
     let next_agent = reply.to.as_deref();
-
-    let thread = request.state.thread(&id);
-    thread
-        .reply_then(reply.text, Some(author), next_agent)
-        .await?;
+    thread.reply_then(reply.text, None, next_agent).await?;
 
     summarize(&request, &id).await
 }
@@ -196,16 +226,20 @@ pub(crate) async fn reply(
 pub(crate) struct Reassignment {
     #[serde(alias = "to")]
     agent: String,
+    /// The person who moves the thread. It is ignored if the request's credentials name a user.
+    by: Option<String>,
+    /// The thread's `version` as the sender last saw it. If they have missed anything, it gives 409.
+    seen: Option<Version>,
 }
 
 /// Makes an agent the active one.
 pub(crate) async fn reassign(
     request: ApiRequest,
     Path(ThreadPath { id }): Path<ThreadPath>,
-    JsonBody(Reassignment { agent }): JsonBody<Reassignment>,
+    JsonBody(Reassignment { agent, by, seen }): JsonBody<Reassignment>,
 ) -> Result<Json<ThreadSummary>, ApiError> {
-    let thread = request.state.thread(&id);
-    let snapshot = request.state.store.snapshot(&id).await?;
+    let thread = as_operator(&request, &id, by.as_deref(), seen)?;
+    let snapshot = thread.snapshot().await?;
 
     // The agent may go on to answer a message, and that must not stop if the operator leaves.
     let has_had_a_run = snapshot.outcome().is_some();
@@ -230,6 +264,8 @@ pub(crate) struct Settlement {
     note: Option<String>,
     /// The person. It is ignored if the request's credentials name a user.
     by: Option<String>,
+    /// The thread's `version` as the sender last saw it. If they have missed anything, it gives 409.
+    seen: Option<Version>,
 }
 
 /// Takes incidents off the operators' list.
@@ -242,12 +278,11 @@ pub(crate) async fn settle(
         let hint = "list the ids of the incidents that you have dealt with";
         return Err(invalid_input("`incidents` is empty", hint).into());
     }
-    let author = author(&request.caller.identity, settlement.by.as_deref())?;
     let incidents: Vec<&str> = settlement.incidents.iter().map(String::as_str).collect();
 
-    let thread = request.state.thread(&id);
+    let thread = as_operator(&request, &id, settlement.by.as_deref(), settlement.seen)?;
     let note = settlement.note.as_deref();
-    thread.settle(&incidents, Some(author), note).await?;
+    thread.settle(&incidents, None, note).await?;
 
     summarize(&request, &id).await
 }
@@ -271,24 +306,24 @@ pub(crate) async fn delete(
     }))
 }
 
-/// Returns the name to record as `by`. The identity's user wins over what the request claims.
-fn author<'a>(identity: &'a Identity, claimed: Option<&'a str>) -> Result<&'a str, Error> {
-    if let Some(user) = &identity.user {
-        return Ok(user);
-    }
-
-    let name = claimed.unwrap_or(DEFAULT_AUTHOR);
-    if name.len() > MAX_AUTHOR_BYTES {
-        let message = format!("`by` is longer than the limit of {MAX_AUTHOR_BYTES} bytes");
-        return Err(invalid_input(message, "shorten it"));
-    }
-    Ok(name)
+/// Returns a handle whose command is recorded under the operator's name.
+///
+/// The identity's user wins over the name that the request claims.
+fn as_operator(
+    request: &ApiRequest,
+    id: &str,
+    claimed_name: Option<&str>,
+    seen: Option<Version>,
+) -> Result<Thread, Error> {
+    let name = request.caller.identity.user.as_deref().or(claimed_name);
+    let thread = request.thread_to_command(id, seen)?;
+    Ok(thread.by_operator(name.unwrap_or(DEFAULT_AUTHOR)))
 }
 
 /// Reads a thread back from the store, to show the caller what their command has changed.
 async fn summarize(request: &ApiRequest, id: &str) -> Result<Json<ThreadSummary>, ApiError> {
-    let snapshot = request.state.store.snapshot(id).await?;
-    let summary = ThreadSummary::new(id, &snapshot, request.caller.visibility);
+    let (snapshot, queued) = request.snapshot_with_queue(id).await?;
+    let summary = ThreadSummary::new(id, &snapshot, &queued, request.caller.visibility);
     Ok(Json(summary))
 }
 
@@ -300,7 +335,7 @@ async fn respond<Kind>(
     let visibility = request.caller.visibility;
 
     if request.accepts_events() {
-        let permit = request.state.runs.admit_stream()?;
+        let permit = request.admit_stream()?;
         let updates = launch.stream().await?;
         let frames = updates.filter_map(move |update| ready(frame_for(update, visibility)));
         return Ok(sse::respond(permit, frames));

@@ -3,11 +3,11 @@
 use axum::response::Response;
 use futures_util::{Stream, stream};
 use handover::store::Follower;
-use handover::{CancellationToken, Error, Event};
+use handover::{CancellationToken, Error, Event, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::auth::Visibility;
+use crate::auth::{Visibility, expiry};
 use crate::error::{ApiError, for_client, invalid_input};
 use crate::extract::{ApiRequest, Path, Query, ThreadPath};
 use crate::sse::{self, Frame};
@@ -34,11 +34,15 @@ pub(crate) async fn follow(
         Some(true) | None => End::AfterDrain(state.runs.drained().child_token()),
     };
 
-    let permit = state.runs.admit_stream()?;
+    let permit = request.admit_stream()?;
+    if request.caller.identity.customer_id().is_some() {
+        request.snapshot(&id).await?;
+    }
     let subscription = Subscription {
         follower: state.store.follow(&id, after).await?,
         visibility: request.caller.visibility,
         end,
+        expires_at: request.caller.identity.expires_at,
         has_failed: false,
     };
     Ok(sse::respond(permit, subscription.into_frames()))
@@ -71,6 +75,8 @@ struct Subscription {
     follower: Follower,
     visibility: Visibility,
     end: End,
+    /// When the client's token expires, which ends the stream with an error.
+    expires_at: Option<Timestamp>,
     /// Whether the client was sent an error, after which the stream ends.
     has_failed: bool,
 }
@@ -87,7 +93,12 @@ impl Subscription {
         if self.has_failed {
             return None;
         }
-        match self.next_event().await {
+        let next = tokio::select! {
+            biased;
+            error = expiry(self.expires_at) => Err(error),
+            next = self.next_event() => next,
+        };
+        match next {
             Ok(Some(event)) => Some(sse::event_frame(&self.visibility.event(event))),
             Ok(None) => None,
             Err(error) => {

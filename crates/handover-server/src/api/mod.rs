@@ -4,6 +4,8 @@
 
 pub(crate) mod commands;
 pub(crate) mod events;
+pub(crate) mod identity;
+pub(crate) mod listing;
 pub(crate) mod status;
 pub(crate) mod team;
 pub(crate) mod threads;

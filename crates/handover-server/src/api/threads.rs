@@ -1,28 +1,35 @@
-//! The routes that read one thread, and that list threads.
+//! The route that reads one thread.
 
 use axum::Json;
-use handover::store::{Listing, QueuedMessage, Snapshot, ThreadInfo};
-use handover::{Context, Error, Event, Incident, Name, Outcome, Pending, Status, Text, Timestamp};
+use handover::store::{QueuedMessage, Snapshot};
+use handover::{
+    Context, Event, Incident, Name, Outcome, Pending, Status, Text, Timestamp, Version,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::Visibility;
 use crate::conversation::{self, ChatMessage};
-use crate::error::{ApiError, invalid_input};
+use crate::error::ApiError;
 use crate::extract::{ApiRequest, Path, Query, ThreadPath};
-
-const DEFAULT_PAGE_SIZE: usize = 100;
-const MAX_PAGE_SIZE: usize = 1000;
 
 /// The current state of a thread.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Standing")]
 pub(crate) struct ThreadSummary {
     thread: String,
+    /// Stands for the thread as it is shown here. Pass it as a command's `seen`.
+    version: Version,
+    /// The customer whom the thread belongs to.
+    user: Option<Name>,
     /// The status of the latest run, or `with_human` for as long as a person holds the thread.
     status: Option<Status>,
     /// The agent that gets the next message.
     agent: Option<Name>,
+    /// The operator who has taken the thread over. It is null where the names of staff are left out.
+    holder: Option<Name>,
+    /// Since when the thread has needed a person.
+    waiting_since: Option<Timestamp>,
     pending: Vec<Pending>,
     /// What needs a person. It is shown only to callers who may see what tools are given.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,13 +39,23 @@ pub(crate) struct ThreadSummary {
 }
 
 impl ThreadSummary {
-    pub fn new(id: &str, snapshot: &Snapshot, visibility: Visibility) -> Self {
+    pub fn new(
+        id: &str,
+        snapshot: &Snapshot,
+        queued: &[QueuedMessage],
+        visibility: Visibility,
+    ) -> Self {
+        let sees_all = visibility == Visibility::Full;
         let mut summary = Self {
             thread: id.to_owned(),
+            version: snapshot.version(queued),
+            user: snapshot.user().cloned(),
             status: snapshot.status(),
             agent: snapshot.agent().map(Name::from),
+            holder: snapshot.holder().filter(|_| sees_all).cloned(),
+            waiting_since: snapshot.waiting_since(),
             pending: Vec::new(),
-            incidents: (visibility == Visibility::Full).then(|| snapshot.incidents()),
+            incidents: sees_all.then(|| snapshot.incidents()),
             outcome: None,
         };
         if let Some(outcome) = snapshot.outcome() {
@@ -106,9 +123,7 @@ pub(crate) async fn read(
     Path(ThreadPath { id }): Path<ThreadPath>,
     Query(query): Query<ReadQuery>,
 ) -> Result<Json<ThreadDetails>, ApiError> {
-    // In this order, a message whose run begins meanwhile is shown twice rather than not at all.
-    let queued = request.state.store.queued(&id).await?;
-    let snapshot = request.state.store.snapshot(&id).await?;
+    let (snapshot, queued) = request.snapshot_with_queue(&id).await?;
     let visibility = request.caller.visibility;
     let limit = query.last.unwrap_or(usize::MAX);
 
@@ -126,83 +141,10 @@ pub(crate) async fn read(
     };
 
     Ok(Json(ThreadDetails {
-        summary: ThreadSummary::new(&id, &snapshot, visibility),
+        summary: ThreadSummary::new(&id, &snapshot, &queued, visibility),
         messages,
         queued: queued.into_iter().map(Queued::from).collect(),
         context,
         events,
     }))
-}
-
-/// The query of a request to list threads.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ListQuery {
-    status: Option<Status>,
-    /// With `true`, lists only the threads that have incidents.
-    incidents: Option<bool>,
-    /// Lists only the threads whose id begins with this.
-    prefix: Option<String>,
-    /// The most threads on the page. The default is 100.
-    #[schemars(range(min = 1, max = MAX_PAGE_SIZE))]
-    limit: Option<usize>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-}
-
-/// One page of threads, of which the most recently changed comes first.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Page {
-    threads: Vec<ThreadInfo>,
-    /// The `cursor` of the next page, if there is one.
-    next: Option<String>,
-}
-
-/// Returns one page of threads.
-pub(crate) async fn list(
-    request: ApiRequest,
-    Query(query): Query<ListQuery>,
-) -> Result<Json<Page>, ApiError> {
-    let page_size = query.limit.unwrap_or(DEFAULT_PAGE_SIZE);
-    if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
-        let message = format!("`limit` is not from 1 to {MAX_PAGE_SIZE}");
-        return Err(invalid_input(message, "page on with `cursor`").into());
-    }
-
-    let mut listing = Listing {
-        status: query.status,
-        has_incidents: query.incidents == Some(true),
-        prefix: query.prefix.unwrap_or_default(),
-        // One thread more than fits shows whether there is a next page.
-        limit: Some(page_size + 1),
-        ..Listing::default()
-    };
-    if let Some(cursor) = &query.cursor {
-        listing.after = Some(parse_cursor(cursor)?);
-    }
-    let mut threads = request.state.store.page(&listing).await?;
-
-    let mut next = None;
-    if threads.len() > page_size {
-        threads.truncate(page_size);
-        next = threads.last().map(format_cursor);
-    }
-    Ok(Json(Page { threads, next }))
-}
-
-/// Returns the cursor for the threads that come after this one.
-fn format_cursor(thread: &ThreadInfo) -> String {
-    format!("{}:{}", thread.updated, thread.id)
-}
-
-/// Returns the time and the id that [`format_cursor`] wrote.
-fn parse_cursor(cursor: &str) -> Result<(Timestamp, Name), Error> {
-    if let Some((updated, id)) = cursor.split_once(':')
-        && let Ok(updated) = updated.parse()
-    {
-        return Ok((updated, id.into()));
-    }
-
-    let hint = "pass the `next` of the page before";
-    Err(invalid_input("`cursor` is not valid", hint))
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use handover::{Code, Error, Event, Outcome};
 
+use crate::auth::origins::NotShared;
 use crate::auth::{Identity, Role};
 use crate::error::{ApiError, status_of};
 use crate::state::ServerState;
@@ -68,7 +71,7 @@ pub(crate) async fn authorize(
 ) -> Result<Response, ApiError> {
     let (mut parts, body) = request.into_parts();
 
-    let identity = match state.authenticator.authenticate(&parts).await {
+    let identity = match identify(&state, &parts).await {
         Ok(identity) => identity,
         Err(error) => {
             if status_of(&error).is_server_error() {
@@ -77,11 +80,21 @@ pub(crate) async fn authorize(
             return Err(error.into());
         }
     };
+    if let Err(error) = state.origins.check(&parts, identity.role) {
+        return Ok((Extension(NotShared), ApiError::from(error)).into_response());
+    }
+    if let Some(customer) = identity.customer_id() {
+        state.customer_rate.admit(customer, &parts.method)?;
+    }
     if !identity.role.includes(required) {
-        return Err(for_operators_only().into());
+        return Err(wrong_role(required).into());
+    }
+    if parts.headers.contains_key("handover-context") {
+        identity.check_may_send("Handover-Context")?;
     }
 
     let visibility = match identity.role {
+        Role::Customer => Visibility::Redacted,
         Role::Application => state.application_visibility,
         Role::Operator => Visibility::Full,
     };
@@ -98,10 +111,27 @@ pub(crate) async fn authorize(
     }
 }
 
-fn for_operators_only() -> Error {
-    Error::new(
-        Code::Forbidden,
-        "this route is for operators",
-        "use the operators' token",
-    )
+/// Asks the authenticator who sent a request, and refuses an identity that cannot be used.
+async fn identify(state: &ServerState, request: &Parts) -> Result<Identity, Error> {
+    let identity = state.authenticator.authenticate(request).await?;
+    identity.ensure_current()?;
+
+    // Such a customer would be limited to no one's threads.
+    if identity.role == Role::Customer && identity.user.is_none() {
+        let message = "the authenticator gave a customer who has no id";
+        let hint = "have it return `Identity::customer`";
+        return Err(Error::new(Code::Internal, message, hint));
+    }
+    Ok(identity)
+}
+
+fn wrong_role(required: Role) -> Error {
+    let (message, hint) = match required {
+        Role::Operator => ("this route is for operators", "use an operator's token"),
+        _ => (
+            "this route is not for customers",
+            "call it from your server",
+        ),
+    };
+    Error::new(Code::Forbidden, message, hint)
 }

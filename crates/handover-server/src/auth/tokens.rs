@@ -1,29 +1,45 @@
-//! The built-in authenticator: two bearer tokens, and the passes that the web page signs in with.
+//! The built-in authenticator: two secret bearer tokens, and the tokens that are minted from them.
 
 use std::time::Duration;
 
-use aws_lc_rs::{constant_time, hmac, rand};
+use aws_lc_rs::{constant_time, rand};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use handover::{Code, Error, async_trait};
 
+use crate::auth::minted::Mint;
 use crate::auth::{Authenticator, Identity, Role};
-use crate::clock::unix_seconds;
 use crate::error::invalid_input;
 
 /// The number of random bytes in a generated token.
 const TOKEN_BYTES: usize = 24;
 
-/// `Tokens` is an [`Authenticator`] with one bearer token for each [`Role`].
+/// `Tokens` is an [`Authenticator`] with two secret bearer tokens, from which it mints others.
 ///
-/// One token is for applications, and the other for the people who approve calls and take threads
-/// over. Neither names a user or has a context.
+/// One secret is for applications, and the other for the people who approve calls and take threads
+/// over. A customer's token is minted from the first, and a named operator's from the second. Such
+/// a token works on every server that has that secret, until it expires.
+///
+/// Whoever holds a minted token can test guesses at its secret, so use long random secrets.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use handover_server::{Authenticator, Identity, Tokens};
+///
+/// let tokens = Tokens::new(&Tokens::generate(), &Tokens::generate())?;
+/// let customer = Identity::customer("c_17").expires_in(Duration::from_secs(3600));
+/// let for_the_browser = tokens.mint(&customer)?;
+/// # Ok::<(), handover::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tokens {
     application: String,
     operator: String,
+    customers: Mint,
+    operators: Mint,
 }
 
 impl Tokens {
@@ -48,6 +64,8 @@ impl Tokens {
         Ok(Self {
             application: application.to_owned(),
             operator: operator.to_owned(),
+            customers: Mint::new(Role::Customer, application, "handover customer token"),
+            operators: Mint::new(Role::Operator, operator, "handover operator token"),
         })
     }
 
@@ -58,41 +76,25 @@ impl Tokens {
         BASE64_URL_SAFE_NO_PAD.encode(bytes)
     }
 
-    /// Returns a pass that stands in for the operators' token until it expires.
+    /// Returns a minted token for an operator who has no name.
     ///
-    /// The pass does not reveal the token, and works on every server that has these tokens. The web
-    /// page signs in with it at `/#token=<pass>`.
+    /// The web page signs in with it at `/#token=<pass>`.
     pub fn operator_pass(&self, valid_for: Duration) -> String {
-        let expiry = unix_seconds().saturating_add(valid_for.as_secs());
-        self.pass_until(expiry)
+        let identity = Identity::new(Role::Operator).expires_in(valid_for);
+        let pass = self.operators.seal(&identity);
+        pass.expect("the identity expires, and has no name or context that could be refused")
     }
 
-    /// Returns the pass that expires at this Unix time: the time, a dot, and the time's signature.
-    fn pass_until(&self, expiry: u64) -> String {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, self.operator.as_bytes());
-        let signature = hmac::sign(&key, &expiry.to_be_bytes());
-        format!("{expiry}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))
-    }
-
-    fn is_valid_pass(&self, token: &str) -> bool {
-        let Some((expiry, _signature)) = token.split_once('.') else {
-            return false;
-        };
-        let Ok(expiry) = expiry.parse() else {
-            return false;
-        };
-        expiry > unix_seconds() && secrets_match(token, &self.pass_until(expiry))
-    }
-
-    /// Returns the role that the request's bearer token gives, if it has a valid one.
-    fn role_of(&self, headers: &HeaderMap) -> Option<Role> {
+    /// Returns the identity that the request's bearer token gives, if that is one of ours.
+    fn identity_in(&self, headers: &HeaderMap) -> Option<Identity> {
         let token = bearer_token(headers)?;
         if secrets_match(token, &self.application) {
-            Some(Role::Application)
-        } else if secrets_match(token, &self.operator) || self.is_valid_pass(token) {
-            Some(Role::Operator)
+            Some(Identity::new(Role::Application))
+        } else if secrets_match(token, &self.operator) {
+            Some(Identity::new(Role::Operator))
         } else {
-            None
+            let customer = self.customers.open(token);
+            customer.or_else(|| self.operators.open(token))
         }
     }
 }
@@ -100,12 +102,24 @@ impl Tokens {
 #[async_trait]
 impl Authenticator for Tokens {
     async fn authenticate(&self, request: &Parts) -> Result<Identity, Error> {
-        match self.role_of(&request.headers) {
-            Some(role) => Ok(Identity::new(role)),
-            None => Err(Error::new(
+        let Some(identity) = self.identity_in(&request.headers) else {
+            return Err(Error::new(
                 Code::Unauthorized,
                 "the request has no valid token",
-                "send `Authorization: Bearer` with the applications' or the operators' token",
+                "send `Authorization: Bearer` with one of this server's tokens",
+            ));
+        };
+        identity.ensure_current()?;
+        Ok(identity)
+    }
+
+    fn mint(&self, identity: &Identity) -> Result<String, Error> {
+        match identity.role {
+            Role::Customer if identity.user.is_some() => self.customers.seal(identity),
+            Role::Operator => self.operators.seal(identity),
+            Role::Customer | Role::Application => Err(invalid_input(
+                "a token is minted for a customer who has an id, or for an operator",
+                "use `Identity::customer`, or `Role::Operator`",
             )),
         }
     }
@@ -116,7 +130,7 @@ fn is_well_formed(token: &str) -> bool {
 }
 
 /// Returns the token in an `Authorization: Bearer <token>` header.
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let value = headers.get(AUTHORIZATION)?.to_str().ok()?;
     let (scheme, token) = value.split_once(' ')?;
     if !scheme.eq_ignore_ascii_case("bearer") {

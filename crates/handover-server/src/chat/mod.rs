@@ -27,7 +27,7 @@ fn answer_last_message(
         return Err(no_new_message());
     };
 
-    let mut run = request.state.thread(thread_id).send(message.clone());
+    let mut run = request.thread(thread_id).send(message.clone());
     if !history.is_empty() {
         run = run.client_history(drop_blocked_messages(history, &refusals(request)?));
     }

@@ -1,9 +1,11 @@
 //! The runs of a stored thread, by the idempotency keys that chat clients' messages were given.
 
-use handover::store::Snapshot;
+use handover::store::{QueuedMessage, Snapshot};
 use handover::{
     Code, Decider, Effects, Error, Name, Outcome, RunSummary, Status, Store, UserMessage,
 };
+
+use crate::extract::ApiRequest;
 
 /// The runs that a thread had when it was read. A thread that does not exist has none.
 #[derive(Default)]
@@ -11,13 +13,39 @@ pub(super) struct ThreadRuns {
     id: Name,
     snapshot: Option<Snapshot>,
     runs: Vec<RunSummary>,
-    /// The keys of the messages that wait for their turn, if those were read.
-    queued: Vec<Option<Name>>,
+    /// The messages that wait for their turn, if those were read.
+    queued: Vec<QueuedMessage>,
 }
 
 impl ThreadRuns {
+    /// Reads a thread whoever it belongs to, so its id must not come from a client.
     pub async fn read(store: &Store, thread: &str) -> Result<Self, Error> {
-        let snapshot = match store.snapshot(thread).await {
+        Self::of(thread, store.snapshot(thread).await)
+    }
+
+    /// Does what [`Self::read`] does, and reads the messages that wait to become runs.
+    pub async fn read_with_queue(store: &Store, thread: &str) -> Result<Self, Error> {
+        // A message moves from the queue to the log, so in this order none is missed.
+        let queued = store.queued(thread).await?;
+        let mut runs = Self::read(store, thread).await?;
+        runs.queued = queued;
+        Ok(runs)
+    }
+
+    /// Reads a thread that a request names, with its queue. To a customer, another's has no runs.
+    pub async fn read_named(request: &ApiRequest, thread: &str) -> Result<Self, Error> {
+        let queued = request.state.store.queued(thread).await?;
+        let mut runs = Self::of(thread, request.snapshot(thread).await)?;
+
+        // A message may wait behind a first one that is still at its guardrails, and has no owner yet.
+        if runs.snapshot.is_some() || request.caller.identity.customer_id().is_none() {
+            runs.queued = queued;
+        }
+        Ok(runs)
+    }
+
+    fn of(thread: &str, snapshot: Result<Snapshot, Error>) -> Result<Self, Error> {
+        let snapshot = match snapshot {
             Ok(snapshot) => snapshot,
             Err(error) if error.code() == Code::UnknownThread => return Ok(Self::default()),
             Err(error) => return Err(error),
@@ -30,17 +58,12 @@ impl ThreadRuns {
         })
     }
 
-    /// Reads a thread's runs, and the messages that wait to become runs.
-    pub async fn read_with_queue(store: &Store, thread: &str) -> Result<Self, Error> {
-        // A message moves from the queue to the log, so in this order none is missed.
-        let queued = store.queued(thread).await?;
-        let mut runs = Self::read(store, thread).await?;
-        runs.queued = queued.into_iter().map(|message| message.key).collect();
-        Ok(runs)
-    }
-
     pub fn snapshot(&self) -> Option<&Snapshot> {
         self.snapshot.as_ref()
+    }
+
+    pub fn queued(&self) -> &[QueuedMessage] {
+        &self.queued
     }
 
     /// Returns the runs in their order, without those that were replaced.
@@ -70,7 +93,8 @@ impl ThreadRuns {
         let has_message =
             |run: &&RunSummary| run.key.is_some() || run.message != UserMessage::default();
         let of_runs = self.runs.iter().filter(has_message).flat_map(keys_of);
-        of_runs.chain(&self.queued).map(Option::as_ref)
+        let of_queue = self.queued.iter().map(|message| &message.key);
+        of_runs.chain(of_queue).map(Option::as_ref)
     }
 
     /// Returns whether the thread has the message with this key, and a later one too.
@@ -80,7 +104,8 @@ impl ThreadRuns {
     }
 
     pub fn is_queued(&self, key: &Name) -> bool {
-        self.queued.contains(&Some(key.clone()))
+        let mut queued = self.queued.iter();
+        queued.any(|message| message.key.as_ref() == Some(key))
     }
 
     pub fn is_running(&self) -> bool {

@@ -33,12 +33,33 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _state: &S) -> Result<Self, ApiError> {
-        let Ok(bytes) = timeout(BODY_TIMEOUT, read(request.into_body())).await else {
-            let message = format!("the body did not arrive in {BODY_TIMEOUT:?}");
-            return Err(invalid_input(message, "send it again").into());
-        };
-        Ok(Self(parse(&bytes?)?))
+        let bytes = read_in_time(request.into_body()).await?;
+        Ok(Self(parse(&bytes)?))
     }
+}
+
+/// The request's body as [`JsonBody`] reads it, or the default if the body is empty.
+pub(crate) struct OptionalBody<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Default> FromRequest<S> for OptionalBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _state: &S) -> Result<Self, ApiError> {
+        let bytes = read_in_time(request.into_body()).await?;
+        if bytes.trim_ascii().is_empty() {
+            return Ok(Self(T::default()));
+        }
+        let body: Option<T> = parse(&bytes)?;
+        Ok(Self(body.unwrap_or_default()))
+    }
+}
+
+async fn read_in_time(body: Body) -> Result<Vec<u8>, Error> {
+    let Ok(result) = timeout(BODY_TIMEOUT, read(body)).await else {
+        let message = format!("the body did not arrive in {BODY_TIMEOUT:?}");
+        return Err(invalid_input(message, "send it again"));
+    };
+    result
 }
 
 async fn read(body: Body) -> Result<Vec<u8>, Error> {

@@ -8,7 +8,7 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::body::JsonBody;
+pub(crate) use self::body::{JsonBody, OptionalBody};
 pub(crate) use self::request::{ApiRequest, with_key};
 use crate::error::{ApiError, invalid_input};
 

@@ -7,13 +7,14 @@ use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::http::request::Parts;
-use handover::{Code, Context, Deciding, Error, Run, Sending};
+use handover::store::{QueuedMessage, Snapshot};
+use handover::{Code, Context, Deciding, Error, Run, Sending, Thread, Version};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use crate::auth::Caller;
 use crate::error::invalid_input;
 use crate::runs::Launch;
+use crate::sse::StreamPermit;
 use crate::state::ServerState;
 
 /// The longest idempotency key.
@@ -43,6 +44,58 @@ impl FromRequestParts<Arc<ServerState>> for ApiRequest {
 }
 
 impl ApiRequest {
+    /// Returns a handle on a thread. A customer's reaches only a thread that is new or their own.
+    ///
+    /// A route that is open to customers must reach threads only through this.
+    pub fn thread(&self, id: &str) -> Thread {
+        let thread = self.state.team().thread(&self.state.store, id);
+        match self.caller.identity.customer_id() {
+            Some(customer) => thread.for_user(customer),
+            None => thread,
+        }
+    }
+
+    /// Returns a handle for a command that is no message, with the request's idempotency key.
+    ///
+    /// The command is refused if the thread has changed since the version that the caller has `seen`.
+    pub fn thread_to_command(&self, id: &str, seen: Option<Version>) -> Result<Thread, Error> {
+        let mut thread = self.thread(id);
+        if let Some(key) = self.idempotency_key()? {
+            thread = thread.once(key);
+        }
+        if let Some(seen) = seen {
+            thread = thread.if_unchanged(seen);
+        }
+        Ok(thread)
+    }
+
+    /// Reads a thread. To a customer, that of anyone else is unknown.
+    pub async fn snapshot(&self, id: &str) -> Result<Snapshot, Error> {
+        self.thread(id).snapshot().await
+    }
+
+    /// Reads a thread as [`Self::snapshot`] does, and the messages that wait for it.
+    pub async fn snapshot_with_queue(
+        &self,
+        id: &str,
+    ) -> Result<(Snapshot, Vec<QueuedMessage>), Error> {
+        // In this order, a message whose run begins meanwhile is shown twice rather than not at all.
+        let queued = self.state.store.queued(id).await?;
+        Ok((self.snapshot(id).await?, queued))
+    }
+
+    /// Returns a permit to keep one stream open.
+    pub fn admit_stream(&self) -> Result<StreamPermit, Error> {
+        let slot = match self.caller.identity.customer_id() {
+            Some(customer) => Some(self.state.customer_streams.admit(customer)?),
+            None => None,
+        };
+        Ok(StreamPermit {
+            _of_server: self.state.runs.admit_stream()?,
+            _of_customer: slot,
+        })
+    }
+
     /// Returns a header's value, unless the header is missing or empty.
     pub fn header(&self, name: &str) -> Result<Option<&str>, Error> {
         let Some(value) = self.headers.get(name) else {
@@ -73,11 +126,8 @@ impl ApiRequest {
 
     /// Returns that context with the keys of the caller's identity, which win.
     pub fn whole_context(&self) -> Result<Context, Error> {
-        let mut keys: Map<String, Value> = self.context()?.unwrap_or_default().read()?;
-        if let Some(trusted) = &self.caller.identity.context {
-            keys.append(&mut trusted.read()?);
-        }
-        Context::new(&keys)
+        let claimed = self.context()?.unwrap_or_default();
+        self.caller.identity.context_over(claimed)
     }
 
     /// Returns whether the client asks for server-sent events.
@@ -98,13 +148,15 @@ impl ApiRequest {
         }
         if let Some(trusted) = &self.caller.identity.context {
             run = run.context_overrides(trusted);
+        } else if self.caller.identity.customer_id().is_some() {
+            // What an earlier token said of the customer may no longer be true.
+            run = run.context_overrides(&Context::default());
         }
         Ok(run)
     }
 
     /// Prepares the user's answer to a question. It can decide no call that waits for an operator.
-    pub fn user_decision(&self, thread_id: &str, agrees: bool) -> Run<Deciding> {
-        let thread = self.state.thread(thread_id);
+    pub fn user_decision(&self, thread: &Thread, agrees: bool) -> Run<Deciding> {
         let run = if agrees {
             thread.confirm()
         } else {
@@ -118,7 +170,13 @@ impl ApiRequest {
 
     /// Prepares to launch a run that this request asked for.
     pub fn launch<'a, Kind>(&'a self, thread_id: &'a str, run: Run<Kind>) -> Launch<'a, Kind> {
-        Launch::new(&self.state, thread_id, run).continue_trace(&self.headers)
+        let identity = &self.caller.identity;
+        let launch = Launch::new(&self.state, thread_id, run).stream_until(identity.expires_at);
+        match identity.customer_id() {
+            // A customer could otherwise keep a run out of the traces, or put it into another's.
+            Some(_) => launch,
+            None => launch.continue_trace(&self.headers),
+        }
     }
 }
 

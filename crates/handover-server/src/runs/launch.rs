@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
-use futures_util::{StreamExt, stream};
-use handover::{Error, Run, RunHandle};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use handover::{Error, Run, RunHandle, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
+use crate::auth::expiry;
 use crate::runs::shutting_down;
 use crate::runs::supervisor::{Supervisor, SupervisorTask};
 use crate::runs::updates::{StallGuard, Update};
@@ -32,6 +34,8 @@ pub(crate) struct Launch<'a, Kind> {
     /// The run's permit, if its request has taken one already.
     permit: Option<OwnedSemaphorePermit>,
     counts_towards_limit: bool,
+    /// When the client's token expires, if it does.
+    expires_at: Option<Timestamp>,
 }
 
 impl<'a, Kind> Launch<'a, Kind> {
@@ -43,12 +47,19 @@ impl<'a, Kind> Launch<'a, Kind> {
             headers: None,
             permit: None,
             counts_towards_limit: true,
+            expires_at: None,
         }
     }
 
     /// Makes the run's spans part of the trace that a request's headers name.
     pub fn continue_trace(mut self, headers: &'a HeaderMap) -> Self {
         self.headers = Some(headers);
+        self
+    }
+
+    /// Ends the run's stream with an error when its client's token expires. The run goes on.
+    pub fn stream_until(mut self, expires_at: Option<Timestamp>) -> Self {
+        self.expires_at = expires_at;
         self
     }
 
@@ -73,6 +84,7 @@ impl<'a, Kind> Launch<'a, Kind> {
 
     /// Starts the run, and returns its updates once it is accepted. A refusal is an error.
     pub async fn stream(self) -> Result<StallGuard, Error> {
+        let expires_at = self.expires_at;
         let (handle, supervisor) = self.start()?;
 
         let acceptance = timeout(HEADERS_TIMEOUT, handle.accepted()).await;
@@ -84,7 +96,11 @@ impl<'a, Kind> Launch<'a, Kind> {
 
         let events = handle.map(Update::Event);
         let end = stream::once(supervisor.outcome()).map(Update::End);
-        Ok(StallGuard::new(events.chain(end).boxed()))
+        let mut updates = events.chain(end).boxed();
+        if let Some(expires_at) = expires_at {
+            updates = end_at_expiry(updates, expires_at);
+        }
+        Ok(StallGuard::new(updates))
     }
 
     fn start(mut self) -> Result<(RunHandle, SupervisorTask), Error> {
@@ -127,4 +143,23 @@ impl<'a, Kind> Launch<'a, Kind> {
             None => Ok(Some(runs.admit_run()?)),
         }
     }
+}
+
+/// Passes a run's updates on until a token expires, and then ends with the error that says so.
+fn end_at_expiry(
+    updates: BoxStream<'static, Update>,
+    expires_at: Timestamp,
+) -> BoxStream<'static, Update> {
+    let expired = Box::pin(expiry(Some(expires_at)));
+    let until_expiry = stream::unfold(Some((updates, expired)), async |open| {
+        let (mut updates, mut expired) = open?;
+        let update = tokio::select! {
+            biased;
+            error = &mut expired => Update::End(Err(error)),
+            update = updates.next() => update?,
+        };
+        let is_last = matches!(update, Update::End(_));
+        Some((update, (!is_last).then_some((updates, expired))))
+    });
+    until_expiry.fuse().boxed()
 }

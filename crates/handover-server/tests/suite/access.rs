@@ -17,6 +17,7 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
     let paths = document["paths"].as_object_mut().unwrap();
     paths.shift_remove("/healthz");
 
+    let customer = server.customer("ann").await;
     let mut for_operators_only = Vec::new();
     for (template, operations) in paths {
         let path = template.replace(['{', '}'], "");
@@ -26,6 +27,10 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
             let as_stranger = server.request("wrong", method.clone(), &path);
             as_stranger.expect_error(401, "unauthorized").await;
 
+            if operation["security"][0] != json!({"customer": []}) {
+                let as_customer = server.request(&customer, method.clone(), &path);
+                as_customer.expect_error(403, "forbidden").await;
+            }
             if operation["security"] == json!([{"operator": []}]) {
                 let as_application = server.request(APP, method, &path);
                 as_application.expect_error(403, "forbidden").await;
@@ -40,7 +45,6 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
         "reassign",
         "settle",
         "getPrompt",
-        "listThreads",
         "getTeam",
         "getMetrics",
     ];
@@ -82,15 +86,15 @@ async fn a_pass_stands_in_for_the_operators_token() {
 }
 
 #[tokio::test]
-async fn a_pass_is_refused_if_it_has_expired_was_extended_or_is_another_servers() {
+async fn a_pass_is_refused_if_it_has_expired_was_changed_or_is_another_servers() {
     let server = TestServer::start().await;
     let tokens = Tokens::new(APP, OPERATOR).unwrap();
 
     let expired = tokens.operator_pass(Duration::ZERO);
-    let extended = format!("9{}", tokens.operator_pass(HOUR));
+    let changed = format!("9{}", tokens.operator_pass(HOUR));
     let foreign = Tokens::new(APP, "another").unwrap().operator_pass(HOUR);
 
-    for pass in [expired, extended, foreign] {
+    for pass in [expired, changed, foreign] {
         server.get(&pass, "/threads").expect_json(401).await;
     }
 }

@@ -62,10 +62,14 @@ async fn the_cause_of_a_stalled_run_reaches_no_application_by_any_route() {
     for (path, body) in routes {
         for accepted in ["application/json", "text/event-stream"] {
             let request = server.post(APP, path, body.clone());
-            let request = request
+            let mut request = request
                 .header("accept", accepted)
                 .header("x-thread-id", "t");
-            let told = request.header("idempotency-key", "r/m").text().await;
+            // A message finishes its run under the same key, while a repeated resume does nothing.
+            if !path.ends_with("resume") {
+                request = request.header("idempotency-key", "r/m");
+            }
+            let told = request.text().await;
 
             assert!(told.contains("a tool failed"), "{path}: {told}");
             assert!(!told.contains("secret"), "{path}: {told}");

@@ -5,7 +5,7 @@ use handover_core::{
 };
 
 use crate::run::{Deciding, Run, Sending, restorable};
-use crate::store::{Store, unknown_thread};
+use crate::store::{Snapshot, Store, unknown_thread};
 use crate::team::Team;
 
 /// A `Thread` is one conversation of a team.
@@ -252,16 +252,31 @@ impl Thread {
         restorable::copy(&original.location, &self.location, log, message).await
     }
 
+    /// Returns the thread as it stands now, as [`Store::snapshot`] does.
+    pub async fn snapshot(&self) -> Result<Snapshot, Error> {
+        let snapshot = self.location.store.snapshot(self.id()).await?;
+        if let Some(user) = self.limited_to()
+            && Some(user) != snapshot.user()
+        {
+            return Err(unknown_thread(self.id()));
+        }
+        Ok(snapshot)
+    }
+
     /// Reads the thread's whole log.
     pub async fn log(&self) -> Result<Vec<Record>, Error> {
         let log = self.location.store.log(self.id()).await?;
-        if let Some(terms) = &self.terms
-            && terms.user.is_some()
-            && terms.user.as_ref() != ThreadState::fold(&log)?.user()
+        if let Some(user) = self.limited_to()
+            && Some(user) != ThreadState::fold(&log)?.user()
         {
             return Err(unknown_thread(self.id()));
         }
         Ok(log)
+    }
+
+    /// Returns the user that the handle is [for](Self::for_user).
+    fn limited_to(&self) -> Option<&Name> {
+        self.terms.as_ref()?.user.as_ref()
     }
 
     fn decide(&self, decision: Decision, only_for: Option<Decider>) -> Run<Deciding> {

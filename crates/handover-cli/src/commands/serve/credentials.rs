@@ -16,6 +16,9 @@ const LINK_LIFETIME_IN_A_TERMINAL: Duration = Duration::from_hours(8);
 /// How long the link works if it is printed to a log, which more people may read.
 const LINK_LIFETIME_IN_A_LOG: Duration = Duration::from_mins(15);
 
+/// The length below which a token is probably not a random one.
+const SHORT_TOKEN_BYTES: usize = 16;
+
 /// The application's token and the operator's token.
 pub struct Credentials {
     application: Token,
@@ -39,6 +42,19 @@ impl Credentials {
     /// Returns the tokens in the form that the server checks.
     pub fn tokens(&self) -> Tokens {
         self.tokens.clone()
+    }
+
+    /// Warns of a short token, for a server that customers will use.
+    pub fn warn_if_easy_to_guess(&self) {
+        for token in [&self.application, &self.operator] {
+            if token.value.len() < SHORT_TOKEN_BYTES {
+                output::note(&format!(
+                    "warning: {} is short enough to be guessed; set it to a long random word, such \
+                     as from `openssl rand -hex 24`",
+                    token.variable
+                ));
+            }
+        }
     }
 
     /// Prints the address, the generated tokens, and a link to the web page.
@@ -71,7 +87,7 @@ impl Credentials {
 
     /// Returns the token with which the link signs the operator in.
     ///
-    /// A pass that expires stands in for a token from the environment. There is no pass if the
+    /// A minted token stands in for a token from the environment. There is none if the
     /// output is probably the log of a server that others can reach.
     fn link_token(&self, address: SocketAddr) -> Option<String> {
         if self.operator.is_generated {

@@ -47,7 +47,15 @@ pub async fn serve(args: &ServeArgs, options: &Options) -> Result<Exit, Error> {
     let mut builder = Server::builder(team, store, credentials.tokens())
         .show_tools(args.show_tools)
         .max_runs(args.max_runs.get())
+        .customer_rate(args.customer_rate)
+        .customer_streams(args.customer_streams)
         .on_trouble(|error| output::note(&format!("error: {error}")));
+    for origin in &args.allow_origin {
+        builder = builder.allow_origin(origin)?;
+    }
+    if !args.allow_origin.is_empty() {
+        credentials.warn_if_easy_to_guess();
+    }
     if let Some(telemetry) = &telemetry {
         builder = builder.trace(telemetry.tracer(), telemetry.captures_text());
     }

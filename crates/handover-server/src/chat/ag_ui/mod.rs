@@ -38,9 +38,9 @@ pub(crate) async fn run(
         thread_id: input.thread_id.clone(),
         run_id: input.run_id.clone(),
     };
-    let permit = request.state.runs.admit_stream()?;
+    let permit = request.admit_stream()?;
 
-    let runs = ThreadRuns::read_with_queue(&request.state.store, &input.thread_id).await?;
+    let runs = ThreadRuns::read_named(&request, &input.thread_id).await?;
     let no_thread = Snapshot::default();
     let answers = match Answers::read(input.resume(), runs.snapshot().unwrap_or(&no_thread)) {
         Ok(answers) => answers,
@@ -119,7 +119,7 @@ impl<'a> Work<'a> {
     /// Starts the commands that a client's answers to interrupts ask for.
     async fn act_on(&mut self, mut answers: Answers, has_message: bool) -> Result<(), Error> {
         if answers.gives_up {
-            let thread = self.request.state.thread(self.thread_id);
+            let thread = self.request.thread(self.thread_id);
             return self.start(thread.cancel()).await;
         }
 
@@ -135,7 +135,8 @@ impl<'a> Work<'a> {
         if calls.is_empty() {
             return Ok(());
         }
-        let mut run = self.request.user_decision(self.thread_id, agrees);
+        let thread = self.request.thread(self.thread_id);
+        let mut run = self.request.user_decision(&thread, agrees);
         for call in calls {
             run = run.call(call);
         }

@@ -21,9 +21,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Waits for a thread's run to stop, so that a snapshot has its answer.
 pub(super) async fn wait_for_run(request: &ApiRequest, thread_id: &str) -> Result<(), Error> {
-    let store = &request.state.store;
     let deadline = Instant::now() + MAX_WAIT;
-    while Instant::now() < deadline && ThreadRuns::read(store, thread_id).await?.is_running() {
+    while Instant::now() < deadline
+        && ThreadRuns::read_named(request, thread_id)
+            .await?
+            .is_running()
+    {
         sleep(POLL_INTERVAL).await;
     }
     Ok(())
@@ -31,9 +34,7 @@ pub(super) async fn wait_for_run(request: &ApiRequest, thread_id: &str) -> Resul
 
 /// Returns the frames of such a run.
 pub(super) async fn frames(request: &ApiRequest, ids: &RunIds) -> Result<[Frame; 3], Error> {
-    // In this order, a message that is taken in meanwhile is shown twice rather than not at all.
-    let queued = request.state.store.queued(&ids.thread_id).await?;
-    let runs = ThreadRuns::read(&request.state.store, &ids.thread_id).await?;
+    let runs = ThreadRuns::read_named(request, &ids.thread_id).await?;
     let thread = runs.snapshot().cloned().unwrap_or_default();
 
     let mut messages = Vec::new();
@@ -44,7 +45,7 @@ pub(super) async fn frames(request: &ApiRequest, ids: &RunIds) -> Result<[Frame;
         let id = message_id(&ids.thread_id, index);
         messages.push(json!({"id": id, "role": message.role, "content": message.text}));
     }
-    for waiting in queued {
+    for waiting in runs.queued() {
         let id = queued_id(&ids.thread_id, &waiting.run);
         messages.push(json!({"id": id, "role": "user", "content": waiting.message.text}));
     }

@@ -37,10 +37,22 @@ const RECENT_MILLIS: Timestamp = 3600 * 1000;
 /// The fields of a request's body that say who its end user is.
 #[derive(Deserialize, JsonSchema)]
 struct EndUser {
-    /// The end user's id. Chats of different users are never taken for each other.
+    /// The id of the customer whom the thread belongs to. A customer may not send it.
     user: Option<Value>,
     /// The same as `user`, under its newer name.
     safety_identifier: Option<Value>,
+}
+
+impl EndUser {
+    fn is_sent(&self) -> bool {
+        self.user.is_some() || self.safety_identifier.is_some()
+    }
+
+    /// Returns the values that name someone. Some clients send an object, which is no one's id.
+    fn names(&self) -> impl Iterator<Item = &Value> {
+        let values = [&self.user, &self.safety_identifier].into_iter().flatten();
+        values.filter(|value| *value != "")
+    }
 }
 
 /// Decides on which thread, and by which run, a chat's new message is answered.
@@ -68,6 +80,8 @@ struct Chat {
     sender: Digest,
     /// Whether the request says who its end user is.
     names_user: bool,
+    /// The customer whom the request gives its thread to.
+    owner: Option<Name>,
     /// Whether the client says that it has sent this request before, as OpenAI's own clients do.
     is_retry: bool,
 }
@@ -86,6 +100,11 @@ impl Chat {
         let Some(Message::User(_)) = input.conversation.last() else {
             return Err(no_new_message());
         };
+
+        let identity = &request.caller.identity;
+        if input.end_user.is_sent() {
+            identity.check_may_send("user")?;
+        }
 
         let EndUser {
             user,
@@ -106,14 +125,19 @@ impl Chat {
             None => Digests::new(&scope, &input.conversation),
         };
 
-        let mut users = [user, safety_identifier].into_iter().flatten();
+        let is_customer = identity.customer_id().is_some();
         let retries = request.header("x-stainless-retry-count")?;
         Ok(Self {
             conversation: input.conversation,
             digests,
             named_thread: input.named_thread,
             sender,
-            names_user: users.any(|user| user != ""),
+            names_user: is_customer || input.end_user.names().next().is_some(),
+            owner: input
+                .end_user
+                .names()
+                .find_map(Value::as_str)
+                .map(Name::from),
             is_retry: retries.is_some_and(|count| count != "0"),
         })
     }
@@ -125,7 +149,11 @@ impl Chat {
 
     /// Prepares the run that answers the new message on a thread.
     fn send_to(&self, request: &ApiRequest, thread: &str) -> Result<Run<Sending>, Error> {
-        answer_last_message(request, thread, &self.conversation)
+        let run = answer_last_message(request, thread, &self.conversation)?;
+        match &self.owner {
+            Some(owner) => Ok(run.user(owner)),
+            None => Ok(run),
+        }
     }
 }
 
@@ -134,9 +162,13 @@ fn thread_in_header(request: &ApiRequest) -> Result<Option<Name>, Error> {
     Ok(request.header("x-thread-id")?.map(Name::from))
 }
 
-/// Returns all that the request's credentials say of its caller.
+/// Returns what tells the request's caller from all others.
 fn identity_parts(request: &ApiRequest) -> Result<Vec<Value>, Error> {
     let identity = &request.caller.identity;
+    // A customer keeps their chats when their next token has another context.
+    if let Some(customer) = identity.customer_id() {
+        return Ok(vec![json!(identity.role), json!(customer)]);
+    }
     Ok(vec![
         json!(identity.role == Role::Operator),
         json!(identity.user),

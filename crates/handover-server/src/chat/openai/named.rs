@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use handover::store::{Memo, MemoQuery};
-use handover::{Error, Name, Store, Timestamp, WhenBusy};
+use handover::{Code, Error, Name, Store, Timestamp, WhenBusy};
 use serde::{Deserialize, Serialize};
 
 use super::digests::{Digest, Digests};
@@ -50,6 +50,7 @@ pub(super) async fn place(
 ) -> Result<Placement, Error> {
     let store = &request.state.store;
     let digests = &chat.digests;
+    check_owner(request, &thread).await?;
     let earlier = earlier_requests(store, &thread).await?;
     let mut sent = Sent::new(&chat, digests, &earlier);
 
@@ -57,7 +58,7 @@ pub(super) async fn place(
     let is_like = |other: &Sent| other.history == sent.history;
     let mut runs = ThreadRuns::default();
     if earlier.iter().any(is_like) {
-        runs = ThreadRuns::read(store, &thread).await?;
+        runs = ThreadRuns::read_named(request, &thread).await?;
     }
 
     let joined_version = sent.joined_version(&earlier, &runs);
@@ -75,7 +76,7 @@ pub(super) async fn place(
         if joined.key != sent.key {
             // An edit cannot take such a message back. Nor does it answer any later question.
             if runs.asks_user() && runs.with_key(&sent.key).is_none() {
-                request.state.thread(&thread).cancel().await?;
+                request.thread(&thread).cancel().await?;
             }
             run = run.after_effects(runs.effects_since(&joined.key));
         }
@@ -97,6 +98,20 @@ pub(super) async fn place(
         run: Box::new(run),
         receipt: Receipt::Named(Box::new(ticket)),
     })
+}
+
+/// Refuses a customer's request for another's thread, before it leaves any note beside that thread.
+async fn check_owner(request: &ApiRequest, thread: &str) -> Result<(), Error> {
+    let Some(customer) = request.caller.identity.customer_id() else {
+        return Ok(());
+    };
+    match request.state.store.snapshot(thread).await {
+        Ok(snapshot) if snapshot.user() == Some(customer) => Ok(()),
+        // The customer's own reading gives the error that they are to get.
+        Ok(_) => request.snapshot(thread).await.map(drop),
+        Err(error) if error.code() == Code::UnknownThread => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 /// Returns a thread's latest requests, the newest first.

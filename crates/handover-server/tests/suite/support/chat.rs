@@ -3,12 +3,13 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use crate::support::{RequestExt, Shop, strings_at};
+use crate::support::{APP, RequestExt, Shop, strings_at};
 
 #[derive(Clone)]
 pub struct Chat<'a> {
     pub shop: &'a Shop,
     pub messages: Vec<Value>,
+    token: String,
     body: Value,
     headers: Vec<(&'static str, String)>,
 }
@@ -26,9 +27,16 @@ impl<'a> Chat<'a> {
         Self {
             shop,
             messages: Vec::new(),
+            token: APP.to_owned(),
             body: json!({"stream": false}),
             headers: Vec::new(),
         }
+    }
+
+    /// Sends this token in place of the applications'.
+    pub fn token(mut self, token: String) -> Self {
+        self.token = token;
+        self
     }
 
     /// Sets a field in the body of each request.
@@ -51,7 +59,8 @@ impl<'a> Chat<'a> {
         let mut body = self.body.clone();
         body["messages"] = json!(self.messages);
 
-        let mut request = self.shop.chat(body);
+        let server = &self.shop.server;
+        let mut request = server.post(&self.token, "/v1/chat/completions", body);
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -11,6 +11,12 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The blank line that ends a server-sent event.
 const FRAME_END: &str = "\n\n";
+
+pub fn client() -> Client {
+    // Loading the system's certificates is slow, and plain HTTP needs none.
+    let builder = Client::builder().tls_certs_only([]).no_proxy();
+    builder.build().unwrap()
+}
 
 /// The ways in which a test sends a request.
 pub trait RequestExt {

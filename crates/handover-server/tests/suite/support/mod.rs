@@ -9,6 +9,6 @@ mod team;
 
 pub use self::ag_ui::{AgUiRun, from_user};
 pub use self::chat::Chat;
-pub use self::client::{RequestExt, deltas, strings_at};
+pub use self::client::{RequestExt, client, deltas, strings_at};
 pub use self::server::{APP, OPERATOR, TestServer, listen, wait_until};
 pub use self::shop::Shop;

@@ -6,13 +6,13 @@ use std::time::Duration;
 use axum::Router;
 use handover::{Notify, Script, Store, TeamBuilder};
 use handover_server::{Authenticator, Server, ServerBuilder, Tokens};
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use crate::support::client::{EventStream, RequestExt, strings_at};
+use crate::support::client::{EventStream, RequestExt, client, strings_at};
 use crate::support::team::{script, team};
 
 /// The applications' token.
@@ -111,10 +111,8 @@ impl TestServer {
     }
 
     pub fn request(&self, token: &str, method: Method, path: &str) -> RequestBuilder {
-        // Loading the system's certificates is slow, and plain HTTP needs none.
-        let client = Client::builder().tls_certs_only([]).no_proxy().build();
         let url = format!("{}{path}", self.url);
-        client.unwrap().request(method, url).bearer_auth(token)
+        client().request(method, url).bearer_auth(token)
     }
 
     pub fn get(&self, token: &str, path: &str) -> RequestBuilder {
@@ -123,6 +121,22 @@ impl TestServer {
 
     pub fn post(&self, token: &str, path: &str, body: Value) -> RequestBuilder {
         self.request(token, Method::POST, path).json(&body)
+    }
+
+    /// Returns the token that a secret gets for this request.
+    pub async fn mint(&self, secret: &str, body: Value) -> String {
+        let minted = self.post(secret, "/tokens", body).expect_json(200).await;
+        minted["token"].as_str().unwrap().to_owned()
+    }
+
+    /// Returns a token for this customer.
+    pub async fn customer(&self, user: &str) -> String {
+        self.mint(APP, json!({"user": user})).await
+    }
+
+    /// Returns a token for the operator of this name.
+    pub async fn operator(&self, name: &str) -> String {
+        self.mint(OPERATOR, json!({"operator": name})).await
     }
 
     /// Prepares an application's message to the thread `t`.

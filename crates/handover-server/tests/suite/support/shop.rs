@@ -28,10 +28,10 @@ use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::support::{APP, OPERATOR, RequestExt, TestServer, wait_until};
+use crate::support::{OPERATOR, RequestExt, TestServer, wait_until};
 
 pub struct Shop {
     pub server: TestServer,
@@ -133,11 +133,6 @@ impl Shop {
 
     pub async fn threads(&self, status: Option<Status>) -> usize {
         self.server.store.list(status).await.unwrap().len()
-    }
-
-    /// Prepares a request in OpenAI's format.
-    pub fn chat(&self, body: Value) -> RequestBuilder {
-        self.server.post(APP, "/v1/chat/completions", body)
     }
 
     /// Sends a request that pays slowly, and drops its connection once the payment is made.

@@ -61,7 +61,7 @@ pub(crate) async fn create(
     // A request may have to wait for an equal one, and counts towards the limits while it does.
     let run_permit = request.state.runs.admit_run()?;
     if body.stream == Some(true) {
-        let stream_permit = request.state.runs.admit_stream()?;
+        let stream_permit = request.admit_stream()?;
         let placement = place(&request, chat).await?;
         let writer = ChunkWriter::new(completion, body.stream_options.unwrap_or_default());
         let frames = answer::in_chunks(&request, placement, run_permit, writer).await?;

@@ -70,7 +70,7 @@ pub(crate) async fn create(
     let object = ResponseObject::new(&anchor.id, model, body.previous_response_id);
 
     if body.stream == Some(true) {
-        let stream_permit = request.state.runs.admit_stream()?;
+        let stream_permit = request.admit_stream()?;
         let placement = place(&request, chat).await?;
         anchor.thread = placement.thread();
         let writer = EventWriter::new(object);

@@ -71,7 +71,13 @@ async fn copy(
         Err(error) if error.code() == Code::UnknownThread => return Ok(false),
         Err(error) => return Err(error),
     };
+    let has_owner = log.iter().any(names_owner);
     log.truncate(length_until(&log, cut).unwrap_or(0));
+
+    // Only a client's own history comes before the first run, and a copy of that would be no one's.
+    if has_owner && !log.iter().any(names_owner) {
+        log.clear();
+    }
 
     to.copy_masked_values(from, &log, new_message).await?;
     if log.is_empty() {
@@ -93,6 +99,10 @@ async fn copy(
         Err(error) if error.code() != Code::NotPending => Err(error),
         _ => Ok(true),
     }
+}
+
+fn names_owner(record: &Record) -> bool {
+    matches!(&record.entry, Entry::RunStarted(start) if start.user.is_some())
 }
 
 /// Ends a run that waits for the user in a copy. Only the original can confirm its calls.

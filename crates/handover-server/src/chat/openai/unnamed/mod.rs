@@ -59,7 +59,7 @@ pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement,
         if let Some(outcome) = versions.awaited_approval(&state.store).await? {
             return Ok(Placement::AwaitsApproval(Box::new(outcome)));
         }
-        let thread = state.thread(&version.thread);
+        let thread = request.thread(&version.thread);
         if branch::copy_history(&state.store, &versions, &thread, chat.new_text()).await? {
             // Calls that wait in the copy are denied there, and go on waiting in the original.
             run = run.when_busy(WhenBusy::Interrupt);
