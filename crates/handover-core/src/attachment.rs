@@ -1,4 +1,4 @@
-//! Images and files in a user's message.
+//! Images and files in a user's message or a tool's result.
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::log::Entry;
 use crate::message::Message;
 use crate::text::{Name, Text};
 
-/// An `Attachment` is an image or a file in a user's message.
+/// An `Attachment` is an image or a file in a user's message or a tool's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attachment {
     /// The file's name.
@@ -173,6 +173,7 @@ impl Entry {
             Self::Imported { messages } => messages.iter().flat_map(Message::attachments).collect(),
             Self::Moved(moved) => in_rewrites(&moved.rewrites),
             Self::HistoryChecked { rewrites } => in_rewrites(rewrites),
+            Self::ToolEnded { attachments, .. } => attachments.iter().collect(),
             Self::Delegated { entry, .. } => entry.attachments(),
             _ => Vec::new(),
         }
@@ -187,9 +188,13 @@ impl Entry {
             Self::Admitted {
                 rewrite: Some(message),
             } => message.attachments.iter_mut().collect(),
-            Self::Imported { messages } => messages.iter_mut().flat_map(attachments_mut).collect(),
+            Self::Imported { messages } => messages
+                .iter_mut()
+                .flat_map(Message::attachments_mut)
+                .collect(),
             Self::Moved(moved) => in_rewrites_mut(&mut moved.rewrites),
             Self::HistoryChecked { rewrites } => in_rewrites_mut(rewrites),
+            Self::ToolEnded { attachments, .. } => attachments.iter_mut().collect(),
             Self::Delegated { entry, .. } => entry.attachments_mut(),
             _ => Vec::new(),
         }
@@ -203,14 +208,7 @@ fn in_rewrites(rewrites: &[(usize, Message)]) -> Vec<&Attachment> {
 
 fn in_rewrites_mut(rewrites: &mut [(usize, Message)]) -> Vec<&mut Attachment> {
     let messages = rewrites.iter_mut().map(|(_, message)| message);
-    messages.flat_map(attachments_mut).collect()
-}
-
-fn attachments_mut(message: &mut Message) -> &mut [Attachment] {
-    match message {
-        Message::User(message) => &mut message.attachments,
-        _ => &mut [],
-    }
+    messages.flat_map(Message::attachments_mut).collect()
 }
 
 /// Returns a file's contents if it is a text file.

@@ -91,7 +91,17 @@ impl Message {
     pub fn attachments(&self) -> &[Attachment] {
         match self {
             Self::User(message) => &message.attachments,
-            _ => &[],
+            Self::Tool(result) => &result.attachments,
+            Self::Assistant(_) | Self::Note(_) => &[],
+        }
+    }
+
+    /// Returns the files that the message carries, to be changed.
+    pub fn attachments_mut(&mut self) -> &mut [Attachment] {
+        match self {
+            Self::User(message) => &mut message.attachments,
+            Self::Tool(result) => &mut result.attachments,
+            Self::Assistant(_) | Self::Note(_) => &mut [],
         }
     }
 
@@ -302,6 +312,10 @@ pub struct ToolResult {
     /// Whether the call failed or was not run.
     #[serde(default)]
     pub error: bool,
+    /// The images and files that came with the output. The steps of an outcome leave them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub attachments: Vec<Attachment>,
 }
 
 impl ToolResult {
@@ -310,6 +324,7 @@ impl ToolResult {
             id,
             output,
             error: true,
+            attachments: Vec::new(),
         }
     }
 }

@@ -43,11 +43,11 @@ async def unlock(context: Context) -> str:
     return "done"
 
 
-async def refuse_initialize(context: Any, call_next: Any) -> Any:
+async def refuse_initialize(ctx: Any, call_next: Any) -> Any:
     """Leaves the server only the version of MCP that has no handshake."""
-    if context.method == "initialize":
+    if ctx.method == "initialize":
         raise RuntimeError("there is no such method")
-    return await call_next(context)
+    return await call_next(ctx)
 
 
 if os.environ.get("NEWEST_ONLY") == "true":

@@ -6,6 +6,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::attachment::Attachment;
 use crate::context::Context;
 use crate::effects::Effects;
 use crate::error::Error;
@@ -140,6 +141,8 @@ pub enum Entry {
         sets: Option<Context>,
         #[serde(default, skip_serializing_if = "is_default")]
         show: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
 
     /// A transfer broke a `rule`. If a tool's result asked for the transfer, `call` is the call

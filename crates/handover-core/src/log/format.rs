@@ -51,6 +51,7 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         Entry::ModelReplied(reply) => lowest_reader_of_finish(reply.finish),
         Entry::Blocked(block) => lowest_reader_of_stage(block.stage),
         Entry::ApprovalDecided { decision, .. } if decision.arguments.is_some() => 2,
+        Entry::ToolEnded { attachments, .. } if !attachments.is_empty() => 2,
         Entry::ToolEnded { sets: Some(_), .. }
         | Entry::Joined(_)
         | Entry::ConfirmationRequired { .. }

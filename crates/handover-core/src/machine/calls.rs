@@ -247,6 +247,7 @@ impl<'t> Machine<'t> {
             transfer: None,
             sets: None,
             show: false,
+            attachments: Vec::new(),
         })
     }
 

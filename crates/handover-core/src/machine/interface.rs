@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::attachment::Attachment;
 use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
@@ -297,6 +298,8 @@ pub enum ToolEnd {
     Done {
         /// The result.
         output: Json,
+        /// The images and files that come with the result.
+        attachments: Vec<Attachment>,
         /// The transfer that the tool asks for, if any.
         transfer: Option<RequestedTransfer>,
         /// The keys that the tool sets in the context, beside any that its result sets.

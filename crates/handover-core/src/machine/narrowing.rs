@@ -1,7 +1,7 @@
 //! What to take from a request that a model has rejected.
 //!
 //! No message of the current run ever goes, since an answer without it would be a wrong one. A
-//! tool's result may be shortened, and then says so.
+//! tool's result may be shortened or lose its files, and then says so.
 
 use crate::log::Trim;
 use crate::machine::Machine;
@@ -51,6 +51,7 @@ impl SentView<'_> {
             return Some(trim);
         }
         self.with_less_history()
+            .or_else(|| self.without_new_files(0))
     }
 
     /// Returns the current run's results, each with the number of its bytes that are sent.
@@ -101,10 +102,11 @@ impl SentView<'_> {
         Some(trim)
     }
 
-    /// Leaves out the files of earlier runs that the model has never accepted, if there are any.
+    /// Leaves out the files of earlier runs and of tools that the model has never accepted, if any.
     pub fn without_new_files(&self, accepted_before: Position) -> Option<Trim> {
         let mut trim = self.trim.clone();
-        for item in &self.earlier {
+        let results = self.results().map(|(item, _)| item);
+        for item in self.earlier.iter().chain(results) {
             if item.position >= accepted_before && !item.message.attachments().is_empty() {
                 trim.without_files.push(item.position);
             }

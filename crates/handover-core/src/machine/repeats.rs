@@ -120,6 +120,7 @@ impl<'t> Machine<'t> {
             transfer: None,
             sets,
             show: false,
+            attachments: Vec::new(),
         })
     }
 }

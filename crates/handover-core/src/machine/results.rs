@@ -1,5 +1,6 @@
 //! Logs what came of a running call, once the agent's result guardrails have seen it.
 
+use crate::attachment::Attachment;
 use crate::context::Context;
 use crate::error::Error;
 use crate::json::Json;
@@ -148,9 +149,13 @@ impl<'t> Machine<'t> {
         match end {
             ToolEnd::Done {
                 output,
+                mut attachments,
                 transfer,
                 sets,
             } => {
+                if verdict == Verdict::Withheld {
+                    attachments.clear();
+                }
                 let mut sets = keys_set_by(call, &output, sets, verdict);
                 // The call has had its effect, so its result is kept even if its keys cannot be.
                 if let Err(error) = self.check_room_for(call, sets.as_ref()) {
@@ -158,7 +163,7 @@ impl<'t> Machine<'t> {
                     sets = None;
                 }
                 let show = call.kind.is_shown() && verdict == Verdict::Passed;
-                self.record_success(call, output, transfer, sets, show)
+                self.record_success(call, output, attachments, transfer, sets, show)
             }
             ToolEnd::Unknown(why) if self.state_of(call).may_have_had_effect() => {
                 let why = format!("{}. {MAY_HAVE_RUN}", why.trim_end_matches('.'));
@@ -193,6 +198,7 @@ impl<'t> Machine<'t> {
         &mut self,
         call: &OpenCall<'t>,
         output: Json,
+        attachments: Vec<Attachment>,
         transfer: Option<RequestedTransfer>,
         sets: Option<Context>,
         show: bool,
@@ -208,6 +214,7 @@ impl<'t> Machine<'t> {
                 transfer: None,
                 sets,
                 show,
+                attachments: Vec::new(),
             },
             _ => Entry::ToolEnded {
                 call: call.index,
@@ -217,6 +224,7 @@ impl<'t> Machine<'t> {
                 transfer: transfer.filter(|_| self.run().arriving().is_none()),
                 sets,
                 show,
+                attachments,
             },
         };
         self.record(entry)

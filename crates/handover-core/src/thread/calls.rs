@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::attachment::Attachment;
 use crate::context::Context;
 use crate::json::Json;
-use crate::log::{ArrivalCall, CallEnding, Decision, RequestedTransfer, Timestamp};
+use crate::log::{ArrivalCall, CallEnding, Decision, Entry, RequestedTransfer, Timestamp};
 use crate::message::{ToolCall, ToolResult};
 use crate::outcome::{Decider, Pending};
 use crate::text::{Name, Text};
@@ -124,6 +125,7 @@ pub(crate) struct StartedCall {
 pub(crate) struct EndedCall {
     pub ending: CallEnding,
     pub output: Json,
+    pub attachments: Vec<Attachment>,
     /// The transfer that the tool asked for with its result, unless that has been refused.
     pub transfer: Option<RequestedTransfer>,
     /// The keys that the call set in the context.
@@ -133,6 +135,30 @@ pub(crate) struct EndedCall {
 }
 
 impl EndedCall {
+    /// Returns what came of a call, if the entry is one that says so.
+    pub(super) fn from_entry(entry: &Entry) -> Option<Self> {
+        let Entry::ToolEnded {
+            call: _,
+            ending,
+            output,
+            transfer,
+            sets,
+            show,
+            attachments,
+        } = entry
+        else {
+            return None;
+        };
+        Some(Self {
+            ending: *ending,
+            output: output.clone(),
+            attachments: attachments.clone(),
+            transfer: transfer.clone(),
+            sets: sets.clone(),
+            is_shown: *show,
+        })
+    }
+
     /// Returns why a call failed, as its model is told.
     pub fn cause(&self) -> String {
         let output: Value = self.output.read().unwrap_or_default();
@@ -309,13 +335,14 @@ impl CallState {
         })
     }
 
-    /// Returns what the model reads, once the call has ended.
+    /// Returns what the model reads, once the call has ended. Only the transcript gets its files.
     pub fn result(&self) -> Option<ToolResult> {
         let ended = self.ended()?;
         Some(ToolResult {
             id: self.call.id.clone(),
             output: ended.output.clone(),
             error: ended.ending.is_error(),
+            attachments: Vec::new(),
         })
     }
 

@@ -84,21 +84,8 @@ impl ThreadState {
                 Ok(())
             }
             Entry::Delegated { call, entry } => self.apply_to_child(*call, entry, at),
-            Entry::ToolEnded {
-                call,
-                ending,
-                output,
-                transfer,
-                sets,
-                show,
-            } => {
-                let ended = EndedCall {
-                    ending: *ending,
-                    output: output.clone(),
-                    transfer: transfer.clone(),
-                    sets: sets.clone(),
-                    is_shown: *show,
-                };
+            Entry::ToolEnded { call, .. } => {
+                let ended = EndedCall::from_entry(entry).ok_or(OutOfPlace)?;
                 self.end_call(*call, ended, at)
             }
             Entry::Rejected { why } => self.note_rejection(*why),

@@ -111,6 +111,7 @@ impl ThreadState {
                     id: done.call.id.clone(),
                     output: done.output.clone(),
                     error: false,
+                    attachments: Vec::new(),
                 },
             })
             .collect()

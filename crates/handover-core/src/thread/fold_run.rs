@@ -380,10 +380,10 @@ impl RunState {
     fn add_results(&mut self, transcript: &mut Transcript) {
         let agent = self.agent().clone();
         for state in self.calls.iter() {
-            let (Some(ending), Some(result)) = (state.ending(), state.result()) else {
+            let (Some(ended), Some(mut result)) = (state.ended(), state.result()) else {
                 continue;
             };
-            if ending.has_run() {
+            if ended.ending.has_run() {
                 self.undo.executed_calls.push(ExecutedCall {
                     agent: agent.clone(),
                     call: state.call.clone(),
@@ -392,11 +392,12 @@ impl RunState {
             }
 
             // Hiding a result hides its call too.
-            let audience = match ending {
+            let audience = match ended.ending {
                 CallEnding::Transferred if !self.request.show_transfers => Audience::NoOne,
                 CallEnding::Refused | CallEnding::Void => Audience::Only(agent.clone()),
                 _ => Audience::Anyone,
             };
+            result.attachments.clone_from(&ended.attachments);
             transcript.push(Message::Tool(result), audience);
         }
     }

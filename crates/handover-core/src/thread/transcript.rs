@@ -6,6 +6,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::attachment::{Attachment, Source};
+use crate::json::Json;
 use crate::log::Rejection;
 use crate::message::{AssistantMessage, Message, ToolCall, ToolResult};
 use crate::note;
@@ -389,6 +391,11 @@ pub(super) fn defused(mut message: Message) -> Message {
             if let Some(defused) = note::defuse_json(&result.output) {
                 result.output = defused;
             }
+            for file in &mut result.attachments {
+                if let Source::Text(text) = &mut file.source {
+                    *text = note::defuse(text).as_ref().into();
+                }
+            }
         }
         Message::Assistant(_) | Message::Note(_) => {}
     }
@@ -404,13 +411,26 @@ pub(super) fn reduce(message: &mut Message, why: Rejection) {
         message.set_text(format!("{start}\n{note}"));
     }
 
-    if let Message::User(user) = message {
-        for file in user.attachments.drain(..) {
-            let note = note::system(&format!(
-                "The attachment {} was left out: the model did not accept it.",
-                file.name
-            ));
-            user.text = format!("{}\n{note}", user.text).trim_start().into();
+    match message {
+        Message::User(user) => {
+            for file in user.attachments.drain(..) {
+                user.text = with_note_on(&user.text, &file).into();
+            }
         }
+        Message::Tool(result) => {
+            for file in result.attachments.drain(..) {
+                result.output = Json::string(&with_note_on(&result.output.to_text(), &file));
+            }
+        }
+        Message::Assistant(_) | Message::Note(_) => {}
     }
+}
+
+/// Returns a message's text with the note that takes the place of one of its files.
+fn with_note_on(text: &str, file: &Attachment) -> String {
+    let note = note::system(&format!(
+        "The attachment {} was left out: the model did not accept it.",
+        file.name
+    ));
+    format!("{text}\n{note}").trim_start().into()
 }

@@ -114,6 +114,7 @@ impl<'t> Stepper<'t> {
         let end = ToolEnd::Done {
             sets: None,
             output: Json::string("done"),
+            attachments: Vec::new(),
             transfer: None,
         };
         self.step(Input::ToolEnded { call, end })

@@ -18,10 +18,8 @@ impl Store {
     /// if you need its files, or before you send it to another thread.
     pub async fn load_attachments(&self, thread: &str, message: &mut Message) -> Result<(), Error> {
         check_id(thread)?;
-        if let Message::User(message) = message {
-            for attachment in &mut message.attachments {
-                self.load_attachment(thread, attachment).await?;
-            }
+        for attachment in message.attachments_mut() {
+            self.load_attachment(thread, attachment).await?;
         }
         Ok(())
     }

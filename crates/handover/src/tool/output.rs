@@ -1,10 +1,10 @@
 //! What a tool gives back when it succeeds.
 
-use handover_core::{Json, Name, Text};
+use handover_core::{Attachment, Error, Json, MAX_ATTACHMENT_BYTES, Name, Text};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::tool::ToolError;
+use crate::tool::{MAX_OUTPUT_BYTES, ToolError};
 
 /// Some programs on Windows write this character ahead of their output.
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -15,6 +15,8 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 pub struct ToolOutput {
     /// The value that the model reads.
     pub value: Json,
+    /// The images and files that the model is shown after the value.
+    pub attachments: Vec<Attachment>,
     /// Where the conversation goes next, if the tool decides that.
     pub transfer: Option<Transfer>,
     /// The keys that the call sets in the context. The model does not see them.
@@ -56,6 +58,32 @@ impl ToolOutput {
         self
     }
 
+    /// Adds an image or a document for the model to see. Guardrails do not read it.
+    #[must_use]
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Refuses a result that cannot be stored. The tool has run by then.
+    pub(crate) fn checked(self) -> Result<Self, ToolError> {
+        if self.value.as_str().len() > MAX_OUTPUT_BYTES {
+            return Err(ToolError::too_large());
+        }
+
+        let unknown = |error: Error| ToolError::Unknown(error.message().into());
+        let mut attached_bytes = 0;
+        for attachment in &self.attachments {
+            attachment.check_loaded().map_err(unknown)?;
+            attached_bytes += attachment.size();
+        }
+        if attached_bytes > MAX_ATTACHMENT_BYTES {
+            let error = Error::too_large("what it attached", MAX_ATTACHMENT_BYTES);
+            return Err(unknown(error));
+        }
+        Ok(self)
+    }
+
     /// Reads what a program or a server wrote. An object or an array is taken as JSON, and
     /// anything else as text.
     pub(super) fn from_text(text: &str) -> Self {
@@ -83,6 +111,7 @@ impl From<Json> for ToolOutput {
     fn from(value: Json) -> Self {
         Self {
             value,
+            attachments: Vec::new(),
             transfer: None,
             sets: Map::new(),
         }

@@ -1,6 +1,7 @@
 //! Tools from MCP servers. Most tests in this file use the MCP project's own reference server,
 //! `@modelcontextprotocol/server-everything`.
 
+mod context;
 mod entries;
 mod protocol;
 mod python;
@@ -10,7 +11,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::process::Stdio;
 
-use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team};
+use handover::{Agent, Headers, McpServer, Program, Reply, Script, Team, ToolResult};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -35,6 +36,15 @@ fn calling_model() -> Script {
 
 fn calling_team(root: Agent) -> Team {
     Team::builder(calling_model()).root(root).build().unwrap()
+}
+
+/// Has a tool of `server` called, and returns the result as the model is sent it.
+async fn result_sent_to_model(server: McpServer, tool: &str, arguments: Value) -> ToolResult {
+    let model = calling_model();
+    let root = Agent::new("a").mcp(server);
+    let team = Team::builder(model.clone()).root(root).build().unwrap();
+    call(&team, tool, arguments).await;
+    model.requests()[1].messages[2].as_result().unwrap().clone()
 }
 
 /// Has a team with the [`calling_model`] call a tool, and returns what that model reads.
@@ -281,6 +291,20 @@ fn a_delegates_approved_call_waits_while_its_server_is_down() {
     fs::remove_file(sandbox.path("down")).unwrap();
     let resumed = sandbox.on_thread("resume").assert_success();
     assert_eq!(resumed.json()["output"], "Echo: hello");
+}
+
+#[tokio::test]
+#[ignore = "needs the reference MCP server"]
+async fn an_image_and_structured_content_reach_the_model() {
+    let server = McpServer::command("s", Program::new([reference_server()]));
+    let city = json!({"location": "Chicago"});
+
+    let image = result_sent_to_model(server.clone(), "get-tiny-image", json!({})).await;
+    let weather = result_sent_to_model(server, "get-structured-content", city).await;
+
+    assert_eq!(image.attachments[0].media_type, "image/png");
+    assert_contains(image.output.as_str(), &image.attachments[0].name);
+    assert!(weather.output.read::<Value>().unwrap()["temperature"].is_number());
 }
 
 const ECHO: &str = r#"echo {"message": "hello"}"#;

@@ -9,7 +9,7 @@ use handover::{
 };
 use serde_json::json;
 
-use super::{call, calling_team};
+use super::{call, calling_team, result_sent_to_model};
 use crate::support::http::spawn_server;
 use crate::support::mcp_server::{Mock, MockServer};
 use crate::support::{assert_contains, assert_lacks};
@@ -130,6 +130,29 @@ async fn structured_content_reaches_the_model_beside_its_summary() {
     assert_eq!(result, expected);
 }
 
+#[tokio::test]
+async fn only_files_that_a_model_can_see_are_attached() {
+    let server = MockServer::start(Mock::default()).await;
+    let note = json!({"uri": "file:///note", "mimeType": "text/plain", "blob": "SGk="});
+    let reply = json!({"content": [
+        {"type": "image", "mimeType": "image/jpg", "data": "/9j/"},
+        {"type": "image", "mimeType": "image/png", "data": "not Base64"},
+        {"type": "image", "mimeType": "image/png", "data": "https://files.invalid/a.png"},
+        {"type": "audio", "mimeType": "audio/wav", "data": "/9j/"},
+        {"type": "resource", "resource": note},
+    ]});
+
+    let result = result_sent_to_model(server.named("s"), "reply", reply).await;
+
+    let [photo] = result.attachments.as_slice() else {
+        panic!("{result:?}");
+    };
+    assert_eq!(photo.media_type, "image/jpeg");
+    let text = result.output.to_text();
+    assert_eq!(text.matches("cannot be shown").count(), 3);
+    assert!(text.ends_with("\nHi"), "{text}");
+}
+
 /// Offers no tools, and fails the run with the first warning of a server.
 struct FirstWarning(McpServer);
 
@@ -151,7 +174,8 @@ async fn a_destructive_tool_is_warned_of_unless_it_needs_approval_or_is_left_out
         team.run("Hi.").await.err()
     };
 
-    let warning = warning_for(server.clone()).await.unwrap();
+    let only_confirmed = server.clone().confirm("destroy", "Sure?");
+    let warning = warning_for(only_confirmed).await.unwrap();
     assert_contains(warning.message(), "`destroy` of the MCP server `s`");
 
     for safe in [

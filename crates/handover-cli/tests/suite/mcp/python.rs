@@ -7,7 +7,7 @@ use std::time::Duration;
 use handover::{Agent, Headers, McpServer, Program};
 use serde_json::json;
 
-use super::{call, calling_team, http_url};
+use super::{call, calling_team, http_url, result_sent_to_model};
 use crate::support::http::free_port;
 use crate::support::process::Background;
 use crate::support::sandbox::Sandbox;
@@ -20,6 +20,9 @@ const ERAS: [(&str, &str); 2] = [("false", "2025-11-25"), ("true", "2026-07-28")
 
 async fn assert_works(server: McpServer, version: &str) {
     let team = calling_team(Agent::new("a").mcp(server.clone()));
+    let photo = result_sent_to_model(server.clone(), "photo", json!({})).await;
+    assert_eq!(photo.attachments[0].media_type, "image/png");
+
     let impatient = calling_team(Agent::new("a").mcp(server.timeout(Duration::from_millis(200))));
 
     assert_eq!(call(&team, "version", json!({})).await, version);

@@ -21,9 +21,7 @@ use crate::run::driver::delegates::{DelegateInbox, run_delegate};
 use crate::run::driver::unstored_results::{UnstoredResult, UnstoredResults};
 use crate::run::logging;
 use crate::team::{NextTool, Team, bad_schema};
-use crate::tool::{
-    Call, DEFAULT_TIMEOUT, ListedTools, MAX_OUTPUT_BYTES, Tool, ToolError, ToolOutput, ToolsRequest,
-};
+use crate::tool::{Call, DEFAULT_TIMEOUT, ListedTools, Tool, ToolError, ToolOutput, ToolsRequest};
 
 /// The most bytes of a tool's error that a model is shown.
 const MAX_ERROR_BYTES: usize = 4000;
@@ -371,16 +369,11 @@ fn conceal(result: Result<ToolOutput, ToolError>, vault: &Vault) -> Result<ToolO
 }
 
 /// Turns what a call gave into the machine's input.
-fn call_ended(call: usize, mut result: Result<ToolOutput, ToolError>) -> Input {
-    if let Ok(output) = &result
-        && output.value.as_str().len() > MAX_OUTPUT_BYTES
-    {
-        result = Err(ToolError::too_large());
-    }
-
-    let end = match result {
+fn call_ended(call: usize, result: Result<ToolOutput, ToolError>) -> Input {
+    let end = match result.and_then(ToolOutput::checked) {
         Ok(output) => ToolEnd::Done {
             output: output.value,
+            attachments: output.attachments,
             transfer: output.transfer.map(|transfer| RequestedTransfer {
                 to: transfer.to,
                 reason: transfer.reason,

@@ -117,6 +117,7 @@ fn parse_message(json: &Value, open_calls: &OpenCalls) -> Result<Option<Message>
                 id: id.unwrap_or_default(),
                 output: Json::string(&text),
                 error: false,
+                attachments: Vec::new(),
             })
         }
         _ => return Err(InvalidMessage::UnknownRole(chat.role)),

@@ -1,9 +1,10 @@
 //! The keys of an `[mcp.NAME]` table.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::super::format::{Environment, Headers, Url};
+use super::super::format::{Environment, Headers, Sets, Url};
 use super::super::values::{Spanned, Time};
 
 /// An MCP server. It has a `command` or a `url`, unless `mcp_file` has a server of its name.
@@ -38,6 +39,12 @@ pub(in super::super) struct Mcp {
     pub(super) idempotent: Vec<String>,
     /// The tools whose calls are meant to run again although they equal earlier ones.
     pub(super) repeatable: Vec<String>,
+    /// By tool, the question that the user must agree to before each call, as a Jinja template.
+    pub(super) confirm: IndexMap<String, Spanned<String>>,
+    /// By tool, the part of its result that enters the context.
+    pub(super) sets: IndexMap<String, Sets>,
+    /// The tools whose arguments and results applications and customers see.
+    pub(super) show: Vec<String>,
     /// What the tools' names begin with for the model. By default, only a name that clashes with
     /// another gets the server's name.
     pub(super) prefix: Option<String>,

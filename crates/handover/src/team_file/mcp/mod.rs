@@ -16,6 +16,7 @@ use super::definitions::Definitions;
 use super::diagnostics::Diagnostics;
 use super::format::File;
 use super::values::{Span, StringOr};
+use super::wording;
 use crate::McpServer;
 
 /// Loads the servers of a team file. Relative paths start at `folder`.
@@ -47,7 +48,8 @@ pub(super) fn load_servers(
             span,
             folder,
         };
-        Some(apply_settings(address.load(diagnostics)?, table))
+        let server = address.load(diagnostics)?;
+        apply_settings(server, table, diagnostics)
     };
 
     if let Some(path) = &file.mcp_file {
@@ -104,11 +106,22 @@ fn load_entry(
     Some(entry)
 }
 
-fn apply_settings(mut server: McpServer, table: &Mcp) -> McpServer {
+fn apply_settings(
+    mut server: McpServer,
+    table: &Mcp,
+    diagnostics: &mut Diagnostics,
+) -> Option<McpServer> {
     server = server
         .needs_approval(&table.approval)
         .idempotent(&table.idempotent)
-        .repeatable(&table.repeatable);
+        .repeatable(&table.repeatable)
+        .show(&table.show);
+    for (tool, text) in &table.confirm {
+        server = server.confirm(tool, wording::question(text, diagnostics)?);
+    }
+    for (tool, part) in &table.sets {
+        server = server.sets(tool, part.clone());
+    }
     if let Some(tools) = &table.allow {
         server = server.allow(tools);
     }
@@ -121,5 +134,5 @@ fn apply_settings(mut server: McpServer, table: &Mcp) -> McpServer {
     if let Some(timeout) = table.timeout {
         server = server.timeout(timeout.into());
     }
-    server
+    Some(server)
 }

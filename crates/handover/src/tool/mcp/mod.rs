@@ -13,11 +13,12 @@ mod server;
 mod session;
 mod tool_list;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use handover_core::{Code, Error, Name};
+use handover_core::{Code, Error, Name, Question, Sets};
 use rmcp::model::CallToolRequestParams;
 
 use self::remote_tool::RemoteTool;
@@ -43,6 +44,9 @@ pub struct McpServer {
     need_approval: Vec<Name>,
     idempotent: Vec<Name>,
     repeatable: Vec<Name>,
+    shown: Vec<Name>,
+    questions: BTreeMap<Name, Question>,
+    context_writes: BTreeMap<Name, Sets>,
     prefix: Name,
     sends_context: bool,
     timeout: Duration,
@@ -72,6 +76,9 @@ impl McpServer {
             need_approval: Vec::new(),
             idempotent: Vec::new(),
             repeatable: Vec::new(),
+            shown: Vec::new(),
+            questions: BTreeMap::new(),
+            context_writes: BTreeMap::new(),
             prefix: Name::default(),
             sends_context: false,
             timeout: DEFAULT_TIMEOUT,
@@ -105,6 +112,27 @@ impl McpServer {
     #[must_use]
     pub fn repeatable(mut self, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
         self.repeatable = to_names(tools);
+        self
+    }
+
+    /// Has the user agree to each call of this tool, as [`Tool::confirm`] does.
+    #[must_use]
+    pub fn confirm(mut self, tool: &str, question: impl Into<Question>) -> Self {
+        self.questions.insert(tool.into(), question.into());
+        self
+    }
+
+    /// Has a part of this tool's result enter the context, as [`Tool::sets`] does.
+    #[must_use]
+    pub fn sets(mut self, tool: &str, part: impl Into<Sets>) -> Self {
+        self.context_writes.insert(tool.into(), part.into());
+        self
+    }
+
+    /// Lets end users see the arguments and results of these tools, as [`Tool::show`] does.
+    #[must_use]
+    pub fn show(mut self, tools: impl IntoIterator<Item = impl Into<Name>>) -> Self {
+        self.shown = to_names(tools);
         self
     }
 
@@ -174,7 +202,10 @@ impl McpServer {
             .iter()
             .chain(&self.need_approval)
             .chain(&self.idempotent)
-            .chain(&self.repeatable);
+            .chain(&self.repeatable)
+            .chain(&self.shown)
+            .chain(self.questions.keys())
+            .chain(self.context_writes.keys());
         let Some(unknown) = named.find(|name| !listing.names_so_far.contains(*name)) else {
             return Ok(());
         };
@@ -209,6 +240,15 @@ impl McpServer {
         if self.repeatable.contains(&remote.name) {
             tool = tool.repeatable();
         }
+        if self.shown.contains(&remote.name) {
+            tool = tool.show();
+        }
+        if let Some(question) = self.questions.get(&remote.name) {
+            tool = tool.confirm(question.clone());
+        }
+        if let Some(part) = self.context_writes.get(&remote.name) {
+            tool = tool.sets(part.clone());
+        }
         tool
     }
 
@@ -216,13 +256,19 @@ impl McpServer {
     fn forwarding_tool(&self, remote_name: &Name) -> Tool {
         let offered_name = portable_name(&format!("{}{remote_name}", self.prefix));
         let server = Arc::clone(&self.server);
+        let sets = self.context_writes.get(remote_name).cloned();
         let remote_name = remote_name.clone();
         let sends_context = self.sends_context;
 
         Tool::with_handler(&offered_name, move |call, withheld| {
             let request = call_request(&remote_name, &call, sends_context);
             let server = Arc::clone(&server);
-            async move { server.call(request, &call.context, &withheld).await }
+            let sets = sets.clone();
+            async move {
+                server
+                    .call(request, sets.as_ref(), &call.context, &withheld)
+                    .await
+            }
         })
     }
 
@@ -288,6 +334,9 @@ fn call_request(name: &str, call: &Call, sends_context: bool) -> CallToolRequest
 
     let meta = request.meta.get_or_insert_default();
     meta.insert("handover/key".into(), call.key.as_str().into());
+    if let Some(thread) = &call.thread {
+        meta.insert("handover/thread".into(), thread.as_str().into());
+    }
     if sends_context {
         let context = call.context.read().unwrap_or_default();
         meta.insert("handover/context".into(), context);

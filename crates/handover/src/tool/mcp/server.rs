@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use handover_core::{Code, Context, Error, Name};
+use handover_core::{Code, Context, Error, Name, Sets};
 use hyper::HeaderMap;
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -83,8 +83,7 @@ impl Server {
 
     /// Returns the environment variables that hold the server's keys.
     pub fn secret_variables(&self) -> Vec<String> {
-        let mut variables = self.identity.variables.clone();
-        variables.retain(|name| http::variable_holds_key(name));
+        let mut variables = self.keys_in_address();
         if let Address::Url { headers, .. } = &self.identity.address {
             variables.extend(headers.variables().map(String::from));
         }
@@ -130,6 +129,7 @@ impl Server {
     pub async fn call(
         &self,
         request: CallToolRequestParams,
+        sets: Option<&Sets>,
         context: &Context,
         withheld: &[String],
     ) -> Result<ToolOutput, ToolError> {
@@ -143,7 +143,7 @@ impl Server {
         }
 
         let failure = match result {
-            Ok(result) => return result::read(result, &session.keys),
+            Ok(result) => return result::read(result, sets, &session.keys),
             Err(failure) => failure,
         };
         let why = self.explain(&failure, &session.keys);
@@ -194,8 +194,15 @@ impl Server {
             Address::Program(_) => Keys::default(),
             Address::Url { endpoint, headers } => Keys::of_request(endpoint, headers, sent),
         };
-        keys.extend(self.secret_variables().iter().flat_map(std::env::var));
+        keys.extend(self.keys_in_address().iter().flat_map(std::env::var));
         keys
+    }
+
+    /// Returns those of the variables written into the address that hold keys.
+    fn keys_in_address(&self) -> Vec<String> {
+        let mut variables = self.identity.variables.clone();
+        variables.retain(|name| http::variable_holds_key(name));
+        variables
     }
 
     fn is_at_url(&self) -> bool {

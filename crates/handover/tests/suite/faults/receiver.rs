@@ -19,6 +19,7 @@ fn call_and_result(id: &str, tool: &str, output: &str) -> Vec<Message> {
         id: id.into(),
         output: Json::string(output),
         error: false,
+        attachments: Vec::new(),
     };
     vec![Message::Assistant(reply), Message::Tool(result)]
 }

@@ -15,6 +15,7 @@ mod repairs;
 mod requests;
 mod retries;
 mod silence;
+mod tool_files;
 mod tool_schemas;
 
 // What the tests are built of.

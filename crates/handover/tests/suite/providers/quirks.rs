@@ -53,6 +53,7 @@ fn history_with_foreign_call() -> [Message; 3] {
         id: "call_foreign".into(),
         output: Json::string("ok"),
         error: false,
+        attachments: Vec::new(),
     });
     [Message::user("Old."), foreign_call, result]
 }

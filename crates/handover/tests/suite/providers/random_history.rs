@@ -56,6 +56,7 @@ fn stray_result(rng: &mut Rng) -> Message {
         id: pick(rng, CALL_IDS).into(),
         output: Json::string("stray"),
         error: false,
+        attachments: Vec::new(),
     })
 }
 
@@ -79,6 +80,10 @@ fn add_reply_and_results(rng: &mut Rng, history: &mut Vec<Message>) {
             id: call.id,
             output: Json::parse(pick(rng, OUTPUTS)).unwrap(),
             error: rng.bool(),
+            attachments: files()
+                .into_iter()
+                .filter(|_| rng.usize(..8) == 0)
+                .collect(),
         }));
     }
 }

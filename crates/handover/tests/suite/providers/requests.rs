@@ -161,6 +161,7 @@ async fn the_stamp_of_reasoning_stays_the_same_from_version_to_version() {
             id: first.message.calls[0].id.clone(),
             output: Json::string("found"),
             error: false,
+            attachments: Vec::new(),
         };
         let exchange = [Message::Assistant(first.message), Message::Tool(result)];
         request.messages.extend(exchange.map(Cow::Owned));

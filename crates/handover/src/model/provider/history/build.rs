@@ -90,6 +90,28 @@ impl<'a> WireHistory<'a> {
         } else {
             self.add_reply_as_text(reply, &answered);
         }
+        self.add_files_of_results(&answered);
+    }
+
+    /// Adds the files of results as a user message, the one place where every protocol takes them.
+    fn add_files_of_results(&mut self, answered: &[AnsweredCall<'a>]) {
+        let mut parts = Vec::new();
+        for &AnsweredCall { call, result } in answered {
+            for file in &result.attachments {
+                let tool = portable_name(call);
+                let note = format!("[System note] {tool} returned {}", defuse(&file.name));
+                if let Some(contents) = file.as_text() {
+                    parts.push(Part::owned_text(format!("{note}:")));
+                    parts.push(Part::borrowed_text(contents));
+                } else if self.target.accepts_file(file) {
+                    parts.push(Part::owned_text(format!("{note}:")));
+                    parts.push(Part::File(file));
+                } else {
+                    parts.push(Part::owned_text(format!("{note}, which you cannot open.")));
+                }
+            }
+        }
+        self.add_user_parts(parts);
     }
 
     fn needs_user_message_before_reply(&self) -> bool {
