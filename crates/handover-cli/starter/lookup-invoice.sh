@@ -3,5 +3,5 @@
 month=$(sed -n 's/.*"month" *: *"\([A-Za-z]*\).*/\1/p')
 awk -F, -v month="$month" '
   tolower($1) == tolower(month) { print $1 ": " $3 " (" $2 ")"; found = 1 }
-  END { if (!found) { print "no charges in that month; give its name, such as March" > "/dev/stderr"; exit 1 } }
+  END { if (!found) { print "no charges in a month named \"" month "\"" > "/dev/stderr"; exit 1 } }
 ' "$(dirname "$0")/invoices.csv"
