@@ -128,6 +128,7 @@ pub mod log {
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/recipes.md")]
 #[doc = include_str!("../../../docs/delegation.md")]
 #[doc = include_str!("../../../docs/tools.md")]
 #[doc = include_str!("../../../docs/providers.md")]
