@@ -18,7 +18,7 @@ pub(super) struct ThreadRuns {
 }
 
 impl ThreadRuns {
-    /// Reads a thread whoever it belongs to, so its id must not come from a client.
+    /// Reads a thread whoever it belongs to. If its id comes from a client, check that first.
     pub async fn read(store: &Store, thread: &str) -> Result<Self, Error> {
         Self::of(thread, store.snapshot(thread).await)
     }

@@ -22,11 +22,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Waits for a thread's run to stop, so that a snapshot has its answer.
 pub(super) async fn wait_for_run(request: &ApiRequest, thread_id: &str) -> Result<(), Error> {
     let deadline = Instant::now() + MAX_WAIT;
-    while Instant::now() < deadline
-        && ThreadRuns::read_named(request, thread_id)
-            .await?
-            .is_running()
-    {
+    while Instant::now() < deadline {
+        let runs = ThreadRuns::read_named(request, thread_id).await?;
+        if !runs.is_running() {
+            break;
+        }
         sleep(POLL_INTERVAL).await;
     }
     Ok(())

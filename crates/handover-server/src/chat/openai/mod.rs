@@ -48,10 +48,15 @@ impl EndUser {
         self.user.is_some() || self.safety_identifier.is_some()
     }
 
-    /// Returns the values that name someone. Some clients send an object, which is no one's id.
+    /// Returns the values that name someone.
     fn names(&self) -> impl Iterator<Item = &Value> {
         let values = [&self.user, &self.safety_identifier].into_iter().flatten();
         values.filter(|value| *value != "")
+    }
+
+    /// Returns the end user's id. Some clients send an object, which is none.
+    fn id(&self) -> Option<Name> {
+        self.names().find_map(Value::as_str).map(Name::from)
     }
 }
 
@@ -133,11 +138,7 @@ impl Chat {
             named_thread: input.named_thread,
             sender,
             names_user: is_customer || input.end_user.names().next().is_some(),
-            owner: input
-                .end_user
-                .names()
-                .find_map(Value::as_str)
-                .map(Name::from),
+            owner: input.end_user.id(),
             is_retry: retries.is_some_and(|count| count != "0"),
         })
     }

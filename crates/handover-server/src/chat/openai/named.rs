@@ -58,7 +58,7 @@ pub(super) async fn place(
     let is_like = |other: &Sent| other.history == sent.history;
     let mut runs = ThreadRuns::default();
     if earlier.iter().any(is_like) {
-        runs = ThreadRuns::read_named(request, &thread).await?;
+        runs = ThreadRuns::read(store, &thread).await?;
     }
 
     let joined_version = sent.joined_version(&earlier, &runs);
