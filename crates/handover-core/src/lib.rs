@@ -39,8 +39,8 @@ pub use incident::{Incident, IncidentKind};
 pub use json::{Json, LoneSurrogate, lone_surrogates, mend_surrogates};
 pub use log::{
     ArrivalCall, Block, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move, Mover,
-    PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage,
-    Timestamp, ToolChoice, Trim,
+    Offer, PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart,
+    Stage, Timestamp, ToolChoice, Trim,
 };
 pub use machine::{
     Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::effects::Effects;
 use crate::error::Error;
 use crate::json::{Json, is_default};
+use crate::log::offer::Offer;
 use crate::message::{Message, ToolCall, UserMessage};
 use crate::outcome::{Spend, Status};
 use crate::reply::Reply;
@@ -58,12 +59,15 @@ pub enum Entry {
 
     /// The acting agent's model was called. If the call is `silent`, its text is not shown to the
     /// user as it arrives. If the model is `looping`, it is asked without its tools and its repeats.
+    /// Only a stored run has the `offer`.
     ModelRequested {
         model: Name,
         #[serde(default, skip_serializing_if = "is_default")]
         silent: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         looping: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        offer: Option<Box<Offer>>,
     },
 
     /// A model failed, with this HTTP `status` if there was one, and a fallback was asked.

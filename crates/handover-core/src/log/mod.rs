@@ -5,6 +5,7 @@
 
 mod entry;
 mod format;
+mod offer;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub use self::entry::{
     Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage, ToolChoice, Trim,
 };
 pub use self::format::FORMAT_VERSION;
+pub use self::offer::Offer;
 use crate::error::Error;
 
 /// A `Timestamp` counts the milliseconds since the Unix epoch.

@@ -69,6 +69,7 @@ pub struct Delegation {
     depth: usize,
     thread: ThreadState,
     command: Command,
+    records_offers: bool,
 }
 
 impl Delegation {
@@ -77,6 +78,7 @@ impl Delegation {
     /// The driver passes that machine's records to the parent as [`DelegateMessage::Records`].
     pub fn into_machine(self, team: &TeamSpec) -> Result<(Machine<'_>, Command), Error> {
         let mut machine = Machine::new(team, self.thread);
+        machine.records_offers = self.records_offers;
         machine.role = Role::Delegate {
             agent: team.member(&self.agent)?,
             depth: self.depth,
@@ -180,6 +182,7 @@ impl<'t> Machine<'t> {
             depth: self.role.depth() + 1,
             thread,
             command,
+            records_offers: self.records_offers,
         }
     }
 

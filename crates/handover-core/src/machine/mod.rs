@@ -101,6 +101,7 @@ pub struct Machine<'t> {
     run_output: Option<Schema>,
     /// Whether a message that was to join the run has turned out not to. Those behind it must wait.
     has_stopped_joining: bool,
+    records_offers: bool,
 }
 
 /// What has been worked out for the acting agent since it received the conversation.
@@ -112,6 +113,8 @@ struct AgentCache {
     /// The last part of what came with the conversation that the agent's guardrails have checked.
     checked: Option<Carried>,
     instructions: Option<Text>,
+    /// The digest of the agent's own part of them, if the machine records offers.
+    instructions_digest: Option<Name>,
     /// The tools that the agent's sources offer.
     listed_tools: Option<Vec<Arc<ToolSpec>>>,
     listing: Listing,
@@ -188,6 +191,7 @@ impl<'t> Machine<'t> {
             agent_cache: AgentCache::default(),
             run_output: None,
             has_stopped_joining: false,
+            records_offers: false,
         }
     }
 
@@ -199,6 +203,11 @@ impl<'t> Machine<'t> {
     /// Has the command meet these terms.
     pub fn set_terms(&mut self, terms: Box<Terms>) {
         self.terms = Some(terms);
+    }
+
+    /// Makes the record of each request say what the model was offered, for those who read it later.
+    pub fn record_offers(&mut self) {
+        self.records_offers = true;
     }
 
     /// Takes the command, or the answer to the last effect, and returns the next effect.

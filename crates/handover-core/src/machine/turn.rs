@@ -1,7 +1,7 @@
 //! One model call: what the model is asked, and what is made of its reply.
 
 use crate::error::{Code, Error};
-use crate::log::{Entry, ReplyFault, ToolChoice};
+use crate::log::{Entry, Offer, ReplyFault, ToolChoice};
 use crate::machine::attempts::Attempts;
 use crate::machine::delegation::DelegateRequest;
 use crate::machine::{Awaiting, Effect, FailedModel, Machine, ModelCall, ModelEnd, Progress};
@@ -46,8 +46,16 @@ impl<'t> Machine<'t> {
             model: model.clone(),
             silent: call.stream_through.is_none(),
             looping: call.withheld.is_some(),
+            offer: self.offer(&call),
         })?;
         self.perform(Effect::CallModel(call), Awaiting::Reply(attempts))
+    }
+
+    fn offer(&self, call: &ModelCall) -> Option<Box<Offer>> {
+        Some(Box::new(Offer {
+            instructions: self.agent_cache.instructions_digest.clone()?,
+            tools: call.tools.iter().map(|tool| tool.name.clone()).collect(),
+        }))
     }
 
     /// Returns the turns that are left under the caller's limit, or else under the agent's, the
@@ -114,6 +122,9 @@ impl<'t> Machine<'t> {
                 .map(Text::from)
                 .map_err(|error| error.within(format!("the instructions of `{}`", agent.id())))?,
         };
+        if self.records_offers {
+            self.agent_cache.instructions_digest = Some(Offer::digest(&text));
+        }
         if let Some(schema) = output {
             let with_schema = format!("{text}\n\n{OUTPUT_RULE}\n{}", schema.json());
             text = with_schema.trim_start().into();

@@ -200,6 +200,9 @@ impl Job {
         let team = self.team.clone();
         let location = lease.location.clone();
         let mut machine = Machine::new(team.spec(), thread);
+        if location.stored_id().is_some() {
+            machine.record_offers();
+        }
 
         if let Command::Send(new) = &self.command
             && machine.must_wait_for_approval(new, now())

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use handover_core::{
-    Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Outcome, Record,
+    Code, Context, Entry, Error, Event, EventKind, Exposure, Message, Name, Offer, Outcome, Record,
     Status, ThreadState,
 };
 
@@ -97,6 +97,8 @@ pub struct Prompt {
     pub agent: Name,
     /// The run's context.
     pub context: Context,
+    /// What the model was given besides its messages. Only a run that had a store records it.
+    pub offer: Option<Offer>,
     /// The agent's view, and in their places the messages that were kept from the agent.
     pub messages: Vec<(Exposure, Message)>,
 }
@@ -122,8 +124,17 @@ impl Prompt {
         Ok(Self {
             agent: event.agent,
             context: subject.context().clone(),
+            offer: offer_of(&request.entry).cloned(),
             messages,
         })
+    }
+}
+
+fn offer_of(entry: &Entry) -> Option<&Offer> {
+    match entry {
+        Entry::ModelRequested { offer, .. } => offer.as_deref(),
+        Entry::Delegated { entry, .. } => offer_of(entry),
+        _ => None,
     }
 }
 
