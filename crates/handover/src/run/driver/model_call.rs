@@ -46,7 +46,10 @@ impl Driver<'_> {
         let gate = TextGate::new(&show_text, takes_messages);
         let pass_gate = |text| gate.push(text);
 
-        let deltas = if (listeners.is_some() || followers.is_some())
+        let is_followed = followers
+            .as_ref()
+            .is_some_and(DeltaPublisher::has_followers);
+        let deltas = if (listeners.is_some() || is_followed)
             && let Some(filters) = stream_filters(self.team, &call)
         {
             Deltas::filtered(&pass_gate, filters)
@@ -141,12 +144,12 @@ impl Driver<'_> {
         Ok(view)
     }
 
-    /// Returns the way to those who follow the thread in this process, if anyone does.
-    fn followers(&self) -> Option<DeltaPublisher> {
+    /// Returns the way to those who follow the thread in this process, if it has a store.
+    fn followers(&self) -> Option<DeltaPublisher<'_>> {
         let Storage::Store(lease) = &self.storage else {
             return None;
         };
-        lease.location.store.delta_publisher(&lease.location.id)
+        Some(lease.location.store.delta_publisher(&lease.location.id))
     }
 }
 

@@ -6,7 +6,7 @@ use handover_core::{Error, Event, EventKind, Name};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::Progress;
-use super::watches::{Subscription, Update};
+use super::watches::{Delta, Subscription, Update};
 use crate::store::Store;
 use crate::store::history::{History, SharedHistory};
 
@@ -31,9 +31,6 @@ struct Cursor {
     /// The number of records that the follower has been told of. It reads no further, so that text
     /// deltas keep their place among the stored events.
     known_len: usize,
-    /// The follower has missed deltas of the requests up to this `seq`, so the rest of their text
-    /// waits for the whole reply.
-    missed_deltas_until: usize,
     reply: Option<OpenReply>,
 }
 
@@ -51,7 +48,6 @@ impl Follower {
             next_index: 0,
             initial_len: start.progress.len,
             known_len: start.progress.len,
-            missed_deltas_until: start.progress.len,
             reply: None,
         };
         Self {
@@ -88,13 +84,12 @@ impl Follower {
 
             let progress = match self.updates.recv().await {
                 Ok(Update::Progress(progress)) => Some(progress),
-                Ok(Update::Delta { request_seq, event }) => {
-                    if !self.cursor.accept_delta(request_seq, &event) {
+                Ok(Update::Delta(delta)) => {
+                    let Some(mut event) = self.cursor.accept_delta(delta) else {
                         continue;
-                    }
-                    let mut delta = Arc::unwrap_or_clone(event);
-                    delta.thread = Some(self.thread.clone());
-                    return Ok(Some(delta));
+                    };
+                    event.thread = Some(self.thread.clone());
+                    return Ok(Some(event));
                 }
                 Err(RecvError::Lagged(_)) => self.skip_backlog(),
                 Err(RecvError::Closed) => None,
@@ -114,10 +109,7 @@ impl Follower {
     fn skip_backlog(&mut self) -> Option<Progress> {
         // What is left in the channel is of no use with a gap before it.
         self.updates = self.updates.resubscribe();
-
-        let progress = self.store.inner.watches.progress(&self.thread)?;
-        self.cursor.missed_deltas_until = self.cursor.known_len.max(progress.len);
-        Some(progress)
+        self.store.inner.watches.progress(&self.thread)
     }
 }
 
@@ -171,18 +163,20 @@ impl Cursor {
         Some(rest)
     }
 
-    /// Adds a live delta to the open reply. Returns whether it continues the text with no gap.
-    fn accept_delta(&mut self, request_seq: usize, delta: &Event) -> bool {
-        let Some(reply) = &mut self.reply else {
-            return false;
-        };
-        if request_seq != reply.request_seq || request_seq <= self.missed_deltas_until {
-            return false;
+    /// Adds a live delta to the open reply, and returns it with any text that was missed before it.
+    fn accept_delta(&mut self, delta: Delta) -> Option<Event> {
+        let reply = self.reply.as_mut()?;
+        // A caller who has had the request before may have had some of its text too.
+        if delta.request_seq != reply.request_seq || delta.request_seq <= self.after {
+            return None;
         }
-        let EventKind::TextDelta { text } = &delta.kind else {
-            return false;
-        };
-        reply.shown.push_str(text);
-        true
+
+        let unseen = reply.shown.len()..delta.end;
+        let text = delta.reply.lock().get(unseen)?.to_owned();
+        reply.shown.push_str(&text);
+
+        let mut event = Arc::unwrap_or_clone(delta.event);
+        event.kind = EventKind::TextDelta { text };
+        Some(event)
     }
 }

@@ -25,7 +25,8 @@ impl Store {
     /// then each new event.
     ///
     /// The text of a new reply also comes as deltas. It comes word by word from a run on this store
-    /// or one of its clones, and in one piece from any other run.
+    /// or one of its clones, and in one piece from any other run. A reply that is under way
+    /// comes from its start, if its request is among the events.
     pub async fn follow(&self, thread: &str, after: usize) -> Result<Follower, Error> {
         check_id(thread)?;
         let thread = Name::from(thread);
@@ -46,9 +47,9 @@ impl Store {
         self.inner.watches.publish(thread, head.into());
     }
 
-    /// Returns a way to send text deltas to a thread's followers in this process, if it has any.
-    pub(crate) fn delta_publisher(&self, thread: &str) -> Option<DeltaPublisher> {
-        self.inner.watches.delta_publisher(thread)
+    /// Returns a way to send one reply's text deltas to a thread's followers in this process.
+    pub(crate) fn delta_publisher<'a>(&'a self, thread: &'a str) -> DeltaPublisher<'a> {
+        DeltaPublisher::new(&self.inner.watches, thread)
     }
 }
 

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use handover_core::{Event, Name};
+use handover_core::{Event, EventKind, Name};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, broadcast};
 
 use super::Progress;
 use crate::store::history::{History, SharedHistory};
 
-/// How many updates a follower may fall behind. One that falls further gets the rest of the current
-/// reply's text in one piece.
+/// How many updates a follower may fall behind. One that falls further gets the text that it
+/// has missed in one piece.
 const MAX_BACKLOG: usize = 128;
 
 /// All threads that are followed in this process.
@@ -42,11 +42,20 @@ struct Watch {
 pub(super) enum Update {
     /// The log has come this far.
     Progress(Progress),
-    /// A model has written more of its reply to the request with this `seq`.
-    Delta {
-        request_seq: usize,
-        event: Arc<Event>,
-    },
+    /// A model has written more of its reply.
+    Delta(Delta),
+}
+
+/// A piece of a reply, with the way to the pieces before it.
+#[derive(Clone)]
+pub(super) struct Delta {
+    /// The `seq` of the request that the reply answers.
+    pub request_seq: usize,
+    pub event: Arc<Event>,
+    /// The reply's text, which goes on growing.
+    pub reply: Arc<Mutex<String>>,
+    /// Where this piece ends in that text.
+    pub end: usize,
 }
 
 /// What a new follower starts with.
@@ -107,10 +116,10 @@ impl Watches {
         self.state.lock().threads.remove(thread);
     }
 
-    pub(super) fn delta_publisher(&self, thread: &str) -> Option<DeltaPublisher> {
+    /// Returns the channel to a thread's followers, if it has any.
+    fn channel(&self, thread: &str) -> Option<broadcast::Sender<Update>> {
         let state = self.state.lock();
-        let updates = state.threads.get(thread)?.updates.clone();
-        Some(DeltaPublisher { updates })
+        Some(state.threads.get(thread)?.updates.clone())
     }
 
     /// Notes that the backend is being polled. Returns whether the caller must start that task.
@@ -190,15 +199,45 @@ impl Watch {
 }
 
 /// Sends the text of a reply, as it comes, to those who follow one thread in this process.
-pub(crate) struct DeltaPublisher {
-    updates: broadcast::Sender<Update>,
+///
+/// It keeps the text, so that someone who begins to follow in mid-reply can catch up.
+pub(crate) struct DeltaPublisher<'a> {
+    watches: &'a Watches,
+    thread: &'a str,
+    reply: Arc<Mutex<String>>,
 }
 
-impl DeltaPublisher {
+impl<'a> DeltaPublisher<'a> {
+    pub(super) fn new(watches: &'a Watches, thread: &'a str) -> Self {
+        Self {
+            watches,
+            thread,
+            reply: Arc::default(),
+        }
+    }
+
+    pub(crate) fn has_followers(&self) -> bool {
+        self.watches.channel(self.thread).is_some()
+    }
+
     /// Sends a text delta of the reply to the request with this `seq`.
     pub(crate) fn publish(&self, request_seq: usize, delta: &Event) {
-        let event = Arc::new(delta.clone());
+        let mut reply = self.reply.lock();
+        if let EventKind::TextDelta { text } = &delta.kind {
+            reply.push_str(text);
+        }
+        let end = reply.len();
+        drop(reply);
+
+        let Some(channel) = self.watches.channel(self.thread) else {
+            return;
+        };
         // This fails only if the last follower has left.
-        let _ = self.updates.send(Update::Delta { request_seq, event });
+        let _ = channel.send(Update::Delta(Delta {
+            request_seq,
+            event: Arc::new(delta.clone()),
+            reply: self.reply.clone(),
+            end,
+        }));
     }
 }
