@@ -1,40 +1,102 @@
 // The cards below the conversation, on which an operator decides calls and settles incidents.
 
-import { agentName, button, element } from "./dom.js";
+import { agentName } from "./dom.js";
 import { formatValue } from "./format.js";
+import { commandButton } from "./guard.js";
+import { button, element } from "./shared/dom.js";
+import { parseObject } from "./shared/json.js";
+
+/** @import { OpenThread } from "./thread.js" */
 
 /**
  * Renders the card on which an operator approves or denies a call.
+ * @param {OpenThread} thread
  * @param {Pending} call
- * @param {(decision: {approve: boolean, reason: string}) => Promise<boolean>} onDecide
  */
-export function renderPendingCall(call, onDecide) {
-  const card = element("section", "card approval");
-  const reason = optionalField("Reason");
+export function renderPendingCall(thread, call) {
+  const reason = optionalField(thread, call.id, "Reason");
+  const editor = new ArgumentsEditor(thread, call);
 
-  /** @param {boolean} approve */
-  const decide = (approve) => submit(card, () => onDecide({ approve, reason: reason.value }));
-  const deny = button("Deny", "", () => decide(false));
-  const approve = button("Approve", "primary", () => decide(true));
+  const deny = () => thread.decide(call, { approve: false, reason: reason.value });
+  const approve = async () => {
+    const edited = editor.editedText();
+    const other = edited === undefined ? undefined : parseObject(edited);
+    if (edited !== undefined && !other) {
+      thread.showProblem("The arguments are not a JSON object, so nothing was approved.");
+      return false;
+    }
+    return thread.decide(call, { approve: true, reason: reason.value, arguments: other });
+  };
+  const buttons = [commandButton("Deny", "", deny), commandButton("Approve", "primary", approve)];
 
-  card.append(
-    element("h3", "", element("code", "", call.tool), " waits for your decision"),
+  const title = element("h3", "", element("code", "", call.tool), " waits for your decision");
+  return element(
+    "section",
+    "card approval",
+    element("div", "row", title, editor.toggle),
     element("p", "muted", call.reason.replaceAll("`", "")),
-    element("pre", "", formatValue(call.arguments)),
-    element("div", "field", reason, deny, approve),
+    ...editor.views,
+    element("div", "field", reason, ...buttons),
   );
-  return card;
+}
+
+/** Shows a call's arguments, and lets the operator write others for it to run with. */
+class ArgumentsEditor {
+  toggle = button("", "quiet", () => this.#setEditing(this.#field.hidden === true));
+  views;
+  #original;
+  #field = element("textarea", "");
+  #saved;
+  #name;
+
+  /**
+   * @param {OpenThread} thread
+   * @param {Pending} call
+   */
+  constructor(thread, call) {
+    this.#saved = thread.session.saved;
+    this.#name = `arguments ${thread.id} ${call.id}`;
+    this.#original = formatValue(call.arguments);
+    this.views = [element("pre", "", this.#original), this.#field];
+
+    this.#field.ariaLabel = "Arguments to approve";
+    this.#field.spellcheck = false;
+    this.#field.rows = this.#original.split("\n").length;
+    this.#saved.bind(this.#field, this.#name);
+    this.#show(this.#field.value !== "");
+  }
+
+  /** Returns what the operator has written, if it differs from the call's own arguments. */
+  editedText() {
+    const { hidden, value } = this.#field;
+    return hidden || value === this.#original ? undefined : value;
+  }
+
+  /** @param {boolean} isEditing */
+  #setEditing(isEditing) {
+    this.#field.value = isEditing ? this.#original : "";
+    this.#saved.set(this.#name, this.#field.value);
+    this.#show(isEditing);
+    this.#field.focus();
+  }
+
+  /** @param {boolean} isEditing */
+  #show(isEditing) {
+    this.views[0].hidden = isEditing;
+    this.#field.hidden = !isEditing;
+    this.toggle.textContent = isEditing ? "Undo changes" : "Change arguments";
+  }
 }
 
 /**
  * Renders the card on which an operator reads of an incident, and settles it.
+ * @param {OpenThread} thread
  * @param {Incident} incident
- * @param {(note: string) => Promise<boolean>} onSettle
  */
-export function renderIncident(incident, onSettle) {
+export function renderIncident(thread, incident) {
   const card = element("section", "card incident", ...describeIncident(incident));
-  const note = optionalField("Note");
-  const settle = button("Settle", "", () => submit(card, () => onSettle(note.value)));
+  const note = optionalField(thread, incident.id, "Note");
+  const settle = commandButton("Settle", "", () => thread.settle(incident.id, note.value));
 
   const time = new Date(incident.at).toLocaleString();
   card.append(
@@ -66,72 +128,23 @@ function describeIncident(incident) {
     case "turn_limit":
       return [
         element("h3", "", "The run used up its turns"),
-        element("p", "", "The user's message has no answer."),
+        element("p", "", "The customer's message has no answer."),
       ];
     default:
       return [element("h3", "", "The thread needs a person")];
   }
 }
 
-/** @param {string} label */
-function optionalField(label) {
+/**
+ * Creates a field whose text is kept through a reload.
+ * @param {OpenThread} thread
+ * @param {string} subjectId The id of the call or the incident that it is about.
+ * @param {string} label
+ */
+function optionalField(thread, subjectId, label) {
   const field = element("input", "");
   field.placeholder = `${label} (optional)`;
   field.ariaLabel = label;
+  thread.session.saved.bind(field, `${label} ${thread.id} ${subjectId}`);
   return field;
-}
-
-/**
- * Sends a card's command. The card takes no second click, unless the command is not accepted.
- * @param {HTMLElement} card
- * @param {() => Promise<boolean>} send
- */
-async function submit(card, send) {
-  card.inert = true;
-  const wasAccepted = await send();
-  if (!wasAccepted) card.inert = false;
-}
-
-/**
- * A `CardList` has one card for each item that it last showed.
- *
- * An item keeps its card, and so anything that is being typed into it.
- * @template Item
- */
-export class CardList {
-  #container;
-  #renderCard;
-  /**
-   * The cards, by the JSON of their items.
-   * @type {Map<string, HTMLElement>}
-   */
-  #cards = new Map();
-
-  /**
-   * @param {HTMLElement} container
-   * @param {(item: Item) => HTMLElement} renderCard
-   */
-  constructor(container, renderCard) {
-    this.#container = container;
-    this.#renderCard = renderCard;
-    container.replaceChildren();
-  }
-
-  /** @param {Item[]} items */
-  show(items) {
-    const cards = new Map();
-    for (const item of items) {
-      const key = JSON.stringify(item);
-      cards.set(key, this.#cards.get(key) ?? this.#renderCard(item));
-    }
-    for (const [key, card] of this.#cards) {
-      if (!cards.has(key)) card.remove();
-    }
-
-    // A card that stays is not moved, or its field would lose the focus.
-    for (const card of cards.values()) {
-      if (!card.isConnected) this.#container.append(card);
-    }
-    this.#cards = cards;
-  }
 }

@@ -1,140 +1,93 @@
-// The text field below the conversation.
-//
-// It sends messages as the user. While a person holds the thread, it replies as that person
-// instead, and can hand the thread back to an agent.
+// The field in which an operator replies to the customer, and hands the thread back.
 
-import { byId, setChildren, typedById } from "./dom.js";
+import { draftName } from "./commands.js";
+import { byId, typedById } from "./dom.js";
+import { guard } from "./guard.js";
+import { setChildren, submitOnEnter } from "./shared/dom.js";
 
-/**
- * The thread that the field writes to. Each method resolves to whether the server accepted it.
- * @typedef {object} Recipient
- * @property {string} id
- * @property {(text: string) => Promise<boolean>} send
- * @property {(text: string, nextAgent?: string) => Promise<boolean>} reply
- * @property {(agent: string) => Promise<boolean>} reassign
- */
+/** @import { OpenThread } from "./thread.js" */
+
+/** How long a reply waits for the answer to the reply before it. */
+const PATIENCE_MS = 2000;
 
 const form = typedById("composer", HTMLFormElement);
 const field = typedById("text", HTMLTextAreaElement);
-const writeAsUser = typedById("as-user", HTMLInputElement);
 const handBackTo = typedById("hand-back-to", HTMLSelectElement);
 
-/** @type {Recipient | undefined} */
-let recipient;
+/** A `Composer` makes the field write to one thread. Each thread has a draft of its own. */
+export class Composer {
+  #thread;
+  /** @type {Promise<unknown>} */
+  #latestReply = Promise.resolve();
 
-/**
- * The human agent that holds the thread, if one does.
- * @type {string | undefined}
- */
-let holder;
+  /** @param {OpenThread} thread */
+  constructor(thread) {
+    this.#thread = thread;
+    const { agents } = thread.session.team;
+    const modelAgents = agents.filter((agent) => !agent.human);
 
-/**
- * The unsent text of each thread. What was typed for one thread must never be sent to another.
- * @type {Map<string, string>}
- */
-const drafts = new Map();
+    byId("reply-field").hidden = modelAgents.length === agents.length;
+    setChildren(handBackTo, ...modelAgents.map(({ id }) => new Option(`to ${id}`, id)));
+    this.loadDraft();
 
-/**
- * Makes the field write to a thread, and keeps what was typed for the thread before.
- * @param {Recipient} thread
- * @param {AgentInfo[]} team
- */
-export function attach(thread, team) {
-  if (recipient) drafts.set(recipient.id, field.value);
-  recipient = thread;
-  field.value = drafts.get(thread.id) ?? "";
-  writeAsUser.checked = false;
-
-  const modelAgents = team.filter((agent) => !agent.human);
-  setChildren(handBackTo, ...modelAgents.map(({ id }) => new Option(`to ${id}`, id)));
-}
-
-/**
- * Tells the field which human agent holds the thread, if one does.
- * @param {string | undefined} agent
- */
-export function setHolder(agent) {
-  holder = agent;
-  updateLabels();
-}
-
-export function focus() {
-  field.focus();
-}
-
-/** Returns whether the text is a person's reply, and not a user's message. */
-function isReplying() {
-  return holder !== undefined && !writeAsUser.checked;
-}
-
-function hasText() {
-  return field.value.trim() !== "";
-}
-
-function updateLabels() {
-  byId("desk-tools").hidden = holder === undefined;
-  byId("send").textContent = isReplying() ? "Reply" : "Send";
-
-  const label = isReplying() ? `Reply as ${holder}` : "Message the team as a user";
-  field.placeholder = label;
-  field.ariaLabel = label;
-}
-
-/**
- * Clears the field and delivers its text. If the server does not accept the text, it is put back.
- * @param {(thread: Recipient, text: string) => Promise<boolean>} deliver
- */
-async function submit(deliver) {
-  const thread = recipient;
-  if (!thread) return;
-
-  const text = field.value;
-  field.value = "";
-  const wasAccepted = await deliver(thread, text);
-  if (wasAccepted) return;
-
-  // The operator may have typed more in the meantime, or have opened another thread.
-  if (thread === recipient) {
-    field.value = text + field.value;
-  } else {
-    drafts.set(thread.id, text);
+    submitOnEnter(field);
+    guard(byId("hand-back"), () => thread.handBack(handBackTo.value, this.#takeText()));
+    form.onsubmit = (event) => this.#reply(event);
   }
-}
 
-/** @param {SubmitEvent} event */
-async function onSubmit(event) {
-  event.preventDefault();
-  if (!hasText()) return;
-
-  if (isReplying()) {
-    await submit((thread, text) => thread.reply(text));
-  } else {
-    await submit((thread, text) => thread.send(text));
+  focus() {
+    field.focus();
   }
-}
 
-/**
- * Submits on Enter. Shift and Enter make a new line, and an input method may use Enter itself.
- * @param {KeyboardEvent} event
- */
-function onKeyDown(event) {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
+  hasText() {
+    return field.value.trim() !== "";
+  }
+
+  loadDraft() {
+    this.#thread.session.saved.bind(field, draftName(this.#thread.id));
+  }
+
+  /** Shows whether the operator can reply to the thread as it is shown. */
+  update() {
+    const canReply = !this.#obstacle();
+    const name = this.#thread.session.name();
+    byId("desk-tools").hidden = !canReply;
+    byId("send").className = canReply ? "primary" : "";
+    field.placeholder = canReply ? `Reply to the customer as ${name}` : "Take over to reply";
+  }
+
+  /** Returns why the operator cannot reply, if they cannot. */
+  #obstacle() {
+    const shown = this.#thread.shown();
+    if (!shown) return "The thread is not loaded.";
+    if (shown.status !== "with_human") return `The thread is with ${shown.agent ?? "the team"}.`;
+
+    const isAnothers = shown.holder && shown.holder !== this.#thread.session.name();
+    return isAnothers ? `${shown.holder} holds the thread.` : undefined;
+  }
+
+  /** @param {SubmitEvent} event */
+  async #reply(event) {
     event.preventDefault();
-    form.requestSubmit();
+    const thread = this.#thread;
+    // A reply that overtook the one before it would be out of date.
+    await Promise.race([this.#latestReply, new Promise((end) => setTimeout(end, PATIENCE_MS))]);
+    if (!this.hasText() || thread.session.commands.openThread !== thread) return;
+
+    const isWaiting = thread.session.commands.unanswered(thread.id).some(({ body }) => body.text);
+    const obstacle = isWaiting ? "Your last reply is still on its way." : this.#obstacle();
+    if (obstacle) {
+      thread.showProblem(`${obstacle} Your reply was not sent, and is kept.`);
+    } else {
+      this.#latestReply = thread.reply(this.#takeText());
+    }
+  }
+
+  /** Empties the field, and returns its text. If the server refuses that, it is put back. */
+  #takeText() {
+    const text = field.value.trim();
+    this.#thread.session.saved.set(draftName(this.#thread.id), "");
+    this.loadDraft();
+    return text;
   }
 }
-
-/** Gives the thread to the chosen agent, together with any reply that has been typed. */
-async function handBack() {
-  const agent = handBackTo.value;
-  if (hasText() && isReplying()) {
-    await submit((thread, text) => thread.reply(text, agent));
-  } else {
-    await recipient?.reassign(agent);
-  }
-}
-
-form.onsubmit = onSubmit;
-field.onkeydown = onKeyDown;
-writeAsUser.onchange = updateLabels;
-byId("hand-back").onclick = handBack;

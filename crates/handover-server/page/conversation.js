@@ -1,142 +1,278 @@
-// Renders the middle pane: what the user and the agents said, and what the agents did.
+// Renders the middle pane: what the customer and the agents said, and what the agents did.
 
-import { agentName, element, statusPill } from "./dom.js";
+import { agentName, statusPill } from "./dom.js";
 import { formatCount, formatValue } from "./format.js";
-import { stepsOf } from "./runs.js";
+import { element } from "./shared/dom.js";
+import { stepsOf } from "./steps.js";
 
-/** @import { Child } from "./dom.js" */
-/** @import { Run, Step } from "./runs.js" */
+/** @import { Child } from "./shared/dom.js" */
+/** @import { Feed } from "./shared/feed.js" */
+/** @import { Run } from "./shared/history.js" */
+/** @import { Item } from "./shared/list.js" */
+/** @import { Markdown } from "./shared/markdown.js" */
+/** @import { Step } from "./steps.js" */
 
 /** The values of `finish` with which a reply stopped before its model was done. */
 const CUT_FINISHES = new Set(["length", "error", "cancelled"]);
 
-/** @param {Run} run */
-export function renderRun(run) {
-  const steps = stepsOf(run).map(renderStep);
-  if (!run.isTakenBack) return element("section", "run", ...steps);
+const TAKEN_BACK = "Taken back: the customer edited a message, or asked for a new answer";
 
-  const label = remark("", "Taken back: the user edited a message, or asked for a new answer");
-  return element("section", "run taken-back", label, ...steps);
+/** A `Conversation` renders a thread step by step, so that a new step leaves the others alone. */
+export class Conversation {
+  #feed;
+  #markdown;
+  /**
+   * The `seq` of each call that the operator has unfolded.
+   * @type {Set<number | undefined>}
+   */
+  #unfoldedCalls = new Set();
+
+  /**
+   * @param {Feed} feed
+   * @param {Markdown} markdown
+   */
+  constructor(feed, markdown) {
+    this.#feed = feed;
+    this.#markdown = markdown;
+  }
+
+  /** Returns the texts that are shown as Markdown. */
+  texts() {
+    const imported = this.#feed.importedMessages.filter(({ role }) => role !== "user");
+    const events = this.#feed.history.runs().flatMap((run) => run.events);
+    const texts = [...imported.map(({ text }) => text), ...events.map(markdownOf)];
+    return texts.filter((text) => text !== "");
+  }
+
+  /** @returns {Item[]} */
+  items() {
+    const imported = this.#feed.importedMessages.map(({ role, text }, index) => ({
+      key: `imported ${index}`,
+      state: this.#markdown.has(text),
+      render: () => (role === "user" ? renderUserMessage(text) : this.#renderText(role, text)),
+    }));
+    return [...imported, ...this.#feed.history.runs().flatMap((run) => this.#itemsOf(run))];
+  }
+
+  /** Renders the reply that is being streamed, and any outage that holds its run up. */
+  renderUnstored() {
+    const { draft, storeError } = this.#feed.history;
+    const parts = [];
+    if (draft) {
+      const contents = draft.text.trim() ? this.#markdown.renderDraft(draft.text) : null;
+      parts.push(renderAgentMessage(draft.agent, contents ?? element("span", "typing")));
+    }
+    if (storeError) {
+      parts.push(remark("bad", `A tool's result waits for the store: ${storeError.message}`));
+    }
+    return parts;
+  }
+
+  /**
+   * @param {Run} run
+   * @returns {Item[]}
+   */
+  #itemsOf(run) {
+    const classes = run.isTakenBack ? "taken-back" : "";
+    const steps = stepsOf(run).toSorted((one, other) => placeOf(one) - placeOf(other));
+    const items = steps.map((step) => ({
+      key: String(step.start.seq),
+      state: [classes, progressOf(step), this.#markdown.has(markdownOf(step.end ?? step.start))],
+      render: () => element("div", classes, this.#renderStep(step)),
+    }));
+    if (!run.isTakenBack) return items;
+    return [{ key: run.id, render: () => remark("", TAKEN_BACK) }, ...items];
+  }
+
+  /**
+   * Renders a step, or returns null if it has nothing to show.
+   * @param {Step} step
+   * @returns {HTMLElement | null}
+   */
+  #renderStep(step) {
+    const event = step.start;
+    switch (event.type) {
+      case "run.start":
+      case "message.joined":
+        return renderUserMessage(event.message, event.attachments);
+      case "model.request":
+        return this.#renderReply(step);
+      case "human.reply":
+        return this.#renderText(event.agent, event.text, event.by);
+      case "tool.start":
+      case "tool.end":
+        return this.#renderCall(event, step);
+      case "delegate.start":
+        return renderDelegate(event, step, this.#renderChildren(step));
+      case "approval.required":
+        return event.for === "user" ? renderQuestion(event, step) : renderDecision(event, step);
+      case "run.finish":
+        return element("div", "", renderFinish(event), this.#renderPhrase(event));
+      default:
+        return renderRemark(event);
+    }
+  }
+
+  /** @param {Step} step */
+  #renderChildren(step) {
+    return step.children.map((child) => this.#renderStep(child));
+  }
+
+  /**
+   * @param {string} agent
+   * @param {string} text
+   * @param {string | null} [author] Who wrote it, if that was not the agent's model.
+   */
+  #renderText(agent, text, author) {
+    return renderAgentMessage(agent, this.#markdown.render(text), author);
+  }
+
+  /**
+   * Renders the text of a turn, once the model has answered with any.
+   * @param {Step} turn
+   */
+  #renderReply({ start, end }) {
+    if (end?.type !== "model.response" || !end.text.trim()) return null;
+
+    const message = this.#renderText(start.agent, end.text);
+    if (CUT_FINISHES.has(end.finish)) message.append(element("span", "pill suspended", "Cut off"));
+    return message;
+  }
+
+  /** @param {EventOf<"run.finish">} finish */
+  #renderPhrase({ agent, phrase }) {
+    return phrase ? this.#renderText(agent, phrase, "fixed phrase") : null;
+  }
+
+  /**
+   * Renders a call with its arguments and its result, and then the steps of any delegate.
+   * @param {EventOf<"tool.start" | "tool.end">} call
+   * @param {Step} step
+   */
+  #renderCall(call, step) {
+    // The transfer has a step of its own, which says more.
+    if (step.isTransfer) return null;
+
+    const result = step.end?.type === "tool.end" ? step.end : undefined;
+    const tool = element("code", "", call.tool);
+    const pill = callPill(call, result);
+    const summary = element("summary", "", agentName(call.agent), " called ", tool, pill);
+
+    const details = element("details", "call", summary);
+    if (call.type === "tool.start") details.append(element("pre", "", formatValue(call.arguments)));
+    if (result) details.append(element("pre", "", formatValue(result.output)));
+
+    details.open = this.#unfoldedCalls.has(call.seq);
+    details.ontoggle = () => {
+      if (details.open) {
+        this.#unfoldedCalls.add(call.seq);
+      } else {
+        this.#unfoldedCalls.delete(call.seq);
+      }
+    };
+    return element("div", "", details, ...this.#renderChildren(step));
+  }
 }
 
 /**
- * Renders a user's message. One that has neither text nor files was withheld by a guardrail.
+ * Returns the text that an event shows as Markdown, which may be none.
+ * @param {RunEvent} event
+ */
+function markdownOf(event) {
+  if (event.type === "model.response" || event.type === "human.reply") return event.text;
+  return event.type === "run.finish" ? (event.phrase ?? "") : "";
+}
+
+/**
+ * Returns the `seq` at which a step is shown. A turn and an approval are shown where they ended.
+ * @param {Step} step
+ */
+function placeOf({ start, end }) {
+  const isApproval = start.type === "approval.required" && start.for === "operator";
+  const isShownAtEnd = isApproval || start.type === "model.request";
+  return (isShownAtEnd && end ? end.seq : start.seq) ?? 0;
+}
+
+/**
+ * Returns a value that changes whenever a step, or one within it, has come further.
+ * @param {Step} step
+ * @returns {unknown}
+ */
+function progressOf({ end, isTransfer, children }) {
+  return [end?.seq, isTransfer, children.map(progressOf)];
+}
+
+/**
+ * Renders a customer's message. One that has neither text nor files was withheld by a guardrail.
  * @param {string} text
  * @param {string[]} fileNames
  */
-export function renderUserMessage(text, fileNames = []) {
+function renderUserMessage(text, fileNames = []) {
   const isWithheld = !text && fileNames.length === 0;
-  const bubble = element("p", "bubble", isWithheld ? element("em", "", "Withheld") : text);
+  const contents = isWithheld ? element("em", "", "Withheld") : text;
   const files = fileNames.map((name) => element("span", "pill", name));
-  return element("div", "message user", bubble, ...files);
+  return element("div", "message user", contents && element("p", "bubble", contents), ...files);
 }
 
 /**
- * Renders an agent's message. Until it has text, it shows that the agent is typing.
  * @param {string} agent
- * @param {string} text
- * @param {string | null} [person] The name of the person who wrote it, for a human agent.
+ * @param {Child} contents
+ * @param {string | null} [author]
  */
-export function renderAgentMessage(agent, text, person) {
-  const speaker = element("div", "speaker", agentName(agent));
-  if (person) speaker.append(` · ${person}`);
-
-  const bubble = element("p", text ? "bubble" : "bubble typing", text);
-  return element("div", "message", speaker, bubble);
+function renderAgentMessage(agent, contents, author) {
+  const speaker = element("div", "speaker", agentName(agent), author && ` · ${author}`);
+  return element("div", "message", speaker, element("div", "bubble", contents));
 }
 
 /**
- * Renders a user's message whose run has not begun.
+ * Renders a customer's message that no agent has read yet.
  * @param {QueuedMessage} queued
  */
 export function renderQueuedMessage({ text, attachments }) {
   const message = renderUserMessage(text, attachments);
-  message.append(element("span", "pill suspended", "Waits its turn"));
+  message.append(element("span", "pill suspended", "No agent has read this yet"));
   return message;
 }
 
 /**
- * Renders the reason why a run stands still with a tool's result in hand.
- * @param {ErrorBody} error
+ * Renders a reply that the server has not answered yet.
+ * @param {CommandBody} reply
  */
-export function renderStoreOutage(error) {
-  return remark("bad", `A tool's result waits for the store: ${error.message}`);
+export function renderUnsentReply({ text }) {
+  const speaker = element("div", "speaker", "Sending…");
+  return element("div", "message", speaker, element("div", "bubble", text));
 }
 
 /**
- * Renders a step, or returns null if it has nothing to show.
- * @param {Step} step
- * @returns {HTMLElement | null}
+ * Renders an event that is neither a message nor a call, or returns null if it has nothing to show.
+ * @param {RunEvent} event
  */
-function renderStep(step) {
-  const event = step.start;
+function renderRemark(event) {
   switch (event.type) {
-    case "run.start":
-      return renderUserMessage(event.message, event.attachments);
-    case "model.request":
-      return renderReply(step);
-    case "human.reply":
-      return renderAgentMessage(event.agent, event.text, event.by);
-    case "tool.start":
-    case "tool.end":
-      return renderCall(event, step);
     case "handoff.start":
       return renderTransfer(event);
     case "thread.reassigned":
       return renderReassignment(event);
+    case "thread.held":
+      return remark("", `${event.by} took the thread`);
     case "handoff.refused":
       return remark(
         "bad",
         `The handoff from ${event.from} to ${event.to} was refused: ${event.code}`,
       );
-    case "delegate.start":
-      return renderDelegate(event, step);
-    case "approval.required":
-      return renderDecision(event, step);
+    case "router.audit":
+      return remark("", `The router would have chosen ${event.to}; the model decides`);
+    case "model.fallback":
+      return remark("", `${event.from} failed, so ${event.to} was asked`);
     case "guardrail.blocked":
       return renderBlock(event);
     case "context.trimmed":
-      return remark("", "The context was too long, so older messages were left out");
+      return remark("", "The model rejected the request, so it was asked again with less");
     case "incident.settled":
       return renderSettlement(event);
-    case "run.finish":
-      return renderFinish(event);
     default:
       return null;
   }
-}
-
-/**
- * Renders the text of a turn, once the model has answered with any.
- * @param {Step} turn
- */
-function renderReply({ start, end }) {
-  if (end?.type !== "model.response" || !end.text.trim()) return null;
-
-  const message = renderAgentMessage(start.agent, end.text);
-  if (CUT_FINISHES.has(end.finish)) message.append(element("span", "pill suspended", "Cut off"));
-  return message;
-}
-
-/**
- * Renders a call with its arguments and its result, and then the steps of any delegate.
- * @param {EventOf<"tool.start" | "tool.end">} call
- * @param {Step} step
- */
-function renderCall(call, step) {
-  // The transfer has a step of its own, which says more.
-  if (step.isTransfer) return null;
-
-  const result = step.end?.type === "tool.end" ? step.end : undefined;
-  const tool = element("code", "", call.tool);
-  const pill = callPill(call, result);
-  const summary = element("summary", "", agentName(call.agent), " called ", tool, pill);
-
-  const details = element("details", "call", summary);
-  if (call.type === "tool.start") details.append(element("pre", "", formatValue(call.arguments)));
-  if (result) details.append(element("pre", "", formatValue(result.output)));
-
-  return element("div", "", details, ...step.children.map(renderStep));
 }
 
 /**
@@ -183,12 +319,13 @@ function renderReassignment({ from, to }) {
  * Renders a delegate's task, and its own steps.
  * @param {EventOf<"delegate.start">} start
  * @param {Step} step
+ * @param {Child[]} children
  */
-function renderDelegate({ agent, task }, { end, children }) {
+function renderDelegate({ agent, task }, { end }, children) {
   const status = end?.type === "delegate.finish" ? end.status : "running";
   const title = element("span", "", agentName(agent), " was given a task");
   const heading = element("div", "speaker", title, statusPill(status));
-  return element("div", "delegate", heading, element("q", "", task), ...children.map(renderStep));
+  return element("div", "delegate", heading, element("q", "", task), ...children);
 }
 
 /**
@@ -201,8 +338,27 @@ function renderDecision(call, { end: decision }) {
 
   const verdict = decision.approve ? "approved" : "denied";
   const author = decision.by ? ` by ${decision.by}` : "";
-  const text = element("span", "", `${call.tool} was ${verdict}${author}`);
+  const change = decision.arguments ? ", with other arguments" : "";
+  const text = element("span", "", `${call.tool} was ${verdict}${author}${change}`);
   return remark(decision.approve ? "good" : "bad", text, quote(decision.reason));
+}
+
+/**
+ * Renders a question that the customer is asked, with their answer once there is one.
+ * @param {EventOf<"approval.required">} call
+ * @param {Step} step
+ */
+function renderQuestion({ agent, question }, { end: decision }) {
+  let answer = element("span", "pill", "Waits for the customer");
+  if (decision?.type === "approval.decided") {
+    const verdict = decision.approve ? "Confirmed" : "Declined";
+    const author = decision.by ? ` by ${decision.by}` : "";
+    answer = element("span", decision.approve ? "pill completed" : "pill", verdict + author);
+  }
+
+  const message = renderAgentMessage(agent, question, "question");
+  message.append(answer);
+  return message;
 }
 
 /** @param {EventOf<"incident.settled">} settlement */

@@ -1,11 +1,8 @@
-// Creates and finds elements. A string only ever becomes a text node, and never markup.
+// Finds the elements of the operators' page, and creates its small parts.
 
 import { STATUS_LABELS } from "./format.js";
-
-/**
- * A child of an element. One that is null, undefined or empty is left out.
- * @typedef {Node | string | null | undefined} Child
- */
+import { ApiError } from "./shared/api.js";
+import { element } from "./shared/dom.js";
 
 /** The hue of the first agent, in degrees. */
 const FIRST_HUE = 270;
@@ -18,33 +15,6 @@ const HUE_STEP = 222.5;
  * @type {Map<string, number>}
  */
 const hues = new Map();
-
-/**
- * Creates an element.
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {string} classes
- * @param {Child[]} children
- */
-export function element(tag, classes, ...children) {
-  const created = document.createElement(tag);
-  if (classes) created.className = classes;
-  setChildren(created, ...children);
-  return created;
-}
-
-/**
- * Replaces the children of an element.
- * @param {Element} parent
- * @param {Child[]} children
- */
-export function setChildren(parent, ...children) {
-  const present = [];
-  for (const child of children) {
-    if (child) present.push(child);
-  }
-  parent.replaceChildren(...present);
-}
 
 /**
  * Returns the element of `index.html` that has this id.
@@ -64,19 +34,6 @@ export function typedById(id, type) {
   const found = document.getElementById(id);
   if (!(found instanceof type)) throw new TypeError(`the page has no #${id}`);
   return found;
-}
-
-/**
- * Creates a button that does not submit a form.
- * @param {string} label
- * @param {string} classes
- * @param {() => unknown} onClick
- */
-export function button(label, classes, onClick) {
-  const created = element("button", classes, label);
-  created.type = "button";
-  created.onclick = onClick;
-  return created;
 }
 
 /**
@@ -114,8 +71,12 @@ export function agentName(agent) {
 /**
  * Creates the label for a status. A thread that was imported and has had no run has no status.
  * @param {string | null} status
+ * @param {Decider | null} [waitsFor]
  */
-export function statusPill(status) {
+export function statusPill(status, waitsFor) {
+  if (status === "suspended" && waitsFor === "user") {
+    return element("span", "pill", "Asks the customer");
+  }
   const name = status ?? "";
   return element("span", `pill ${name}`, STATUS_LABELS[name] ?? "Imported");
 }
@@ -126,4 +87,12 @@ export function statusPill(status) {
  */
 export function threadHash(id) {
   return `#${new URLSearchParams({ thread: id })}`;
+}
+
+/**
+ * Returns a sentence that tells the operator why a request failed.
+ * @param {unknown} error
+ */
+export function describeError(error) {
+  return error instanceof ApiError ? error.message : "The server cannot be reached.";
 }

@@ -68,3 +68,23 @@ export function formatAge(timestamp) {
   if (age < DAY_MS) return `${Math.floor(age / HOUR_MS)} h`;
   return new Date(timestamp).toLocaleDateString();
 }
+
+/**
+ * Returns how long someone has waited.
+ * @param {number} since Milliseconds since 1970.
+ */
+export function formatWait(since) {
+  const wait = Date.now() - since;
+  if (wait < MINUTE_MS) return "just in";
+  if (wait < 2 * HOUR_MS) return `waits ${Math.floor(wait / MINUTE_MS)} min`;
+  if (wait < 2 * DAY_MS) return `waits ${Math.floor(wait / HOUR_MS)} h`;
+  return `waits ${Math.floor(wait / DAY_MS)} days`;
+}
+
+/**
+ * Returns a cost, which is in whatever currency the team's prices are.
+ * @param {number} cost
+ */
+export function formatCost(cost) {
+  return `cost ${cost.toLocaleString(undefined, { maximumSignificantDigits: 3 })}`;
+}

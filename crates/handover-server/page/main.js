@@ -1,146 +1,203 @@
-// The page's entry point. It handles signing in, the address bar, the theme and the keyboard.
+// The entry point of the operators' page. It handles signing in, the address bar and the keyboard.
 
-import { ApiError, SIGNED_OUT, TOKEN_KEY, describeError, fetchJson } from "./api.js";
-import * as composer from "./composer.js";
-import { assignHue, byId, threadHash, typedById } from "./dom.js";
-import * as sidebar from "./sidebar.js";
+import { Details } from "./details.js";
+import { byId, describeError, threadHash, typedById } from "./dom.js";
+import { hideGoodNotice, hideNotice, showNotice } from "./notice.js";
+import { forgetToken, openSession, savedToken } from "./session.js";
+import { ApiError, isRefusal } from "./shared/api.js";
+import { Sidebar } from "./sidebar.js";
 import { OpenThread } from "./thread.js";
+import { Trial, randomTrial, trialHash } from "./trial.js";
 
-const REFRESH_INTERVAL_MS = 2000;
+/** @import { Session } from "./session.js" */
+/** @import { Feed } from "./shared/feed.js" */
 
-/** The number of random bytes in the id of a thread that the page begins. */
-const THREAD_ID_BYTES = 6;
+/**
+ * What the middle and the right pane show: a thread, a trial, or only the team.
+ * @typedef {{close(): void, focus?(): void, feed?: Feed}} Place
+ */
+
+const POLL_INTERVAL_MS = 2000;
+const TEAM_INTERVAL_MS = 30_000;
 
 /**
  * The action for each key that is pressed outside a field.
  * @type {Map<string, () => unknown>}
  */
 const SHORTCUTS = new Map([
-  ["n", startNewChat],
-  ["j", () => sidebar.moveSelection(1)],
-  ["k", () => sidebar.moveSelection(-1)],
-  ["m", composer.focus],
+  ["n", startTrial],
+  ["j", () => desk?.sidebar.moveSelection(1)],
+  ["k", () => desk?.sidebar.moveSelection(-1)],
+  ["m", () => place?.focus?.()],
   ["a", focusCard],
   ["/", focusSearch],
   ["?", showShortcuts],
 ]);
 
 /**
- * The team's agents. The list is empty while no one is signed in.
- * @type {AgentInfo[]}
+ * It is there for as long as someone is signed in.
+ * @type {{session: Session, sidebar: Sidebar} | undefined}
  */
-let team = [];
+let desk;
 
-/** @type {OpenThread | undefined} */
-let openThread;
+/** @type {Place | undefined} */
+let place;
 
-function isSignedIn() {
-  return team.length > 0;
-}
+/** @type {number | undefined} */
+let signInRetry;
 
 /**
- * Signs in with a new token, or else with the one that this tab has kept.
- * @param {string | null} newToken
+ * Signs in, or says why that failed.
+ * @param {string} token
  */
-async function signIn(newToken) {
-  if (newToken) sessionStorage.setItem(TOKEN_KEY, newToken);
-  if (!sessionStorage.getItem(TOKEN_KEY)) {
-    signOut();
-    return;
-  }
-
+async function signIn(token) {
+  clearTimeout(signInRetry);
   try {
-    const { agents } = await fetchJson("team");
-    team = agents;
+    showDesk(await openSession(token));
   } catch (error) {
-    signOut();
-    const wasRefused = error instanceof ApiError;
-    const message = wasRefused ? "That is not the operators' token." : describeError(error);
-    byId("sign-in-error").textContent = message;
-    return;
+    const isUnknown = error instanceof ApiError && error.code === "unauthorized";
+    if (isUnknown || isRefusal(error)) {
+      forgetToken();
+    } else {
+      signInRetry = setTimeout(() => signIn(token), POLL_INTERVAL_MS);
+    }
+
+    const refusal = token ? "That token or link has expired, or is not valid. Get a new one." : "";
+    showSignIn(isUnknown ? refusal : describeError(error));
   }
-
-  // Hues are assigned in the team's order, so that they are the same on every visit.
-  for (const agent of team) assignHue(agent.id);
-
-  byId("sign-in").hidden = true;
-  byId("desk").hidden = false;
-  openThreadInAddress();
 }
 
-function signOut() {
-  team = [];
-  openThread?.close();
+/** @param {Session} session */
+function showDesk(session) {
+  closeDesk();
+  desk = { session, sidebar: new Sidebar(session) };
+  session.api.addEventListener("change", () => onConnectionChange(session));
 
+  const { user } = session.me;
+  byId("name").hidden = user !== null;
+  byId("who").textContent = user;
+  // Where the application has signed the operator in, only the application can sign them out.
+  byId("sign-out").hidden = !savedToken();
+
+  typedById("token", HTMLInputElement).value = "";
+  byId("sign-in").hidden = true;
+  byId("offline").hidden = true;
+  byId("desk").hidden = false;
+  openPlaceInAddress();
+}
+
+/** @param {Session} session */
+function onConnectionChange(session) {
+  if (session !== desk?.session) return;
+  byId("offline").hidden = !session.api.isOffline;
+
+  if (session.api.tokenError) {
+    forgetToken();
+    showSignIn("Your sign-in has expired. Sign in again; what you have typed is kept.");
+  }
+}
+
+/** @param {string} reason */
+function showSignIn(reason) {
+  closeDesk();
+  byId("sign-in-error").textContent = reason;
   byId("sign-in").hidden = false;
   byId("desk").hidden = true;
   byId("token").focus();
 }
 
-/**
- * Returns a parameter from the fragment of the page's address.
- * @param {string} name
- */
-function addressParameter(name) {
-  const parameters = new URLSearchParams(location.hash.slice(1));
-  return parameters.get(name);
+function closeDesk() {
+  place?.close();
+  place = undefined;
+  desk?.sidebar.close();
+  desk?.session.close();
+  desk = undefined;
+  hideNotice();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+function signOut() {
+  const hasUnsent = desk?.session.commands.outbox.commands.length;
+  if (hasUnsent && !confirm("Some commands have not been answered. Sign out all the same?")) return;
+
+  desk?.session.saved.clear();
+  forgetToken();
+  history.replaceState(null, "", location.pathname);
+  showSignIn("You have signed out.");
+}
+
+function addressParameters() {
+  return new URLSearchParams(location.hash.slice(1));
 }
 
 /** Shows what the address asks for, after signing in with any token that it holds. */
 async function navigate() {
-  const token = addressParameter("token");
-  const threadId = addressParameter("thread");
+  const parameters = addressParameters();
+  const token = parameters.get("token");
 
   // The token is removed, to keep it out of the history and out of any link that is copied.
   if (token) {
-    const address = threadId ? threadHash(threadId) : location.pathname;
-    history.replaceState(null, "", address);
+    parameters.delete("token");
+    history.replaceState(null, "", parameters.size > 0 ? `#${parameters}` : location.pathname);
   }
 
-  if (token || !isSignedIn()) {
-    await signIn(token);
+  if (token || !desk) {
+    await signIn(token ?? savedToken());
   } else {
-    openThreadInAddress();
+    openPlaceInAddress();
   }
 }
 
-/** Opens the thread that the address names, or a new one if it names none. */
-function openThreadInAddress() {
-  const threadId = addressParameter("thread");
+/** Opens the thread or the trial that the address names, if it names one. */
+function openPlaceInAddress() {
+  if (!desk) return;
+  const { session, sidebar } = desk;
+  const threadId = addressParameters().get("thread");
+  const trial = threadId ? null : addressParameters().get("try");
 
-  openThread?.close();
-  openThread = new OpenThread(threadId ?? randomThreadId(), team);
-  showPane("chat");
+  place?.close();
+  hideGoodNotice();
+  byId("thread").hidden = !threadId;
+  byId("trial").hidden = !trial;
+  byId("nothing-open").hidden = Boolean(threadId || trial);
+  showPane(threadId || trial ? "chat" : "sidebar");
+  sidebar.select(threadId ?? "");
 
   if (threadId) {
-    void openThread.load();
+    place = new OpenThread(session, threadId, (sentence) => moveOn(threadId, sentence));
+  } else if (trial) {
+    place = new Trial(session, trial);
+    place.focus?.();
   } else {
-    composer.focus();
+    place = new Details(session);
   }
-  void refreshSidebar();
 }
 
-function randomThreadId() {
-  const bytes = crypto.getRandomValues(new Uint8Array(THREAD_ID_BYTES));
-  const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0"));
-  return `web-${hex.join("")}`;
+/**
+ * Leaves a thread that needs nothing more for the one that has waited longest, if any waits.
+ * @param {string} doneId
+ * @param {string} sentence What was done.
+ */
+async function moveOn(doneId, sentence) {
+  const donePlace = place;
+  await desk?.sidebar.refresh();
+  const nextId = desk?.sidebar.nextInInbox();
+  if (!nextId || place !== donePlace) return;
+
+  history.pushState(null, "", threadHash(nextId));
+  openPlaceInAddress();
+  showNotice("good", doneId, `${sentence} This is the next in the inbox.`);
+  byId("title").focus();
 }
 
-function startNewChat() {
-  history.pushState(null, "", location.pathname);
-  openThreadInAddress();
+function startTrial() {
+  location.hash = trialHash(randomTrial());
 }
 
-/** Reloads the lists of threads, and shows a warning for as long as that fails. */
-async function refreshSidebar() {
-  if (!isSignedIn()) return;
-
-  try {
-    await sidebar.refresh();
-    byId("offline").hidden = true;
-  } catch {
-    byId("offline").hidden = false;
-  }
+/** No stored event tells of a queued message or of the other threads, so the page asks. */
+function poll() {
+  desk?.sidebar.poll();
+  if (place?.feed?.summary && !document.hidden) void place.feed.refresh();
 }
 
 function paneTabs() {
@@ -174,7 +231,8 @@ function showShortcuts() {
 
 /** @param {KeyboardEvent} event */
 function onKeyDown(event) {
-  const { target } = event;
+  // The event's own target would be the chat's host, and not the field within it.
+  const [target] = event.composedPath();
   if (target instanceof HTMLElement && target.matches("input, textarea, select")) {
     if (event.key === "Escape") target.blur();
     return;
@@ -182,7 +240,7 @@ function onKeyDown(event) {
 
   const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
   const isDialogOpen = document.querySelector("dialog[open]") !== null;
-  if (hasModifier || isDialogOpen || !isSignedIn()) return;
+  if (hasModifier || isDialogOpen || !desk) return;
 
   const action = SHORTCUTS.get(event.key);
   if (action) {
@@ -191,7 +249,7 @@ function onKeyDown(event) {
   }
 }
 
-/** Keeps the operator's name from one visit to the next. */
+/** Keeps the name of an operator whose token has none, from one visit to the next. */
 function setUpNameField() {
   const field = typedById("name", HTMLInputElement);
   field.value = localStorage.getItem("name") ?? "";
@@ -214,7 +272,7 @@ function toggleTheme() {
 }
 
 function setUpSignIn() {
-  addEventListener(SIGNED_OUT, signOut);
+  byId("sign-out").onclick = signOut;
   byId("sign-in").onsubmit = async (event) => {
     event.preventDefault();
     await signIn(typedById("token", HTMLInputElement).value.trim());
@@ -224,7 +282,8 @@ function setUpSignIn() {
 function setUpNavigation() {
   addEventListener("hashchange", navigate);
   addEventListener("keydown", onKeyDown);
-  byId("new-chat").onclick = startNewChat;
+  byId("new-trial").onclick = startTrial;
+  byId("first-trial").onclick = startTrial;
   byId("show-keys").onclick = showShortcuts;
 
   for (const tab of paneTabs()) {
@@ -240,8 +299,7 @@ setUpNameField();
 setUpTheme();
 setUpSignIn();
 setUpNavigation();
-document.addEventListener("visibilitychange", () => openThread?.onVisibilityChange());
-setInterval(refreshSidebar, REFRESH_INTERVAL_MS);
-setInterval(() => openThread?.poll(), REFRESH_INTERVAL_MS);
+setInterval(poll, POLL_INTERVAL_MS);
+setInterval(() => desk?.session.refreshTeam().catch(() => {}), TEAM_INTERVAL_MS);
 
 await navigate();

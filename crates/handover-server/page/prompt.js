@@ -1,8 +1,11 @@
 // The dialog that shows what an agent was sent in one turn, and what was kept from it.
 
-import { fetchJson, threadPath } from "./api.js";
-import { agentName, byId, element, setChildren, typedById } from "./dom.js";
+import { agentName, byId, typedById } from "./dom.js";
 import { formatCount, formatValue } from "./format.js";
+import { threadPath } from "./shared/api.js";
+import { element, setChildren } from "./shared/dom.js";
+
+/** @import { Api } from "./shared/api.js" */
 
 /** The labels of the messages that the agent did not get as they were written. */
 const EXPOSURE_LABELS = {
@@ -15,25 +18,40 @@ const MAX_MESSAGES = 500;
 
 /**
  * Loads the prompt of a `model.request` event, and opens the dialog.
+ * @param {Api} api
  * @param {string} threadId
  * @param {number} seq
  */
-export async function openPrompt(threadId, seq) {
+export async function openPrompt(api, threadId, seq) {
   /** @type {Prompt} */
-  const prompt = await fetchJson(`${threadPath(threadId)}/prompts/${seq}`);
+  const prompt = await api.json(`${threadPath(threadId)}/prompts/${seq}`);
   const tools = prompt.tools.map((tool) => element("code", "", tool));
   const messages = prompt.messages.slice(-MAX_MESSAGES).map(renderMessage);
 
   setChildren(byId("prompt-title"), "What ", agentName(prompt.agent), " was sent");
   setChildren(
     byId("prompt-body"),
-    element("h3", "", "Instructions and tools, as they are now"),
+    element("h3", "", "Instructions"),
+    renderCaveat(prompt),
     element("pre", "", prompt.instructions || "No instructions"),
+    element("h3", "", formatCount(tools.length, "tool")),
     element("p", "tools", ...tools),
     element("h3", "", summarize(prompt.messages)),
     ...messages,
   );
   typedById("prompt", HTMLDialogElement).showModal();
+}
+
+/**
+ * Renders a warning if what is shown may not be what was sent.
+ * @param {Prompt} prompt
+ */
+function renderCaveat({ instructions_changed: hasChanged }) {
+  if (hasChanged === false) return null;
+  const caveat = hasChanged
+    ? "The instructions have changed since this turn. These are today's, and not what was sent."
+    : "This turn has no record of its instructions and tools. These are today's.";
+  return element("p", "caveat", caveat);
 }
 
 /**

@@ -1,10 +1,13 @@
 // Renders one run as a waterfall chart, with a table of its time and tokens by agent.
 
-import { agentName, button, element, statusPill, tint } from "./dom.js";
-import { formatCount, formatDuration } from "./format.js";
-import { statusOf, stepsOf } from "./runs.js";
+import { agentName, statusPill, tint } from "./dom.js";
+import { formatCost, formatCount, formatDuration } from "./format.js";
+import { button, element } from "./shared/dom.js";
+import { statusOf } from "./shared/history.js";
+import { stepsOf } from "./steps.js";
 
-/** @import { Run, Step } from "./runs.js" */
+/** @import { Run } from "./shared/history.js" */
+/** @import { Step } from "./steps.js" */
 
 /**
  * One row of the chart, which stands for a turn or a call.
@@ -13,46 +16,65 @@ import { statusOf, stepsOf } from "./runs.js";
  * @property {number} depth How many delegations deep the step is.
  * @property {number} from When it started, by the run's clock.
  * @property {number} to When it ended, by the run's clock.
- * @property {number} tokens
  */
 
 /**
  * A run's clock counts the milliseconds in which the run was at work.
  * @typedef {object} RunClock
  * @property {Map<RunEvent, number>} times The time of each event.
- * @property {number} elapsed The time of the last event.
+ * @property {number} elapsed The time of the last event, or the present time if the run is at work.
  */
 
-/** The events of what people do to a thread while no run is at work. */
-const INTERVENTIONS = new Set([
-  "human.reply",
-  "thread.reassigned",
-  "thread.rewound",
-  "incident.settled",
-]);
+/** The events after which a run is at work. */
+const STARTS = new Set(["run.start", "run.resume"]);
 
 /**
  * @param {Run} run
+ * @param {number | undefined} now The present time, if the run is at work.
  * @param {(seq: number) => unknown} onOpenPrompt Called when the bar of a turn is clicked.
  */
-export function renderTimeline(run, onOpenPrompt) {
-  const clock = clockOf(run);
+export function renderTimeline(run, now, onOpenPrompt) {
+  const clock = clockOf(run, now);
   const bars = barsOf(stepsOf(run), clock, 0);
 
   const title = element("h3", "", titleOf(run));
-  const pill = run.isTakenBack ? element("span", "pill", "Taken back") : statusPill(statusOf(run));
-  const header = element("header", "", title, pill);
-  const totals = [
-    new Date(run.events[0].at).toLocaleTimeString(),
-    formatDuration(clock.elapsed),
-    formatCount(totalTokens(bars), "token"),
-  ];
-  const card = element("section", "card", header, element("p", "muted", totals.join(" · ")));
+  const header = element("header", "", title, runPill(run));
+  const totals = element("p", "muted totals", totalsOf(run, clock).join(" · "));
+  const card = element("section", "card", header, totals);
 
   const chartDuration = Math.max(clock.elapsed, 1);
   for (const bar of bars) card.append(renderBar(bar, chartDuration, onOpenPrompt));
-  if (bars.length > 0) card.append(renderTotalsByAgent(bars));
+  if (bars.length > 0) card.append(renderTotalsByAgent(run, bars));
   return card;
+}
+
+/** @param {Run} run */
+function runPill(run) {
+  if (run.isTakenBack) return element("span", "pill", "Taken back");
+  const asked = run.events.findLast((event) => event.type === "approval.required");
+  return statusPill(statusOf(run), asked?.for);
+}
+
+/**
+ * Returns a run's start, time, tokens and cost. For a run that has stopped, they are the server's.
+ * @param {Run} run
+ * @param {RunClock} clock
+ */
+function totalsOf(run, clock) {
+  const finishes = run.events.filter((event) => event.type === "run.finish");
+  const finish = statusOf(run) === "running" ? undefined : finishes.at(-1);
+
+  let elapsed = clock.elapsed;
+  let tokens = totalTokens(run.events);
+  if (finish) {
+    elapsed = finishes.reduce((total, { elapsed_ms: part }) => total + part, 0);
+    tokens = finish.usage.input + finish.usage.output;
+  }
+
+  const start = new Date(run.events[0].at).toLocaleTimeString();
+  const totals = [start, formatDuration(elapsed), formatCount(tokens, "token")];
+  if (finish?.cost !== undefined) totals.push(formatCost(finish.cost));
+  return totals;
 }
 
 /**
@@ -71,29 +93,25 @@ function titleOf(run) {
  * The clock stands still while the run waits. Otherwise a night's wait for an approval would leave
  * nothing else to see.
  * @param {Run} run
+ * @param {number | undefined} now
  * @returns {RunClock}
  */
-function clockOf(run) {
+function clockOf(run, now) {
   const times = new Map();
   let elapsed = 0;
-  let previous = run.events[0];
+  let isAtWork = true;
+  let previousAt = run.events[0].at;
 
   for (const event of run.events) {
-    if (!wasWaiting(previous, event)) elapsed += Math.max(0, event.at - previous.at);
+    // A run that is resumed without having stopped was with a process that died.
+    if (isAtWork && !STARTS.has(event.type)) elapsed += Math.max(0, event.at - previousAt);
     times.set(event, elapsed);
-    previous = event;
+    previousAt = event.at;
+    if (event.type.startsWith("run.") && !event.child) isAtWork = STARTS.has(event.type);
   }
-  return { times, elapsed };
-}
 
-/**
- * Returns whether the run was not at work between two consecutive events.
- * @param {RunEvent} previous
- * @param {RunEvent} next
- */
-function wasWaiting(previous, next) {
-  const isByPerson = INTERVENTIONS.has(next.type);
-  return previous.type === "run.finish" || next.type === "run.resume" || isByPerson;
+  if (now !== undefined) elapsed += Math.max(0, now - previousAt);
+  return { times, elapsed };
 }
 
 /**
@@ -118,22 +136,32 @@ function barsOf(steps, clock, depth) {
 }
 
 /**
- * Returns the bar of a step. If the step is still under way, its bar reaches the latest event.
  * @param {Step} step
  * @param {RunClock} clock
  * @param {number} depth
  * @returns {Bar}
  */
 function barOf(step, clock, depth) {
-  const { start, end } = step;
-  const endTime = end ? clock.times.get(end) : undefined;
+  const end = step.end ?? eventThatCutOff(step, clock);
   return {
     step,
     depth,
-    from: clock.times.get(start) ?? 0,
-    to: endTime ?? clock.elapsed,
-    tokens: end?.type === "model.response" ? end.usage.input + end.usage.output : 0,
+    from: clock.times.get(step.start) ?? 0,
+    to: (end && clock.times.get(end)) ?? clock.elapsed,
   };
+}
+
+/**
+ * Returns the event that ended a step which has no result, unless the step is still under way.
+ * @param {Step} step
+ * @param {RunClock} clock
+ */
+function eventThatCutOff({ start }, clock) {
+  const later = [...clock.times.keys()].filter((event) => (event.seq ?? 0) > (start.seq ?? 0));
+  return later.find((event) => {
+    const isNextTry = event.type === "model.request" && event.child?.id === start.child?.id;
+    return isNextTry || event.type === "run.finish" || event.type === "run.resume";
+  });
 }
 
 /**
@@ -148,9 +176,10 @@ function renderBar({ step, depth, from, to }, chartDuration, onOpenPrompt) {
   if (event.type === "tool.start") {
     row = element("div", "step", element("span", "label", element("code", "", event.tool)));
   } else {
+    const model = modelOf(step);
     row = button("", "step", () => onOpenPrompt(event.seq ?? 0));
-    row.title = `See what ${event.agent} was sent`;
-    row.append(element("span", "label", agentName(event.agent), " model"));
+    row.title = `See what ${event.agent} was sent (${model})`;
+    row.append(element("span", "label", agentName(event.agent), ` ${model}`));
   }
   row.style.setProperty("--depth", String(depth));
   tint(row, event.agent);
@@ -164,26 +193,49 @@ function renderBar({ step, depth, from, to }, chartDuration, onOpenPrompt) {
   return row;
 }
 
-/** @param {Bar[]} bars */
-function renderTotalsByAgent(bars) {
+/**
+ * Returns the model that answered a turn, which may be a fallback, or else the one that was asked.
+ * @param {Step} turn
+ */
+function modelOf({ start, end }) {
+  if (end?.type === "model.response") return end.model;
+  return start.type === "model.request" ? start.model : "";
+}
+
+/**
+ * Renders what each agent, and each guardrail that has a model, has spent.
+ * @param {Run} run
+ * @param {Bar[]} bars
+ */
+function renderTotalsByAgent(run, bars) {
   const headings = ["Agent", "Time", "Tokens"].map((name) => element("th", "", name));
   const table = element("table", "", element("tr", "", ...headings));
 
   // The time of a call to a delegate counts for the delegate, and not for the caller too.
   const leaves = bars.filter((bar) => bar.step.children.length === 0);
-  const barsByAgent = Map.groupBy(leaves, (bar) => bar.step.start.agent);
+  const replies = run.events.filter((event) => event.type === "model.response");
+  for (const [agent, agentBars] of Map.groupBy(leaves, (bar) => bar.step.start.agent)) {
+    const ownReplies = replies.filter((reply) => reply.agent === agent);
+    table.append(renderTotal(agentName(agent), formatDuration(busyTime(agentBars)), ownReplies));
+  }
 
-  for (const [agent, agentBars] of barsByAgent) {
-    const row = element(
-      "tr",
-      "",
-      element("td", "", agentName(agent)),
-      element("td", "", formatDuration(busyTime(agentBars))),
-      element("td", "", totalTokens(agentBars).toLocaleString()),
-    );
-    table.append(row);
+  const verdicts = run.events.filter((event) => event.type === "guardrail.usage");
+  const nameOf = (/** @type {(typeof verdicts)[number]} */ one) =>
+    `${one.guardrail} (${one.model})`;
+  for (const [name, ownVerdicts] of Map.groupBy(verdicts, nameOf)) {
+    table.append(renderTotal(name, "", ownVerdicts));
   }
   return table;
+}
+
+/**
+ * @param {Node | string} name
+ * @param {string} time
+ * @param {RunEvent[]} events
+ */
+function renderTotal(name, time, events) {
+  const cells = [name, time, totalTokens(events).toLocaleString()];
+  return element("tr", "", ...cells.map((cell) => element("td", "", cell)));
 }
 
 /**
@@ -202,7 +254,15 @@ function busyTime(bars) {
   return total;
 }
 
-/** @param {Bar[]} bars */
-function totalTokens(bars) {
-  return bars.reduce((total, bar) => total + bar.tokens, 0);
+/**
+ * Returns the tokens of the replies among these events, with those of guardrails' models.
+ * @param {RunEvent[]} events
+ */
+function totalTokens(events) {
+  let total = 0;
+  for (const event of events) {
+    const hasSpent = event.type === "model.response" || event.type === "guardrail.usage";
+    if (hasSpent) total += event.usage.input + event.usage.output;
+  }
+  return total;
 }

@@ -1,4 +1,4 @@
-// The fields that the page uses of what the server sends. /openapi.json describes all of them.
+// The fields that the scripts use of what the server sends. /openapi.json describes all of them.
 
 interface Usage {
   input: number;
@@ -9,13 +9,39 @@ interface ErrorBody {
   code: string;
   message: string;
   hint: string;
+  retryable?: boolean;
 }
+
+interface Me {
+  role: "operator" | "application" | "customer";
+  user: string | null;
+}
+
+/** A file that is sent with a message. Its `data` is in Base64. */
+interface Attachment {
+  name: string;
+  media_type: string;
+  data: string;
+}
+
+/** The body of any command. */
+interface CommandBody {
+  text?: string;
+  attachments?: Attachment[];
+  calls?: string[];
+  incidents?: string[];
+  [other: string]: unknown;
+}
+
+type Decider = "operator" | "user";
 
 interface Pending {
   id: string;
   tool: string;
   arguments: unknown;
   reason: string;
+  for: Decider;
+  question?: string;
 }
 
 /** Something that went wrong on a thread, and that needs a person. */
@@ -51,11 +77,16 @@ interface EventBase {
   /** The event's position in the thread's log. An event that is not stored has none. */
   seq?: number;
   child?: ChildThread;
+  /** Whether it is the start or the end of a call that customers may see. */
+  show?: boolean;
 }
 
 type EventKind =
   | { type: "run.start"; message: string; attachments: string[] }
-  | { type: "run.resume" | "model.request" | "context.trimmed" | "message.queued" }
+  | { type: "message.joined"; id: string; message: string; attachments: string[] }
+  | { type: "run.resume" | "context.trimmed" | "message.queued" }
+  | { type: "model.request"; model: string }
+  | { type: "router.audit"; to: string }
   | { type: "model.fallback"; from: string; to: string; status?: number }
   | { type: "guardrail.usage"; guardrail: string; model: string; usage: Usage }
   | { type: "store.waiting"; error: ErrorBody }
@@ -81,9 +112,11 @@ type EventKind =
       approve: boolean;
       by: string | null;
       reason: string | null;
+      arguments?: unknown;
     }
   | { type: "guardrail.blocked"; guardrail: string; stage: string; reason: string }
   | { type: "human.reply"; text: string; by: string | null }
+  | { type: "thread.held"; by: string | null }
   | { type: "thread.reassigned"; from: string; to: string }
   | { type: "thread.rewound"; from_run: string }
   | { type: "incident.settled"; id: string; by: string | null; note: string | null }
@@ -93,6 +126,8 @@ type EventKind =
       path: string[];
       usage: Usage;
       elapsed_ms: number;
+      cost?: number;
+      phrase?: string;
       error?: ErrorBody;
     };
 
@@ -102,6 +137,11 @@ type RunEvent = EventBase & EventKind;
 type EventOf<Type> = Extract<RunEvent, { type: Type }>;
 
 interface Thread {
+  version: string;
+  user: string | null;
+  holder: string | null;
+  waiting_since: number | null;
+  outcome: { error?: ErrorBody } | null;
   status: string | null;
   agent: string | null;
   pending: Pending[];
@@ -117,6 +157,11 @@ interface ThreadInfo {
   status: string | null;
   agent: string | null;
   incidents: number;
+  user: string | null;
+  holder: string | null;
+  waits_for: Decider | null;
+  waiting_since: number | null;
+  preview: { message: string | null; pending: string | null; incident: string | null };
   records: number;
   updated: number;
 }
@@ -131,13 +176,55 @@ interface AgentInfo {
   description: string | null;
   model: string | null;
   human: boolean;
-  handoffs: { to: string; marks: string[] }[];
-  delegates: { to: string; marks: string[] }[];
+  handoffs: Link[];
+  delegates: Link[];
 }
+
+interface Link {
+  to: string;
+  marks: string[];
+}
+
+interface RouterInfo {
+  agent: string;
+  routes: boolean;
+  learned: number;
+  audits: number;
+  agreed: number;
+  precision: number;
+}
+
+/** An agent's box in the picture of the team. */
+interface GraphNode {
+  id: string;
+  depth: number;
+  left: number;
+  top: number;
+  width: number;
+  height: number;
+}
+
+/** The team, of which the root comes first, together with its picture. */
+interface Team {
+  agents: AgentInfo[];
+  routers?: RouterInfo[];
+  nodes: GraphNode[];
+}
+
+type MarkdownNode =
+  | string
+  | {
+      tag: keyof HTMLElementTagNameMap;
+      href?: string;
+      start?: number;
+      align?: string;
+      children: MarkdownNode[];
+    };
 
 interface Prompt {
   agent: string;
   instructions: string | null;
+  instructions_changed: boolean | null;
   tools: string[];
   messages: PromptMessage[];
 }

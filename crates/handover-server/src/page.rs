@@ -1,4 +1,5 @@
-//! The web page. Its files are built into the binary, and served as they are written.
+//! The operators' page and the chat element. Their files are built into the binary, and served as
+//! they are written.
 
 use axum::Router;
 use axum::extract::OriginalUri;
@@ -40,24 +41,60 @@ const INDEX: Asset = Asset {
     contents: include_str!("../page/index.html"),
 };
 
+/// The one script that a site needs for the chat. It loads the others.
+const CHAT_SCRIPT: Asset = Asset {
+    path: "/chat.js",
+    ..asset!("chat.js", JAVASCRIPT)
+};
+
 const ASSETS: &[Asset] = &[
     INDEX,
-    asset!("icon.svg", SVG),
-    asset!("style.css", CSS),
-    asset!("api.js", JAVASCRIPT),
+    CHAT_SCRIPT,
+    // What both pages use.
+    asset!("shared/api.js", JAVASCRIPT),
+    asset!("shared/dom.js", JAVASCRIPT),
+    asset!("shared/feed.js", JAVASCRIPT),
+    asset!("shared/history.js", JAVASCRIPT),
+    asset!("shared/json.js", JAVASCRIPT),
+    asset!("shared/list.js", JAVASCRIPT),
+    asset!("shared/markdown.css", CSS),
+    asset!("shared/markdown.js", JAVASCRIPT),
+    asset!("shared/outbox.js", JAVASCRIPT),
+    asset!("shared/saved.js", JAVASCRIPT),
+    // The chat element.
+    asset!("chat/chat.js", JAVASCRIPT),
+    asset!("chat/composer.js", JAVASCRIPT),
+    asset!("chat/delivery.js", JAVASCRIPT),
+    asset!("chat/element.js", JAVASCRIPT),
+    asset!("chat/lines.js", JAVASCRIPT),
+    asset!("chat/messages.js", JAVASCRIPT),
+    asset!("chat/style.css", CSS),
+    asset!("chat/styles.js", JAVASCRIPT),
+    asset!("chat/words.js", JAVASCRIPT),
+    // The operators' page.
+    asset!("actions.js", JAVASCRIPT),
     asset!("cards.js", JAVASCRIPT),
+    asset!("commands.js", JAVASCRIPT),
     asset!("composer.js", JAVASCRIPT),
     asset!("conversation.js", JAVASCRIPT),
+    asset!("details.js", JAVASCRIPT),
     asset!("dom.js", JAVASCRIPT),
     asset!("format.js", JAVASCRIPT),
     asset!("graph.js", JAVASCRIPT),
+    asset!("guard.js", JAVASCRIPT),
+    asset!("icon.svg", SVG),
     asset!("main.js", JAVASCRIPT),
+    asset!("notice.js", JAVASCRIPT),
     asset!("prompt.js", JAVASCRIPT),
-    asset!("runs.js", JAVASCRIPT),
+    asset!("session.js", JAVASCRIPT),
     asset!("sidebar.js", JAVASCRIPT),
-    asset!("thread.js", JAVASCRIPT),
+    asset!("steps.js", JAVASCRIPT),
+    asset!("style.css", CSS),
+    asset!("team.js", JAVASCRIPT),
     asset!("thread-view.js", JAVASCRIPT),
+    asset!("thread.js", JAVASCRIPT),
     asset!("timeline.js", JAVASCRIPT),
+    asset!("trial.js", JAVASCRIPT),
 ];
 
 impl Asset {

@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use handover::{Code, Error, Event, Outcome};
 use serde_json::Value;
 
-use crate::api::{commands, events, identity, listing, status, team, threads};
+use crate::api::{commands, events, graph, identity, listing, markdown, status, team, threads};
 use crate::auth::{Guard, Role, authorize};
 use crate::chat::ag_ui;
 use crate::chat::openai::{completions, models, responses};
@@ -164,6 +164,9 @@ fn operator_routes() -> Vec<Route> {
         Route::get("/team", team::describe)
             .about("getTeam", "Describe the team")
             .returns::<team::TeamDescription>(),
+        Route::get("/team/graph", graph::lay_out)
+            .about("getTeamGraph", "Place the team's agents in a picture")
+            .returns::<graph::TeamGraph>(),
     ]
 }
 
@@ -237,6 +240,11 @@ fn service_routes() -> Vec<Route> {
             .about("getOpenApi", "Read this document")
             .access(Access::Customer)
             .returns::<Value>(),
+        Route::post("/markdown", markdown::parse)
+            .about("parseMarkdown", "Parse texts in Markdown into trees")
+            .access(Access::Customer)
+            .body::<markdown::MarkdownTexts>()
+            .returns::<markdown::MarkdownTrees>(),
         Route::get("/healthz", status::health)
             .about("getHealth", "Ask whether the server takes work")
             .access(Access::Public)

@@ -1,44 +1,52 @@
 // Uses the web page in Chromium as an operator would. The steps run in order, on one page.
 
 const assert = require("node:assert/strict");
+const { test } = require("node:test");
+const { APPLICATION_TOKEN, Replica } = require("./browser-servers.cjs");
 const {
   PHONE,
-  applicationToken,
+  assertFitsAPhone,
   clickButton,
   expectText,
-  link,
-  runInBrowser,
+  newPage,
   saveScreenshot,
-  sendAsCustomer,
   typeMessage,
-  url,
+  withBrowser,
 } = require("./browser-support.cjs");
 
 /** A message that would change the page's title if the page treated it as HTML. */
 const MARKUP = `<img src=x onerror="document.title='pwned'"><script>document.title='pwned'</script>`;
 
+let server;
+
+withBrowser(
+  async () => (server = await Replica.start()),
+  () => server.kill(),
+);
+
 async function signIn(page) {
-  await page.goto(url);
-  await page.getByLabel("Token").fill(applicationToken);
+  await page.goto(server.url);
+  await page.getByLabel("Token").fill(APPLICATION_TOKEN);
   await clickButton(page, "Sign in");
-  await expectText(page, "not the operators' token", "#sign-in");
+  await expectText(page, "This page is for operators", "#sign-in");
   await saveScreenshot(page, "sign-in");
 
-  await page.goto(link);
-  await expectText(page, "Talk to the team");
+  await page.goto(server.link);
+  await expectText(page, "No thread is open");
   assert.ok(!page.url().includes("token"));
+  await page.getByLabel("Your name").fill("night shift");
   await saveScreenshot(page, "new");
 }
 
 /** Starts two further threads: one with delegates, and one that waits for an approval. */
 async function receiveOtherCustomers() {
-  await sendAsCustomer("order-1187", "I can't log in and my payment failed.");
-  await sendAsCustomer("order-1192", "Why is my invoice so high? I want a refund.");
+  await server.send("order-1187", "I can't log in and my payment failed.");
+  await server.send("order-1192", "Why is my invoice so high? I want a refund.");
 }
 
 async function watchAHandoff(page) {
+  await clickButton(page, "Talk to the team");
   await typeMessage(page, "I was charged twice for March.");
-  await expectText(page, "triage handed off to billing");
   await expectText(page, "Here is what you were charged");
   await page.locator('.edge.lit[data-way="triage billing"]').waitFor({ state: "attached" });
   await saveScreenshot(page, "handoff");
@@ -50,22 +58,25 @@ async function watchAHandoff(page) {
 
 async function approveARefund(page) {
   await typeMessage(page, "Please refund one.");
+  await page.getByRole("link", { name: "It needs a person" }).click();
+  await expectText(page, "triage handed off to billing");
   await expectText(page, "ch_302", "#pending");
   await expectText(page, "2", "#inbox-count");
   await saveScreenshot(page, "approval");
 
-  await page.getByLabel("Your name").fill("night shift");
   await clickButton(page, "Approve");
+  await expectText(page, "order-1192", "#title");
+  await page.locator("#notice a").click();
   await expectText(page, "refund was approved by night shift");
   await expectText(page, "Done: ch_302 is refunded.");
 }
 
 async function takeOverAndHandBack(page) {
   await clickButton(page, "Take over");
-  await expectText(page, "With a person", "#standing");
+  await expectText(page, "Held by you", "#standing");
 
   const thread = await page.locator("#title").textContent();
-  await sendAsCustomer(thread, MARKUP);
+  await server.send(thread, MARKUP);
   await expectText(page, MARKUP);
 
   await typeMessage(page, "I have checked it: the money is on its way.");
@@ -73,11 +84,12 @@ async function takeOverAndHandBack(page) {
   await saveScreenshot(page, "taken-over");
 
   await clickButton(page, "Hand back");
+  await page.locator("#notice a").click();
   await expectText(page, "Reassigned from desk to triage");
 }
 
 async function seeWhatANarrowViewHides(page) {
-  await typeMessage(page, "Now the app crashes.");
+  await server.send(await page.locator("#title").textContent(), "Now the app crashes.");
   await expectText(page, "Which error message do you see?");
 
   await page.getByTitle("See what technical was sent").click();
@@ -98,15 +110,12 @@ async function searchForAThreadWithDelegates(page) {
 async function denyARefundOnAPhone(page) {
   await page.setViewportSize(PHONE);
   await page.getByRole("button", { name: /^Threads/ }).click();
-  await saveScreenshot(page, "narrow-threads");
-
+  await page.getByRole("button", { name: /^Inbox/ }).click();
   await page.locator("#inbox a").click();
   await expectText(page, "ch_302", "#pending");
   await page.reload();
   await expectText(page, "ch_302", "#pending");
-  const contentWidth = await page.evaluate(() => document.documentElement.scrollWidth);
-  assert.equal(contentWidth, PHONE.width);
-  await saveScreenshot(page, "narrow-approval");
+  await assertFitsAPhone(page);
 
   // The shortcut "a" moves the focus to the reason of the pending call.
   await page.keyboard.press("a");
@@ -115,23 +124,18 @@ async function denyARefundOnAPhone(page) {
   await expectText(page, "The refund did not go through.");
 
   await clickButton(page, "Timeline");
-  await saveScreenshot(page, "narrow-timeline");
+  await saveScreenshot(page, "timeline");
 }
 
-async function useThePage(page) {
+test("someone tries the starter team, approves a refund, takes over and hands back", async () => {
+  const page = await newPage();
   await signIn(page);
   await receiveOtherCustomers();
   await watchAHandoff(page);
   await approveARefund(page);
-
-  await page.emulateMedia({ colorScheme: "dark" });
   await takeOverAndHandBack(page);
   await seeWhatANarrowViewHides(page);
-  await page.emulateMedia({ colorScheme: "light" });
-
   await searchForAThreadWithDelegates(page);
   await denyARefundOnAPhone(page);
   assert.notEqual(await page.title(), "pwned");
-}
-
-void runInBrowser(useThePage);
+});

@@ -62,7 +62,7 @@ def main():
     messages = "/threads/{id}/messages"
     operator.check("post", messages, {"text": "I was charged twice."})
     suspended = application.check("post", messages, {"text": "Refund one."})
-    application.check("post", messages, {"text": "Hello?"}, expected=ERROR)
+    application.check("post", messages, {"text": "Hello?", "when_busy": "reject"}, expected=ERROR)
 
     denial = {"approve": False, "calls": [suspended["pending"][0]["id"]]}
     operator.check("post", "/threads/{id}/decisions", denial)
@@ -72,6 +72,8 @@ def main():
     application.check("get", "/threads/{id}")
     for route in ["/threads/{id}", "/threads/{id}/prompts/{seq}", "/threads", "/team", "/healthz"]:
         operator.check("get", route)
+    operator.check("get", "/team/graph")
+    operator.check("post", "/markdown", {"texts": ["1. See [this](https://example.com)."]})
 
     operator.check("delete", "/threads/{id}")
 

@@ -4,6 +4,7 @@
 //! and runs them.
 #![cfg(unix)]
 
+mod browser;
 mod bursts;
 mod clients;
 mod commands;

@@ -4,8 +4,10 @@
 
 pub(crate) mod commands;
 pub(crate) mod events;
+pub(crate) mod graph;
 pub(crate) mod identity;
 pub(crate) mod listing;
+pub(crate) mod markdown;
 pub(crate) mod status;
 pub(crate) mod team;
 pub(crate) mod threads;

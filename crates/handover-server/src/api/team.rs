@@ -25,10 +25,13 @@ pub(crate) async fn describe(request: ApiRequest) -> Json<TeamDescription> {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Prompt {
     agent: Name,
-    /// The agent's current instructions. Those that were sent are never stored.
+    /// The agent's current instructions, under the context of that turn.
     instructions: Option<Text>,
-    /// The names of the agent's current tools, without those of MCP servers.
-    tools: Vec<String>,
+    /// Whether they differ from those that were sent. It is null if the record does not say.
+    instructions_changed: Option<bool>,
+    /// The names of the tools that were offered. If the record does not say, as
+    /// `instructions_changed` shows, they are the agent's current ones.
+    tools: Vec<Name>,
     messages: Vec<PromptMessage>,
 }
 
@@ -87,8 +90,18 @@ pub(crate) async fn prompt(
     let stored = request.state.store.prompt(&id, seq).await?;
 
     let instructions = team.instructions(&stored.agent, &stored.context);
-    let tool_names = team.tool_names(&stored.agent);
-    let tools = tool_names.into_iter().map(String::from).collect();
+    let mut instructions_changed = None;
+    let tools = match stored.offer {
+        Some(offer) => {
+            let is_same = |text: &str| offer.has_instructions(text);
+            instructions_changed = Some(!instructions.as_deref().is_some_and(is_same));
+            offer.tools
+        }
+        None => {
+            let names = team.tool_names(&stored.agent);
+            names.into_iter().map(Name::from).collect()
+        }
+    };
     let messages = stored
         .messages
         .iter()
@@ -98,6 +111,7 @@ pub(crate) async fn prompt(
     Ok(Json(Prompt {
         agent: stored.agent,
         instructions,
+        instructions_changed,
         tools,
         messages,
     }))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -84,7 +85,14 @@ pub(crate) async fn authorize(
         return Ok((Extension(NotShared), ApiError::from(error)).into_response());
     }
     if let Some(customer) = identity.customer_id() {
-        state.customer_rate.admit(customer, &parts.method)?;
+        // The chat posts each text that it shows to this route, which changes nothing.
+        let only_reads = parts.uri.path() == "/markdown";
+        let method = if only_reads {
+            &Method::GET
+        } else {
+            &parts.method
+        };
+        state.customer_rate.admit(customer, method)?;
     }
     if !identity.role.includes(required) {
         return Err(wrong_role(required).into());

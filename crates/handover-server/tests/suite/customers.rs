@@ -316,6 +316,8 @@ async fn a_customer_past_the_rate_is_told_how_long_to_wait_and_holds_no_one_else
     }
 
     server.get(&ann, "/threads/t").expect_json(200).await;
+    let markdown = server.post(&ann, "/markdown", json!({"texts": ["Hello."]}));
+    markdown.expect_json(200).await;
     wait_until(async || server.get(&ann, "/me").send().await.unwrap().status() == 429).await;
     let bob = server.customer("bob").await;
     say(&server, &bob, "b", "hi").expect_json(200).await;

@@ -18,6 +18,7 @@ mod named_chats;
 mod operations;
 mod operators;
 mod other_sites;
+mod page_routes;
 mod phrases;
 mod recovery;
 mod redacted_errors;

@@ -92,6 +92,7 @@ impl Scene {
             "seq" | "after" | "last" | "limit" => json!(2),
             "text" | "input" | "model" | "runId" => json!("hello"),
             "messages" => json!([{"id": "m", "role": "user", "content": "hello"}]),
+            "texts" => json!(["hello"]),
             "when_busy" => json!("interrupt"),
             "approve" | "incidents" => json!(true),
             "calls" => json!([self.pending_call]),

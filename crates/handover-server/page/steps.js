@@ -1,11 +1,6 @@
-// Sorts a thread's events into runs, and a run's events into steps. Nothing here touches the page.
+// Sorts a run's events into steps. Nothing here touches the page.
 
-/**
- * @typedef {object} Run
- * @property {string} id
- * @property {RunEvent[]} events Its stored events, in the order of the thread's log.
- * @property {boolean} isTakenBack Whether the user has replaced its message, or an earlier one.
- */
+/** @import { Run } from "./shared/history.js" */
 
 /**
  * Something that happened in a run, such as a turn or a call.
@@ -23,99 +18,6 @@
 
 /** The types of the events that end a step which an earlier event started. */
 const ENDING_TYPES = new Set(["model.response", "tool.end", "approval.decided", "delegate.finish"]);
-
-/** The events that can come between a model's request and its reply. */
-const WITHIN_A_TURN = new Set(["model.fallback", "guardrail.usage"]);
-
-/** The events that the page has received for one thread. */
-export class RunHistory {
-  /** @type {Map<string, Run>} */
-  #runs = new Map();
-  /** @type {Set<number>} */
-  #knownSeqs = new Set();
-  /** The `seq` of the latest event. */
-  lastSeq = 0;
-  /**
-   * The reply that is being streamed, if one is.
-   * @type {{agent: string, text: string} | null}
-   */
-  draft = null;
-  /**
-   * Why a tool's result cannot be stored, for as long as the run waits for the store.
-   * @type {ErrorBody | null}
-   */
-  storeError = null;
-
-  /** Returns the runs, of which the oldest comes first. */
-  runs() {
-    return [...this.#runs.values()];
-  }
-
-  /** @param {string} id */
-  hasRun(id) {
-    return this.#runs.has(id);
-  }
-
-  /**
-   * Adds an event, and returns whether it is a stored event that was not known yet.
-   *
-   * Streams overlap, so an event may come twice, or after a later one.
-   * @param {RunEvent} event
-   */
-  add(event) {
-    if (event.type === "text.delta" && this.draft) {
-      this.draft.text += event.text;
-    }
-    if (event.type === "store.waiting") this.storeError = event.error;
-
-    const { seq } = event;
-    if (seq === undefined || this.#knownSeqs.has(seq)) return false;
-    this.#knownSeqs.add(seq);
-
-    const { events } = this.#runWithId(event.run);
-    const previousIndex = events.findLastIndex((other) => (other.seq ?? 0) < seq);
-    events.splice(previousIndex + 1, 0, event);
-    if (event.type === "thread.rewound") this.#takeBack(event.from_run, event.run);
-
-    if (seq > this.lastSeq) {
-      this.lastSeq = seq;
-      this.storeError = null;
-      const startsReply = event.type === "model.request" && !event.child;
-      if (!WITHIN_A_TURN.has(event.type)) {
-        this.draft = startsReply ? { agent: event.agent, text: "" } : null;
-      }
-    }
-    return true;
-  }
-
-  /**
-   * Marks two runs, and those between them, as taken back.
-   * @param {string} firstId
-   * @param {string} lastId
-   */
-  #takeBack(firstId, lastId) {
-    // If the first run is not loaded, it is older than all that are.
-    let hasReachedFirst = !this.hasRun(firstId);
-    for (const run of this.#runs.values()) {
-      if (run.id === firstId) hasReachedFirst = true;
-      if (hasReachedFirst) run.isTakenBack = true;
-      if (run.id === lastId) return;
-    }
-  }
-
-  /**
-   * Returns the run with this id, and adds it if it is new.
-   * @param {string} id
-   */
-  #runWithId(id) {
-    let run = this.#runs.get(id);
-    if (!run) {
-      run = { id, events: [], isTakenBack: false };
-      this.#runs.set(id, run);
-    }
-    return run;
-  }
-}
 
 /**
  * Returns a run's steps. Those of a delegate are nested under the call that gave it its task.
@@ -236,12 +138,18 @@ function categoryKey(childId, category) {
 }
 
 /**
- * Returns the status with which a run last stopped, or "running" if it has gone on since.
+ * Returns the names of the tools that a run has started, and that have no result yet.
  * @param {Run} run
  */
-export function statusOf(run) {
-  const last = run.events.findLast((event) => event.type.startsWith("run.") && !event.child);
-  return last?.type === "run.finish" ? last.status : "running";
+export function callsUnderWay(run) {
+  const tools = [];
+  const steps = stepsOf(run);
+  // The loop also visits the steps that it appends.
+  for (const { start, end, children } of steps) {
+    if (start.type === "tool.start" && !end && children.length === 0) tools.push(start.tool);
+    steps.push(...children);
+  }
+  return tools;
 }
 
 /**
