@@ -135,7 +135,7 @@ pub struct ListArgs {
     #[arg(long)]
     pub waiting: bool,
     /// Only those that wait for a decision by an operator, or by the user
-    #[arg(long, value_name = "WHO", value_parser = decider_parser())]
+    #[arg(long, value_name = "WHO", value_parser = name_parser::<Decider>(&["operator", "user"]))]
     pub waits_for: Option<Decider>,
     /// Only those of this user
     #[arg(long)]
@@ -436,9 +436,4 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
         Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
         _ => Err("it is not a number from 0 to 1, such as 0.95"),
     }
-}
-
-fn decider_parser() -> impl TypedValueParser<Value = Decider> {
-    PossibleValuesParser::new(["operator", "user"])
-        .try_map(|name| serde_json::from_value(Value::String(name)))
 }

@@ -1,11 +1,13 @@
-//! Times the inbox and searches by words in a large store.
+//! Times the inbox and searches by words in a large store, and what the index adds to a run.
+
+mod runs;
 
 use std::time::Instant;
 
 use common::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use handover::log::Entry;
-use handover::store::{Listing, Order};
+use handover::store::{Backend, Listing, Order, Postgres, Sqlite};
 use handover::{Agent, Record, Reply, Script, Store, Team};
 
 use crate::measure::measure;
@@ -31,31 +33,42 @@ const SEARCHES: [(&str, &str); 9] = [
     ("two words, each in half, never together", "spring autumn"),
 ];
 
-/// Fills a SQLite file and any Postgres database with so many threads, and prints the table.
+/// Measures a SQLite file, and any Postgres database, with so many threads.
 pub async fn report(threads: usize, postgres: Option<&str>) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let mut stores = vec![("SQLite", Store::sqlite(folder.path().join("db"))?)];
+    let path = folder.path().join("db");
+    print_table("SQLite", threads, async || Ok(Sqlite::open(&path)?)).await?;
+
     if let Some(url) = postgres {
-        stores.push(("Postgres", Store::postgres(url).await?));
-    }
-
-    for (name, store) in stores {
-        // A database that an earlier measurement has filled is used as it is.
-        if store.snapshot("t0").await.is_err() {
-            let start = Instant::now();
-            fill(&store, threads).await?;
-            eprintln!("Filling {name} took {:.0?}.", start.elapsed());
-        }
-
-        println!("\n| {name}, {threads} threads | found | ms |");
-        println!("| --- | ---: | ---: |");
-        for (what, listing) in listings() {
-            let found = store.page(&listing).await?.len();
-            let cost = measure(1, async || Ok(store.page(&listing).await.map(drop)?)).await?;
-            println!("| {what} | {found} | {:.1} |", cost.wall_ms);
-        }
+        print_table("Postgres", threads, async || {
+            Ok(Postgres::connect(url).await?)
+        })
+        .await?;
     }
     Ok(())
+}
+
+async fn print_table<B: Backend>(
+    name: &str,
+    threads: usize,
+    open: impl AsyncFn() -> Result<B>,
+) -> Result<()> {
+    let store = Store::new(open().await?);
+    // A database that an earlier measurement has filled is used as it is.
+    if store.snapshot("t0").await.is_err() {
+        let start = Instant::now();
+        fill(&store, threads).await?;
+        eprintln!("Filling {name} took {:.0?}.", start.elapsed());
+    }
+
+    println!("\n| {name}, {threads} threads | found | ms |");
+    println!("| --- | ---: | ---: |");
+    for (what, listing) in listings() {
+        let found = store.page(&listing).await?.len();
+        let cost = measure(1, async || Ok(store.page(&listing).await.map(drop)?)).await?;
+        println!("| {what} | {found} | {:.1} |", cost.wall_ms);
+    }
+    runs::report(open).await
 }
 
 fn listings() -> Vec<(&'static str, Listing)> {
