@@ -99,7 +99,7 @@ test("nothing can be written to a thread that has not loaded", async () => {
   await expectField(messageField(page), "I will give you a refund.");
 });
 
-test("a double click approves one of two refunds, however slow it is", async () => {
+test("a double click, and a third click after it, approve one of two refunds", async () => {
   await server.send("double", "I want two refunds.");
   const { page } = await sitDown("dana", "double");
   await assertAccessible(page);
