@@ -344,7 +344,7 @@ pub struct EvalArgs {
     /// The team file
     pub team: PathBuf,
 
-    /// The cases: a message under `text`, and under `agent` where it should go, or `none`
+    /// The cases: CSV with the columns `text` and `agent`, or JSON Lines of conversations
     pub cases: PathBuf,
 
     /// Call no model; what the router leaves is not routed

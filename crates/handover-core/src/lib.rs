@@ -38,9 +38,9 @@ pub use filter::{Filter, History};
 pub use incident::{Incident, IncidentKind};
 pub use json::{Json, LoneSurrogate, lone_surrogates, mend_surrogates};
 pub use log::{
-    ArrivalCall, Block, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move, Mover,
-    Offer, PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart,
-    Stage, Timestamp, ToolChoice, Trim,
+    ArrivalCall, Audit, Block, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move,
+    Mover, Offer, PlannedTransfer, Record, Rejection, ReplyFault, RequestedTransfer, RunOptions,
+    RunStart, Stage, Timestamp, ToolChoice, Trim,
 };
 pub use machine::{
     Check, CheckFailure, CheckResult, Command, Contention, DelegateMessage, DelegateRequest,
@@ -61,8 +61,8 @@ pub use repair::CallFilter;
 pub use reply::{Finish, ModelError, Reply, Usage};
 pub use team::{
     AfterAnswer, AgentIndex, AgentSpec, DelegateSpec, HandoffSpec, Instructions, MixedCalls,
-    OnToolError, Phrase, Phrases, Problem, Question, Schema, SchemaCompiler, Sets, Settings,
-    TeamSpec, ToolGuardrail, ToolSpec, is_portable_tool_name,
+    OnToolError, Phrase, Phrases, Problem, Question, RouterSpec, Schema, SchemaCompiler, Sets,
+    Settings, TeamSpec, ToolGuardrail, ToolSpec, is_portable_tool_name,
 };
 pub use text::{Name, Text};
 pub use thread::{Exposure, Ledger, ThreadState};

@@ -82,6 +82,7 @@ impl Event {
             | EventKind::ModelRequest { .. }
             | EventKind::ModelFallback { .. }
             | EventKind::GuardrailUsage { .. }
+            | EventKind::RouterAudit { .. }
             | EventKind::TextDelta { .. }
             | EventKind::DelegateFinish { .. }
             | EventKind::ContextTrimmed { .. }

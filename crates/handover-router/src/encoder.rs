@@ -6,15 +6,15 @@
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::thread;
 
 use faer::Mat;
-use rayon::iter::ParallelIterator;
-use rayon::slice::ParallelSlice;
 use serde::Deserialize;
 use tokenizers::{EncodeOptions, Override, Tokenizer};
 
 use crate::Error;
 use crate::bert::{Bert, Config};
+use crate::cores::Cores;
 use crate::tensor_file::TensorFile;
 use crate::vectors::normalize;
 
@@ -30,7 +30,7 @@ const MAX_TOKENS: usize = 128;
 const MAX_BYTES_PER_TOKEN: usize = 32;
 
 /// The number of texts that one core embeds together in [`Encoder::embed_all`].
-const BATCH_SIZE: usize = 32;
+const BATCH_SIZE: usize = 8;
 
 /// An `Encoder` turns texts into embeddings, which lie close together if their meanings do.
 pub struct Encoder {
@@ -39,6 +39,7 @@ pub struct Encoder {
     pooling: Pooling,
     dimension: usize,
     max_tokens: usize,
+    cores: Cores,
 }
 
 impl Encoder {
@@ -60,6 +61,7 @@ impl Encoder {
             pooling,
             dimension: config.hidden_size,
             max_tokens: MAX_TOKENS.min(config.max_position_embeddings),
+            cores: Cores::new()?,
         })
     }
 
@@ -73,8 +75,38 @@ impl Encoder {
         self.tokenize(text).is_some()
     }
 
-    /// Embeds a few texts on this thread. A text that is too long to read whole gets `None`.
+    /// Embeds texts on one core at a time. A text that is too long to read whole gets `None`.
     pub fn embed(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
+        let mut embeddings = Vec::with_capacity(texts.len());
+        for batch in texts.chunks(BATCH_SIZE) {
+            embeddings.extend(self.cores.run(|| self.embed_batch(batch)));
+        }
+        embeddings
+    }
+
+    /// Embeds many texts on all cores. After each batch, `done` is called with the batch's size.
+    pub fn embed_all(&self, texts: &[&str], done: impl Fn(usize) + Sync) -> Vec<Option<Vec<f32>>> {
+        let mut embeddings = vec![None; texts.len()];
+        let part_size = texts.len().div_ceil(self.cores.count()).max(1);
+        let embed_part = |core: usize, texts: &[&str], results: &mut [Option<Vec<f32>>]| {
+            for (batch, results) in texts.chunks(BATCH_SIZE).zip(results.chunks_mut(BATCH_SIZE)) {
+                results.swap_with_slice(&mut self.cores.run_on(core, || self.embed_batch(batch)));
+                done(batch.len());
+            }
+        };
+
+        thread::scope(|scope| {
+            let parts = texts
+                .chunks(part_size)
+                .zip(embeddings.chunks_mut(part_size));
+            for (core, (texts, results)) in parts.enumerate() {
+                scope.spawn(move || embed_part(core, texts, results));
+            }
+        });
+        embeddings
+    }
+
+    fn embed_batch(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
         let mut batch = Vec::new();
         let mut indices_in_texts = Vec::new();
         for (index, text) in texts.iter().enumerate() {
@@ -91,18 +123,6 @@ impl Encoder {
             embeddings[index] = Some(self.pooling.pool(&output.states, span));
         }
         embeddings
-    }
-
-    /// Embeds many texts on all cores. After each batch, `done` is called with the batch's size.
-    pub fn embed_all(&self, texts: &[&str], done: impl Fn(usize) + Sync) -> Vec<Option<Vec<f32>>> {
-        texts
-            .par_chunks(BATCH_SIZE)
-            .flat_map_iter(|batch| {
-                let embeddings = self.embed(batch);
-                done(batch.len());
-                embeddings
-            })
-            .collect()
     }
 
     /// Returns the ids of a text's tokens, or `None` if the model cannot read the whole text.

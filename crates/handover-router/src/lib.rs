@@ -8,6 +8,9 @@
 //!    likeliest agent, with a score.
 //! 3. The [`Calibration`] says how high the score must be for a given share of guesses to be right.
 //!
+//! A message that an agent already holds is a *later* message, and any other is a *first* message.
+//! Most later messages are plain follow-ups, which a cheap look at their words spares all three steps.
+//!
 //! Every embedding is scaled so that its squares add up to 1. To compare two embeddings, multiply
 //! them number by number and add up the products. The result is their *cosine*, which is 1 for the
 //! same meaning and near 0 for unrelated texts.
@@ -19,14 +22,18 @@
 mod bert;
 mod calibration;
 mod classifier;
+mod cores;
 mod encoder;
-mod exp;
+mod example;
+mod follow_ups;
 mod tensor_file;
 mod vectors;
 
-pub use self::calibration::Calibration;
-pub use self::classifier::{Classifier, Example, Guess, MAX_EXAMPLES};
+pub use self::calibration::{Calibration, Calibrations};
+pub use self::classifier::{Classifier, Guess, MAX_EXAMPLES};
+pub use self::cores::on_one_core;
 pub use self::encoder::Encoder;
+pub use self::example::{Embed, Example, Label};
 
 /// An `Error` says why a model or a saved classifier cannot be used.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;

@@ -59,6 +59,11 @@ impl TensorFile {
         Ok(Vectors { values, dimension })
     }
 
+    /// Returns `true` if the file has a tensor of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
     /// Looks a tensor up by its name. Some models put `bert.` before all of their names.
     fn find(&self, name: &str) -> Option<&TensorInfo> {
         self.header

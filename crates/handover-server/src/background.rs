@@ -30,10 +30,19 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) async fn run(state: Arc<ServerState>) {
     tokio::join!(
         recover_runs(&state),
+        keep_routers_learning(&state),
         answer_queued_messages(&state),
         forget_idle_customers(&state),
         deliver_notices(&state)
     );
+}
+
+/// Has the routers that learn follow the store, also those of a team that replaces this one.
+async fn keep_routers_learning(state: &ServerState) {
+    while state.runs.ensure_open().is_ok() {
+        state.team().keep_learning(&state.store);
+        sleep(POLL_INTERVAL).await;
+    }
 }
 
 /// A thread at one length of its log. A run that makes progress gets a new grace period.

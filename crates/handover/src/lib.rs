@@ -95,7 +95,7 @@ pub use self::plumbing::terminal::printable;
 pub use self::plumbing::text_file::{read_text, read_text_file};
 #[cfg(feature = "router")]
 pub use self::router::{Example, Examples, Router};
-pub use self::router::{Route, RouteChoice, RouteRequest};
+pub use self::router::{Route, RouteChoice, RouteRequest, RouterStatus, Traffic};
 pub use self::run::{
     Deciding, Events, Finding, Role, Run, RunControl, RunHandle, Sending, Thread, Tracer, Tried,
     Workflow,

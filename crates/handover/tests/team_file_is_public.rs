@@ -39,6 +39,7 @@ mod team_file {
     mod programs;
     mod providers;
     mod reuse;
+    mod routers;
     mod script;
     mod source;
     mod team;

@@ -28,10 +28,10 @@ const CASES_FROM_A_SPREADSHEET: &str = "\
 fn eval_measures_the_model_on_cases_as_spreadsheets_save_them() {
     let sandbox = Sandbox::starter();
     let expected_rows = json!([
-        {"text": "Refund it, now", "expected": "billing", "got": "billing", "by": "model"},
-        {"text": "A person please", "expected": "desk", "got": "desk", "by": "model"},
-        {"text": "Hello", "expected": "none", "got": null, "by": null},
-        {"text": "It is slow", "expected": "technical", "got": null, "by": null},
+        {"text": "Refund it, now", "expected": "billing", "from": null, "got": "billing", "by": "model"},
+        {"text": "A person please", "expected": "desk", "from": null, "got": "desk", "by": "model"},
+        {"text": "Hello", "expected": "none", "from": null, "got": null, "by": null},
+        {"text": "It is slow", "expected": "technical", "from": null, "got": null, "by": null},
     ]);
 
     for cases in [CASES, CASES_FROM_A_SPREADSHEET] {
@@ -60,6 +60,64 @@ fn eval_fails_below_the_minimum_accuracy_and_lists_the_misroutes() {
         .assert_stdout_has("accuracy 75.0%")
         .assert_stdout_has("technical went to none: It is slow");
     assert!(!sandbox.path(".handover").exists());
+}
+
+#[test]
+fn eval_starts_each_turn_of_a_conversation_with_the_agent_of_the_turn_before() {
+    let sandbox = Sandbox::starter();
+    let turns = json!([
+        {"text": "Refund it, now", "agent": "Billing", "reply": 7},
+        {"text": "Thanks", "agent": "billing"},
+        {"text": "Thanks again", "agent": "technical"},
+    ]);
+    let line = json!({"id": 1, "turns": turns});
+    sandbox.write("cases.jsonl", &format!("\u{feff}{line}\r\n\r\n"));
+
+    let report = sandbox
+        .handover("eval team.toml cases.jsonl --json")
+        .assert_success()
+        .json();
+
+    let expected_rows = json!([
+        {"text": "Refund it, now", "expected": "billing", "from": null, "got": "billing", "by": "model"},
+        {"text": "Thanks", "expected": "billing", "from": "billing", "got": null, "by": null},
+        {"text": "Thanks again", "expected": "technical", "from": "billing", "got": null, "by": null},
+    ]);
+    assert_eq!(report["rows"], expected_rows);
+    sandbox
+        .handover("eval team.toml cases.jsonl")
+        .assert_stdout_has("0 of 1 changes caught, 0 false moves")
+        .assert_stdout_has("technical stayed with billing: Thanks again");
+}
+
+#[test]
+fn a_mistake_in_a_conversation_is_an_error_with_its_row() {
+    let good = r#"{"turns": [{"text": "Hi", "agent": "none"}]}"#;
+    let mistakes = [
+        (
+            r#"{"turns": [{"text": "Hi"}]}"#,
+            "row 3 is no conversation: missing field `agent`",
+        ),
+        (
+            r#"{"turns": [{"text": " ", "agent": "billing"}]}"#,
+            "row 3, turn 1 lacks its text",
+        ),
+        (
+            r#"{"turns": [{"text": "Hi", "agent": "biling"}]}"#,
+            "row 3: `biling`",
+        ),
+        (r#"{"turns": ["#, "row 3 is no conversation"),
+    ];
+    let sandbox = Sandbox::starter();
+
+    for (line, explanation) in mistakes {
+        sandbox.write("cases.jsonl", &format!("{good}\n\n{line}\n"));
+
+        sandbox
+            .handover("eval team.toml cases.jsonl")
+            .assert_exit(exit::USAGE)
+            .assert_stderr_has(explanation);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The router in a team file, with and without its embedding model.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Command;
 use std::{env, fs};
@@ -135,6 +136,28 @@ fn a_mistake_in_the_examples_is_an_error_with_its_row() {
             .assert_exit(exit::USAGE)
             .assert_stderr_has(explanation);
     }
+}
+
+#[test]
+fn a_router_needs_examples_unless_it_learns() {
+    let with_router = |table: &str| {
+        let sandbox = Sandbox::starter();
+        sandbox.add_to_triage(table);
+        sandbox
+    };
+
+    with_router("router = { audit = 0.1 }")
+        .handover("check team.toml")
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has("nothing to learn from");
+
+    let sandbox = with_router("router.learn = true");
+    let checked = sandbox.handover("check team.toml").assert_success();
+    assert!(!checked.stderr.contains("router"), "{checked:?}");
+    sandbox
+        .send(BILLING_QUESTION)
+        .assert_success()
+        .assert_stdout_has("ch_301");
 }
 
 #[test]
@@ -358,4 +381,56 @@ fn the_precision_asked_for_holds_on_clinc150() {
     let coverage = report["router_coverage"].as_f64().unwrap();
     assert!(precision >= 0.98, "the precision is {precision}");
     assert!(coverage >= 0.75, "the coverage is {coverage}");
+}
+
+/// Creates a team whose router has the first 300 conversations of a file as its examples.
+fn team_for_conversations(path: &str) -> Sandbox {
+    let file = fs::read_to_string(path).unwrap();
+    let lines: Vec<&str> = file.lines().take(300).collect();
+    let mut agents = BTreeSet::new();
+    for line in &lines {
+        let conversation: Value = serde_json::from_str(line).unwrap();
+        for turn in conversation["turns"].as_array().unwrap() {
+            agents.insert(turn["agent"].as_str().unwrap().to_owned());
+        }
+    }
+
+    let mut team = format!(
+        "model = 'ollama/m'\n[agents.triage]\nhandoffs = {:?}\nrouter.examples = 'routes.jsonl'\n",
+        Vec::from_iter(&agents)
+    );
+    for agent in agents {
+        team.push_str(&format!(
+            "[agents.{agent}]\nhandoffs = [{{ to = 'triage', hand_back = true }}]\n"
+        ));
+    }
+
+    let sandbox = Sandbox::empty();
+    sandbox.write("routes.jsonl", &lines.join("\n"));
+    sandbox.write("team.toml", &team);
+    sandbox
+}
+
+#[test]
+#[ignore = "downloads the embedding model, and reads outside data"]
+fn most_changes_of_topic_are_caught_in_unseen_dialogues() {
+    let data_folder = format!("{}/data/sgd", provided("HANDOVER_TEST_DATA"));
+    let sandbox = team_for_conversations(&format!("{data_folder}/train.jsonl"));
+
+    let report = with_model(&sandbox, "eval team.toml --router-only --json")
+        .arg(format!("{data_folder}/val.jsonl"))
+        .finish()
+        .assert_success()
+        .json();
+
+    let [changes, caught, false_moves] =
+        ["changes", "changes_caught", "false_moves"].map(|key| report[key].as_f64().unwrap());
+    assert!(
+        caught / changes >= 0.65,
+        "{caught} of {changes} were caught"
+    );
+    assert!(
+        caught / (caught + false_moves) >= 0.975,
+        "{false_moves} moves were false"
+    );
 }

@@ -134,6 +134,12 @@ fn kind_in_run(entry: &Entry, thread: &ThreadState) -> Option<EventKind> {
         Entry::TrimTried { .. } | Entry::Trimmed { .. } => EventKind::ContextTrimmed {
             messages: thread.view(run.agent()).len(),
         },
+        Entry::LeftToModel {
+            audit: Some(audit), ..
+        } => EventKind::RouterAudit {
+            to: audit.to.clone(),
+            confidence: audit.confidence,
+        },
         Entry::Blocked(block) => EventKind::GuardrailBlocked(block.clone()),
         _ => return kind_of_call(entry, run),
     };

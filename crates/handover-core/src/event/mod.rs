@@ -166,6 +166,14 @@ pub enum EventKind {
         confidence: Option<f64>,
     },
 
+    /// A router would have chosen the agent `to`, and lets the model decide in order to compare.
+    #[serde(rename = "router.audit")]
+    RouterAudit {
+        to: Name,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        confidence: Option<f64>,
+    },
+
     /// A transfer broke the rule that `code` names.
     #[serde(rename = "handoff.refused")]
     HandoffRefused {

@@ -88,12 +88,24 @@ pub enum Entry {
         note: Text,
     },
 
-    /// A router or a fallback made a transfer call, in place of the model.
+    /// A router or a fallback made a transfer call, in place of the model. If the call only leads
+    /// to the root, `onward` is the agent that the root is to pass the conversation to.
     Routed {
         call: ToolCall,
         by: Mover,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         confidence: Option<f64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        onward: Option<Name>,
+    },
+
+    /// The router of the agent `router` left the message to the models, in order to learn from
+    /// them. At the time, that agent's handoffs led to these `agents`.
+    LeftToModel {
+        router: Name,
+        agents: Vec<Name>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        audit: Option<Audit>,
     },
 
     /// A call passed its guardrails. They may have rewritten its `arguments`, or given a reason
@@ -333,12 +345,26 @@ pub struct RunStart {
     /// The caller's choices.
     #[serde(default, skip_serializing_if = "is_default")]
     pub options: RunOptions,
+    /// Whether the caller named the agent that is to get the message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directed: bool,
     /// The team's setting of this name, which the fold needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub show_transfers: bool,
     /// What an earlier version of the message did on another thread.
     #[serde(default, skip_serializing_if = "Effects::is_empty")]
     pub effects: Effects,
+}
+
+/// An `Audit` is a choice that a router was sure of, and that it held back to see what the model does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Audit {
+    /// The agent that the router would have chosen.
+    pub to: Name,
+    /// How sure the router was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f64>,
 }
 
 /// The contents of [`Entry::Joined`]. Most fields are as in [`RunStart`].

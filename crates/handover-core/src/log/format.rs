@@ -58,6 +58,7 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         | Entry::Arriving(_)
         | Entry::Keyed { .. }
         | Entry::Held { .. }
+        | Entry::LeftToModel { .. }
         | Entry::HandedBack {}
         | Entry::Rewound { .. }
         | Entry::ContextChanged { .. }

@@ -10,8 +10,9 @@ mod offer;
 use serde::{Deserialize, Serialize};
 
 pub use self::entry::{
-    ArrivalCall, Block, CallEnding, Decision, Entry, JoinedMessage, Move, Mover, PlannedTransfer,
-    Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage, ToolChoice, Trim,
+    ArrivalCall, Audit, Block, CallEnding, Decision, Entry, JoinedMessage, Move, Mover,
+    PlannedTransfer, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage,
+    ToolChoice, Trim,
 };
 pub use self::format::FORMAT_VERSION;
 pub use self::offer::Offer;

@@ -73,6 +73,7 @@ impl<'t> Machine<'t> {
                 call: ToolCall::new(FALLBACK_CALL_ID, handoff.tool.name.clone(), "{}"),
                 by: Mover::Fallback,
                 confidence: None,
+                onward: None,
             });
         }
         Err(Error::new(

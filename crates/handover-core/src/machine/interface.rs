@@ -26,7 +26,7 @@ pub enum Effect {
     ListTools(AgentIndex),
     /// Let an agent's sources change their tools after calls, and answer as for a list.
     UpdateTools(AgentIndex),
-    /// Ask the acting agent's router, and answer with [`Input::Routed`].
+    /// Ask an agent's router, and answer with [`Input::Routed`].
     Route(RouterCall),
     /// Send the acting agent's view to its model, and answer with [`Input::ModelEnded`].
     CallModel(ModelCall),
@@ -155,11 +155,13 @@ pub enum CheckFailure {
 /// A `RouterCall` is a message for a router to judge.
 #[derive(Debug)]
 pub struct RouterCall {
-    /// The acting agent.
+    /// The agent whose router is asked.
     pub agent: AgentIndex,
+    /// The acting agent, if that is another one.
+    pub holder: Option<Name>,
     /// The user's message.
     pub message: Text,
-    /// Whether the agent's view holds more than that message.
+    /// Whether the acting agent's view holds more than that message.
     pub has_earlier_messages: bool,
     /// The agents that the router may choose.
     pub handoffs: Vec<Name>,
@@ -172,6 +174,8 @@ pub struct RouterChoice {
     pub to: Name,
     /// How sure the router is, from 0 to 1.
     pub confidence: Option<f64>,
+    /// Whether the choice is only to be logged, while the model decides.
+    pub is_audit: bool,
 }
 
 /// A `ModelCall` is all of a request but its messages.

@@ -71,6 +71,7 @@ pub use self::interface::{
 use self::journal::Journal;
 pub use self::new_run::{NewRun, Precheck, WhenBusy};
 use self::results::UncheckedResult;
+use self::routing::WhoseRouter;
 use self::send::IncomingMessage;
 pub use self::terms::Terms;
 use self::toolset::{Listing, OpenCall};
@@ -107,7 +108,7 @@ pub struct Machine<'t> {
 /// What has been worked out for the acting agent since it received the conversation.
 #[derive(Default)]
 struct AgentCache {
-    has_asked_router: bool,
+    last_asked_router: Option<WhoseRouter>,
     /// Whether this machine has given an arrival tool its chance. If that failed, it fails the run.
     has_tried_arrival_tool: bool,
     /// The last part of what came with the conversation that the agent's guardrails have checked.
@@ -138,7 +139,7 @@ enum Awaiting<'t> {
     /// Their verdict on what came with the user's message.
     CarriedCheck(Carried),
     ToolList,
-    RouterChoice,
+    RouterChoice(WhoseRouter),
     Reply(Attempts),
     /// The verdict on a reply, of which the user has already seen `shown`.
     OutputCheck {
@@ -321,7 +322,9 @@ impl<'t> Machine<'t> {
                 self.on_carried_check(part, result)
             }
             (Awaiting::ToolList, Input::ToolsListed(tools)) => self.on_tools_listed(tools),
-            (Awaiting::RouterChoice, Input::Routed(choice)) => self.on_router_choice(choice),
+            (Awaiting::RouterChoice(whose), Input::Routed(choice)) => {
+                self.on_router_choice(whose, choice)
+            }
             (Awaiting::Reply(attempts), Input::ModelEnded { end, shown, failed }) => {
                 self.on_model_end(attempts, end, shown, &failed)
             }
@@ -385,8 +388,13 @@ impl<'t> Machine<'t> {
                 self.finish_run(Status::WithHuman, None)
             }
             Phase::Arrived => self.check_arrival(),
-            Phase::Ready if self.may_ask_router(agent) => self.ask_router(agent),
+            Phase::Ready if let Some(whose) = self.due_router(agent) => {
+                self.ask_router(agent, whose)
+            }
             Phase::Ready if self.must_check_carried(agent) => self.check_carried(agent),
+            Phase::Ready if let Some(handoff) = self.onward_handoff(agent) => {
+                self.route_onward(handoff)
+            }
             Phase::Ready if self.must_list_tools(agent) => self.list_tools(agent),
             Phase::Ready => self.call_model(),
             Phase::Answered(_) => self.judge_answer(),

@@ -50,6 +50,7 @@ impl<'t> Machine<'t> {
             overrides: new.context_overrides,
             user: new.user,
             options: new.options,
+            directed: new.to.is_some(),
             show_transfers: self.team.settings().show_transfers,
             effects: new.effects,
         })))?;

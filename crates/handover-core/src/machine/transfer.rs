@@ -118,7 +118,7 @@ impl<'t> Machine<'t> {
     }
 
     /// Returns the caller's limit, or else the sender's, the root's or the team's.
-    fn max_handoffs(&self, sender: &Member) -> usize {
+    pub(super) fn max_handoffs(&self, sender: &Member) -> usize {
         let options = self.run().options();
         if options.alone {
             return 0;

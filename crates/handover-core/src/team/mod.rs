@@ -21,7 +21,7 @@ pub(crate) use self::schema::read_plain_task;
 pub use self::schema::{Schema, SchemaCompiler};
 pub use self::settings::{MixedCalls, OnToolError, Settings};
 pub use self::spec::{
-    AfterAnswer, AgentSpec, DelegateSpec, HandoffSpec, Instructions, ToolGuardrail,
+    AfterAnswer, AgentSpec, DelegateSpec, HandoffSpec, Instructions, RouterSpec, ToolGuardrail,
 };
 pub use self::tool::{Question, Sets, ToolSpec};
 pub use self::validate::{Problem, is_portable_tool_name};

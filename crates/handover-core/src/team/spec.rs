@@ -37,7 +37,7 @@ pub struct AgentSpec {
     pub on_arrival: Option<Arc<ToolSpec>>,
     pub delegates: Vec<DelegateSpec>,
     pub handoffs: Vec<HandoffSpec>,
-    pub has_router: bool,
+    pub router: Option<RouterSpec>,
 
     pub input_guardrails: Vec<Name>,
     /// Those of the input guardrails that are cheap enough to check a whole conversation.
@@ -65,6 +65,15 @@ impl AgentSpec {
             Instructions::Computed(_) => None,
         }
     }
+}
+
+/// A `RouterSpec` says what the machine must know of an agent's router.
+#[derive(Clone, Copy, Debug)]
+pub struct RouterSpec {
+    /// Whether the router of the root is also asked about the messages that other agents hold.
+    pub reads_later_messages: bool,
+    /// Whether the router learns from the log, which must then say what the models could choose.
+    pub learns: bool,
 }
 
 /// An agent's system prompt.

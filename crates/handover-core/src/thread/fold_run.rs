@@ -44,10 +44,13 @@ impl RunState {
                 call,
                 by,
                 confidence,
+                onward,
             } => {
                 self.route.confidence = *confidence;
+                self.route.onward = onward.clone();
                 self.add_routed_call(call, *by, transcript);
             }
+            Entry::LeftToModel { audit, .. } => self.route.is_audited |= audit.is_some(),
             Entry::CallChecked {
                 call,
                 arguments,
@@ -112,6 +115,8 @@ impl RunState {
             require(self.calls.all_have_ended())?;
         }
         self.phase = Phase::Ready;
+        // Once a model has its turn, the rest of a router's way is void.
+        self.route.onward = None;
         transcript.note_request(model);
 
         if self.steps.is_empty() && !self.corrections.has_told_tool_choice {
@@ -430,6 +435,8 @@ impl RunState {
             Status::Suspended => require(!self.calls.all_have_ended())?,
             _ => require(self.calls.all_have_ended())?,
         }
+        self.result.was_left_waiting =
+            self.status == Status::Suspended && status == Status::Cancelled;
         self.status = status;
         self.result.error = error.cloned();
         self.result.output = output.cloned();

@@ -288,7 +288,7 @@ impl Ledger {
 
 // What readers of a thread are told.
 impl Ledger {
-    pub(super) fn incidents(&self) -> impl Iterator<Item = &Incident> {
+    pub(crate) fn incidents(&self) -> impl Iterator<Item = &Incident> {
         let unknown = self.unknown.iter();
         unknown.filter_map(|unknown| unknown.incident.as_ref())
     }

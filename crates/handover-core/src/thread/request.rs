@@ -22,6 +22,8 @@ pub(crate) struct RunRequest {
     /// The context that they had given before it.
     pub earlier_context: GivenContext,
     pub options: RunOptions,
+    /// Whether the caller named the agent that is to get the message.
+    pub is_directed: bool,
     pub show_transfers: bool,
     pub joined: Vec<Joined>,
 }

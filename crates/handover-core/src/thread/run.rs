@@ -81,6 +81,10 @@ pub(crate) struct Route {
     pub(super) first_step_of_agent: usize,
     /// How sure the router was, if one chose.
     pub confidence: Option<f64>,
+    /// The agent that a router's way leads to from the root, until the root has passed it on.
+    pub onward: Option<Name>,
+    /// Whether a router has held its choice back, so that the model must decide.
+    pub is_audited: bool,
     /// Whether a transfer was refused or denied. An agent that must route may then explain that.
     pub has_refusal: bool,
 }
@@ -123,6 +127,8 @@ pub(crate) struct RunResult {
     pub error: Option<Error>,
     pub block: Option<Block>,
     pub stopped_at: Timestamp,
+    /// Whether the run was cancelled while it waited for a decision.
+    pub was_left_waiting: bool,
 }
 
 /// What is needed to take back a run's changes to the views.
@@ -165,6 +171,7 @@ impl RunState {
                 context,
                 earlier_context,
                 options: start.options.clone(),
+                is_directed: start.directed,
                 show_transfers: start.show_transfers,
                 joined: Vec::new(),
             },
@@ -177,6 +184,8 @@ impl RunState {
                 before_message: Used::default(),
                 first_step_of_agent: 0,
                 confidence: None,
+                onward: None,
+                is_audited: false,
                 has_refusal: false,
             },
             steps: Vec::new(),

@@ -11,23 +11,19 @@ use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
+use rten_simd::SimdOp;
+use rten_vecmath::Softmax;
 
+use super::Config;
 use super::linear::Linear;
-use super::{Config, update_columns};
 use crate::Error;
-use crate::exp::approximate_exp;
 use crate::tensor_file::TensorFile;
-
-/// A score that is this far below the highest gets next to no weight, and so would a lower one.
-/// Stopping here keeps the score in the range where [`approximate_exp`] is good.
-const LOWEST_SCORE: f32 = -20.0;
 
 /// The weights of one layer's attention step.
 pub(super) struct Attention {
     head_count: usize,
-    query: Linear,
-    key: Linear,
-    value: Linear,
+    /// Computes a token's query, key and value, one after the other.
+    query_key_value: Linear,
     /// Combines what the heads have gathered.
     output: Linear,
 }
@@ -36,21 +32,24 @@ impl Attention {
     /// Reads the tensors whose names start with `name`.
     pub fn load(file: &TensorFile, name: &str, config: &Config) -> Result<Self, Error> {
         let size = config.hidden_size;
+        let parts = ["query", "key", "value"].map(|part| format!("{name}.self.{part}"));
+        let parts = parts.each_ref().map(String::as_str);
         Ok(Self {
             head_count: config.num_attention_heads,
-            query: Linear::load(file, &format!("{name}.self.query"), size, size)?,
-            key: Linear::load(file, &format!("{name}.self.key"), size, size)?,
-            value: Linear::load(file, &format!("{name}.self.value"), size, size)?,
+            query_key_value: Linear::load_stacked(file, &parts, size, size)?,
             output: Linear::load(file, &format!("{name}.output.dense"), size, size)?,
         })
     }
 
     /// Returns what each token gathers from the tokens of its own span, in the shape of `states`.
     pub fn apply(&self, states: &Mat<f32>, spans: &[Range<usize>]) -> Mat<f32> {
+        let stacked = self.query_key_value.apply(states);
+        let size = states.nrows();
+
         // Each of these four is `hidden_size × tokens`.
-        let queries = self.query.apply(states);
-        let keys = self.key.apply(states);
-        let values = self.value.apply(states);
+        let queries = stacked.subrows(0, size);
+        let keys = stacked.subrows(size, size);
+        let values = stacked.subrows(2 * size, size);
         let mut gathered = Mat::zeros(states.nrows(), states.ncols());
 
         let head_size = states.nrows() / self.head_count;
@@ -89,7 +88,11 @@ impl Head<'_> {
         let scores = weights.as_mut();
         matmul(scores, Accum::Replace, keys, self.queries, scale, Par::Seq);
 
-        update_columns(weights, softmax);
+        // Softmax turns scores into positive weights that add up to 1, of which a higher score gets
+        // a much larger part.
+        for token in 0..weights.ncols() {
+            Softmax::new_mut(weights.col_as_slice_mut(token)).dispatch();
+        }
 
         let weights = weights.as_ref();
         matmul(
@@ -100,22 +103,5 @@ impl Head<'_> {
             1.0,
             Par::Seq,
         );
-    }
-}
-
-/// Turns scores into positive weights that add up to 1. A higher score gets a much higher weight.
-#[inline(always)]
-fn softmax(scores: &mut [f32]) {
-    // Only the differences between scores matter, and exponentials of large scores would overflow.
-    let highest = scores.iter().copied().fold(f32::MIN, f32::max);
-    for score in scores.iter_mut() {
-        let relative = (*score - highest).max(LOWEST_SCORE);
-        *score = approximate_exp::<32>(relative);
-    }
-
-    let total: f32 = scores.iter().sum();
-    let scale = total.recip();
-    for score in scores {
-        *score *= scale;
     }
 }

@@ -1,14 +1,15 @@
 //! One layer of BERT.
 
-use std::f32::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
 use faer::Mat;
+use rten_simd::SimdUnaryOp;
+use rten_vecmath::Gelu;
 
+use super::Config;
 use super::attention::Attention;
 use super::linear::Linear;
 use super::norm::LayerNorm;
-use super::{Config, update_columns};
 use crate::Error;
 use crate::tensor_file::TensorFile;
 
@@ -57,43 +58,10 @@ impl Layer {
     fn feed_forward(&self, states: &Mat<f32>) -> Mat<f32> {
         // `intermediate_size × tokens`
         let mut wide = self.widen.apply(states);
-        update_columns(&mut wide, |column| {
-            for value in column {
-                *value = gelu(*value);
-            }
-        });
+        for token in 0..wide.ncols() {
+            // GELU is a smooth form of `x.max(0.0)`.
+            Gelu {}.map_mut(wide.col_as_slice_mut(token));
+        }
         self.narrow.apply(&wide)
     }
-}
-
-/// GELU is a smooth form of `x.max(0.0)`. Its definition is `x / 2 * (1 + erf(x / √2))`.
-#[inline(always)]
-fn gelu(x: f32) -> f32 {
-    // `erf(-x)` is `-erf(x)`, so the signs of `x` and of its error function cancel.
-    let magnitude = x.abs();
-    0.5 * (x + magnitude * erf(magnitude * FRAC_1_SQRT_2))
-}
-
-/// Returns the error function of an `x` that is not negative.
-///
-/// This is formula 7.1.28 of Abramowitz and Stegun, which is good to 3e-7 and which the compiler
-/// can turn into vector instructions.
-#[inline(always)]
-fn erf(x: f32) -> f32 {
-    /// The coefficients of a polynomial, from that of `x⁶` down to the constant.
-    const COEFFICIENTS: [f32; 7] = [
-        4.30638e-5,
-        2.765672e-4,
-        1.520143e-4,
-        9.270527e-3,
-        4.228201e-2,
-        7.052308e-2,
-        1.0,
-    ];
-
-    let mut polynomial = 0.0;
-    for coefficient in &COEFFICIENTS {
-        polynomial = polynomial * x + coefficient;
-    }
-    1.0 - polynomial.powi(16).recip()
 }

@@ -163,16 +163,3 @@ fn read_vector(file: &TensorFile, name: &str, dimension: usize) -> Result<Vec<f3
     let matrix = read_matrix(file, name, 1, dimension)?;
     Ok(matrix.values)
 }
-
-/// Changes each column in place, with the widest vector instructions that the processor has.
-///
-/// Only code that is inlined here gets those instructions. So the functions that `change` calls are
-/// all marked `#[inline(always)]`.
-#[inline(always)]
-fn update_columns(matrix: &mut Mat<f32>, change: impl Fn(&mut [f32])) {
-    pulp::Arch::new().dispatch(|| {
-        for column in 0..matrix.ncols() {
-            change(matrix.col_as_slice_mut(column));
-        }
-    });
-}

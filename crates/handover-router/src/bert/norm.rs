@@ -1,8 +1,10 @@
 //! Layer normalization, which keeps the states from growing or shrinking from layer to layer.
 
 use faer::Mat;
+use rten_simd::SimdOp;
+use rten_vecmath::{Normalize, NormalizeOptions, Sum, SumSquareSub};
 
-use super::{Config, read_vector, update_columns};
+use super::{Config, read_vector};
 use crate::Error;
 use crate::tensor_file::TensorFile;
 
@@ -29,19 +31,23 @@ impl LayerNorm {
 
     /// Normalizes each column of a `hidden_size × tokens` matrix in place.
     pub fn apply(&self, states: &mut Mat<f32>) {
-        update_columns(states, |state| self.normalize(state));
+        for token in 0..states.ncols() {
+            self.normalize(states.col_as_slice_mut(token));
+        }
     }
 
-    #[inline(always)]
     fn normalize(&self, state: &mut [f32]) {
         let count = state.len() as f32;
-        let mean = state.iter().sum::<f32>() / count;
-        let variance = state.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / count;
-        let scale = (variance + self.epsilon).sqrt().recip();
+        let mean = Sum::new(state).dispatch() / count;
+        let variance = SumSquareSub::new(state, mean).dispatch() / count;
 
-        let learned = self.weight.iter().zip(&self.bias);
-        for (value, (weight, bias)) in state.iter_mut().zip(learned) {
-            *value = (*value - mean) * scale * weight + bias;
-        }
+        let options = NormalizeOptions {
+            pre_scale_bias: mean,
+            scale: (variance + self.epsilon).sqrt().recip(),
+            element_scale: Some(&self.weight),
+            bias: 0.0,
+            element_bias: Some(&self.bias),
+        };
+        Normalize::new_mut(state, options).dispatch();
     }
 }

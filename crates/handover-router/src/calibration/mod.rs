@@ -3,58 +3,132 @@
 //! A message is routed if its score reaches a *threshold*, and *precision* is the share of routed
 //! messages that go to the right agent. A message that no agent should get is *out of scope*.
 //!
-//! The constants were chosen on the validation split of CLINC150.
+//! `list` and `sample` work out the promise for two kinds of evidence.
 
 mod curve;
+mod list;
+mod sample;
 
-use self::curve::{Curve, Point};
-
-/// The share of real traffic that is assumed to be out of scope.
-const OUT_OF_SCOPE_SHARE: f32 = 0.2;
-
-/// A new message must score this much more than an example had to.
-///
-/// The out-of-scope examples are a narrow sample of what people may say, and a threshold that just
-/// fits a sample is a lucky one.
-const MARGIN: f32 = 0.19;
+use self::list::List;
+use self::sample::Sample;
+use crate::classifier::Guess;
+use crate::example::{Example, Label};
 
 /// Seeing no mistake in `n` tries shows only that fewer than 3 in `n` go wrong.
 const RULE_OF_THREE: f32 = 3.0;
 
-/// With fewer distinct out-of-scope examples, nothing is known of what the agents should not get.
-const MIN_OUT_OF_SCOPE_EXAMPLES: f32 = 20.0;
+/// So many of the newest trials, of first messages and of later ones, stand for today's traffic.
+const RECENT_TRIALS: usize = 1500;
 
 /// The thresholds that are tried start at 0, and lie this far apart.
 const THRESHOLD_STEP: f32 = 0.01;
 const THRESHOLD_COUNT: usize = 300;
 
-/// A `Trial` says how the classifier did on one example that was tried as if it were new.
+/// A `Trial` says how the classifier did on one message that was new to it, or tried as if it were.
+#[derive(Clone, Copy)]
 pub(crate) struct Trial {
     /// The score of the guess.
-    pub score: f32,
-    /// Whether the guess named the example's agent.
-    pub is_right: bool,
-    /// Whether the example has an agent at all.
-    pub is_in_scope: bool,
+    score: f32,
+    /// Whether the guess named the message's agent, if that agent is known.
+    is_right: Option<bool>,
+    /// Whether the message has an agent at all.
+    is_in_scope: bool,
+    /// Whether an agent held the message already.
+    is_later: bool,
     /// How much the trial counts. The copies of one example share a weight of 1.
-    pub weight: f32,
+    weight: f32,
+}
+
+impl Trial {
+    pub fn new(example: &Example<'_>, guess: &Guess, weight: f32) -> Self {
+        let is_right = example.label == Label::Agent(guess.agent) && !example.stays();
+        Self {
+            score: guess.score,
+            is_right: (example.label != Label::Unknown).then_some(is_right),
+            is_in_scope: example.label != Label::OutOfScope,
+            is_later: example.holder.is_some(),
+            weight,
+        }
+    }
+}
+
+/// `Calibrations` holds a promise for each kind of message, since their scores do not compare.
+#[derive(Clone)]
+pub struct Calibrations {
+    /// The promise for first messages.
+    pub first: Calibration,
+    /// The promise for later messages, among which most must stay where they are.
+    pub later: Calibration,
+}
+
+impl Calibrations {
+    /// Returns what trials on a list of first messages can promise.
+    pub(crate) fn of_list(trials: &[Trial]) -> Self {
+        let list = List::new(trials);
+        let curve = list.fit_curve();
+        Self {
+            first: Calibration::from_fn(|threshold| list.promised_precision(threshold, &curve)),
+            later: Calibration::from_fn(|_| 0.0),
+        }
+    }
+
+    /// Returns what trials on a sample of real traffic can promise.
+    pub(crate) fn of_sample(trials: &[Trial]) -> Self {
+        Self::for_each_kind(trials, |trials| {
+            let sample = Sample::new(trials);
+            Calibration::from_fn(|threshold| sample.promised_precision(threshold))
+        })
+    }
+
+    /// Returns the better of two promises at each threshold.
+    pub(crate) fn or(&self, other: &Self) -> Self {
+        self.merge(other, f32::max)
+    }
+
+    /// Promises no more than the newest trials bear out. They come first.
+    pub(crate) fn limited_by(&self, trials: &[Trial]) -> Self {
+        let limits = Self::for_each_kind(trials, |trials| {
+            let recent = Sample::new(&trials[..trials.len().min(RECENT_TRIALS)]);
+            Calibration::from_fn(|threshold| recent.limit(threshold))
+        });
+        self.merge(&limits, f32::min)
+    }
+
+    fn for_each_kind(trials: &[Trial], calibrate: impl Fn(&[Trial]) -> Calibration) -> Self {
+        let (later, first): (Vec<Trial>, Vec<Trial>) =
+            trials.iter().partition(|trial| trial.is_later);
+        Self {
+            first: calibrate(&first),
+            later: calibrate(&later),
+        }
+    }
+
+    fn merge(&self, other: &Self, pick: fn(f32, f32) -> f32) -> Self {
+        let merge = |own: &Calibration, other: &Calibration| {
+            let pairs = own.precisions.iter().zip(&other.precisions);
+            let precisions = pairs.map(|(&own, &other)| pick(own, other)).collect();
+            Calibration { precisions }
+        };
+        Self {
+            first: merge(&self.first, &other.first),
+            later: merge(&self.later, &other.later),
+        }
+    }
 }
 
 /// A `Calibration` holds the precision that can be promised at each threshold.
+#[derive(Clone)]
 pub struct Calibration {
     /// The value at index `i` belongs to the threshold `i * THRESHOLD_STEP`.
     pub(crate) precisions: Vec<f32>,
 }
 
 impl Calibration {
-    pub(crate) fn new(trials: &[Trial]) -> Self {
-        let traffic = Traffic::new(trials);
-        let curve = traffic.fit_curve();
-
-        let precisions = (0..THRESHOLD_COUNT)
-            .map(|index| traffic.promised_precision(threshold_at(index), &curve))
-            .collect();
-        Self { precisions }
+    fn from_fn(precision_at: impl Fn(f32) -> f32) -> Self {
+        let thresholds = (0..THRESHOLD_COUNT).map(threshold_at);
+        Self {
+            precisions: thresholds.map(precision_at).collect(),
+        }
     }
 
     /// Returns the lowest score at which this precision can be promised, if there is one.
@@ -76,106 +150,4 @@ impl Calibration {
 
 fn threshold_at(index: usize) -> f32 {
     index as f32 * THRESHOLD_STEP
-}
-
-/// `Traffic` weights the trials so that they stand for real traffic.
-///
-/// However many of the examples are out of scope, together they count as [`OUT_OF_SCOPE_SHARE`].
-struct Traffic<'a> {
-    trials: &'a [Trial],
-    /// The number of distinct examples that are in scope.
-    in_scope: f32,
-    /// The number of distinct examples that are out of scope.
-    out_of_scope: f32,
-}
-
-impl<'a> Traffic<'a> {
-    fn new(trials: &'a [Trial]) -> Self {
-        let mut in_scope = 0.0;
-        let mut out_of_scope = 0.0;
-        for trial in trials {
-            if trial.is_in_scope {
-                in_scope += trial.weight;
-            } else {
-                out_of_scope += trial.weight;
-            }
-        }
-
-        Self {
-            trials,
-            in_scope,
-            out_of_scope,
-        }
-    }
-
-    /// Returns the share of all traffic that one trial stands for.
-    fn share(&self, trial: &Trial) -> f32 {
-        let share_per_example = if trial.is_in_scope {
-            (1.0 - OUT_OF_SCOPE_SHARE) / self.in_scope
-        } else {
-            OUT_OF_SCOPE_SHARE / self.out_of_scope
-        };
-        trial.weight * share_per_example
-    }
-
-    /// Returns the curve that best predicts from a score whether a guess is right.
-    fn fit_curve(&self) -> Curve {
-        let mut points = Vec::with_capacity(self.trials.len());
-        for trial in self.trials {
-            points.push(Point {
-                score: trial.score,
-                is_right: trial.is_right,
-                weight: f64::from(self.share(trial)),
-            });
-        }
-        Curve::fit(&points)
-    }
-
-    /// Returns the precision that can be promised at a threshold: the lowest of four estimates.
-    fn promised_precision(&self, threshold: f32, curve: &Curve) -> f32 {
-        let routed_in_scope: f32 = self
-            .routed(threshold)
-            .filter(|trial| trial.is_in_scope)
-            .map(|trial| trial.weight)
-            .sum();
-        if self.out_of_scope < MIN_OUT_OF_SCOPE_EXAMPLES || routed_in_scope <= RULE_OF_THREE {
-            return 0.0;
-        }
-
-        // The few mistakes above a threshold are a matter of luck, so the curve through all trials
-        // says more about new traffic.
-        let predicted = self.mean(threshold - MARGIN, |trial| curve.chance(trial.score) as f32);
-
-        // The curve knows nothing of mislabelled examples, which go wrong at any score. So no more
-        // is promised than was seen.
-        let observed = self.mean(threshold, |trial| f32::from(trial.is_right));
-
-        // Even with no mistake, each kind of example proves only as much as its number allows.
-        let in_scope_limit = 1.0 - RULE_OF_THREE / routed_in_scope;
-        let out_of_scope_limit = 1.0 - RULE_OF_THREE * OUT_OF_SCOPE_SHARE / self.out_of_scope;
-
-        predicted
-            .min(observed)
-            .min(in_scope_limit)
-            .min(out_of_scope_limit)
-    }
-
-    /// Returns the trials that would be routed at a threshold.
-    fn routed(&self, threshold: f32) -> impl Iterator<Item = &Trial> {
-        self.trials
-            .iter()
-            .filter(move |trial| trial.score >= threshold)
-    }
-
-    /// Returns the mean of `value` over the traffic that would be routed at a threshold.
-    fn mean(&self, threshold: f32, value: impl Fn(&Trial) -> f32) -> f32 {
-        let mut weighted_sum = 0.0;
-        let mut total_share = 0.0;
-        for trial in self.routed(threshold) {
-            let share = self.share(trial);
-            weighted_sum += share * value(trial);
-            total_share += share;
-        }
-        weighted_sum / total_share
-    }
 }

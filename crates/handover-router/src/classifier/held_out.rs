@@ -5,9 +5,12 @@
 
 use faer::Mat;
 
+use super::LOWEST_COSINE;
+use super::classes::Classes;
+use super::guess::{Changes, Scores};
 use super::regression::Regression;
-use super::{Guess, LOWEST_COSINE};
 use crate::calibration::Trial;
+use crate::example::Example;
 
 /// Two examples whose cosine is above this are neighbours.
 const NEIGHBOUR_COSINE: f32 = 0.7;
@@ -23,7 +26,7 @@ const MAX_GROUP_SIZE: usize = 64;
 
 /// A `HeldOut` is one example, as it looks once it and its near-duplicates are taken away.
 pub(super) struct HeldOut {
-    class: usize,
+    classes: Classes,
     /// The indices of the examples that are taken away. The example itself comes first.
     group: Vec<usize>,
     /// For each class, the cosine with the nearest example of that class outside the group.
@@ -37,14 +40,14 @@ impl HeldOut {
     pub fn new(
         example: usize,
         all_cosines: &Mat<f32>,
-        classes: &[usize],
-        class_count: usize,
+        example_classes: &[usize],
+        classes: Classes,
     ) -> Self {
         let cosines = all_cosines.col_as_slice(example);
         let group = group_around(example, cosines);
 
-        let mut nearest_cosines = vec![LOWEST_COSINE; class_count];
-        for (other, (&cosine, &class)) in cosines.iter().zip(classes).enumerate() {
+        let mut nearest_cosines = vec![LOWEST_COSINE; classes.count()];
+        for (other, (&cosine, &class)) in cosines.iter().zip(example_classes).enumerate() {
             if cosine > nearest_cosines[class] && !group.contains(&other) {
                 nearest_cosines[class] = cosine;
             }
@@ -52,7 +55,7 @@ impl HeldOut {
 
         let copies = cosines.iter().filter(|&&cosine| cosine > COPY_COSINE);
         Self {
-            class: classes[example],
+            classes,
             group,
             nearest_cosines,
             copies: copies.count().max(1),
@@ -60,30 +63,40 @@ impl HeldOut {
     }
 
     /// Returns how the classifier would do on this example, had it learned without the group.
-    pub fn trial(&self, regression: &Regression) -> Trial {
-        let scores = self.scores(regression);
-        let guess = Guess::from_scores(&scores, |agent| self.nearest_cosines[agent]);
-
-        let none_class = scores.len() - 1;
-        Trial {
-            score: guess.score,
-            is_right: guess.agent == self.class,
-            is_in_scope: self.class != none_class,
-            weight: 1.0 / self.copies as f32,
-        }
+    pub fn trial(
+        &self,
+        example: &Example<'_>,
+        novelty: f32,
+        regression: &Regression,
+        changes: &Changes,
+    ) -> Trial {
+        let scores = self.scores(example, regression);
+        let guess = match example.holder {
+            None => scores.guess_first(|agent| self.nearest_cosines[agent]),
+            Some(holder) => {
+                let mut other_changes = changes.starting_at(holder).to_vec();
+                if let Some((_, to)) = example.change() {
+                    other_changes[to] -= 1.0;
+                }
+                scores.guess_later(holder, novelty, &other_changes)
+            }
+        };
+        Trial::new(example, &guess, 1.0 / self.copies as f32)
     }
 
     /// Returns the example's score for each class, which is its target minus its error.
-    fn scores(&self, regression: &Regression) -> Vec<f32> {
+    fn scores(&self, example: &Example<'_>, regression: &Regression) -> Scores {
         let errors_of_group = regression.errors_without(&self.group);
         let own_errors = errors_of_group.row(0);
 
-        let mut scores = Vec::with_capacity(own_errors.ncols());
+        let mut values = Vec::with_capacity(own_errors.ncols());
         for (class, error) in own_errors.iter().enumerate() {
-            let target = if class == self.class { 1.0 } else { 0.0 };
-            scores.push(target - error);
+            values.push(self.classes.target(example, class) - error);
         }
-        scores
+        Scores {
+            classes: self.classes,
+            values,
+        }
     }
 }
 

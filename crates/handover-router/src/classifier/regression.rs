@@ -4,7 +4,7 @@
 //!
 //! - `kernels` is `examples × examples`, and holds the similarity of each pair of examples.
 //! - `weights` is `examples × classes`, and is the unknown.
-//! - `targets` is `examples × classes`. Each row has a 1 at the example's class, and 0 elsewhere.
+//! - `targets` is `examples × classes`. Each row holds the scores that its example should get.
 //!
 //! Cholesky's method writes `kernels` as `factor * factorᵀ`, where `factor` is *triangular*: all of
 //! its values above the diagonal are 0. A system with a triangular matrix is solved quickly, one
@@ -64,16 +64,13 @@ pub(super) struct Regression {
 }
 
 impl Regression {
-    /// Solves the system, given the result of [`cosine_matrix`] and the class of each example.
-    pub fn fit(cosines: Mat<f32>, classes: &[usize], class_count: usize) -> Result<Self, Error> {
+    /// Solves the system, given the result of [`cosine_matrix`] and the targets.
+    pub fn fit(cosines: Mat<f32>, targets: Mat<f32>) -> Result<Self, Error> {
         let kernels = into_kernels(cosines);
         let factor = into_cholesky_factor(kernels)?;
 
         // This starts as the targets, and the two easy systems turn it into the weights.
-        let mut weights = Mat::zeros(classes.len(), class_count);
-        for (example, &class) in classes.iter().enumerate() {
-            weights[(example, class)] = 1.0;
-        }
+        let mut weights = targets;
         solve_lower_triangular_in_place(factor.as_ref(), weights.as_mut(), all_cores());
         solve_upper_triangular_in_place(factor.transpose(), weights.as_mut(), all_cores());
 

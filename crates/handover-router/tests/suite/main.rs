@@ -51,7 +51,8 @@ fn longest_text() -> String {
 fn assert_close(text: &str, ours: Option<&[f32]>, reference: &[f32]) {
     let ours = ours.expect("the text has an embedding");
     let cosine: f32 = ours.iter().zip(reference).map(|(x, y)| x * y).sum();
-    assert!(cosine > 0.9999, "{text}: {cosine}");
+    // Our weights and inputs are rounded to 8 bits.
+    assert!(cosine > 0.99, "{text}: {cosine}");
 }
 
 #[test]

@@ -32,6 +32,7 @@ pub(crate) async fn health(
 /// Returns the metrics in Prometheus's text format.
 pub(crate) async fn metrics(State(state): State<Arc<ServerState>>) -> impl IntoResponse {
     state.metrics.set_active_runs(state.runs.active());
+    state.metrics.routers.set(&state.team().routers());
 
     let headers = [(CONTENT_TYPE, prometheus::TEXT_FORMAT)];
     (headers, state.metrics.encode())

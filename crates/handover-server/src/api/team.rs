@@ -1,7 +1,7 @@
 //! The routes that show operators the team, and what its agents were sent.
 
 use axum::Json;
-use handover::{AgentInfo, Exposure, Message, Name, Text, ToolCall};
+use handover::{AgentInfo, Exposure, Message, Name, RouterStatus, Text, ToolCall};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,12 +13,17 @@ use crate::extract::{ApiRequest, Path};
 #[schemars(rename = "Team")]
 pub(crate) struct TeamDescription {
     agents: Vec<AgentInfo>,
+    /// The routers that learn or audit.
+    routers: Vec<RouterStatus>,
 }
 
 /// Describes the team.
 pub(crate) async fn describe(request: ApiRequest) -> Json<TeamDescription> {
-    let agents = request.state.team().describe();
-    Json(TeamDescription { agents })
+    let team = request.state.team();
+    Json(TeamDescription {
+        agents: team.describe(),
+        routers: team.routers(),
+    })
 }
 
 /// What an agent's model was sent in one turn, before any middleware.

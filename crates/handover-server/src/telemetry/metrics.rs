@@ -8,10 +8,11 @@ use prometheus::{
     HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
 
+use crate::telemetry::router_gauges::RouterGauges;
 use crate::telemetry::variant_name;
 
 /// The prefix of every metric's name.
-const NAMESPACE: &str = "handover";
+pub(super) const NAMESPACE: &str = "handover";
 
 /// The upper bounds of the histogram of run durations, in seconds.
 const DURATION_BUCKETS: [f64; 12] = [
@@ -22,6 +23,7 @@ const DURATION_BUCKETS: [f64; 12] = [
 pub(crate) struct Metrics {
     registry: Registry,
     active_runs: IntGauge,
+    pub routers: RouterGauges,
     runs: IntCounterVec,
     run_duration: HistogramVec,
     handoffs: IntCounterVec,
@@ -94,6 +96,7 @@ impl Metrics {
                 "Objections of guardrails",
                 &["guardrail", "stage"],
             ),
+            routers: RouterGauges::new(&registry),
             registry,
         }
     }
@@ -167,7 +170,7 @@ impl Metrics {
         }
     }
 
-    /// Sets the one metric that is not derived from events.
+    /// Sets the number of runs, which is not derived from events.
     pub fn set_active_runs(&self, count: usize) {
         self.active_runs.set(count as i64);
     }
@@ -181,7 +184,7 @@ impl Metrics {
 }
 
 /// Adds a metric that was just created to the registry, and returns it.
-fn register<M>(registry: &Registry, metric: prometheus::Result<M>) -> M
+pub(super) fn register<M>(registry: &Registry, metric: prometheus::Result<M>) -> M
 where
     M: Collector + Clone + 'static,
 {

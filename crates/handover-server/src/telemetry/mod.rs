@@ -2,6 +2,7 @@
 
 mod content;
 mod metrics;
+mod router_gauges;
 mod span_factory;
 mod spans;
 

@@ -23,6 +23,7 @@ mod phrases;
 mod recovery;
 mod redacted_errors;
 mod responses;
+mod routers;
 mod strangers;
 mod support;
 mod threads;

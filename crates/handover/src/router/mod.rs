@@ -5,6 +5,7 @@
 
 #[cfg(feature = "router")]
 mod builtin;
+mod traffic;
 
 use async_trait::async_trait;
 use handover_core::{Context, Error, Name, Text};
@@ -13,10 +14,11 @@ use handover_core::{Context, Error, Name, Text};
 pub(crate) use self::builtin::progress_bar;
 #[cfg(feature = "router")]
 pub use self::builtin::{Example, Examples, Router};
+pub use self::traffic::{RouterStatus, Traffic};
 
 /// A router, which may pick a handoff for a message before the agent's model is called.
 ///
-/// A router is asked once, when its agent starts a run. Its choice is an ordinary transfer, so
+/// A router is asked when its agent starts a run. Its choice is an ordinary transfer, so
 /// conditions, guardrails, approval, filters and the loop rules all apply. Give one to an agent
 /// with [`Agent::router`](crate::Agent::router).
 ///
@@ -42,6 +44,12 @@ pub trait Route: Send + Sync + 'static {
     /// The model also decides if the choice is not among [`RouteRequest::handoffs`].
     async fn route(&self, request: &RouteRequest) -> Option<RouteChoice>;
 
+    /// Returns whether the router, if it is the root's, is also asked about the messages that other
+    /// agents hold. It then moves the conversation by their handoffs, directly or through the root.
+    fn reads_later_messages(&self) -> bool {
+        false
+    }
+
     /// Does any slow setup ahead of the first message, and returns whether the router can route.
     ///
     /// [`Team::prepare`](crate::Team::prepare) calls this method. An application may skip that, so
@@ -64,6 +72,30 @@ pub trait Route: Send + Sync + 'static {
         let _ = (agent, handoffs);
         Vec::new()
     }
+
+    /// Returns whether the router looks at what the models did, to learn or to check itself. Only
+    /// then are the three methods below called.
+    fn follows_traffic(&self) -> bool {
+        false
+    }
+
+    /// Has the router follow this traffic in the background from now on.
+    ///
+    /// This is called for each message of a stored thread, so it must return at once.
+    fn follow(&self, traffic: Traffic) {
+        let _ = traffic;
+    }
+
+    /// Takes in the traffic as it is now, for [`Team::learn`](crate::Team::learn).
+    async fn catch_up(&self, traffic: Traffic) -> Result<(), Error> {
+        let _ = traffic;
+        Ok(())
+    }
+
+    /// Returns how the router of `agent` is doing, for [`Team::routers`](crate::Team::routers).
+    fn status(&self, agent: &str) -> RouterStatus {
+        RouterStatus::of(agent)
+    }
 }
 
 /// A message that a [router](Route) is asked about.
@@ -72,9 +104,12 @@ pub trait Route: Send + Sync + 'static {
 pub struct RouteRequest {
     /// The agent that the router belongs to.
     pub agent: Name,
+    /// The agent that holds the conversation, if that is another one. See
+    /// [`Route::reads_later_messages`].
+    pub holder: Option<Name>,
     /// The user's message.
     pub message: Text,
-    /// Whether the agent has seen earlier messages, which this one may refer to.
+    /// Whether the agent that holds the conversation has seen earlier messages, which this one may refer to.
     pub has_earlier_messages: bool,
     /// The agents that the message can be transferred to at this moment.
     pub handoffs: Vec<Name>,
@@ -90,6 +125,8 @@ pub struct RouteChoice {
     pub to: Name,
     /// How sure the router is, from 0 to 1. The `handoff.start` event reports this number.
     pub confidence: Option<f64>,
+    /// Whether the choice is only logged, as a `router.audit` event, and the model decides.
+    pub is_audit: bool,
 }
 
 impl RouteChoice {
@@ -98,6 +135,7 @@ impl RouteChoice {
         Self {
             to: agent.into(),
             confidence: None,
+            is_audit: false,
         }
     }
 
@@ -105,6 +143,13 @@ impl RouteChoice {
     #[must_use]
     pub fn confidence(mut self, confidence: f64) -> Self {
         self.confidence = Some(confidence);
+        self
+    }
+
+    /// Lets the model decide anyway, so that the two choices can be compared.
+    #[must_use]
+    pub fn audit(mut self) -> Self {
+        self.is_audit = true;
         self
     }
 }

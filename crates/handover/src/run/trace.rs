@@ -204,6 +204,7 @@ fn describe_course(event: &Event) -> Option<String> {
                 after_colon(reason)
             )
         }
+        EventKind::RouterAudit { to, .. } => format!("audit: the router would choose {to}"),
         EventKind::HandoffRefused { from, to, code, .. } => {
             format!("handoff {from} ⇒ {to} refused: {code}")
         }

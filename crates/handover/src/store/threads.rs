@@ -15,7 +15,7 @@ use crate::plumbing::terminal::printable;
 const MAX_ID_BYTES: usize = 256;
 
 /// The records of a log from some index to its end.
-pub(super) struct LogTail {
+pub(crate) struct LogTail {
     pub records: Vec<Record>,
     /// The size of the records as they are stored.
     pub bytes: usize,
@@ -122,7 +122,7 @@ impl Store {
     }
 
     /// Reads and decodes a thread's records from the index `from` on.
-    pub(super) async fn read_log(&self, thread: &str, from: usize) -> Result<LogTail, Error> {
+    pub(crate) async fn read_log(&self, thread: &str, from: usize) -> Result<LogTail, Error> {
         check_id(thread)?;
         let lines = self.inner.backend.read(thread, from).await?;
 

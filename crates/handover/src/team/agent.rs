@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use handover_core::{
-    AfterAnswer, AgentSpec, Context, Error, Instructions, Name, Problem, Text, ToolGuardrail,
+    AfterAnswer, AgentSpec, Context, Error, Instructions, Name, Problem, RouterSpec, Text,
+    ToolGuardrail,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -261,9 +262,13 @@ impl Agent {
 
     /// Has a router decide the clear cases among the runs that start with this agent.
     ///
-    /// Those runs need no call to this agent's model.
+    /// Those runs need no call to this agent's model. The root's router may also
+    /// [read later messages](Route::reads_later_messages).
     pub fn router(mut self, router: impl Route) -> Self {
-        self.spec.has_router = true;
+        self.spec.router = Some(RouterSpec {
+            reads_later_messages: router.reads_later_messages(),
+            learns: router.follows_traffic(),
+        });
         self.router = Some(Arc::new(router));
         self
     }

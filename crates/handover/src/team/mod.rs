@@ -10,6 +10,7 @@ mod expiry;
 mod handoff;
 mod middleware;
 mod notify;
+mod routers;
 
 use std::collections::HashMap;
 use std::fmt;

@@ -5,13 +5,12 @@ use std::path::Path;
 use super::definitions::Definitions;
 use super::diagnostics::Diagnostics;
 use super::models::Models;
-use super::reuse::{Reuse, RouterSettings};
+use super::reuse::Reuse;
+use super::routers::RouterSettings;
 use super::template::{self, Gaps, TextTemplate};
 use super::values::{Span, Spanned, StringOr};
 use super::{format, handoffs};
-use crate::{
-    Agent, Code, ContextWindow, Error, Examples, Guardrail, McpServer, Tool, read_text_file,
-};
+use crate::{Agent, Code, ContextWindow, Error, Guardrail, McpServer, Tool, read_text_file};
 
 /// The size limit of a file of instructions: 8 MiB, like that of the team file.
 const MAX_INSTRUCTIONS_BYTES: usize = 8 * 1024 * 1024;
@@ -54,8 +53,10 @@ impl AgentLoader<'_, '_> {
         for entry in &table.delegates {
             agent = agent.delegate(handoffs::load_delegate(entry.get_ref()));
         }
-        if let Some(router) = &table.router {
-            agent = self.add_router(agent, router);
+        if let Some(router) = &table.router
+            && let Some(settings) = RouterSettings::load(router, self.folder, self.diagnostics)
+        {
+            agent = agent.router(self.reuse.router(settings, self.folder));
         }
 
         agent = self.add_tools(agent, table);
@@ -108,20 +109,6 @@ impl AgentLoader<'_, '_> {
             agent = agent.fallback_model(self.models.named(name, self.diagnostics));
         }
         agent
-    }
-
-    fn add_router(&mut self, agent: Agent, table: &format::Router) -> Agent {
-        let examples = Examples::from_file(self.folder.join(table.examples.as_str()));
-        let Some(examples) = self.diagnostics.check(table.examples.span(), examples) else {
-            return agent;
-        };
-
-        let settings = RouterSettings {
-            examples,
-            precision: table.precision,
-            model: table.model.clone(),
-        };
-        agent.router(self.reuse.router(settings, self.folder))
     }
 
     /// Adds the agent's own tools, and those of its MCP servers.

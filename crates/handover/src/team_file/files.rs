@@ -21,8 +21,10 @@ pub(super) fn named_by(
         if let Some(name) = &agent.instructions_file {
             names.push(name.as_str());
         }
-        if let Some(router) = &agent.router {
-            names.push(router.examples.as_str());
+        if let Some(router) = &agent.router
+            && let Some(examples) = &router.get_ref().examples
+        {
+            names.push(examples.as_str());
         }
         models.extend(&agent.model);
         models.extend(&agent.fallback_models);

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::mcp::Mcp;
+use super::routers::Router;
 use super::values::{Spanned, StringOr, Time};
 use crate::{AfterAnswer, MixedCalls, OnToolError, Personal, Price, Protocol, WhenBusy};
 
@@ -202,7 +203,7 @@ pub(super) struct Agent {
     /// The agents that this one may give a task to.
     pub delegates: Vec<Spanned<StringOr<Delegate>>>,
     /// A router, which decides clear cases with no model call.
-    pub router: Option<Router>,
+    pub router: Option<Spanned<Router>>,
     /// The guardrails that check the user's message, as names from `[guardrails]`.
     pub input_guardrails: Vec<Spanned<String>>,
     /// The guardrails that check text for the user, as names from `[guardrails]`.
@@ -285,18 +286,6 @@ pub(super) struct Notify {
     /// Further headers for every notice.
     #[serde(default)]
     pub headers: Headers,
-}
-
-/// A classifier that learns from examples which handoff to take.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Router {
-    /// The path of a CSV file of `text,agent` rows.
-    pub examples: Spanned<String>,
-    /// The share of the router's choices that should be right. The default is 0.98.
-    pub precision: Option<f32>,
-    /// A Sentence Transformers model, by name or by folder.
-    pub model: Option<String>,
 }
 
 /// A view of only the end of the conversation.

@@ -81,10 +81,11 @@ fn add_names<'a>(subjects: &mut Subjects<'a>, table: &'a format::Agent) {
 
 /// Adds those of an agent's settings that a problem can name.
 fn add_settings(subjects: &mut Subjects<'_>, table: &format::Agent) {
-    let router_examples = table.router.as_ref().map(|router| &router.examples);
-
+    if let Some(router) = &table.router {
+        let examples = router.get_ref().examples.as_ref();
+        subjects.insert("router", examples.map_or(router.span(), Spanned::span));
+    }
     add_setting(subjects, "delegates", table.delegates.first());
-    add_setting(subjects, "router", router_examples);
     add_setting(subjects, "output_schema", table.output_schema.as_ref());
     add_setting(subjects, "max_turns", table.max_turns.as_ref());
     add_setting(subjects, "must_route", table.must_route.as_ref());

@@ -24,6 +24,7 @@ mod models;
 mod programs;
 mod providers;
 mod reuse;
+mod routers;
 mod script;
 mod script_from_file;
 mod source;

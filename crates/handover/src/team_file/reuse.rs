@@ -5,7 +5,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::{Examples, McpServer, Router};
+use super::routers::RouterSettings;
+use crate::{McpServer, Router};
 
 /// The parts of one loaded team that a later load may take over.
 #[derive(Default)]
@@ -13,14 +14,6 @@ pub(super) struct Parts {
     routers: Vec<(RouterSettings, Router)>,
     /// The MCP servers, by name.
     servers: HashMap<String, McpServer>,
-}
-
-/// All that a team file says of one router.
-#[derive(PartialEq)]
-pub(super) struct RouterSettings {
-    pub examples: Examples,
-    pub precision: Option<f32>,
-    pub model: Option<String>,
 }
 
 /// A `Reuse` gives one load the parts of the load before, and collects those of the new team.
@@ -42,7 +35,7 @@ impl<'a> Reuse<'a> {
         let mut earlier = self.earlier.routers.iter();
         let router = match earlier.find(|(other, _)| *other == settings) {
             Some((_, router)) => router.clone(),
-            None => new_router(&settings, folder),
+            None => settings.new_router(folder),
         };
         self.used.routers.push((settings, router.clone()));
         router
@@ -60,22 +53,5 @@ impl<'a> Reuse<'a> {
     /// Returns the parts of the new team.
     pub(super) fn into_parts(self) -> Parts {
         self.used
-    }
-}
-
-fn new_router(settings: &RouterSettings, folder: &Path) -> Router {
-    let mut router = Router::new(settings.examples.clone());
-    if let Some(precision) = settings.precision {
-        router = router.precision(precision);
-    }
-    let Some(model) = &settings.model else {
-        return router;
-    };
-
-    let path = folder.join(model);
-    if path.is_dir() || model.starts_with(['.', '/']) {
-        router.model_folder(path)
-    } else {
-        router.model(model)
     }
 }

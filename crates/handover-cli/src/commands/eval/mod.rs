@@ -17,6 +17,11 @@ pub async fn eval(args: &EvalArgs, options: &Options) -> Result<Exit, Error> {
     let cases = Examples::from_file(&args.cases)?;
     let context = input::context(&args.context)?;
 
+    // A router that learns or audits is measured as a server on this store would have it.
+    if !team.routers().is_empty() {
+        team.learn(&options.store.open().await?).await?;
+    }
+
     let mut evaluation = Evaluation::of(&team)
         .concurrency(args.concurrency)
         .context(context);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use handover::Judged;
 
-use super::report::{AgentReport, Report, destination};
+use super::report::{AgentReport, LaterTurns, Report};
 use crate::output;
 
 /// The most misrouted cases that are listed.
@@ -37,7 +37,22 @@ fn print_totals(report: &Report<'_>) {
     let coverage = percent(report.router_coverage);
     output::line(&format!(
         "router: {saved} model calls saved, precision {precision}, \
-         coverage {coverage} of cases in scope\n"
+         coverage {coverage} of cases in scope"
+    ));
+    if let Some(later_turns) = &report.later_turns {
+        print_later_turns(later_turns);
+    }
+    output::line("");
+}
+
+fn print_later_turns(later_turns: &LaterTurns) {
+    let LaterTurns {
+        changes,
+        changes_caught,
+        false_moves,
+    } = later_turns;
+    output::line(&format!(
+        "in mid-conversation: {changes_caught} of {changes} changes caught, {false_moves} false moves"
     ));
 }
 
@@ -100,8 +115,13 @@ fn describe_misroute(row: &Judged) -> String {
 
     let text: String = row.text.chars().take(MAX_TEXT_CHARS).collect();
     let text = text.replace('\n', " ");
-    let actual = destination(row);
-    format!("  {} went to {actual}{chooser}: {text}", row.expected)
+    let actual = row.destination();
+    let verb = if row.from.is_some() && row.got.is_none() {
+        "stayed with"
+    } else {
+        "went to"
+    };
+    format!("  {} {verb} {actual}{chooser}: {text}", row.expected)
 }
 
 fn percent(share: Option<f64>) -> String {

@@ -18,10 +18,13 @@ pub struct Report<'a> {
     pub accuracy: Option<f64>,
     /// The share of the router's choices that were right.
     pub router_precision: Option<f64>,
-    /// The share that the router decided of the cases that some agent should get.
+    /// The share that the router decided of the cases that should go to another agent.
     pub router_coverage: Option<f64>,
-    /// The number of cases that the router decided.
+    /// The number of transfers that the router made, each in place of a model call.
     pub model_calls_saved: usize,
+    /// The figures of the later turns, if the cases are conversations.
+    #[serde(flatten)]
+    pub later_turns: Option<LaterTurns>,
     /// The number of cases whose run failed.
     pub failed: usize,
     /// The figures of each agent, in alphabetical order and with `none` last.
@@ -35,7 +38,7 @@ impl<'a> Report<'a> {
     pub fn new(rows: &'a [Judged]) -> Self {
         let all = select(rows, |_| true);
         let by_router = select(rows, is_by_router);
-        let in_scope = select(rows, |row| row.expected != NO_AGENT);
+        let in_scope = select(rows, needs_a_move);
         let failed = select(rows, |row| row.error.is_some());
 
         let labels = labels(rows);
@@ -48,11 +51,40 @@ impl<'a> Report<'a> {
             accuracy: share(&all, Judged::is_right),
             router_precision: share(&by_router, Judged::is_right),
             router_coverage: share(&in_scope, is_by_router),
-            model_calls_saved: by_router.len(),
+            model_calls_saved: rows.iter().map(|row| row.calls_saved).sum(),
+            later_turns: LaterTurns::new(rows),
             failed: failed.len(),
             agents,
             rows,
         }
+    }
+}
+
+/// What the router did with the messages that a specialist held.
+#[derive(Serialize)]
+pub struct LaterTurns {
+    /// The number of those messages that belong to another specialist.
+    pub changes: usize,
+    /// The number of changes that the router moved to the right agent.
+    pub changes_caught: usize,
+    /// The number of its moves that were wrong.
+    pub false_moves: usize,
+}
+
+impl LaterTurns {
+    fn new(rows: &[Judged]) -> Option<Self> {
+        let later = select(rows, |row| row.from.is_some());
+        if later.is_empty() {
+            return None;
+        }
+
+        let moves = later.iter().filter(|row| is_by_router(row));
+        let right_moves = moves.clone().filter(|row| row.is_right()).count();
+        Some(Self {
+            changes: later.iter().filter(|row| needs_a_move(row)).count(),
+            changes_caught: right_moves,
+            false_moves: moves.count() - right_moves,
+        })
     }
 }
 
@@ -74,11 +106,11 @@ pub struct AgentReport<'a> {
 impl<'a> AgentReport<'a> {
     fn new(agent: &'a str, labels: &[&str], rows: &[Judged]) -> Self {
         let expected = select(rows, |row| row.expected == agent);
-        let received = select(rows, |row| destination(row) == agent);
+        let received = select(rows, |row| row.destination() == agent);
 
         let mut confusion = Map::new();
         for &label in labels {
-            let went_there = expected.iter().filter(|row| destination(row) == label);
+            let went_there = expected.iter().filter(|row| row.destination() == label);
             confusion.insert(label.to_owned(), went_there.count().into());
         }
 
@@ -92,9 +124,9 @@ impl<'a> AgentReport<'a> {
     }
 }
 
-/// Returns the agent that a case went to, or `none`.
-pub fn destination(row: &Judged) -> &str {
-    row.got.as_deref().unwrap_or(NO_AGENT)
+/// Returns whether a case belongs to a specialist that does not have the conversation yet.
+fn needs_a_move(row: &Judged) -> bool {
+    row.expected != NO_AGENT && row.from.as_ref() != Some(&row.expected)
 }
 
 fn is_by_router(row: &Judged) -> bool {
@@ -106,7 +138,7 @@ fn labels(rows: &[Judged]) -> Vec<&str> {
     let mut distinct = BTreeSet::new();
     for row in rows {
         distinct.insert(row.expected.as_str());
-        distinct.insert(destination(row));
+        distinct.insert(row.destination());
     }
 
     let has_no_agent = distinct.remove(NO_AGENT);

@@ -2,12 +2,15 @@
 //!
 //! The embedding model and the classifier are in the crate `handover-router`. This module fetches
 //! the model, caches what was learned, and decides which messages are clear enough to route.
+//! `learning` follows what the models do in a store.
 
 mod cache;
 mod examples;
 mod hub;
 mod learned;
+mod learning;
 mod progress;
+mod setup;
 mod wording;
 
 use std::ops::Range;
@@ -21,14 +24,19 @@ use handover_core::{Code, Error};
 use handover_router::MAX_EXAMPLES;
 
 pub use self::examples::{Example, Examples};
-use self::learned::{LearnError, Learned};
+use self::learned::{Learned, to_three_decimals};
+use self::learning::Learning;
 pub(crate) use self::progress::progress_bar;
+use self::setup::Setup;
 use crate::plumbing::backoff::Backoff;
+use crate::plumbing::id::random;
 use crate::plumbing::terminal::printable;
-use crate::router::{Route, RouteChoice, RouteRequest};
+use crate::router::{Route, RouteChoice, RouteRequest, RouterStatus, Traffic};
 
 const DEFAULT_PRECISION: f32 = 0.98;
 const VALID_PRECISIONS: Range<f32> = 0.5..1.0;
+/// The share of its sure cases that a router which learns leaves to the model, unless told otherwise.
+const DEFAULT_AUDIT: f32 = 0.02;
 
 /// The pauses between attempts to get the embedding model.
 const MODEL_BACKOFF: Backoff =
@@ -38,7 +46,8 @@ const MODEL_BACKOFF: Backoff =
 /// its agent's model.
 ///
 /// Its choice is an ordinary transfer, so conditions, guardrails, approval, filters and the loop
-/// rules all apply. Clones share what the router has learned.
+/// rules all apply. Given whole conversations, or told to [`learn`](Self::learn), the root's router
+/// also moves a conversation whose topic has changed. Clones share what the router has learned.
 ///
 /// ```no_run
 /// # use handover::{Agent, Examples, Router};
@@ -57,8 +66,17 @@ pub struct Router {
 struct Settings {
     examples: Examples,
     precision: f32,
+    learn: bool,
+    audit: Option<f32>,
     model: ModelSource,
     on_notice: Arc<dyn Fn(&Error) + Send + Sync>,
+}
+
+impl Settings {
+    fn audit_share(&self) -> f32 {
+        let default = if self.learn { DEFAULT_AUDIT } else { 0.0 };
+        self.audit.unwrap_or(default)
+    }
 }
 
 /// Where the embedding model comes from.
@@ -72,12 +90,13 @@ enum ModelSource {
 /// The state that the clones of a router share.
 #[derive(Default)]
 struct Shared {
-    /// Empty until the router can route.
-    learned: OnceLock<Learned>,
-    /// Whether the first attempt to learn has ended. No one waits for a later one.
+    /// Empty until the model is loaded.
+    setup: OnceLock<Setup>,
+    /// Whether the first attempt to set up has ended. No one waits for a later one.
     has_tried: AtomicBool,
     /// Held during the first attempt. Tasks wait on this lock, so that no other thread blocks.
-    learning: Arc<tokio::sync::Mutex<()>>,
+    setting_up: Arc<tokio::sync::Mutex<()>>,
+    learning: Learning,
 }
 
 impl Shared {
@@ -85,11 +104,17 @@ impl Shared {
         self.has_tried.load(Ordering::Acquire)
     }
 
-    /// Makes one attempt to learn, and keeps what was learned. This function blocks.
-    fn learn(&self, settings: &Settings) -> Result<(), LearnError> {
-        let learned = Learned::new(settings)?;
-        self.learned.get_or_init(|| learned);
+    /// Makes one attempt to load the model and learn from the examples. This function blocks.
+    fn set_up(&self, settings: &Settings) -> Result<(), Error> {
+        let setup = Setup::new(settings)?;
+        self.setup.get_or_init(|| setup);
         Ok(())
+    }
+
+    /// Returns what the router decides with at this moment.
+    fn learned(&self) -> Option<Arc<Learned>> {
+        let from_traffic = self.learning.latest().learned;
+        from_traffic.or_else(|| self.setup.get()?.from_examples.clone())
     }
 }
 
@@ -99,6 +124,8 @@ impl Router {
         Self::from_settings(Settings {
             examples,
             precision: DEFAULT_PRECISION,
+            learn: false,
+            audit: None,
             model: ModelSource::Hub(hub::DEFAULT_MODEL.into()),
             on_notice: Arc::new(print_notice),
         })
@@ -119,6 +146,31 @@ impl Router {
     #[must_use]
     pub fn precision(mut self, precision: f32) -> Self {
         self.settings.precision = precision;
+        Self::from_settings(self.settings)
+    }
+
+    /// Sets whether the router also learns from how the models route in stored threads.
+    ///
+    /// It learns in the background, and routes as soon as it can keep its precision on the messages
+    /// that it has seen. So it needs no examples:
+    ///
+    /// ```
+    /// # use handover::{Examples, Router};
+    /// let router = Router::new(Examples::default()).learn(true);
+    /// ```
+    #[must_use]
+    pub fn learn(mut self, learn: bool) -> Self {
+        self.settings.learn = learn;
+        Self::from_settings(self.settings)
+    }
+
+    /// Sets the share of its sure cases that go to the model anyway. The default is 0.02 for a
+    /// router that [learns](Self::learn), and otherwise none.
+    ///
+    /// A router that audits raises its threshold when stored threads show that it falls short.
+    #[must_use]
+    pub fn audit(mut self, share: f32) -> Self {
+        self.settings.audit = Some(share);
         Self::from_settings(self.settings)
     }
 
@@ -153,29 +205,31 @@ impl Router {
     /// once it succeeds.
     pub async fn prepare(&self) -> bool {
         if !self.shared.has_tried() {
-            self.learn_in_background().await;
+            self.set_up_in_background().await;
         }
-        self.shared.learned.get().is_some()
+        self.shared
+            .learned()
+            .is_some_and(|learned| learned.can_route())
     }
 
-    /// Learns on a thread of its own, so that neither a cancelled run nor the shutdown of the
+    /// Sets up on a thread of its own, so that neither a cancelled run nor the shutdown of the
     /// runtime has to wait for it.
-    async fn learn_in_background(&self) {
-        let guard = Arc::clone(&self.shared.learning).lock_owned().await;
+    async fn set_up_in_background(&self) {
+        let guard = Arc::clone(&self.shared.setting_up).lock_owned().await;
         if self.shared.has_tried() {
             return;
         }
 
         let Self { settings, shared } = self.clone();
         let spawned = std::thread::Builder::new().spawn(move || {
-            let result = shared.learn(&settings);
-            if let Err(failure) = &result {
-                (settings.on_notice)(failure.notice());
+            let result = shared.set_up(&settings);
+            if let Err(notice) = &result {
+                (settings.on_notice)(notice);
             }
             shared.has_tried.store(true, Ordering::Release);
             drop(guard);
 
-            if let Err(LearnError::NoModel(_)) = result {
+            if result.is_err() {
                 let weak = Arc::downgrade(&shared);
                 drop(shared);
                 keep_trying(&settings, &weak);
@@ -183,12 +237,12 @@ impl Router {
         });
         if spawned.is_ok() {
             // The lock is free again when the first attempt has ended.
-            drop(self.shared.learning.lock().await);
+            drop(self.shared.setting_up.lock().await);
         }
     }
 }
 
-/// Tries to learn after ever longer pauses, until the model can be had or the router is dropped.
+/// Tries to set up after ever longer pauses, until the model can be had or the router is dropped.
 fn keep_trying(settings: &Settings, shared: &Weak<Shared>) {
     for pause in MODEL_BACKOFF.pauses() {
         std::thread::sleep(pause);
@@ -196,16 +250,12 @@ fn keep_trying(settings: &Settings, shared: &Weak<Shared>) {
             return;
         };
 
-        match shared.learn(settings) {
+        match shared.set_up(settings) {
             Ok(()) => {
-                tracing::info!("the router has its embedding model now, and is on");
+                tracing::info!("the router has its embedding model now");
                 return;
             }
-            Err(LearnError::NoModel(notice)) => tracing::debug!("{}", notice.message()),
-            Err(LearnError::TooFewExamples(notice)) => {
-                (settings.on_notice)(&notice);
-                return;
-            }
+            Err(notice) => tracing::debug!("{}", notice.message()),
         }
     }
 }
@@ -213,26 +263,32 @@ fn keep_trying(settings: &Settings, shared: &Weak<Shared>) {
 #[async_trait]
 impl Route for Router {
     async fn route(&self, request: &RouteRequest) -> Option<RouteChoice> {
-        if request.has_earlier_messages && wording::is_follow_up(&request.message) {
-            return None;
+        // With no examples there is nothing to wait for, since learning happens in the background.
+        if !self.settings.examples.rows().is_empty() {
+            self.prepare().await;
         }
-        if !self.prepare().await {
+        let learned = self.shared.learned()?;
+        if !learned.is_worth_embedding(request) {
             return None;
         }
 
-        // Embedding takes milliseconds, which is too long to block the runtime for.
+        // Embedding takes a millisecond or more, which is too long to block the runtime for.
         let shared = Arc::clone(&self.shared);
-        let message = request.message.clone();
-        let task = tokio::task::spawn_blocking(move || shared.learned.get()?.choose(&message));
+        let request = request.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            learned.choose(&shared.setup.get()?.encoder, &request)
+        });
         let Ok(Some(mut choice)) = task.await else {
             return None;
         };
 
-        // The examples may spell the agent in another letter case than the team does.
-        let mut handoffs = request.handoffs.iter();
-        let agent = handoffs.find(|agent| agent.eq_ignore_ascii_case(&choice.to))?;
-        choice.to = agent.clone();
+        let draw = random() as f64 / u64::MAX as f64;
+        choice.is_audit = draw < f64::from(self.settings.audit_share());
         Some(choice)
+    }
+
+    fn reads_later_messages(&self) -> bool {
+        self.settings.learn || self.settings.examples.has_later_messages()
     }
 
     async fn prepare(&self) -> bool {
@@ -254,7 +310,15 @@ impl Route for Router {
                 "use one such as 0.98",
             ));
         }
-        if examples.rows().len() > MAX_EXAMPLES {
+        if !(0.0..=1.0).contains(&self.settings.audit_share()) {
+            errors.push(Error::new(
+                Code::InvalidTeam,
+                "the router's `audit` is not a share from 0 to 1",
+                "use one such as 0.02",
+            ));
+        }
+        // Of the messages that stay with their agent, the router picks as many as it has room for.
+        if examples.rows().iter().filter(|row| !row.stays()).count() > MAX_EXAMPLES {
             errors.push(Error::new(
                 Code::InvalidTeam,
                 format!("the router has more than the limit of {MAX_EXAMPLES} examples"),
@@ -268,6 +332,9 @@ impl Route for Router {
     /// agent to the nearest agent that it knows.
     fn warnings(&self, agent: &str, handoffs: &[&str]) -> Vec<Error> {
         let mut warnings = Vec::new();
+        if self.settings.learn && self.settings.examples.rows().is_empty() {
+            return warnings;
+        }
         for target in handoffs {
             if !self.settings.examples.has_agent(target) {
                 let message = format!(
@@ -278,6 +345,35 @@ impl Route for Router {
             }
         }
         warnings
+    }
+
+    fn follows_traffic(&self) -> bool {
+        self.settings.learn || self.settings.audit_share() > 0.0
+    }
+
+    fn follow(&self, traffic: Traffic) {
+        learning::follow(self, traffic);
+    }
+
+    async fn catch_up(&self, traffic: Traffic) -> Result<(), Error> {
+        learning::catch_up(self, traffic).await
+    }
+
+    fn status(&self, agent: &str) -> RouterStatus {
+        let mut status = RouterStatus::of(agent);
+        status.precision = to_three_decimals(self.settings.precision);
+
+        let counts = self.shared.learning.latest().counts;
+        status.learned = counts.learned;
+        status.audits = counts.audits;
+        status.agreed = counts.agreed;
+
+        if let Some(learned) = self.shared.learned() {
+            status.routes = learned.can_route();
+            status.threshold = learned.threshold.map(to_three_decimals);
+            status.later_threshold = learned.later_threshold.map(to_three_decimals);
+        }
+        status
     }
 }
 

@@ -306,7 +306,14 @@ impl<'a> Driver<'a> {
 
     async fn ask_router(&self, call: RouterCall) -> Option<RouterChoice> {
         let agent = self.team.agent(call.agent);
+        if let Storage::Store(lease) = &self.storage
+            && !lease.location.is_carried
+        {
+            self.team.keep_learning(&lease.location.store);
+        }
+
         let request = RouteRequest {
+            holder: call.holder,
             agent: agent.spec.id.clone(),
             message: call.message,
             has_earlier_messages: call.has_earlier_messages,
@@ -317,6 +324,7 @@ impl<'a> Driver<'a> {
         Some(RouterChoice {
             to: choice.to,
             confidence: choice.confidence,
+            is_audit: choice.is_audit,
         })
     }
 

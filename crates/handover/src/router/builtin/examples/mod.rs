@@ -1,5 +1,6 @@
 //! Messages, each with the agent that should get it.
 
+mod conversations;
 mod csv;
 mod past_runs;
 
@@ -24,6 +25,10 @@ pub struct Example {
     pub text: Text,
     /// The agent that should get the message, or `None` if no specialist should.
     pub agent: Option<Name>,
+    /// The agent of the turn before, in a conversation.
+    pub from: Option<Name>,
+    /// The number of turns before this one in its conversation.
+    pub earlier_turns: usize,
     /// The example's line in its file, or its place in its list. The first is 1.
     pub row: u64,
 }
@@ -40,13 +45,38 @@ impl Example {
         Self {
             text: text.into(),
             agent,
+            from: None,
+            earlier_turns: 0,
             row,
+        }
+    }
+
+    /// Creates the examples of one conversation from the message and the label of each turn.
+    fn of_conversation(
+        turns: impl IntoIterator<Item = (impl Into<Text>, impl AsRef<str>)>,
+        row: u64,
+    ) -> Vec<Self> {
+        let mut examples: Vec<Self> = Vec::new();
+        for (text, label) in turns {
+            let mut example = Self::new(text, label.as_ref(), row);
+            example.from = examples.last().and_then(|before| before.agent.clone());
+            example.earlier_turns = examples.len();
+            examples.push(example);
+        }
+        examples
+    }
+
+    /// Returns whether the message belongs to the agent that had the turn before.
+    pub(super) fn stays(&self) -> bool {
+        match (&self.from, &self.agent) {
+            (Some(from), Some(agent)) => from.eq_ignore_ascii_case(agent),
+            _ => false,
         }
     }
 }
 
-/// A list of examples to learn routing from, or of cases to measure routing on.
-#[derive(Clone, Debug, PartialEq)]
+/// A list of examples to learn routing from, or of cases to measure routing on. The default is empty.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Examples {
     rows: Arc<[Example]>,
     /// What errors call the list, such as the path of its file.
@@ -66,16 +96,42 @@ impl Examples {
         }
     }
 
-    /// Reads examples from a CSV file with the columns `text` and `agent`.
+    /// Creates examples from whole conversations. Each turn is a pair as in [`Examples::new`].
+    pub fn from_conversations<Turns, Message, Label>(
+        conversations: impl IntoIterator<Item = Turns>,
+    ) -> Self
+    where
+        Turns: IntoIterator<Item = (Message, Label)>,
+        Message: Into<Text>,
+        Label: AsRef<str>,
+    {
+        let rows = (1..)
+            .zip(conversations)
+            .flat_map(|(row, turns)| Example::of_conversation(turns, row))
+            .collect();
+        Self {
+            rows,
+            source: "the conversations".into(),
+        }
+    }
+
+    /// Reads examples from a CSV file with the columns `text` and `agent`, or from a file with one
+    /// conversation on each line, as `{"turns": [{"text": "…", "agent": "…"}, …]}`.
     ///
-    /// The file may be as spreadsheets save it: with commas, semicolons or tabs, in any letter
+    /// A CSV file may be as spreadsheets save it: with commas, semicolons or tabs, in any letter
     /// case, and with further columns, empty rows, or a title above the header.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let source = path.display().to_string();
 
         let text = read_text_file(path, MAX_FILE_BYTES)?;
-        let rows = csv::parse(&text).map_err(|error| error.within(&source))?;
+        let is_named_jsonl = path.extension().is_some_and(|ending| ending == "jsonl");
+        let parsed = if is_named_jsonl || text.trim_start().starts_with('{') {
+            conversations::parse(&text)
+        } else {
+            csv::parse(&text)
+        };
+        let rows = parsed.map_err(|error| error.within(&source))?;
         Ok(Self {
             rows: rows.into(),
             source,
@@ -105,6 +161,11 @@ impl Examples {
         csv::write(&self.rows)
     }
 
+    /// Returns whether any example is a message that an agent already held.
+    pub(super) fn has_later_messages(&self) -> bool {
+        self.rows.iter().any(|example| example.from.is_some())
+    }
+
     /// Returns whether any example is for `agent`, in whatever letter case.
     pub(super) fn has_agent(&self, agent: &str) -> bool {
         self.rows
@@ -118,12 +179,14 @@ impl Examples {
     pub(crate) fn spelt_as(&self, agents: &[&str]) -> Result<Self, Error> {
         let mut rows = self.rows.to_vec();
         for example in &mut rows {
-            let Some(label) = &example.agent else {
-                continue;
-            };
-            match agents.iter().find(|id| id.eq_ignore_ascii_case(label)) {
-                Some(id) => example.agent = Some(Name::new(id)),
-                None => return Err(self.unknown_agent(label, example.row, agents)),
+            for label in [&mut example.agent, &mut example.from]
+                .into_iter()
+                .flatten()
+            {
+                match agents.iter().find(|id| id.eq_ignore_ascii_case(label)) {
+                    Some(id) => *label = Name::new(id),
+                    None => return Err(self.unknown_agent(label, example.row, agents)),
+                }
             }
         }
         Ok(Self {

@@ -1,5 +1,9 @@
 //! Routers that an application writes itself, and the built-in router as one of them.
 
+mod later_messages;
+#[cfg(feature = "router")]
+mod learning;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -80,6 +84,32 @@ async fn without_a_choice_the_model_decides() {
     let outcome = scenario.send(QUESTION).await;
 
     assert_eq!(outcome.text(), "Triage here.");
+}
+
+#[tokio::test]
+async fn an_audited_choice_is_logged_and_the_model_decides() {
+    let router = FixedRouter::choosing(RouteChoice::to("billing").confidence(0.9).audit());
+    let scenario = with_router(Scenario::new(), router);
+
+    let outcome = scenario.send(QUESTION).await;
+
+    assert_eq!(outcome.text(), "Triage here.");
+    let audit = &scenario.events_of("router.audit")[0];
+    assert_eq!(audit["to"], "billing");
+    assert_eq!(audit["confidence"], 0.9);
+}
+
+#[tokio::test]
+async fn a_router_is_not_asked_about_another_agents_message_unless_it_says_so() {
+    let router = FixedRouter::choosing(RouteChoice::to("billing"));
+    let scenario = with_router(Scenario::new(), router.clone())
+        .agent("billing", |billing| billing.handoff("technical"))
+        .replies("billing", [say("Billing again.")]);
+
+    scenario.send(QUESTION).await;
+    scenario.send("And April?").await;
+
+    assert_eq!(router.requests.lock().len(), 1);
 }
 
 #[tokio::test]

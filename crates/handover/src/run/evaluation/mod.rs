@@ -1,26 +1,33 @@
 //! Measures a team's routing.
 //!
-//! It uses the ordinary run loop, on a copy of the team that stops at the first transfer.
+//! It uses the ordinary run loop, on a copy of the team that stops once a specialist gets the message.
 
-use std::sync::Arc;
+mod stand_ins;
 
-use async_trait::async_trait;
+use std::collections::{HashMap, hash_map};
+
 use futures_util::{StreamExt, stream};
-use handover_core::{Code, Error, EventKind, Json, Mover, Name, Reply, Status, Text};
+use handover_core::{Code, Entry, Error, EventKind, Message, Mover, Name, Record, Status, Text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::Script;
+use self::stand_ins::team_that_only_routes;
 use crate::router::{Example, Examples, progress_bar};
-use crate::team::{Agent, Middleware, NextTool, Team};
-use crate::tool::{Call, Tool, ToolError, ToolOutput};
+use crate::run::{Run, Sending};
+use crate::team::Team;
+
+/// A model is shown at most so many of the turns before a case.
+const MAX_EARLIER_TURNS: usize = 10;
+/// What stands for the reply to each of those turns, since cases hold none.
+const EARLIER_REPLY: &str = "(This was answered.)";
 
 /// What stands for the agent of a message that no specialist should get.
 const NO_AGENT: &str = "none";
 
-/// An `Evaluation` measures where a team's root sends messages.
+/// An `Evaluation` measures where a team sends messages.
 ///
-/// No tool runs, no specialist is called, and nothing is stored.
+/// Each turn of a conversation starts with the agent of the turn before. No tool runs, no agent that
+/// receives a message is called, and nothing is stored.
 #[must_use]
 pub struct Evaluation {
     team: Team,
@@ -37,10 +44,15 @@ pub struct Judged {
     pub text: Text,
     /// The agent that should have got the message, or `none`.
     pub expected: Name,
-    /// The agent that got the message, if any did.
+    /// The agent that held the conversation, unless that was the root.
+    pub from: Option<Name>,
+    /// The agent that the conversation was moved to, if it was. That is `none` for the root.
     pub got: Option<Name>,
     /// Who chose that agent.
     pub by: Option<Mover>,
+    /// The number of transfers that a router made, each in place of a model call.
+    #[serde(skip)]
+    pub calls_saved: usize,
     /// How sure the router was, if it chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,
@@ -52,11 +64,18 @@ pub struct Judged {
 impl Judged {
     /// Returns whether the message went where it should. If its run failed, it did not.
     pub fn is_right(&self) -> bool {
-        self.error.is_none() && self.got.as_deref().unwrap_or(NO_AGENT) == self.expected
+        self.error.is_none() && self.destination() == self.expected
+    }
+
+    /// Returns the agent that has the message in the end, or `none`.
+    pub fn destination(&self) -> &str {
+        let agent = self.got.as_ref().or(self.from.as_ref());
+        agent.map_or(NO_AGENT, Name::as_str)
     }
 
     fn note_transfer(&mut self, to: Name, by: Mover, confidence: Option<f64>) {
         self.got = Some(to);
+        self.calls_saved += usize::from(by == Mover::Router);
         self.confidence = confidence;
         // A fallback counts as the model's choice.
         self.by = match by {
@@ -103,11 +122,21 @@ impl Evaluation {
     pub async fn run(self, cases: &Examples) -> Result<Vec<Judged>, Error> {
         let cases = cases.spelt_as(&self.team.root().handoff_targets())?;
         self.prepare_router().await?;
-        let team = self.team_that_only_routes()?;
 
-        let bar = progress_bar(cases.rows().len() as u64, "routing", "{pos}/{len}");
-        let mut results = stream::iter(cases.rows())
-            .map(|case| self.judge(&team, case))
+        let rows = cases.rows();
+        let mut teams = HashMap::new();
+        for holder in rows.iter().map(|case| case.from.as_deref()) {
+            if let hash_map::Entry::Vacant(entry) = teams.entry(holder) {
+                entry.insert(team_that_only_routes(&self.team, holder, self.router_only)?);
+            }
+        }
+
+        let bar = progress_bar(rows.len() as u64, "routing", "{pos}/{len}");
+        let mut results = stream::iter(rows.iter().enumerate())
+            .map(|(index, case)| {
+                let earlier = &rows[index - case.earlier_turns.min(MAX_EARLIER_TURNS)..index];
+                self.judge(&teams[&case.from.as_deref()], earlier, case)
+            })
             .buffered(self.concurrency);
 
         let mut all = Vec::new();
@@ -139,22 +168,33 @@ impl Evaluation {
         Ok(())
     }
 
-    async fn judge(&self, team: &Team, case: &Example) -> Judged {
+    async fn judge(&self, team: &Team, earlier: &[Example], case: &Example) -> Judged {
         let mut judged = Judged {
             text: case.text.clone(),
             expected: case.agent.clone().unwrap_or_else(|| NO_AGENT.into()),
+            from: case.from.clone(),
             got: None,
             by: None,
+            calls_saved: 0,
             confidence: None,
             error: None,
         };
-        judged.error = self.route(team, &mut judged).await.err();
+        judged.error = self.route(team, earlier, &mut judged).await.err();
+        if judged.got.as_ref() == Some(&team.root().spec.id) {
+            judged.got = Some(NO_AGENT.into());
+        }
         judged
     }
 
-    /// Runs a case's message to its end, and notes the transfer that it leads to.
-    async fn route(&self, team: &Team, judged: &mut Judged) -> Result<(), Error> {
-        let mut run = team.run(judged.text.clone()).context(&self.context).spawn();
+    /// Runs a case's message to its end, and notes the transfers that it leads to.
+    async fn route(
+        &self,
+        team: &Team,
+        earlier: &[Example],
+        judged: &mut Judged,
+    ) -> Result<(), Error> {
+        let run = send_after(team, earlier, judged).await?;
+        let mut run = run.context(&self.context).spawn();
         loop {
             while let Some(event) = run.next().await {
                 if let EventKind::HandoffStart {
@@ -173,75 +213,26 @@ impl Evaluation {
             run = team.carry(&outcome.log)?.approve().spawn();
         }
     }
-
-    /// Copies the team with a person in each specialist's place, since a person ends the run.
-    fn team_that_only_routes(&self) -> Result<Team, Error> {
-        let mut builder = self.team.extend();
-        for specialist in &mut builder.agents[1..] {
-            *specialist = person_in_place_of(specialist);
-        }
-        builder.agents[0] = if self.router_only {
-            self.root_with_only_its_router()
-        } else {
-            self.root_without_delegates()
-        };
-
-        // These runs are no real traffic, so the team's observers are not told of them.
-        builder.observers.clear();
-        if self.router_only {
-            builder.middleware.clear();
-        }
-        builder.middleware.insert(0, Arc::new(SkipTools));
-        builder.build()
-    }
-
-    fn root_with_only_its_router(&self) -> Agent {
-        let original = self.team.root();
-        let no_model = Script::from_fn(|_| Ok(Reply::say("Not routed."))).forgetful();
-
-        let mut root = Agent::new(&original.spec.id).model(no_model);
-        root.spec.handoffs = original.spec.handoffs.clone();
-        root.spec.has_router = true;
-        root.router = original.router.clone();
-        root
-    }
-
-    /// Copies the root with a plain tool in place of each delegate, so that its model is still
-    /// offered them.
-    fn root_without_delegates(&self) -> Agent {
-        let mut root = self.team.root().clone();
-        let delegates = std::mem::take(&mut root.spec.delegates);
-
-        // The tools of an agent's delegates come right after its own.
-        let all_tools = self.team.spec().tools(&root.spec.id);
-        let of_delegates = all_tools
-            .into_iter()
-            .skip(root.tools.len())
-            .take(delegates.len());
-        for spec in of_delegates {
-            let mut tool = Tool::new(&spec.name, async || ());
-            tool.spec = Arc::new(spec.clone());
-            root = root.tool(tool);
-        }
-        root
-    }
 }
 
-/// Returns a person whom the root's model cannot tell from the specialist.
-fn person_in_place_of(specialist: &Agent) -> Agent {
-    let person = Agent::human(&specialist.spec.id);
-    match specialist.summary() {
-        Some(summary) => person.description(summary),
-        None => person,
+/// Prepares the run of a case's message, on a thread that has had the earlier turns.
+async fn send_after(
+    team: &Team,
+    earlier: &[Example],
+    case: &Judged,
+) -> Result<Run<Sending>, Error> {
+    if earlier.is_empty() {
+        return Ok(team.run(case.text.clone()));
     }
-}
 
-/// Middleware that gives every call a result without running it. That is all a transfer needs.
-struct SkipTools;
-
-#[async_trait]
-impl Middleware for SkipTools {
-    async fn tool_call(&self, _: Call, _: NextTool<'_>) -> Result<ToolOutput, ToolError> {
-        Ok(Json::string("This tool is not available now. Go on without it.").into())
+    let mut messages = Vec::new();
+    for turn in earlier {
+        messages.push(Message::user(turn.text.clone()));
+        messages.push(Message::assistant(EARLIER_REPLY));
     }
+    let thread = team.carry(&[Record::new(0, Entry::Imported { messages })])?;
+    if let Some(holder) = &case.from {
+        thread.reassign(holder).await?;
+    }
+    Ok(thread.send(case.text.clone()))
 }
