@@ -390,7 +390,8 @@ pub struct JoinedMessage {
     /// The user whom the thread belongs to from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<Name>,
-    /// Whether the message only confirms the pending calls. No model is sent such a message.
+    /// Whether the message only confirms the pending calls. No model is sent such a message, and its
+    /// context does not apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub confirms: bool,
 }

@@ -58,6 +58,10 @@ impl Machine<'_> {
                 format!("an earlier call to `{name}` may already have taken effect").into(),
             );
         }
+        // Such a repeat gets this far only if the context has changed, so it may or may not be one.
+        if self.must_not_repeat(call) && self.success_repeated_by(call, ledger).is_some() {
+            return Some(format!("the context has changed since `{name}` last ran").into());
+        }
         if let Screening::NeedsApproval(reason) = &state.screening {
             return Some(reason.clone());
         }

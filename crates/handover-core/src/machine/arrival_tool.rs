@@ -4,15 +4,19 @@
 //! agent that got the thread then has its tool called at the start of the next run. There is no
 //! sender to tell of a failure, so the run fails, and resuming it calls the tool again.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::error::{Code, Error};
 use crate::json::Json;
 use crate::log::{ArrivalCall, CallEnding, Entry, Mover, PlannedTransfer};
-use crate::machine::{Machine, Next, Progress};
+use crate::machine::toolset::OpenCall;
+use crate::machine::{Awaiting, Effect, Machine, Next, Progress};
 use crate::message::ToolCall;
 use crate::team::{Handoff, Member, ToolSpec};
 use crate::text::{Name, Text};
+use crate::thread::Screening;
 
 /// The id of the call, in its events.
 const CALL_ID: &str = "arrival00";
@@ -112,11 +116,28 @@ impl<'t> Machine<'t> {
         } else if call.kind.tool().is_none() {
             let why = "the agent no longer has this tool";
             self.fail_call(&call, CallEnding::NotRun, "unknown_tool", why)?;
+        } else if let Some(placeholder) = self.placeholder_in_input(&call) {
+            let why = format!("its input holds `{placeholder}`, which no tool can use");
+            self.fail_call(&call, CallEnding::NotRun, "masked_argument", &why)?;
         }
         if !self.state_of(&call).is_open() {
             return Ok(Next::Continue);
         }
+
+        if let Some(check) = self.call_check(&call)? {
+            return self.perform(Effect::Check(check), Awaiting::CallCheck(call));
+        }
         self.approve_and_run(vec![call])
+    }
+
+    /// A reason is prose, which may well mention what is masked. Typed input is meant to be used.
+    fn placeholder_in_input(&self, call: &OpenCall<'_>) -> Option<&'t Name> {
+        let state = self.state_of(call);
+        if state.screening != Screening::Unchecked {
+            return None;
+        }
+        let arguments: BTreeMap<String, Json> = state.call.arguments.read().ok()?;
+        self.placeholder_in(arguments.get("input")?)
     }
 
     fn conclude_arrival(&mut self) -> Progress {
@@ -168,9 +189,11 @@ impl<'t> Machine<'t> {
         };
 
         let receiver = self.team.member(&arrival.agent)?;
-        let mut handoffs = self.acting()?.handoffs.iter();
-        let handoff =
-            handoffs.find(|handoff| transfer.handoff.as_ref() == Some(&handoff.tool.name));
+        let sender = self.acting()?;
+        let is_taken = |handoff: &&Handoff| transfer.handoff.as_ref() == Some(&handoff.tool.name);
+        // A redeploy may have renamed the handoff's tool, and its filter must still apply.
+        let taken = sender.handoffs.iter().find(is_taken);
+        let handoff = taken.or(sender.handoff_to(receiver.id()));
         self.move_to(receiver, transfer.by, handoff, transfer.reason)?;
         Ok(Next::Continue)
     }

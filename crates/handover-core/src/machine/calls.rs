@@ -177,6 +177,9 @@ impl<'t> Machine<'t> {
     /// Returns an id that no other call of any run has.
     pub(super) fn new_key(&self, call: &OpenCall<'_>) -> Name {
         let run = self.run();
+        if run.arriving().is_some() {
+            return format!("{}-arrival-{}", run.id, run.arrival_calls).into();
+        }
         format!("{}-{}-{}", run.id, run.steps.len(), call.index).into()
     }
 

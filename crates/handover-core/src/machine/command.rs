@@ -93,7 +93,11 @@ impl<'t> Machine<'t> {
                 only_for,
             } => self.decide(&calls, decision, only_for),
             Command::Cancel { run } => match ended_run(self.thread(), run.as_ref()) {
-                Some(index) => self.repeat_outcome(index),
+                Some(index) => {
+                    // The run's own process has logged its end, and a repeat must not stop the next.
+                    self.journal.record_preface()?;
+                    self.repeat_outcome(index)
+                }
                 None => self.cancel_run(),
             },
             Command::Reply { text, by, then } => {

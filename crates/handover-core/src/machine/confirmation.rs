@@ -7,7 +7,8 @@ use unicode_general_category::{GeneralCategory, get_general_category};
 
 use crate::error::Error;
 use crate::log::{Decision, Entry, Stage};
-use crate::machine::guardrails::{only_text, without};
+use crate::machine::delegation::Role;
+use crate::machine::guardrails::only_text;
 use crate::machine::toolset::OpenCall;
 use crate::machine::{
     Awaiting, Check, CheckFailure, CheckResult, Effect, Machine, NewRun, Next, OnBlock, Progress,
@@ -62,10 +63,15 @@ impl<'t> Machine<'t> {
         let agent = self.acting()?;
         let mut guardrails = self.output_guardrails(agent);
 
-        // A delegate's own root is that delegate, but its question goes to the team's user.
-        let of_team = without(&self.team.root().spec.output_guardrails, &guardrails);
-        let of_team: Vec<Name> = of_team.cloned().collect();
-        guardrails.extend(of_team);
+        // A delegate's question goes to the user, in the name of the agent that has the conversation.
+        if let Role::Delegate { speaker, .. } = self.role {
+            let of_root = &self.team.root().spec.output_guardrails;
+            for name in speaker.spec.output_guardrails.iter().chain(of_root) {
+                if !guardrails.contains(name) {
+                    guardrails.push(name.clone());
+                }
+            }
+        }
         if guardrails.is_empty() {
             return Ok(None);
         }
@@ -136,7 +142,6 @@ impl<'t> Machine<'t> {
     pub(super) fn confirm_by_message(&mut self, new: NewRun) -> Progress {
         let ids = self.calls_confirmed_by(&new);
         self.check_agents_exist()?;
-        new.context_on(self.thread())?;
 
         self.record(Entry::RunResumed { recovery: false })?;
         let mut joined = new.into_joined();

@@ -30,6 +30,8 @@ pub(super) enum Role<'t> {
     /// The child thread of a delegate.
     Delegate {
         agent: &'t Member,
+        /// The agent that holds the conversation with the user.
+        speaker: &'t Member,
         /// The level of the delegate, which is 1 directly below the conversation.
         depth: usize,
         /// The step for which the parent last granted a turn. Asking the model again with a
@@ -66,6 +68,7 @@ impl Role<'_> {
 #[derive(Debug)]
 pub struct Delegation {
     agent: Name,
+    speaker: Name,
     depth: usize,
     thread: ThreadState,
     command: Command,
@@ -81,6 +84,7 @@ impl Delegation {
         machine.records_offers = self.records_offers;
         machine.role = Role::Delegate {
             agent: team.member(&self.agent)?,
+            speaker: team.member(&self.speaker)?,
             depth: self.depth,
             granted_step: None,
         };
@@ -172,13 +176,18 @@ impl<'t> Machine<'t> {
         let (thread, command) = match state.child() {
             Some(child) if child.run().is_some() => (child.clone(), Command::Resume),
             _ => {
-                let thread = ThreadState::child(self.thread().context.clone());
+                let thread = ThreadState::child(self.thread().context_for_delegates().clone());
                 let task = task_of(&state.call.arguments, delegate);
                 (thread, self.command_for_task(task, key))
             }
         };
+        let speaker = match self.role {
+            Role::Main => self.run().agent(),
+            Role::Delegate { speaker, .. } => speaker.id(),
+        };
         Delegation {
             agent: delegate.spec.to.clone(),
+            speaker: speaker.clone(),
             depth: self.role.depth() + 1,
             thread,
             command,

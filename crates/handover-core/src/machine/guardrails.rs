@@ -165,7 +165,8 @@ impl Machine<'_> {
             return Ok(None);
         }
         let written = &state.call;
-        Ok(self.arguments_check(self.acting()?, &written.name, &written.arguments))
+        let agent = self.owner_of_calls()?;
+        Ok(self.arguments_check(agent, &written.name, &written.arguments))
     }
 
     /// Returns the check that an agent's call to `tool` must pass, if any.

@@ -53,11 +53,16 @@ impl Journal {
         self.preface = Some(Box::new(entry));
     }
 
+    pub fn record_preface(&mut self) -> Result<(), Error> {
+        match self.preface.take() {
+            Some(preface) => self.record(*preface),
+            None => Ok(()),
+        }
+    }
+
     /// Applies an entry to the thread, and keeps its record for the driver to store.
     pub fn record(&mut self, entry: Entry) -> Result<(), Error> {
-        if let Some(preface) = self.preface.take() {
-            self.record(*preface)?;
-        }
+        self.record_preface()?;
 
         let record = Record::new(self.now, entry);
         self.thread.apply(&record)?;

@@ -28,6 +28,9 @@ impl Machine<'_> {
         if text.len() > MAX_MESSAGE_BYTES {
             return Err(Error::too_large("the reply", MAX_MESSAGE_BYTES));
         }
+
+        // The person's own arrival tool may have left a run waiting.
+        self.end_open_run("a person answered")?;
         self.record(Entry::HumanReplied { text, by })
     }
 

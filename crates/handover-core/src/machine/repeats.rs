@@ -11,7 +11,7 @@ use crate::log::{CallEnding, Entry};
 use crate::machine::Machine;
 use crate::machine::toolset::OpenCall;
 use crate::message::{ToolCall, ToolResult};
-use crate::thread::{CallState, CallStatus, Ledger};
+use crate::thread::{CallState, CallStatus, Ledger, Success};
 
 const CODE: &str = "duplicate_call";
 
@@ -49,14 +49,13 @@ impl<'t> Machine<'t> {
             }
 
             let state = self.state_of(&call);
-            let reply: Vec<&ToolCall> = self.run().calls.iter().map(|state| &state.call).collect();
-            let repeated = state
-                .forms()
-                .find_map(|form| ledger.repeated_success(form, &reply));
-            if let Some(earlier) = repeated {
-                let sets = earlier.sets.clone();
-                self.end_as_repeat(&call, CallEnding::Done, &earlier.output, sets)?;
-            } else if state.forms().any(|form| ledger.is_running(form)) {
+            let is_running = state.forms().any(|form| ledger.is_running(form));
+            if let Some(earlier) = self.success_repeated_by(&call, ledger)
+                && !ledger.has_context_changed_since(earlier)
+            {
+                let result = self.result_to_repeat(earlier)?;
+                self.end_as_repeat(&call, CallEnding::Done, &result, earlier.sets.clone())?;
+            } else if is_running {
                 let why = "Another agent is making this very call, so it did not run again.";
                 self.fail_call(&call, CallEnding::NotRun, CODE, why)?;
             } else {
@@ -64,6 +63,29 @@ impl<'t> Machine<'t> {
             }
         }
         Ok(distinct)
+    }
+
+    /// Returns the success that a call would only repeat, if the context were still the same.
+    pub(super) fn success_repeated_by<'l>(
+        &self,
+        call: &OpenCall<'_>,
+        ledger: &'l Ledger,
+    ) -> Option<&'l Success> {
+        let reply: Vec<&ToolCall> = self.run().calls.iter().map(|state| &state.call).collect();
+        let mut forms = self.state_of(call).forms();
+        forms.find_map(|form| ledger.repeated_success(form, &reply))
+    }
+
+    /// Returns an earlier result, unless it would get past the acting agent's result guardrails.
+    fn result_to_repeat(&self, earlier: &Success) -> Result<Json, Error> {
+        let agent = self.acting()?;
+        let is_guarded = !agent.spec.result_guardrails.is_empty();
+        if is_guarded && earlier.is_of_another_agent_than(agent.id()) {
+            return Ok(Json::string(
+                "It succeeded for another agent, which has the details.",
+            ));
+        }
+        Ok(earlier.output.clone())
     }
 
     /// Ends each call whose twin in the same reply has its result.

@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::json::Json;
 use crate::log::{CallEnding, Entry, RequestedTransfer, Stage};
 use crate::machine::calls::{MAY_HAVE_RUN, RunningCalls};
-use crate::machine::guardrails::only_text;
+use crate::machine::guardrails::{only_text, without};
 use crate::machine::toolset::{CallKind, OpenCall};
 use crate::machine::transfer::transfer_result;
 use crate::machine::{
@@ -78,7 +78,12 @@ impl<'t> Machine<'t> {
     /// Returns the check that a call's result or error has to pass, if any.
     fn result_check(&self, call: &OpenCall<'_>, end: &ToolEnd) -> Result<Option<Check>, Error> {
         let agent = self.owner_of_calls()?;
-        let guardrails = &agent.spec.result_guardrails;
+        let mut guardrails = agent.spec.result_guardrails.clone();
+        // The failure of an arrival tool is read by the sender.
+        if !matches!(end, ToolEnd::Done { .. }) {
+            let of_sender = &self.acting()?.spec.result_guardrails;
+            guardrails.extend(without(of_sender, &agent.spec.result_guardrails).cloned());
+        }
         if guardrails.is_empty() || call.kind.is_transfer() {
             return Ok(None);
         }
@@ -94,7 +99,7 @@ impl<'t> Machine<'t> {
             ToolEnd::Fatal(_) => return Ok(None),
         };
         Ok(Some(Check {
-            guardrails: guardrails.clone(),
+            guardrails,
             texts: vec![text],
             subject,
             on_block: OnBlock::Stop,

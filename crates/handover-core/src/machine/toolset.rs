@@ -233,6 +233,7 @@ fn check_listed_tools(agent: &Member, listed: &[Arc<ToolSpec>]) -> Result<(), Er
         }
     }
 
+    names.extend(agent.spec.on_arrival.as_ref().map(|tool| &tool.name));
     let guardrails = agent.spec.tool_guardrails.iter();
     for guarded in guardrails.flat_map(|guardrail| &guardrail.tools) {
         if !names.contains(guarded) {

@@ -279,7 +279,8 @@ impl<'a> AgentCheck<'a> {
             return;
         }
 
-        let names: Vec<&Name> = agent.tools().map(|tool| &tool.name).collect();
+        let tools = agent.tools().chain(&agent.spec.on_arrival);
+        let names: Vec<&Name> = tools.map(|tool| &tool.name).collect();
         for guard in &agent.spec.tool_guardrails {
             for tool in guard.tools.iter().filter(|tool| !names.contains(tool)) {
                 let message = format!(

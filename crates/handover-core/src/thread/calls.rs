@@ -12,6 +12,7 @@ use crate::message::{ToolCall, ToolResult};
 use crate::outcome::{Decider, Pending};
 use crate::text::{Name, Text};
 use crate::thread::ThreadState;
+use crate::thread::layers::LayeredContext;
 use crate::thread::run::RunState;
 
 /// The calls of the latest reply. Entries refer to them by their index.
@@ -20,6 +21,8 @@ pub(crate) struct Calls {
     states: Vec<CallState>,
     /// The target of each transfer that lost to another one of this reply, by the call's index.
     pub losing_transfers: BTreeMap<usize, Name>,
+    /// The context before any of these calls set a key, once one has. Their delegates start with it.
+    pub(super) context_at_start: Option<Box<LayeredContext>>,
     /// What the only call is for, if that is a call to an arrival tool.
     pub(super) arrival: Option<Box<OpenArrival>>,
 }
@@ -213,6 +216,24 @@ impl Calls {
 
     pub fn all_have_ended(&self) -> bool {
         !self.iter().any(CallState::is_open)
+    }
+
+    /// Returns the context with the keys of the call at this index, which has just ended.
+    pub(super) fn context_after(
+        &mut self,
+        index: usize,
+        before: &LayeredContext,
+    ) -> LayeredContext {
+        self.context_at_start
+            .get_or_insert_with(|| Box::new(before.clone()));
+
+        // Calls end in any order, so the later calls that have ended set their keys again.
+        let mut context = before.clone();
+        let from_here = self.iter().skip(index);
+        for keys in from_here.filter_map(|state| state.ended()?.sets.as_ref()) {
+            context = context.with_keys_set(keys);
+        }
+        context
     }
 
     /// Returns the runs of the delegates whose calls have not ended.

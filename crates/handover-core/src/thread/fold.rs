@@ -298,6 +298,7 @@ impl ThreadState {
 
     /// Applies an entry to the thread of the delegate that a call started.
     fn apply_to_child(&mut self, call: usize, entry: &Entry, at: Timestamp) -> Applied {
+        let context = self.context_for_delegates().clone();
         let run = open_run(&mut self.runs)?;
         let state = run.calls.get_mut(call).ok_or(OutOfPlace)?;
         let CallStatus::Started(started) = &mut state.status else {
@@ -305,7 +306,7 @@ impl ThreadState {
         };
         let child = started
             .child
-            .get_or_insert_with(|| Box::new(Self::child(self.context.clone())));
+            .get_or_insert_with(|| Box::new(Self::child(context)));
 
         // The parent owns the ledger, or else the next delegate would simply pay again. It lends the
         // ledger to the child for this one entry.
@@ -340,6 +341,12 @@ impl ThreadState {
         let state = run.calls.open_mut(index).ok_or(OutOfPlace)?;
         let before = std::mem::replace(&mut state.status, CallStatus::Ended(ended.clone()));
 
+        // The ledger lists any other call that can set keys, and goes by their order.
+        let is_only_a_write = match &before {
+            CallStatus::Started(started) => started.idempotent || arriving_agent.is_some(),
+            _ => false,
+        };
+
         if let CallStatus::Started(started) = before {
             let call = &state.call;
             let key = started.key;
@@ -369,11 +376,11 @@ impl ThreadState {
         }
 
         if ended.sets.is_some() {
-            // Calls end in any order, so the later calls that have ended set their keys again.
-            let from_here = run.calls.iter().skip(index);
-            for keys in from_here.filter_map(|state| state.ended()?.sets.as_ref()) {
-                self.context = self.context.with_keys_set(keys);
+            let context = run.calls.context_after(index, &self.context);
+            if is_only_a_write && context != self.context {
+                self.ledger.note_new_context();
             }
+            self.context = context;
         }
 
         match arriving_agent {

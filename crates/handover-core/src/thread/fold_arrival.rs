@@ -48,6 +48,7 @@ impl RunState {
     pub(super) fn begin_arrival(&mut self, arrival: &ArrivalCall) -> Applied {
         require(self.status == Status::Running && self.calls.all_have_ended())?;
         self.calls.begin_arrival(arrival);
+        self.arrival_calls += 1;
         self.phase = Phase::Arriving;
         Ok(())
     }

@@ -38,6 +38,7 @@ impl ThreadState {
 
         // The user now has an answer. That says nothing about any unknown outcome.
         self.run_incidents.clear();
+        self.due_arrival = None;
         if let Some(run) = self.runs.last_mut() {
             run.aftermath = Aftermath::StaffReplied;
         }

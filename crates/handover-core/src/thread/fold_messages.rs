@@ -15,6 +15,10 @@ impl ThreadState {
         let run = open_run(&mut self.runs)?;
         require(run.status == Status::Running)?;
 
+        let earlier = self.context.given();
+        let context = earlier.updated(joined.context.as_ref(), joined.overrides.as_ref());
+
+        // A confirmed call must run in the context that its question was written from.
         let mut position = None;
         if !joined.confirms {
             // Nothing may stand between a call and its result.
@@ -23,11 +27,13 @@ impl ThreadState {
             let message = Message::User(joined.message.clone());
             self.transcript.push(message, Audience::Anyone);
             run.start_afresh();
+
+            if context != *self.context.given() {
+                self.context = self.context.with_given(context.clone());
+                self.ledger.note_new_context();
+            }
         }
 
-        let earlier = self.context.given();
-        let context = earlier.updated(joined.context.as_ref(), joined.overrides.as_ref());
-        self.context = self.context.with_given(context.clone());
         run.request.joined.push(Joined {
             id: joined.id.clone(),
             message: joined.message.clone(),
@@ -58,7 +64,7 @@ impl ThreadState {
 }
 
 impl RunState {
-    /// Gives a message that joins the run all that a run of its own would have had.
+    /// Renews the budgets and the loop rules for a message that joins the run.
     fn start_afresh(&mut self) {
         self.route.before_message = Used {
             moves: self.route.path.len() - 1,

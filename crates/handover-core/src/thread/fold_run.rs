@@ -9,7 +9,7 @@ use crate::machine::Rule;
 use crate::message::{Message, ToolCall, UserMessage};
 use crate::note;
 use crate::outcome::{Spend, Status, Step};
-use crate::reply::Reply;
+use crate::reply::{Finish, Reply};
 use crate::text::{Name, Text};
 use crate::thread::Position;
 use crate::thread::calls::{
@@ -167,6 +167,10 @@ impl RunState {
         });
         self.undo.visibility_before_trims = None;
 
+        // A draft that was set aside for a new message takes no turn from the answer.
+        if reply.finish == Finish::Cancelled {
+            self.route.before_message.turns += 1;
+        }
         // A reply that broke off counts as a step, but is no part of the conversation.
         if !reply.finish.is_ok() {
             return;

@@ -33,6 +33,8 @@ pub struct Ledger {
     inherited_start: usize,
     /// The index of that run's own first success.
     own_start: usize,
+    /// How often the context has changed in the middle of a run, by something that is not listed here.
+    context_version: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +55,7 @@ pub(crate) struct Success {
     pub(super) origin: Origin,
     /// The run of the conversation itself. It is empty for a call of another thread.
     run: Name,
+    context_version: usize,
 }
 
 /// Where a call was made. All of it is empty for a call of another thread.
@@ -127,6 +130,13 @@ impl Ledger {
         successes
     }
 
+    /// Returns whether the context has changed since a success of the latest run.
+    ///
+    /// The same arguments may then mean another order or another flight.
+    pub(crate) fn has_context_changed_since(&self, success: &Success) -> bool {
+        success.run == self.run && success.context_version != self.context_version
+    }
+
     /// Returns whether an equal call has ever succeeded on the thread.
     pub(crate) fn has_succeeded(&self, call: &ToolCall) -> bool {
         self.succeeded.iter().any(|done| done.covers(call))
@@ -177,6 +187,7 @@ impl Ledger {
                 sets: effect.sets.clone(),
                 origin: Origin::default(),
                 run: Name::default(),
+                context_version: self.context_version,
             }));
         }
         for effect in &inherited.unknown {
@@ -192,6 +203,10 @@ impl Ledger {
 
         self.own_start = self.succeeded.len();
         self.inherited_start
+    }
+
+    pub(super) fn note_new_context(&mut self) {
+        self.context_version += 1;
     }
 
     /// Notes that a call which is not idempotent has started.
@@ -220,6 +235,7 @@ impl Ledger {
             sets: ended.sets.clone(),
             origin,
             run: self.run.clone(),
+            context_version: self.context_version,
         }));
     }
 
@@ -322,6 +338,11 @@ impl Ledger {
 }
 
 impl Success {
+    /// Returns whether the call is known to have been made by an agent other than this one.
+    pub fn is_of_another_agent_than(&self, agent: &Name) -> bool {
+        !self.origin.agent.is_empty() && self.origin.agent != *agent
+    }
+
     fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         std::iter::once(&self.call).chain(&self.requested)
     }

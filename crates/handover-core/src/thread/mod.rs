@@ -27,6 +27,7 @@ use self::desk::Desk;
 pub(crate) use self::fold_arrival::DueArrival;
 pub(crate) use self::layers::{GivenContext, LayeredContext};
 pub use self::ledger::Ledger;
+pub(crate) use self::ledger::Success;
 pub(crate) use self::request::SentMessage;
 pub(crate) use self::run::{Aftermath, Phase, RunState};
 pub(crate) use self::transcript::Transcript;
@@ -94,6 +95,14 @@ impl ThreadState {
         }
     }
 
+    /// Returns the context that a delegate of the latest reply starts with.
+    pub(crate) fn context_for_delegates(&self) -> &LayeredContext {
+        let at_start = self
+            .run()
+            .and_then(|run| run.calls.context_at_start.as_deref());
+        at_start.unwrap_or(&self.context)
+    }
+
     /// Returns the thread that the entry just applied is about: this one, or a delegate's.
     pub fn subject_of(&self, entry: &Entry) -> Option<&Self> {
         let Entry::Delegated { call, entry } = entry else {
@@ -158,7 +167,7 @@ impl ThreadState {
 
     /// Returns whose decision the thread waits for, if it is suspended.
     pub fn waits_for(&self) -> Option<Decider> {
-        if self.status() != Some(Status::Suspended) {
+        if self.run()?.status != Status::Suspended {
             return None;
         }
         Decider::next_of(&self.pending())

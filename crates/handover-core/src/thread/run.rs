@@ -33,6 +33,8 @@ pub(crate) struct RunState {
     pub totals: Totals,
     pub result: RunResult,
     pub aftermath: Aftermath,
+    /// The number of calls to arrival tools, which belong to no step.
+    pub arrival_calls: usize,
     /// How often the run has been taken up after a crash since someone last asked for that.
     pub recoveries: usize,
     /// The index of the first success in the ledger that counts for this run.
@@ -194,6 +196,7 @@ impl RunState {
             totals: Totals::default(),
             result: RunResult::default(),
             aftermath: Aftermath::None,
+            arrival_calls: 0,
             recoveries: 0,
             ledger_start: setting.ledger_start,
             undo: Undo {
@@ -406,6 +409,9 @@ impl RunState {
         }
         for executed in &mut self.undo.executed_calls {
             rename(&mut executed.agent, from, to);
+        }
+        if let Some(arrival) = &mut self.calls.arrival {
+            rename(&mut arrival.logged.agent, from, to);
         }
         self.undo.readers_before_run.rename(from, to);
     }

@@ -1,7 +1,10 @@
 //! A tool runs whenever an agent receives the conversation.
 
+use std::collections::BTreeSet;
+
 use handover::{
-    AfterAnswer, Agent, Code, Handoff, IncidentKind, Reply, Status, Tool, ToolError, Transfer,
+    AfterAnswer, Agent, Code, Guardrail, Handoff, IncidentKind, Reply, Status, Tool, ToolError,
+    Transfer,
 };
 use serde_json::{Value, json};
 
@@ -210,4 +213,56 @@ async fn a_refused_cycle_shows_the_route_so_far() {
 
     let refusal = &scenario.events_of("handoff.refused")[0];
     assert_contains(refusal["reason"].as_str().unwrap(), "triage → billing");
+}
+
+#[tokio::test]
+async fn the_tool_shares_its_key_with_no_other_call() {
+    let backend = Backend::default();
+    let scenario = billing_loads(&backend, 0)
+        .agent("triage", |triage| {
+            triage
+                .tool(backend.echo("pay"))
+                .on_arrival(backend.echo("greet"))
+        })
+        .replies(
+            "triage",
+            [call("pay").and_call("transfer_to_billing", "{}")],
+        )
+        .replies("billing", [say("Paid.")]);
+
+    scenario.send(QUESTION).await;
+
+    let keys = ["greet", "pay", "load"].map(|tool| backend.calls_to(tool)[0].key.clone());
+    assert_eq!(BTreeSet::from(keys).len(), 3);
+}
+
+#[tokio::test]
+async fn the_receivers_tool_guardrails_check_what_the_sender_wrote() {
+    let backend = Backend::default();
+    let deny = Guardrail::deny("no", "DROP TABLE").unwrap();
+    let reasoned = Reply::call("transfer_to_billing", json!({"reason": "DROP TABLE"}));
+    let scenario = billing_loads(&backend, 0)
+        .agent("billing", |billing| {
+            billing.tool_guardrail_on(deny, ["load"])
+        })
+        .replies("triage", [reasoned, say("Sorry.")]);
+
+    assert_eq!(scenario.send(QUESTION).await.path, ["triage"]);
+    assert!(backend.calls_to("load").is_empty());
+}
+
+#[tokio::test]
+async fn a_person_can_reply_while_their_own_tool_waits_for_approval() {
+    let backend = Backend::default();
+    let ticket = backend.echo("ticket").needs_approval();
+    let scenario = Scenario::new()
+        .add_agent(Agent::human("desk").on_arrival(ticket))
+        .replies("triage", [say("Hello.")]);
+    scenario.send("Hi.").await;
+    scenario.thread().reassign("desk").await.unwrap();
+    assert_eq!(scenario.send(QUESTION).await.status, Status::Suspended);
+
+    scenario.thread().reply("I am here.", None).await.unwrap();
+
+    assert_eq!(scenario.send("Thanks.").await.status, Status::WithHuman);
 }

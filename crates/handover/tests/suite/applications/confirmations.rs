@@ -259,3 +259,20 @@ async fn a_question_that_is_never_answered_lapses_without_troubling_anyone() {
     assert_eq!(scenario.send("yes").await.text(), "To what?");
     assert!(backend.calls_to("cancel").is_empty());
 }
+
+#[tokio::test]
+async fn a_confirmed_call_runs_in_the_context_of_its_question() {
+    let backend = Backend::default();
+    let scenario = triage_with(cancel_tool(&backend), [cancel("A1"), say("Cancelled.")]);
+    let send = |text, account| {
+        scenario
+            .thread()
+            .send(text)
+            .context(&json!({"account": account}))
+    };
+    send(QUESTION, "first").await.unwrap();
+
+    send("yes", "second").await.unwrap();
+
+    assert_contains(backend.calls_to("cancel")[0].context.as_str(), "first");
+}

@@ -258,3 +258,30 @@ async fn with_its_own_view_a_receiver_sees_what_it_saw_before_and_the_pending_me
     ];
     assert_eq!(seen, expected);
 }
+
+#[tokio::test]
+async fn an_equal_call_in_another_context_is_neither_skipped_nor_repeated_unasked() {
+    let backend = Backend::default();
+    let select = |order: &str| Reply::call("select", json!({"order": order}));
+    let scenario = Scenario::new()
+        .agent("triage", |triage| {
+            triage
+                .tool(backend.echo("select").idempotent().sets(["order"]))
+                .tool(backend.echo("cancel"))
+        })
+        .replies(
+            "triage",
+            [select("A1"), call("cancel"), select("A1"), call("cancel")],
+        )
+        .replies(
+            "triage",
+            [select("A2"), call("cancel"), say("Both are cancelled.")],
+        );
+
+    let outcome = scenario.send(QUESTION).await;
+    assert_eq!(backend.calls_to("cancel").len(), 1);
+    assert_contains(&outcome.pending[0].reason, "the context has changed");
+
+    scenario.thread().approve().await.unwrap();
+    assert_contains(backend.calls_to("cancel")[1].context.as_str(), "A2");
+}

@@ -135,3 +135,17 @@ async fn a_wait_counts_from_the_first_message_that_no_one_has_answered() {
     scenario.send("Thanks.").await;
     assert!(snapshot(&scenario).await.waiting_since() > Some(since));
 }
+
+#[tokio::test]
+async fn a_cancel_that_is_sent_again_under_its_key_spares_the_next_run() {
+    let hanging = Reply::call("lookup_invoice", r#"{"hang": true}"#);
+    let scenario = Scenario::new().billing([hanging, call("refund")]);
+    let first = scenario.thread().send(QUESTION).start().await.unwrap();
+    let stop = scenario.thread().once("k");
+
+    stop.cancel().await.unwrap();
+    assert_eq!(first.await.unwrap().status, Status::Cancelled);
+    scenario.send("Refund it.").await;
+
+    assert_eq!(stop.cancel().await.unwrap().status, Status::Suspended);
+}

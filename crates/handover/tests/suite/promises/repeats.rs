@@ -1,10 +1,10 @@
 //! A model that repeats a call does not have its effect twice.
 
-use handover::{Agent, Reply, Status, ToolError};
+use handover::{Agent, Filter, Guardrail, Handoff, Reply, Status, ToolError};
 use serde_json::{Value, json};
 
 use super::{Till, pay, triage_with};
-use crate::support::{QUESTION, assert_contains, call, results, say};
+use crate::support::{QUESTION, Scenario, assert_contains, assert_lacks, call, results, say};
 
 fn pay_twice() -> Reply {
     let in_other_spelling = r#"{ "cents": 450.0, "charge": "ch_1" }"#;
@@ -174,4 +174,24 @@ async fn two_delegates_that_make_an_equal_call_side_by_side_pay_once() {
     assert_eq!(scenario.send(QUESTION).await.text(), "Done.");
 
     assert_eq!(till.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn a_repeat_does_not_carry_a_result_past_another_agents_guardrails() {
+    let till = Till::default();
+    let deny = Guardrail::deny("no", "receipt").unwrap();
+    let to_billing = Handoff::to("billing").view(Filter::LastUser);
+    let scenario = Scenario::new()
+        .edge(to_billing)
+        .agent("triage", |triage| triage.tool(till.tool("pay")))
+        .agent("billing", |billing| {
+            billing.tool(till.tool("pay")).result_guardrail(deny)
+        })
+        .replies("triage", [pay("ch_1")])
+        .billing([pay("ch_1"), say("Paid.")]);
+
+    scenario.send(QUESTION).await;
+
+    assert_eq!(till.calls().len(), 1);
+    assert_lacks(&scenario.sent_to("billing").concat(), "receipt");
 }
