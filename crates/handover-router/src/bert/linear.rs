@@ -8,14 +8,17 @@ use faer::Mat;
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmUninitOptions, PackedBMatrix};
 use rten_simd::SimdOp;
 use rten_tensor::Matrix;
-use rten_vecmath::{MinMax, Quantize};
+use rten_vecmath::MinMax;
 
 use super::{read_matrix, read_vector};
 use crate::Error;
 use crate::tensor_file::TensorFile;
 
-/// Multiplies a matrix of inputs by a matrix of weights.
-type Multiplier = GemmExecutor<u8, i8, i32>;
+thread_local! {
+    /// Multiplies a matrix of inputs by a matrix of weights. Creating one asks the processor what
+    /// it can do, which is slow in a virtual machine.
+    static MULTIPLIER: GemmExecutor<u8, i8, i32> = GemmExecutor::new();
+}
 
 /// A `Linear` computes each of its outputs as a weighted sum of its inputs, plus a bias.
 pub(super) struct Linear {
@@ -64,9 +67,8 @@ impl Linear {
 
     /// Quantizes `outputs × inputs` weights, which are given row by row.
     fn new(weights: &[f32], bias: Vec<f32>) -> Self {
-        let multiplier = Multiplier::new();
         // Older processors add two products in 16 bits, which leaves only seven for a weight.
-        let largest_step = if multiplier.may_saturate() {
+        let largest_step = if MULTIPLIER.with(GemmExecutor::may_saturate) {
             63.0
         } else {
             127.0
@@ -76,13 +78,13 @@ impl Linear {
         let mut quantized = Vec::with_capacity(weights.len());
         let mut scales = Vec::new();
         let mut sums = Vec::new();
-        let mut buffer = Vec::new();
+        let mut bytes = vec![0; inputs];
         for row in weights.chunks_exact(inputs) {
             let (lowest, highest) = MinMax::new(row).dispatch();
             let scale = (highest.max(-lowest) / largest_step).max(f32::MIN_POSITIVE);
 
-            // The library rounds to bytes with no sign, so zero goes to their middle and back.
-            let bytes = to_bytes(row, &ByteScale { zero: 128, scale }, &mut buffer);
+            // Bytes have no sign, so zero goes to their middle and back.
+            write_bytes(row, &ByteScale { zero: 128, scale }, &mut bytes);
             let steps = bytes
                 .iter()
                 .map(|byte| byte.wrapping_sub(128).cast_signed());
@@ -93,7 +95,7 @@ impl Linear {
 
         let by_output = Matrix::from_data([bias.len(), inputs], quantized.as_slice());
         Self {
-            weights: multiplier.prepack_b(by_output.transposed()),
+            weights: MULTIPLIER.with(|multiplier| multiplier.prepack_b(by_output.transposed())),
             scales,
             sums,
             bias,
@@ -107,13 +109,14 @@ impl Linear {
         let (bytes, token_scales) = quantize_tokens(input);
 
         let mut buffer = Vec::with_capacity(tokens * outputs);
-        let products = Multiplier::new()
-            .gemm_uninit(
-                &mut buffer.spare_capacity_mut()[..tokens * outputs],
-                GemmInputA::Unpacked(Matrix::from_data([tokens, input.nrows()], bytes.as_slice())),
-                GemmInputB::Packed(&self.weights),
-                GemmUninitOptions::default(),
-            )
+        let room = &mut buffer.spare_capacity_mut()[..tokens * outputs];
+        let inputs =
+            GemmInputA::Unpacked(Matrix::from_data([tokens, input.nrows()], bytes.as_slice()));
+        let weights = GemmInputB::Packed(&self.weights);
+        let products = MULTIPLIER
+            .with(|multiplier| {
+                multiplier.gemm_uninit(room, inputs, weights, GemmUninitOptions::default())
+            })
             .expect("the shapes were checked when the weights were read");
 
         let mut output = Mat::zeros(outputs, tokens);
@@ -146,11 +149,10 @@ impl Linear {
 
 /// Returns the columns of a matrix as bytes, one column after the other, and the scale of each.
 fn quantize_tokens(input: &Mat<f32>) -> (Vec<u8>, Vec<ByteScale>) {
-    let mut bytes = Vec::with_capacity(input.nrows() * input.ncols());
+    let mut bytes = vec![0; input.nrows() * input.ncols()];
     let mut token_scales = Vec::with_capacity(input.ncols());
-    let mut buffer = Vec::new();
 
-    for token in 0..input.ncols() {
+    for (token, bytes) in bytes.chunks_exact_mut(input.nrows()).enumerate() {
         let values = input.col_as_slice(token);
         let (lowest, highest) = MinMax::new(values).dispatch();
         // The range must hold zero, for a byte to stand for it.
@@ -159,17 +161,26 @@ fn quantize_tokens(input: &Mat<f32>) -> (Vec<u8>, Vec<ByteScale>) {
         let zero = (-lowest / scale).round() as u8;
 
         let token_scale = ByteScale { zero, scale };
-        bytes.extend_from_slice(to_bytes(values, &token_scale, &mut buffer));
+        write_bytes(values, &token_scale, bytes);
         token_scales.push(token_scale);
     }
     (bytes, token_scales)
 }
 
-/// Rounds values to bytes, in the spare room of an empty `buffer`.
-fn to_bytes<'a>(values: &[f32], scale: &ByteScale, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-    buffer.reserve(values.len());
-    let room = &mut buffer.spare_capacity_mut()[..values.len()];
-    Quantize::new(values, room, scale.scale.recip(), scale.zero).dispatch()
+/// Rounds each value to a byte.
+fn write_bytes(values: &[f32], scale: &ByteScale, bytes: &mut [u8]) {
+    // A float of this size has no room for a fraction. So adding it rounds a number, and leaves that
+    // number in the lowest bits. Unlike a cast, this becomes vector instructions.
+    const ROUNDER: f32 = (1 << 23) as f32;
+
+    let steps_per_unit = scale.scale.recip();
+    let zero = f32::from(scale.zero);
+    pulp::Arch::new().dispatch(move || {
+        for (byte, value) in bytes.iter_mut().zip(values) {
+            let steps = (value * steps_per_unit + zero).clamp(0.0, 255.0);
+            *byte = (steps + ROUNDER).to_bits() as u8;
+        }
+    });
 }
 
 #[cfg(test)]
