@@ -9,6 +9,8 @@ pub struct Example<'a> {
     pub holder: Option<usize>,
     /// Where the message belongs.
     pub label: Label,
+    /// Whether the router was sure of the message, and a model labelled it as a check.
+    pub is_audit: bool,
 }
 
 /// A `Label` says where a message belongs.

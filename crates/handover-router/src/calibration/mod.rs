@@ -35,6 +35,8 @@ pub(crate) struct Trial {
     is_in_scope: bool,
     /// Whether an agent held the message already.
     is_later: bool,
+    /// Whether the trial stands for those whose outcome is unknown.
+    is_audit: bool,
     /// How much the trial counts. The copies of one example share a weight of 1.
     weight: f32,
 }
@@ -47,6 +49,7 @@ impl Trial {
             is_right: (example.label != Label::Unknown).then_some(is_right),
             is_in_scope: example.label != Label::OutOfScope,
             is_later: example.holder.is_some(),
+            is_audit: example.is_audit,
             weight,
         }
     }

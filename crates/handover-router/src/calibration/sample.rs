@@ -91,20 +91,59 @@ impl<'a> Sample<'a> {
     /// Returns the precision that was seen at a threshold, plus one standard error.
     ///
     /// The curve knows nothing of mistakes that come at any score, so it must not be believed above
-    /// this. The formula is the upper end of Wilson's interval, which also holds for few trials.
+    /// this.
     fn highest_credible(&self, threshold: f32) -> f32 {
-        let known = self.weight_of(|trial| trial.score >= threshold && trial.is_right.is_some());
-        let right =
-            self.weight_of(|trial| trial.score >= threshold && trial.is_right == Some(true));
-        if known == 0.0 {
+        // What the router once left to the model is harder than what it was sure of, and all of it
+        // is labelled. So the two groups are judged apart, and each counts by its true size.
+        let mut sure = Tally::default();
+        let mut unsure = Tally::default();
+        for trial in self.trials.iter().filter(|trial| trial.score >= threshold) {
+            if trial.is_audit || trial.is_right.is_none() {
+                sure.add(trial);
+            } else {
+                unsure.add(trial);
+            }
+        }
+
+        let routed = sure.all + unsure.all;
+        if routed == 0.0 {
             return 1.0;
         }
-        let spread = (right * (known - right) / known + 0.25).sqrt();
-        (right + 0.5 + spread) / (known + 1.0)
+        (sure.most_right() + unsure.most_right()) / routed
     }
 
     fn weight_of(&self, counts: impl Fn(&Trial) -> bool) -> f32 {
         let counted = self.trials.iter().filter(|trial| counts(trial));
         counted.map(|trial| trial.weight).sum()
+    }
+}
+
+/// The weight of some trials, of those among them whose outcome is known, and of the right ones.
+#[derive(Default)]
+struct Tally {
+    all: f32,
+    known: f32,
+    right: f32,
+}
+
+impl Tally {
+    fn add(&mut self, trial: &Trial) {
+        self.all += trial.weight;
+        if let Some(is_right) = trial.is_right {
+            self.known += trial.weight;
+            self.right += trial.weight * f32::from(is_right);
+        }
+    }
+
+    /// Returns how many of all the trials may well be right.
+    ///
+    /// The formula is the upper end of Wilson's interval, which also holds for few trials.
+    fn most_right(&self) -> f32 {
+        let Self { all, known, right } = *self;
+        if known == 0.0 {
+            return all;
+        }
+        let spread = (right * (known - right) / known + 0.25).sqrt();
+        all * (right + 0.5 + spread) / (known + 1.0)
     }
 }

@@ -25,6 +25,7 @@ fn examples(messages: &[Message]) -> Vec<Example<'_>> {
         text: &message.text,
         holder: message.holder,
         label: message.label,
+        is_audit: false,
     });
     examples.collect()
 }

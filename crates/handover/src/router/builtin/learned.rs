@@ -51,6 +51,7 @@ impl Agents {
             text: &example.text,
             holder: example.from.as_ref().and_then(|from| self.index_of(from)),
             label: self.label(example.agent.as_deref()),
+            is_audit: false,
         });
         numbered.collect()
     }

@@ -135,6 +135,7 @@ fn number<'a>(messages: &'a [Message], agents: &Agents) -> Vec<Example<'a>> {
             text: &message.text,
             holder,
             label,
+            is_audit: message.audited.is_some(),
         })
     });
     numbered.collect()
