@@ -7,6 +7,7 @@ pub(crate) mod ag_ui;
 pub(crate) mod openai;
 mod replies;
 mod runs;
+mod unanswered;
 
 use handover::{Error, Event, Message, Outcome, Run, Sending, Status, Text};
 

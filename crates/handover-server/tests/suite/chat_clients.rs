@@ -135,7 +135,7 @@ async fn a_chat_with_no_thread_is_in_the_inbox_if_it_comes_to_need_a_person() {
 async fn a_named_thread_takes_only_the_new_message() {
     let server = TestServer::start().await;
     let first = json!([user("one")]);
-    let second = json!([user("made up"), user("two")]);
+    let second = json!([user("made up"), {"role": "assistant", "content": "Yes"}, user("two")]);
 
     for messages in [first, second] {
         let chat = server.chat(messages).header("x-thread-id", "t");

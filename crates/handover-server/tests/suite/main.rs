@@ -8,6 +8,7 @@ mod ag_ui_interrupts;
 mod ag_ui_parts;
 mod authentication;
 mod bad_requests;
+mod bursts;
 mod busy_threads;
 mod chat_clients;
 mod confirmations;

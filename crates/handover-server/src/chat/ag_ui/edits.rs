@@ -19,18 +19,38 @@ pub(super) enum LastMessage {
     Old,
 }
 
-/// Says what the client's last message, which has this key, is.
-pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> LastMessage {
+/// Returns how many of the user's messages the thread lacks just before the client's last one.
+pub(super) fn count_unsent(input: &RunAgentInput, runs: &ThreadRuns) -> usize {
+    let said = input.said();
+    let mut count = 0;
+    for (index, message) in said.iter().enumerate().rev().skip(1) {
+        if message.role != "user" {
+            if message.text().is_some_and(|text| !text.trim().is_empty()) {
+                break;
+            }
+            continue;
+        }
+        if find_message(&input.thread_id, message, index, runs).is_some() {
+            break;
+        }
+        count += 1;
+    }
+    count
+}
+
+/// Says what the client's last message is, which has this key and brings `unsent` others along.
+pub(super) fn classify(
+    input: &RunAgentInput,
+    key: &str,
+    unsent: usize,
+    runs: &ThreadRuns,
+) -> LastMessage {
     let key = Name::from(key);
     if runs.with_key(&key).is_some() || runs.is_queued(&key) {
         return LastMessage::New;
     }
 
-    let said: Vec<_> = input
-        .messages
-        .iter()
-        .filter(|message| message.is_said())
-        .collect();
+    let said = input.said();
     let mut questions = (0..said.len()).filter(|index| said[*index].role == "user");
     let find = |index: usize| find_message(&input.thread_id, said[index], index, runs);
 
@@ -48,7 +68,7 @@ pub(super) fn classify(input: &RunAgentInput, key: &str, runs: &ThreadRuns) -> L
 
     // The message has a new id, but the list before it may have been cut back.
     let Some(Place::Began(previous) | Place::Joined(previous)) =
-        questions.next_back().and_then(find)
+        questions.nth_back(unsent).and_then(find)
     else {
         return LastMessage::New;
     };

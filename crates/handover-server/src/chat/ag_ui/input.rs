@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::interrupts::ResumeEntry;
 use super::parts;
+use crate::chat::unanswered;
 
 /// AG-UI's input to a run. Other fields are ignored.
 #[derive(Deserialize, JsonSchema)]
@@ -26,6 +27,14 @@ pub(crate) struct RunAgentInput {
 impl RunAgentInput {
     pub(super) fn resume(&self) -> &[ResumeEntry] {
         self.resume.as_deref().unwrap_or_default()
+    }
+
+    /// Returns the messages of users and assistants.
+    pub(super) fn said(&self) -> Vec<&ClientMessage> {
+        self.messages
+            .iter()
+            .filter(|message| message.is_said())
+            .collect()
     }
 
     /// Returns the idempotency key of the user's new message, if the conversation ends with one.
@@ -51,7 +60,7 @@ pub(super) struct ClientMessage {
 
 impl ClientMessage {
     /// Returns whether the message is the user's or an assistant's.
-    pub fn is_said(&self) -> bool {
+    fn is_said(&self) -> bool {
         matches!(self.role.as_str(), "user" | "assistant")
     }
 
@@ -68,12 +77,24 @@ impl ClientMessage {
 /// Returns what users and assistants said, and leaves out all other messages.
 ///
 /// Only the last of the user's messages must be valid. A client keeps one that was refused, and
-/// sends it again with each later one.
-pub(super) fn parse_messages(messages: Vec<ClientMessage>) -> Result<Vec<Message>, Error> {
+/// sends it again with each later one. The `unsent` messages before the last become a part of it.
+pub(super) fn parse_messages(
+    messages: Vec<ClientMessage>,
+    unsent: usize,
+) -> Result<Vec<Message>, Error> {
     let newest = messages.iter().rposition(|message| message.role == "user");
+    let questions = messages
+        .iter()
+        .enumerate()
+        .filter(|(_, message)| message.role == "user");
+    let first_new = questions.map(|(index, _)| index).nth_back(unsent);
 
     let mut parsed = Vec::new();
+    let mut history_length = 0;
     for (index, ClientMessage { id, role, content }) in messages.into_iter().enumerate() {
+        if first_new == Some(index) {
+            history_length = parsed.len();
+        }
         match (role.as_str(), content) {
             ("assistant", Value::String(text)) => parsed.push(Message::assistant(text)),
             ("user", Value::String(text)) => parsed.push(Message::user(text)),
@@ -87,5 +108,8 @@ pub(super) fn parse_messages(messages: Vec<ClientMessage>) -> Result<Vec<Message
             _ => {}
         }
     }
+
+    let count = unanswered::count(&parsed[history_length..]);
+    unanswered::merge_last(&mut parsed, count);
     Ok(parsed)
 }

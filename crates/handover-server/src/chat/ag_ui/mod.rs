@@ -81,13 +81,14 @@ fn prepare_message(
     let Some(key) = input.key_of_new_message() else {
         return Ok(None);
     };
-    let replaced_run = match edits::classify(&input, &key, runs) {
+    let unsent = edits::count_unsent(&input, runs);
+    let replaced_run = match edits::classify(&input, &key, unsent, runs) {
         LastMessage::Old => return Ok(None),
         LastMessage::New => None,
         LastMessage::Replaces(run) => Some(run),
     };
 
-    let conversation = input::parse_messages(input.messages)?;
+    let conversation = input::parse_messages(input.messages, unsent)?;
     let run = answer_last_message(request, &input.thread_id, &conversation)?;
     let mut run = with_key(run, &key)?;
     if let Some(replaced) = &replaced_run {

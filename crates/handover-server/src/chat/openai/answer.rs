@@ -27,8 +27,8 @@ pub(super) enum Placement {
         run: Box<Run<Sending>>,
         receipt: Receipt,
     },
-    /// With the outcome of an equal request, which still waits for a decision.
-    AwaitsApproval(Box<Outcome>),
+    /// With the outcome of an earlier request that had its message, so that nothing runs.
+    Known(Box<Outcome>),
 }
 
 impl Placement {
@@ -36,7 +36,7 @@ impl Placement {
     pub fn thread(&self) -> Name {
         match self {
             Self::Run { thread, .. } => thread.clone(),
-            Self::AwaitsApproval(outcome) => outcome.thread.clone().unwrap_or_default(),
+            Self::Known(outcome) => outcome.thread.clone().unwrap_or_default(),
         }
     }
 }
@@ -106,7 +106,7 @@ pub(super) async fn whole(
             run,
             receipt,
         } => (thread, run, receipt),
-        Placement::AwaitsApproval(outcome) => return Ok(*outcome),
+        Placement::Known(outcome) => return Ok(*outcome),
     };
 
     let task = request.launch(&thread, *run).admitted(permit).spawn()?;
@@ -151,7 +151,7 @@ pub(super) async fn in_chunks<Writer: SingleMessage>(
                 }
             }
         }
-        Placement::AwaitsApproval(outcome) => {
+        Placement::Known(outcome) => {
             let end = Update::End(Ok(*outcome));
             (stream::once(ready(end)).boxed(), None)
         }

@@ -50,7 +50,7 @@ fn single_spaced(text: &str) -> String {
 }
 
 /// The digests of one request's conversation, up to each point that matters.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Digests {
     /// The conversation up to the user's previous message, which was the client's last request.
     pub previous: Option<Digest>,
@@ -58,6 +58,12 @@ pub(super) struct Digests {
     pub history: Digest,
     /// The whole conversation.
     pub request: Digest,
+    /// The new message by itself.
+    pub message: Digest,
+    /// The user's messages, without the answers.
+    pub questions: Digest,
+    /// The same up to the user's previous message.
+    pub previous_questions: Option<Digest>,
     /// The thread of the previous message, if the client has named that message's answer by its id.
     pub previous_thread: Option<Name>,
 }
@@ -67,29 +73,40 @@ impl Digests {
     ///
     /// Conversations under different scopes have different digests.
     pub fn new(scope: &Digest, conversation: &[Message]) -> Self {
+        let mut last = Self::default();
+        Self::for_each(scope, conversation, |digests| last = digests);
+        last
+    }
+
+    /// Digests a conversation up to each of the user's messages in turn.
+    pub fn for_each(scope: &Digest, conversation: &[Message], mut visit: impl FnMut(Self)) {
         let mut previous = None;
-        let mut history = scope.clone();
-        let mut request = None;
+        let mut previous_questions: Option<Digest> = None;
         let mut so_far = scope.clone();
 
         for message in conversation {
             match message {
                 Message::User(_) => {
-                    history = so_far;
+                    let history = so_far;
                     so_far = history.then_question(message);
-                    previous = request.replace(so_far.clone());
+                    let message = Digest::default().then_question(message);
+                    let before = previous_questions.as_ref().unwrap_or(scope);
+                    let questions = before.then(&[message.as_str()]);
+                    visit(Self {
+                        previous: previous.replace(so_far.clone()),
+                        history,
+                        request: so_far.clone(),
+                        message,
+                        previous_questions: previous_questions.replace(questions.clone()),
+                        questions,
+                        previous_thread: None,
+                    });
                 }
                 Message::Assistant(reply) if !reply.text.is_blank() => {
                     so_far = so_far.then_answer(&reply.text);
                 }
                 _ => {}
             }
-        }
-        Self {
-            previous,
-            history,
-            request: so_far,
-            previous_thread: None,
         }
     }
 

@@ -79,6 +79,8 @@ struct Chat {
     /// The messages, of which the last is the user's.
     conversation: Vec<Message>,
     digests: Digests,
+    /// Whether the conversation is only what follows an answer that the client named by its id.
+    is_anchored: bool,
     /// The thread, if the client has named one.
     named_thread: Option<Name>,
     /// Stands for the caller, the end user and the context.
@@ -135,6 +137,7 @@ impl Chat {
         Ok(Self {
             conversation: input.conversation,
             digests,
+            is_anchored: input.anchor.is_some(),
             named_thread: input.named_thread,
             sender,
             names_user: is_customer || input.end_user.names().next().is_some(),

@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
-use handover::store::{Memo, MemoQuery};
+use handover::store::{Memo, MemoQuery, Snapshot};
 use handover::{Code, Error, Name, Store, Timestamp, WhenBusy};
 use serde::{Deserialize, Serialize};
 
 use super::digests::{Digest, Digests};
 use super::{Chat, Placement, Receipt, is_recent};
 use crate::chat::runs::ThreadRuns;
+use crate::chat::unanswered;
 use crate::clock::unix_millis;
 use crate::extract::{ApiRequest, with_key};
 
@@ -26,6 +27,15 @@ struct Sent {
     sender: Digest,
     history: Digest,
     request: Digest,
+    /// Its last message by itself.
+    #[serde(default)]
+    message: Digest,
+    /// The user's messages in it, without the answers.
+    #[serde(default)]
+    questions: Digest,
+    /// The conversation up to each message that was merged into its last.
+    #[serde(default)]
+    parts: Vec<Digest>,
     /// Whether its history held an earlier request whole. A client that always puts the same
     /// examples first, or sends only its last few messages, has not gone back.
     builds_on_earlier: bool,
@@ -45,20 +55,27 @@ pub(super) struct Ticket {
 /// Decides under which key, and in place of which runs, a chat's new message is answered.
 pub(super) async fn place(
     request: &ApiRequest,
-    chat: Chat,
+    mut chat: Chat,
     thread: Name,
 ) -> Result<Placement, Error> {
     let store = &request.state.store;
-    let digests = &chat.digests;
     check_owner(request, &thread).await?;
     let earlier = earlier_requests(store, &thread).await?;
+    let parts = merge_new_messages(&mut chat, &earlier);
+    let digests = &chat.digests;
     let mut sent = Sent::new(&chat, digests, &earlier);
+    sent.parts = parts;
 
     // The thread is read only if the request is like an earlier one.
     let is_like = |other: &Sent| other.history == sent.history;
     let mut runs = ThreadRuns::default();
     if earlier.iter().any(is_like) {
         runs = ThreadRuns::read(store, &thread).await?;
+    }
+
+    // A client may retry a refused message after a later request has brought it along.
+    if sent.was_brought_along(&earlier, &runs) {
+        return latest_outcome(&runs, thread);
     }
 
     let joined_version = sent.joined_version(&earlier, &runs);
@@ -98,6 +115,59 @@ pub(super) async fn place(
         run: Box::new(run),
         receipt: Receipt::Named(Box::new(ticket)),
     })
+}
+
+/// Makes one message of those at a chat's end that no earlier request has brought.
+///
+/// Returns the digests of the requests that would have brought them one by one, but for the last.
+fn merge_new_messages(chat: &mut Chat, earlier: &[Sent]) -> Vec<Digest> {
+    let unanswered = unanswered::count(&chat.conversation);
+    if unanswered < 2 || chat.is_anchored {
+        return Vec::new();
+    }
+
+    // These are the requests that the client may have made, the newest first.
+    let mut steps = Vec::new();
+    Digests::for_each(&Digest::default(), &chat.conversation, |step| {
+        steps.push(step);
+    });
+    steps.reverse();
+
+    let was_sent = |step: &Digests| {
+        let is_step =
+            |sent: &Sent| sent.request == step.request || sent.questions == step.questions;
+        earlier.iter().any(is_step)
+    };
+    // A client that sends only its last few messages repeats no whole request.
+    let latest = earlier
+        .iter()
+        .find(|sent| sent.request != chat.digests.request);
+    let is_latest = |step: &Digests| latest.is_some_and(|sent| sent.message == step.message);
+
+    let before = &steps[1..];
+    let known = before.iter().position(was_sent);
+    let known = known.or_else(|| before.iter().position(is_latest));
+    let count = known.map_or(unanswered, |position| unanswered.min(position + 1));
+    unanswered::merge_last(&mut chat.conversation, count);
+
+    // The merged message stands where its first part does.
+    let first = &steps[count - 1];
+    chat.digests.previous = first.previous.clone();
+    chat.digests.history = first.history.clone();
+
+    let parts = steps[1..count].iter().take(REMEMBERED_REQUESTS);
+    parts.map(|step| step.request.clone()).collect()
+}
+
+/// Answers a request with the thread's latest outcome, and runs nothing.
+fn latest_outcome(runs: &ThreadRuns, thread: Name) -> Result<Placement, Error> {
+    let outcome = runs.snapshot().and_then(Snapshot::outcome);
+    let Some(mut outcome) = outcome.filter(|_| !runs.is_running()) else {
+        let message = "the thread has this message, and is still at work";
+        return Err(Error::new(Code::Busy, message, "try again in a moment"));
+    };
+    outcome.thread = Some(thread);
+    Ok(Placement::Known(Box::new(outcome)))
 }
 
 /// Refuses a customer's request for another's thread, before it leaves any note beside that thread.
@@ -145,6 +215,9 @@ impl Sent {
             sender: chat.sender.clone(),
             history: digests.history.clone(),
             request: digests.request.clone(),
+            message: digests.message.clone(),
+            questions: digests.questions.clone(),
+            parts: Vec::new(),
             builds_on_earlier: earlier.iter().any(is_previous),
             is_delivered: false,
             at: unix_millis(),
@@ -153,6 +226,12 @@ impl Sent {
 
     fn is_equal(&self, other: &Self) -> bool {
         self.request == other.request && self.sender == other.sender
+    }
+
+    /// Returns whether the thread has this request's message as a part of a later one.
+    fn was_brought_along(&self, earlier: &[Self], runs: &ThreadRuns) -> bool {
+        let mut versions = self.versions(earlier, runs).into_iter();
+        versions.any(|other| other.parts.contains(&self.request))
     }
 
     /// Returns the earlier request whose run is to answer this one.

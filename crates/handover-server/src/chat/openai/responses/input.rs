@@ -105,25 +105,6 @@ impl Items {
         }
     }
 
-    /// Makes one message of several that are all the user's, since a thread takes only the last.
-    pub fn join_unanswered_messages(&mut self) {
-        let mut texts = Vec::new();
-        let mut attachments = Vec::new();
-        for message in &self.messages {
-            let Message::User(message) = message else {
-                return;
-            };
-            texts.push(message.text.as_str());
-            attachments.extend_from_slice(&message.attachments);
-        }
-
-        if texts.len() > 1 {
-            let mut joined = UserMessage::new(texts.join("\n\n"));
-            joined.attachments = attachments;
-            self.messages = vec![Message::User(joined)];
-        }
-    }
-
     /// Returns the messages, or none if there is no new one to answer.
     pub fn into_conversation(self) -> Vec<Message> {
         if self.is_answered {

@@ -13,7 +13,9 @@ use self::input::Items;
 use self::writer::{EventWriter, ResponseObject};
 use super::anchor::Anchor;
 use super::models::MODEL;
+use super::unnamed::follows_request;
 use super::{Chat, ChatInput, EndUser, answer, place, thread_in_header};
+use crate::chat::unanswered;
 use crate::error::{ApiError, invalid_input};
 use crate::extract::{ApiRequest, JsonBody};
 use crate::sse;
@@ -108,17 +110,26 @@ async fn read_chat(request: &ApiRequest, body: &mut ResponseRequest) -> Result<C
     } else if let Some(id) = &body.previous_response_id {
         anchor = Some(find_response(request, id).await?);
     }
-    if anchor.is_some() {
-        items.join_unanswered_messages();
-    }
 
-    let input = ChatInput {
-        conversation: items.into_conversation(),
-        named_thread: named_thread(request, body, anchor.as_ref())?,
-        anchor: anchor.as_ref(),
-        end_user: &body.end_user,
+    let named_thread = named_thread(request, body, anchor.as_ref())?;
+    let chat_of = |conversation| {
+        let input = ChatInput {
+            conversation,
+            named_thread: named_thread.clone(),
+            anchor: anchor.as_ref(),
+            end_user: &body.end_user,
+        };
+        Chat::new(request, input)
     };
-    Chat::new(request, input)
+    let mut chat = chat_of(items.into_conversation())?;
+
+    // The thread has none of the messages after an answer, unless they come as a burst.
+    let count = unanswered::count(&chat.conversation);
+    if anchor.is_none() || count < 2 || follows_request(&request.state.store, &chat).await? {
+        return Ok(chat);
+    }
+    unanswered::merge_last(&mut chat.conversation, count);
+    chat_of(chat.conversation)
 }
 
 async fn find_response(request: &ApiRequest, id: &str) -> Result<Anchor, Error> {

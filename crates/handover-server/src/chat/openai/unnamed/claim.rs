@@ -6,10 +6,10 @@ use std::time::Duration;
 use handover::{Error, Name, Status, Store};
 use tokio::time::{Instant, sleep};
 
-use super::THREAD_PREFIX;
 use super::marks::{Kind, Mark, Search, Version};
 use super::presence::HOLD_TIME;
 use super::seat::{ClaimedEnd, Seat};
+use super::{THREAD_PREFIX, burst};
 use crate::chat::openai::Chat;
 use crate::chat::openai::digests::{Digest, Digests};
 use crate::chat::runs::ThreadRuns;
@@ -21,13 +21,13 @@ use crate::state::ServerState;
 const KEY_PREFIX: &str = "chat:";
 
 /// How many marks of one conversation a request looks at in one go.
-const CANDIDATES: usize = 8;
+pub(super) const CANDIDATES: usize = 8;
 
 /// How long a claim on a thread's end lasts if its server dies before it has taken its seat.
-const CLAIM_TIME: Duration = Duration::from_secs(60);
+pub(super) const CLAIM_TIME: Duration = Duration::from_secs(60);
 
-/// How often a request looks whether another server still holds an equal one.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How often a request looks again at another one that it waits for.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Returns the seat from which a request is answered.
 pub(super) async fn find_seat(
@@ -69,11 +69,18 @@ async fn claim_seat(
         key: format!("{KEY_PREFIX}{id}").into(),
         sent_at: unix_millis(),
     });
-    let end = claim_end(state, digests).await?;
+    let end = if chat.names_user {
+        mark.request = Some(digests.request.clone());
+        claim_users_end(state, digests).await?
+    } else {
+        claim_end(state, digests).await?
+    };
     if let Some(end) = &end {
         mark.version.thread = end.mark.version.thread.clone();
         mark.continues_thread = true;
+        mark.is_in_burst = end.digest.is_none();
     }
+    mark.is_in_burst |= digests.lacks_last_answer();
     Seat::take(state, digests, mark, end).await
 }
 
@@ -139,6 +146,41 @@ async fn has_failed_and_been_edited(
     Ok(run.is_some_and(|run| run.status == Status::Failed))
 }
 
+/// Claims the end of a named user's thread, which may be in the middle of a burst.
+async fn claim_users_end(
+    state: &ServerState,
+    digests: &Digests,
+) -> Result<Option<ClaimedEnd>, Error> {
+    if digests.is_first_message() {
+        return Ok(None);
+    }
+    let store = &state.store;
+    let may_have_overtaken = digests.previous.as_ref() == Some(&digests.history);
+    let deadline = Instant::now() + burst::OVERTAKING_TIME;
+
+    loop {
+        // An older chat may have begun with the same words, so a request at work comes first.
+        if digests.lacks_last_answer()
+            && let Some(end) = burst::claim_after_open_request(store, digests).await?
+        {
+            return Ok(Some(end));
+        }
+        if let Some(end) = claim_end(state, digests).await? {
+            return burst::add_turn(store, end).await;
+        }
+        // The history may have the part of an answer that has been streamed so far.
+        if let Some(end) = burst::claim_after_open_request(store, digests).await? {
+            return Ok(Some(end));
+        }
+
+        let end = burst::claim_after_burst(store, digests).await?;
+        if end.is_some() || !may_have_overtaken || Instant::now() >= deadline {
+            return Ok(end);
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
 /// Claims the end of a thread whose conversation is the request's history.
 async fn claim_end(state: &ServerState, digests: &Digests) -> Result<Option<ClaimedEnd>, Error> {
     let Some(previous) = &digests.previous else {
@@ -165,7 +207,7 @@ async fn claim_end_at(
 ) -> Result<Option<ClaimedEnd>, Error> {
     while let Some(mark) = claim_any(state, digest, thread).await? {
         if keep_if_current(&state.store, &mark).await? {
-            let digest = digest.clone();
+            let digest = Some(digest.clone());
             return Ok(Some(ClaimedEnd { mark, digest }));
         }
     }
@@ -211,9 +253,10 @@ async fn claim_end_with_dropped_answer(
     let Some(mut mark) = search.find(&state.store).await?.pop() else {
         return Ok(None);
     };
-    let Some(digest) = mark.answered.clone() else {
+    let digest = mark.answered.clone();
+    if digest.is_none() {
         return Ok(None);
-    };
+    }
 
     mark.id = mark.version.mark_id("answer");
     if mark.is_followed_by(digests)
@@ -228,7 +271,7 @@ async fn claim_end_with_dropped_answer(
 /// Returns whether a claimed mark still is its thread's end, and removes it if it is not.
 ///
 /// The thread may have gone on by its id, with messages that must not reach a stranger.
-async fn keep_if_current(store: &Store, mark: &Mark) -> Result<bool, Error> {
+pub(super) async fn keep_if_current(store: &Store, mark: &Mark) -> Result<bool, Error> {
     let runs = ThreadRuns::read_with_queue(store, &mark.version.thread).await?;
     // The mark's own message is missing if the guardrails turned it away behind an unfinished run.
     let has_other_route = match runs.keys().next_back() {

@@ -21,6 +21,8 @@ pub(super) enum Kind {
     Next,
     /// The run belongs to this conversation and idempotency key.
     Keyed,
+    /// The run has these messages of a named user, and whoever claims the mark may send the next.
+    Turn,
 }
 
 impl Kind {
@@ -30,6 +32,7 @@ impl Kind {
             Self::Asked => "asked",
             Self::Next => "next",
             Self::Keyed => "keyed",
+            Self::Turn => "turn",
         };
         format!("chat/{kind}/{}", digest.as_str())
     }
@@ -53,10 +56,15 @@ impl Version {
     pub fn mark_id(&self, purpose: &str) -> Name {
         format!("{}/{purpose}", self.key).into()
     }
+
+    pub fn turn_id(&self) -> Name {
+        self.mark_id("turn")
+    }
 }
 
 /// A `Mark` ties a conversation to a run.
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct Mark {
     #[serde(skip)]
     pub id: Name,
@@ -77,6 +85,11 @@ pub(super) struct Mark {
     pub is_only_talk: bool,
     /// The earlier versions whose calls the run was not to repeat.
     pub earlier: Vec<Version>,
+    /// The conversation that the run answers, if it has a [turn](super::burst).
+    pub request: Option<Digest>,
+    /// Whether the client may yet move or add answers before the run's message.
+    #[serde(default)]
+    pub is_in_burst: bool,
 }
 
 impl Mark {
@@ -91,7 +104,13 @@ impl Mark {
             answered_briefly: None,
             is_only_talk: false,
             earlier: Vec::new(),
+            request: None,
+            is_in_burst: false,
         }
+    }
+
+    pub fn has_turn(&self) -> bool {
+        self.request.is_some()
     }
 
     /// Returns whether a request's history has this run's answer, or may have gone on without it.

@@ -8,10 +8,12 @@
 //! | --- | --- |
 //! | equals one whose answer reached no client | The same, and the same run |
 //! | repeats a thread's whole conversation, and adds a message | That thread |
+//! | does so before the last message has its answer, and names its user | That thread |
 //! | repeats a part of one, as a regenerate or an edit does | A copy of that part |
 //! | is like no other | A new one |
 
 mod branch;
+mod burst;
 mod claim;
 mod marks;
 mod presence;
@@ -20,6 +22,7 @@ mod versions;
 
 use handover::{Error, Run, Sending, WhenBusy};
 
+pub(super) use self::burst::follows_request;
 use self::marks::Kind;
 pub(crate) use self::presence::LocalRequests;
 pub(super) use self::seat::Seat;
@@ -37,6 +40,13 @@ pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement,
     let digests = &chat.digests;
 
     let mut seat = claim::find_seat(request, &chat, digests).await?;
+    if let Some(earlier) = seat.follows.take()
+        && !burst::wait_for_message(&state.store, &earlier).await?
+    {
+        // That thread lacks a message which this request has in its history.
+        seat.refuse().await?;
+        seat = claim::find_seat(request, &chat, digests).await?;
+    }
     let version = seat.mark.version.clone();
     let mut run = prepare_run(request, &chat, &seat)?;
 
@@ -57,7 +67,7 @@ pub(super) async fn place(request: &ApiRequest, chat: Chat) -> Result<Placement,
             return Ok(placement(prepare_run(request, &chat, &seat)?, seat));
         }
         if let Some(outcome) = versions.awaited_approval(&state.store).await? {
-            return Ok(Placement::AwaitsApproval(Box::new(outcome)));
+            return Ok(Placement::Known(Box::new(outcome)));
         }
         let thread = request.thread(&version.thread);
         if branch::copy_history(&state.store, &versions, &thread, chat.new_text()).await? {

@@ -20,6 +20,8 @@ pub(in crate::chat::openai) struct Seat {
     state: Arc<ServerState>,
     digests: Digests,
     pub(super) mark: Mark,
+    /// The mark of the message that this request has claimed to go on from.
+    pub(super) follows: Option<Mark>,
     on_drop: OnDrop,
     /// What was changed to take the seat, if this request was the first to have it.
     changes: Option<Changes>,
@@ -41,13 +43,15 @@ struct Changes {
     added: Vec<Name>,
     /// The mark of the thread's former end.
     claimed: Option<Memo>,
+    /// The id of the turn that was claimed.
+    turn: Option<Name>,
 }
 
 /// The end of a thread, which a request has claimed in order to go on there.
 pub(super) struct ClaimedEnd {
     pub mark: Mark,
-    /// The conversation that the mark was found by.
-    pub digest: Digest,
+    /// The conversation that the mark was found by, unless only its turn was claimed.
+    pub digest: Option<Digest>,
 }
 
 impl Seat {
@@ -72,14 +76,28 @@ impl Seat {
         let mut seat = Self::new(state, digests, mark);
         let mut changes = Changes::default();
         changes.added.push(seat.mark.id.clone());
+        if seat.mark.has_turn() {
+            changes.added.push(seat.mark.version.turn_id());
+        }
         if let Some(ClaimedEnd { mark, digest }) = &end {
-            changes.claimed = Some(mark.memo(mark.id.clone(), Kind::End, digest));
+            if let Some(digest) = digest {
+                changes.claimed = Some(mark.memo(mark.id.clone(), Kind::End, digest));
+            }
+            changes.turn = mark.has_turn().then(|| mark.version.turn_id());
         }
         seat.changes = Some(changes);
 
         seat.put_request_mark().await?;
-        if let Some(end) = &end {
-            seat.retire(end).await?;
+        if seat.mark.has_turn() {
+            let id = seat.mark.version.turn_id();
+            let turn = seat.mark.memo(id, Kind::Turn, &digests.questions);
+            state.store.put_memo(&turn, Duration::ZERO).await?;
+        }
+        if let Some(ClaimedEnd { mark, digest }) = end {
+            if let Some(digest) = &digest {
+                seat.retire(&mark, digest).await?;
+            }
+            seat.follows = Some(mark);
         }
         Ok(seat)
     }
@@ -91,6 +109,7 @@ impl Seat {
             digests: digests.clone(),
             _presence: Presence::begin(state, mark.id.clone()),
             mark,
+            follows: None,
             on_drop: OnDrop::Undo,
             changes: None,
         }
@@ -108,7 +127,7 @@ impl Seat {
     }
 
     /// Notes that the thread no longer ends where it did.
-    async fn retire(&self, ClaimedEnd { mark, digest }: &ClaimedEnd) -> Result<(), Error> {
+    async fn retire(&self, mark: &Mark, digest: &Digest) -> Result<(), Error> {
         let store = &self.state.store;
         let was_answered = mark.status.is_some();
         if was_answered {
@@ -204,6 +223,9 @@ async fn leave(store: Store, mark_id: Name, changes: Option<Changes>) -> Result<
     };
     for id in &changes.added {
         store.remove_memo(id).await?;
+    }
+    if let Some(turn) = &changes.turn {
+        store.hold_memo(turn, Duration::ZERO).await?;
     }
     match &changes.claimed {
         Some(end) => store.put_memo(end, Duration::ZERO).await,

@@ -251,7 +251,7 @@ async fn wait_for_given_up_runs(state: &ServerState, marks: &[Mark]) -> Result<(
     Ok(())
 }
 
-async fn is_at_work(store: &Store, version: &Version) -> Result<bool, Error> {
+pub(super) async fn is_at_work(store: &Store, version: &Version) -> Result<bool, Error> {
     let runs = ThreadRuns::read_with_queue(store, &version.thread).await?;
     if let Some(run) = runs.with_key(&version.key) {
         return Ok(run.status == Status::Running);
