@@ -116,6 +116,7 @@ fn an_outside_crate_gets_the_same_warnings() {
 
     assert!(!outside.warnings.is_empty());
     assert_eq!(json!(outside.warnings), json!(inside.warnings));
+    assert_eq!(outside.has_mcp_servers, inside.has_mcp_servers);
 }
 
 #[test]

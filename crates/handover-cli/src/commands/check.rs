@@ -12,7 +12,12 @@ use crate::output;
 ///
 /// With `--live` it then tries the team's models and MCP servers.
 pub async fn check(args: &CheckArgs, options: &Options) -> Result<Exit, Error> {
-    let TeamFile { team, warnings, .. } = options.load_team(&args.team)?;
+    let TeamFile {
+        team,
+        warnings,
+        has_mcp_servers,
+        ..
+    } = options.load_team(&args.team)?;
     let graph = args.graph.then(|| team.mermaid());
 
     if !options.json {
@@ -23,6 +28,12 @@ pub async fn check(args: &CheckArgs, options: &Options) -> Result<Exit, Error> {
             let path = args.team.display();
             let agents = team.agents().join(", ");
             output::line(&format!("{path} is valid. Its agents: {agents}"));
+            if has_mcp_servers && !args.live {
+                output::line(
+                    "Its MCP servers were not started. `handover check --live` starts them, and \
+                     warns of destructive tools that need no approval.",
+                );
+            }
         }
     }
 

@@ -201,3 +201,45 @@ fn check_refuses_a_body_that_would_fail_every_run() {
         sandbox.handover("check team.toml").assert_exit(status);
     }
 }
+
+#[test]
+fn a_plain_check_points_to_the_live_one_if_the_team_has_mcp_servers() {
+    let with_server = Sandbox::with_tools(&[], "mcp = ['s']\n[mcp.s]\ncommand = ['true']");
+
+    let checked = with_server.handover("check team.toml").assert_success();
+
+    assert_contains(&checked.stdout, "`handover check --live` starts them");
+    assert_lacks(&checked.stderr, "--live");
+    let silent = [
+        with_server.handover("check team.toml --json"),
+        with_server.handover("check team.toml --graph"),
+        Sandbox::with_tools(&[], "").handover("check team.toml"),
+    ];
+    for checked in silent {
+        assert_lacks(&checked.assert_success().stdout, "--live");
+    }
+}
+
+#[test]
+fn a_question_that_reads_an_unlisted_argument_is_a_warning_or_under_a_closed_schema_an_error() {
+    let check = |name: &str, keywords: &str| {
+        let table = format!(
+            "command = ['true']
+            confirm = 'Pay {{{{ arguments.{name} }}}} to {{{{ user.name }}}}?'
+            parameters = {{ type = 'object', properties.amount = {{}}{keywords} }}"
+        );
+        Sandbox::with_one_tool(&table).handover("check team.toml")
+    };
+    let closed = ", additionalProperties = false";
+
+    let warned = check("ammount", "").assert_success();
+    let refused = check("ammount", closed);
+
+    assert_contains(&warned.stderr, "did you mean `amount`?");
+    assert_contains(&refused.stderr, "did you mean `amount`?");
+    assert_lacks(&refused.stdout, "is valid");
+    let extended = ", allOf = [{ properties.memo = {} }]";
+    for checked in [check("amount.cents", closed), check("memo", extended)] {
+        assert_lacks(&checked.assert_success().stderr, "does not list");
+    }
+}

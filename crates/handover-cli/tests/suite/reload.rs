@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::http::client;
+use crate::support::mcp_server::{Mock, MockServer};
 use crate::support::process::is_running;
 use crate::support::sandbox::Sandbox;
 use crate::support::server::{APP_TOKEN, OPERATOR_TOKEN, Server, serve_command};
@@ -107,6 +108,26 @@ async fn watch_reloads_once_a_file_that_was_missing_is_there() {
     expect_after(&server, RELOADED, || sandbox.write("a.md", "Help."));
 
     assert_eq!(ask(&server, "Hi").await, "Hello.");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn watch_follows_the_file_of_mcp_servers() {
+    let old = MockServer::start(Mock::default()).await;
+    let new = MockServer::start(Mock::default()).await;
+    let sandbox = Sandbox::with_tools(&["echo"], "mcp = ['s']");
+    sandbox.prepend("team.toml", "mcp_file = 'servers.json'");
+    let point_to = |mock: &MockServer| {
+        let servers = json!({"mcpServers": {"s": {"url": mock.url()}}});
+        sandbox.write("servers.json", &servers.to_string());
+    };
+    point_to(&old);
+    let server = Server::start(serve_command(&sandbox).arg("--watch"));
+    ask(&server, "echo").await;
+
+    expect_after(&server, RELOADED, || point_to(&new));
+    ask(&server, "echo").await;
+
+    assert_eq!((old.calls().len(), new.calls().len()), (1, 1));
 }
 
 #[test]

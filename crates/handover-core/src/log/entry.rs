@@ -477,6 +477,8 @@ pub enum ReplyFault {
     NotRouted,
     /// The caller required a tool call, and the reply made none.
     NoCall,
+    /// The reply ended with a call in its text, which it may only have quoted or asked about.
+    DoubtfulCall,
 }
 
 /// A `CallEnding` says how a call ended.

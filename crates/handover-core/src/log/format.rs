@@ -14,7 +14,7 @@
 
 use crate::attachment::Attachment;
 use crate::error::{Code, Error};
-use crate::log::entry::{Entry, RunOptions, RunStart, Stage};
+use crate::log::entry::{Entry, ReplyFault, RunOptions, RunStart, Stage};
 use crate::reply::Finish;
 
 /// The newest format that this release reads.
@@ -53,6 +53,10 @@ pub(super) fn lowest_reader(entry: &Entry) -> u32 {
         Entry::ApprovalDecided { decision, .. } if decision.arguments.is_some() => 2,
         Entry::ToolEnded { attachments, .. } if !attachments.is_empty() => 2,
         Entry::ToolEnded { sets: Some(_), .. }
+        | Entry::AskedAgain {
+            fault: ReplyFault::DoubtfulCall,
+            ..
+        }
         | Entry::Joined(_)
         | Entry::ConfirmationRequired { .. }
         | Entry::Arriving(_)

@@ -28,6 +28,9 @@ impl<'t> Machine<'t> {
             return self.insist_on_call(agent);
         }
 
+        if let Some(tool) = self.agent_cache.doubtful_call.take() {
+            return self.ask_about_call(&tool);
+        }
         if let Some(schema) = self.output_schema()? {
             return self.judge_output(agent, &schema);
         }
@@ -97,6 +100,14 @@ impl<'t> Machine<'t> {
         ))
     }
 
+    fn ask_about_call(&mut self, tool: &str) -> Progress {
+        let instruction = format!(
+            "Your reply ended with a call to `{tool}` written as text. Nothing was run. If you mean \
+             to make the call now, reply with the call alone. Otherwise answer the user without it."
+        );
+        self.send_back(ReplyFault::DoubtfulCall, &instruction)
+    }
+
     fn insist_on_text(&mut self, agent: &Member) -> Progress {
         if !self.was_sent_back(ReplyFault::Empty) {
             return self.send_back(
@@ -134,7 +145,7 @@ impl<'t> Machine<'t> {
         ))
     }
 
-    fn was_sent_back(&self, fault: ReplyFault) -> bool {
+    pub(super) fn was_sent_back(&self, fault: ReplyFault) -> bool {
         let run = self.run();
         run.corrections.has_sent_back(run.agent(), fault)
     }

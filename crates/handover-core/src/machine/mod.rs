@@ -119,6 +119,8 @@ struct AgentCache {
     /// The tools that the agent's sources offer.
     listed_tools: Option<Vec<Arc<ToolSpec>>>,
     listing: Listing,
+    /// The tool of a call that was cut from the latest reply, since it may only have been quoted.
+    doubtful_call: Option<Name>,
 }
 
 /// The input that the machine waits for, with what must not be logged until that input comes.

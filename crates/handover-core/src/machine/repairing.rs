@@ -2,10 +2,13 @@
 
 use crate::error::Error;
 use crate::json::Json;
+use crate::log::ReplyFault;
 use crate::machine::Machine;
 use crate::machine::answer::without_code_fence;
+use crate::machine::toolset::CallKind;
 use crate::message::{AssistantMessage, ToolCall};
 use crate::repair::{self, AsOutput};
+use crate::team::ToolSpec;
 
 impl Machine<'_> {
     /// Repairs a whole reply.
@@ -15,10 +18,31 @@ impl Machine<'_> {
             return Ok(());
         }
 
-        let tools = self.offered_tools(self.acting()?)?;
+        let agent = self.acting()?;
+        let tools = self.offered_tools(agent)?;
+        repair::keep_final_message(message);
         let output = self.as_output(&message.text)?;
-        repair::repair(message, &tools, output);
+        let doubtful = repair::repair(message, &tools, output, |tool| self.is_harmless(tool));
+
+        // If the model cannot be asked what it meant, its whole text is the answer.
+        let can_ask = self.turns_left(agent) > 1 && !self.was_sent_back(ReplyFault::DoubtfulCall);
+        if can_ask && let Some(call) = doubtful {
+            let prose = message.text.get(..call.start).unwrap_or_default();
+            message.replace_text(prose.into());
+            self.agent_cache.doubtful_call = Some(call.tool);
+        }
         Ok(())
+    }
+
+    /// Returns whether a call that the model did not mean could be borne, or would be stopped.
+    fn is_harmless(&self, tool: &ToolSpec) -> bool {
+        let asks_a_person = tool.approval || tool.confirm.is_some();
+        match self.kind_of(&tool.name) {
+            CallKind::Transfer(_) => true,
+            CallKind::Tool(_) => asks_a_person || tool.idempotent,
+            // A delegate is safe to resume, but its own tools may have any effect.
+            CallKind::Delegate(_) | CallKind::Unknown => asks_a_person,
+        }
     }
 
     /// Keeps the start of a call out of the text of a reply that broke off.

@@ -197,6 +197,7 @@ impl<'t> Machine<'t> {
     }
 
     fn on_reply(&mut self, mut reply: Reply, shown: Text) -> Progress {
+        self.agent_cache.doubtful_call = None;
         if reply.finish.is_ok() && reply.message.calls.len() <= MAX_CALLS {
             self.repair(&mut reply.message)?;
         }

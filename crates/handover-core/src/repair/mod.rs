@@ -7,6 +7,7 @@
 //! | Slip | File |
 //! | --- | --- |
 //! | A call is written as text | `text.rs` finds it, and `syntax.rs` reads it |
+//! | Reasoning and the answer come in Harmony's tokens | `harmony.rs` |
 //! | A name has stray tokens | `names.rs` |
 //! | Arguments are wrapped, or are not quite JSON | `arguments.rs`, `literal.rs` |
 //! | A value has the wrong type | `coerce.rs` |
@@ -14,6 +15,7 @@
 mod arguments;
 mod coerce;
 mod cursor;
+mod harmony;
 mod literal;
 mod names;
 mod syntax;
@@ -23,6 +25,7 @@ mod tokens;
 use std::sync::Arc;
 
 pub(crate) use self::arguments::are_valid;
+pub(crate) use self::harmony::keep_final_message;
 use self::syntax::{Arguments, Start, WrittenCall};
 pub use self::text::CallFilter;
 pub(crate) use self::text::may_hold_calls;
@@ -40,11 +43,27 @@ pub(crate) enum AsOutput {
     Valid,
 }
 
-/// Repairs a whole reply, given the tools on offer.
-pub(crate) fn repair(message: &mut AssistantMessage, tools: &[Arc<ToolSpec>], output: AsOutput) {
+/// A call that follows prose, and that the model may only have quoted or asked about.
+pub(crate) struct DoubtfulCall {
+    pub tool: Name,
+    /// The number of bytes of prose before it.
+    pub start: usize,
+}
+
+/// Repairs a whole reply, given the tools on offer and a test for those that do no harm by mistake.
+///
+/// A doubtful call is left in the text, and returned.
+pub(crate) fn repair(
+    message: &mut AssistantMessage,
+    tools: &[Arc<ToolSpec>],
+    output: AsOutput,
+    is_harmless: impl Fn(&ToolSpec) -> bool,
+) -> Option<DoubtfulCall> {
+    let mut doubtful = None;
     // An answer that matches the output schema stays one, however much it looks like a call.
     if output != AsOutput::Valid && may_hold_calls(&message.text) {
-        take_calls_from_text(message, tools, output);
+        doubtful = take_calls_from_text(message, tools, output, is_harmless);
+        harmony::drop_reasoning(message);
     }
 
     for call in &mut message.calls {
@@ -57,29 +76,49 @@ pub(crate) fn repair(message: &mut AssistantMessage, tools: &[Arc<ToolSpec>], ou
             message.reasoning = None;
         }
     }
+    doubtful
 }
 
 /// Removes what may be the start of a call from the text of a reply that broke off.
 pub(crate) fn drop_unfinished_call(message: &mut AssistantMessage, tools: &[Arc<ToolSpec>]) {
+    keep_final_message(message);
+    harmony::drop_reasoning(message);
     let start = text::find_tail(&message.text, tools).start;
     message.text = message.text[..start].into();
 }
 
-fn take_calls_from_text(message: &mut AssistantMessage, tools: &[Arc<ToolSpec>], output: AsOutput) {
+fn take_calls_from_text(
+    message: &mut AssistantMessage,
+    tools: &[Arc<ToolSpec>],
+    output: AsOutput,
+    is_harmless: impl Fn(&ToolSpec) -> bool,
+) -> Option<DoubtfulCall> {
     let tail = text::find_tail(&message.text, tools);
-    let Some(first) = tail.calls.first() else {
-        return;
-    };
+    let first = tail.calls.first()?;
     // An object with only a `name` is more likely a poor answer than a call.
     if output == AsOutput::Invalid && matches!(first.arguments, Arguments::Absent) {
-        return;
+        return None;
     }
 
-    message.replace_text(message.text[..tail.start].into());
+    // Prose may announce a call or quote it, and only its words could tell which.
+    let prose = &message.text[..tail.start];
+    if message.calls.is_empty() && !prose.trim().is_empty() {
+        let is_question = text::ends_in_question(prose);
+        let mut called = tail.calls.iter().map(|call| call.tool);
+        if let Some(tool) = called.find(|tool| is_question || !is_harmless(tool)) {
+            return Some(DoubtfulCall {
+                tool: tool.name.clone(),
+                start: tail.start,
+            });
+        }
+    }
+
+    message.replace_text(prose.into());
     // A server that has parsed the calls may leave their text too. They must not run twice.
     if message.calls.is_empty() {
         message.calls = tail.calls.into_iter().map(as_tool_call).collect();
     }
+    None
 }
 
 fn as_tool_call(written: WrittenCall<'_>) -> ToolCall {

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::harmony::{self, Opening};
 use super::names::is_identifier;
 use super::syntax::{self, Start, WrittenCall};
 use crate::team::ToolSpec;
@@ -34,6 +35,17 @@ pub(crate) fn may_hold_calls(text: &str) -> bool {
 /// Returns the tail of a whole text.
 pub(super) fn find_tail<'t>(text: &str, tools: &'t [Arc<ToolSpec>]) -> Tail<'t> {
     Prose::default().read_to_tail(text, tools)
+}
+
+/// Returns whether the marks that end some prose include a question mark.
+pub(super) fn ends_in_question(prose: &str) -> bool {
+    let backwards = prose.chars().rev().filter(|next| !next.is_whitespace());
+    let mut marks = backwards.take_while(|next| ends_sentence(*next));
+    marks.any(|mark| matches!(mark, '?' | '？'))
+}
+
+fn ends_sentence(character: char) -> bool {
+    matches!(character, '.' | '!' | '?' | '…' | '。' | '！' | '？')
 }
 
 /// What is known of the text that has turned out to be no call.
@@ -77,8 +89,7 @@ impl Prose {
     fn read(&mut self, text: &str) {
         self.has_begun = true;
         for character in text.chars().filter(|next| !next.is_whitespace()) {
-            self.has_ended_sentence =
-                matches!(character, '.' | '!' | '?' | '…' | '。' | '！' | '？');
+            self.has_ended_sentence = ends_sentence(character);
             self.is_in_code ^= character == '`';
         }
     }
@@ -86,9 +97,11 @@ impl Prose {
 
 /// A `CallFilter` holds back the part of a streamed reply that may yet turn out to be a call.
 ///
-/// What it still holds when the reply ends is either a call, or the rest of the reply's text.
+/// Of a reply in Harmony it lets only the final message through. What it still holds when the reply
+/// ends is either not for the user, or the rest of the reply's text.
 pub struct CallFilter {
     tools: Vec<Arc<ToolSpec>>,
+    opening: Opening,
     prose: Prose,
     held: String,
     /// The length of the held text when it was last parsed.
@@ -100,6 +113,7 @@ impl CallFilter {
     pub fn new(tools: Vec<Arc<ToolSpec>>) -> Self {
         Self {
             tools,
+            opening: Opening::Undecided,
             prose: Prose::default(),
             held: String::new(),
             parsed_length: 0,
@@ -115,7 +129,19 @@ impl CallFilter {
             return String::new();
         }
 
-        let start = self.prose.read_to_tail(&self.held, &self.tools).start;
+        if let Opening::Undecided = self.opening {
+            self.opening = harmony::read_opening(&self.held);
+            if let Opening::Final(start) = self.opening {
+                self.held.drain(..start);
+            }
+        }
+        let text = match self.opening {
+            Opening::Plain => self.held.as_str(),
+            Opening::Undecided => "",
+            Opening::Final(_) => harmony::before_possible_end(&self.held),
+        };
+
+        let start = self.prose.read_to_tail(text, &self.tools).start;
         let tail = self.held.split_off(start);
         self.parsed_length = tail.len();
         std::mem::replace(&mut self.held, tail)

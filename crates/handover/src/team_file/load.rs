@@ -20,6 +20,8 @@ pub struct TeamFile {
     /// What is allowed but probably not meant, each with its line: unreachable agents, dead ends,
     /// and missing keys and programs.
     pub warnings: Vec<Error>,
+    /// Whether an agent has an MCP server. Loading starts none, so their tools are not yet known.
+    pub has_mcp_servers: bool,
 }
 
 impl TeamFile {
@@ -82,6 +84,11 @@ impl TeamFile {
             diagnostics.add_warning(locations.find(&problem), problem.error);
         }
         let warnings = diagnostics.into_warnings(source);
-        Ok(Self { team, warnings })
+        let has_mcp_servers = file.agents.values().any(|agent| !agent.mcp.is_empty());
+        Ok(Self {
+            team,
+            warnings,
+            has_mcp_servers,
+        })
     }
 }

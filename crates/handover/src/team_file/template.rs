@@ -1,5 +1,6 @@
 //! Texts and conditions over the run's context, in Jinja's syntax.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use minijinja::value::Serde;
@@ -57,6 +58,21 @@ impl TextTemplate {
             template_check::check(&template)?;
         }
         Ok(Self { environment })
+    }
+
+    /// Returns the attributes that the template reads from a variable, in order and each once.
+    pub(super) fn attributes_of(&self, variable: &str) -> BTreeSet<String> {
+        let with_attributes = true;
+        let mut attributes = BTreeSet::new();
+        for (_name, template) in self.environment.templates() {
+            for path in template.undeclared_variables(with_attributes) {
+                let mut names = path.split('.');
+                if names.next() == Some(variable) {
+                    attributes.extend(names.next().map(str::to_owned));
+                }
+            }
+        }
+        attributes
     }
 
     /// Returns the text with its gaps filled.

@@ -65,7 +65,8 @@ fn load_tool(
         tool = tool.needs_approval();
     }
     if let Some(text) = &table.confirm {
-        tool = tool.confirm(wording::question(text, diagnostics)?);
+        let parameters = table.parameters.as_ref().map(Spanned::get_ref);
+        tool = tool.confirm(wording::question(text, parameters, diagnostics)?);
     }
     if let Some(part) = table.sets.clone() {
         tool = tool.sets(part);

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::diagnostics::Diagnostics;
-use super::format;
 use super::template::{Gaps, TextTemplate};
-use super::values::Spanned;
+use super::values::{Span, Spanned};
+use super::{format, hints};
 use crate::{Code, Error, Phrase, Phrases, Question};
 
 /// Loads the `[phrases]` table. A phrase that is not valid is reported and left out.
@@ -42,7 +42,13 @@ pub(super) fn phrase(text: &Spanned<String>, diagnostics: &mut Diagnostics) -> O
 }
 
 /// Loads a tool's `confirm`, or reports why it is not valid.
-pub(super) fn question(text: &Spanned<String>, diagnostics: &mut Diagnostics) -> Option<Question> {
+///
+/// `parameters` is the tool's schema, if the file has it.
+pub(super) fn question(
+    text: &Spanned<String>,
+    parameters: Option<&Value>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Question> {
     if text.as_str().trim().is_empty() {
         let hint = "write what the user is to agree to, or remove `confirm`";
         diagnostics.reject(text.span(), "the question is empty".to_owned(), hint);
@@ -51,6 +57,9 @@ pub(super) fn question(text: &Spanned<String>, diagnostics: &mut Diagnostics) ->
 
     let template = TextTemplate::compile(text.as_str(), Gaps::Refused);
     let template = diagnostics.check(text.span(), template)?;
+    if let Some(schema) = parameters {
+        check_arguments(&template, text.span(), schema, diagnostics);
+    }
     Some(Question::try_from_call(move |arguments, context| {
         let arguments: Value = arguments.read().map_err(|error| {
             let message = format!("the arguments cannot be shown: {error}");
@@ -61,4 +70,45 @@ pub(super) fn question(text: &Spanned<String>, diagnostics: &mut Diagnostics) ->
         variables.insert("arguments".into(), arguments);
         template.render(&variables)
     }))
+}
+
+/// Reports each argument that a question reads, and that its tool's schema does not list.
+fn check_arguments(
+    template: &TextTemplate,
+    span: Span,
+    schema: &Value,
+    diagnostics: &mut Diagnostics,
+) {
+    /// The keywords with which a schema can have properties beyond those that it lists.
+    const EXTENSIONS: [&str; 7] = [
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "if",
+        "dependentSchemas",
+        "patternProperties",
+    ];
+
+    let Some(properties) = schema["properties"].as_object() else {
+        return;
+    };
+    if EXTENSIONS.iter().any(|key| schema.get(key).is_some()) {
+        return;
+    }
+
+    let is_closed = schema["additionalProperties"] == false;
+    for name in template.attributes_of("arguments") {
+        if properties.contains_key(&name) {
+            continue;
+        }
+        let message =
+            format!("the question reads `arguments.{name}`, which `parameters` does not list");
+        let hint = hints::suggest(&name, properties.keys().map(String::as_str));
+        if is_closed {
+            diagnostics.reject(span.clone(), message, &hint);
+        } else {
+            diagnostics.warn(span.clone(), message, &hint);
+        }
+    }
 }

@@ -183,9 +183,7 @@ fn stream_filters(team: &Team, call: &ModelCall) -> Option<Vec<Box<dyn StreamFil
     if let Some(withheld) = &call.withheld {
         tools.extend_from_slice(&withheld.tools);
     }
-    if !tools.is_empty() {
-        filters.push(Box::new(CallFilter::new(tools)));
-    }
+    filters.push(Box::new(CallFilter::new(tools)));
     for name in guardrails {
         filters.push(team.guardrails()[name].stream_filter()?);
     }

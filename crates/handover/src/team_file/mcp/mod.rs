@@ -117,7 +117,7 @@ fn apply_settings(
         .repeatable(&table.repeatable)
         .show(&table.show);
     for (tool, text) in &table.confirm {
-        server = server.confirm(tool, wording::question(text, diagnostics)?);
+        server = server.confirm(tool, wording::question(text, None, diagnostics)?);
     }
     for (tool, part) in &table.sets {
         server = server.sets(tool, part.clone());

@@ -1,6 +1,8 @@
 //! The slips of a model that have one meaning are repaired, and no others.
 
+mod after_prose;
 mod arguments;
+mod harmony;
 mod loops;
 mod properties;
 mod streams;
