@@ -68,6 +68,19 @@ impl Context {
         Self::from_fields(&fields)
     }
 
+    /// Returns this context with the keys that tools have set. A null takes its key away.
+    pub(crate) fn with_keys_set(&self, keys: &Self) -> Self {
+        let mut fields = self.fields();
+        for (key, value) in keys.fields() {
+            if value.as_str() == "null" {
+                fields.remove(&key);
+            } else {
+                fields.insert(key, value);
+            }
+        }
+        Self::from_fields(&fields)
+    }
+
     pub(crate) fn from_fields(fields: &BTreeMap<String, Json>) -> Self {
         Self(Json::of(fields).expect("strings and JSON can always be encoded"))
     }

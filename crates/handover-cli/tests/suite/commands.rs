@@ -55,7 +55,9 @@ fn a_refund_waits_for_approval_and_a_keyed_resend_prints_the_answer_again() {
         .assert_exit(exit::WAITING)
         .assert_stderr_has("handover approve team.toml --thread t");
 
-    let next_message = sandbox.send("Well?").assert_exit(exit::FAILURE);
+    let next_message = sandbox
+        .on_thread("run Well? --when-busy reject")
+        .assert_exit(exit::FAILURE);
     assert_eq!(next_message.error_code(), "busy");
     let wrong_call = sandbox
         .on_thread("approve --call x")

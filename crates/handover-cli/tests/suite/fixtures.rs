@@ -121,11 +121,16 @@ fn known_entry_kinds() -> BTreeSet<String> {
 fn the_fixtures_hold_every_kind_of_entry() {
     // The next release adds fixtures with these, and empties this list.
     let unreleased = [
+        "arriving",
+        "confirmation_required",
         "context_changed",
         "cut_reply_kept",
         "fell_back",
         "handed_back",
+        "held",
         "history_checked",
+        "joined",
+        "keyed",
         "rewound",
         "settled",
         "trim_tried",

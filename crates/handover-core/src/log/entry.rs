@@ -409,6 +409,11 @@ pub struct ArrivalCall {
     pub transfer: Option<PlannedTransfer>,
 }
 
+impl ArrivalCall {
+    /// The id that each such call has.
+    pub(crate) const ID: &str = "arrival00";
+}
+
 /// A transfer that is made if the receiver's arrival tool succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

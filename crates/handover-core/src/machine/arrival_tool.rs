@@ -16,10 +16,7 @@ use crate::machine::{Awaiting, Effect, Machine, Next, Progress};
 use crate::message::ToolCall;
 use crate::team::{Handoff, Member, ToolSpec};
 use crate::text::{Name, Text};
-use crate::thread::Screening;
-
-/// The id of the call, in its events.
-const CALL_ID: &str = "arrival00";
+use crate::thread::{Screening, Success};
 
 /// What an arrival tool is told.
 #[derive(Serialize)]
@@ -33,7 +30,7 @@ struct Arguments<'a> {
 impl Arguments<'_> {
     fn into_call(self, tool: &ToolSpec) -> ToolCall {
         let arguments = Json::of(&self).expect("strings and JSON can always be encoded");
-        ToolCall::new(CALL_ID, tool.name.clone(), arguments.as_str())
+        ToolCall::new(ArrivalCall::ID, tool.name.clone(), arguments.as_str())
     }
 }
 
@@ -124,10 +121,29 @@ impl<'t> Machine<'t> {
             return Ok(Next::Continue);
         }
 
+        // Asking for another answer must not open a second ticket.
+        if let Some(earlier) = self.arrival_repeated_by(&call)? {
+            self.end_as_repeat(&call, CallEnding::Done, &earlier.output, earlier.sets)?;
+            return Ok(Next::Continue);
+        }
         if let Some(check) = self.call_check(&call)? {
             return self.perform(Effect::Check(check), Awaiting::CallCheck(call));
         }
         self.approve_and_run(vec![call])
+    }
+
+    /// Returns the success of the same arrival in a run that this one replaces, if there is one.
+    fn arrival_repeated_by(&self, call: &OpenCall<'_>) -> Result<Option<Success>, Error> {
+        if !self.must_not_repeat(call) {
+            return Ok(None);
+        }
+        let thread = self.thread();
+        let agent = self.owner_of_calls()?.id();
+        let tool = &self.state_of(call).call.name;
+        let earlier = thread
+            .ledger
+            .inherited_arrival(agent, tool, thread.context());
+        Ok(earlier.cloned())
     }
 
     /// A reason is prose, which may well mention what is masked. Typed input is meant to be used.

@@ -21,6 +21,9 @@ use crate::thread::CallStatus;
 /// No longer message is taken for a confirming word, so none needs to be read to its end.
 const MAX_CONFIRMING_BYTES: usize = 1024;
 
+/// A user who writes "ok?" is asking, and has not agreed.
+const QUESTION_MARKS: [char; 7] = ['?', '？', '؟', '¿', '\u{37e}', '⁇', '⁈'];
+
 impl<'t> Machine<'t> {
     // The question.
 
@@ -174,6 +177,9 @@ fn is_one_of(message: &UserMessage, words: &[Name]) -> bool {
     if !message.attachments.is_empty() || message.text.len() > MAX_CONFIRMING_BYTES {
         return false;
     }
+    if message.text.contains(QUESTION_MARKS) {
+        return false;
+    }
     let written = bare(&message.text);
     !written.is_empty() && words.iter().any(|word| bare(word) == written)
 }
@@ -236,7 +242,11 @@ mod tests {
             "yes 👎",
             "yes 2",
             "eyes",
-            "?!",
+            "ok?",
+            "yes?",
+            "¿sí",
+            "はい？",
+            "!!",
         ] {
             assert!(!confirms(text), "{text}");
         }

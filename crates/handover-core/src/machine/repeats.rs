@@ -123,7 +123,7 @@ impl<'t> Machine<'t> {
         earlier.find(|other| other.call.malformed.is_none() && other.is_same_as(state))
     }
 
-    fn end_as_repeat(
+    pub(super) fn end_as_repeat(
         &mut self,
         call: &OpenCall<'_>,
         ending: CallEnding,

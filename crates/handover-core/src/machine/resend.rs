@@ -61,6 +61,11 @@ impl NewRun {
         Ok(Some(earlier))
     }
 
+    /// Returns whether the thread has this message already, under its id or its key.
+    pub fn is_in(&self, thread: &ThreadState) -> bool {
+        matches!(self.earlier_copy(thread), Ok(Some(_)))
+    }
+
     /// Returns whether this message has the context of its earlier copy, or mends that context.
     fn may_stand_in_for_context_of(&self, earlier: &EarlierCopy<'_>) -> bool {
         // The context of a blocked message is not kept.

@@ -9,7 +9,7 @@ use crate::machine::{
     Awaiting, CheckFailure, Effect, FinishedRun, Machine, NewRun, Next, Progress,
 };
 use crate::message::UserMessage;
-use crate::outcome::Status;
+use crate::outcome::{Decider, Status};
 use crate::team::Member;
 use crate::text::Text;
 use crate::thread::ThreadState;
@@ -170,8 +170,13 @@ impl<'t> Machine<'t> {
     }
 
     /// Returns whether the latest run can still go on, which it could not once another had begun.
+    ///
+    /// A question to the user does not count. Their next "ok" would answer the refusal, not it.
     fn has_unfinished_run(&self) -> bool {
         let thread = self.thread();
+        if thread.waits_for() == Some(Decider::User) {
+            return false;
+        }
         let has_failed = thread
             .run()
             .is_some_and(|run| run.status == Status::Failed && !run.request.question.is_blank());

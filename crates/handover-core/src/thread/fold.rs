@@ -347,6 +347,8 @@ impl ThreadState {
             _ => false,
         };
 
+        let had_effect = matches!(&before, CallStatus::Started(started) if !started.idempotent);
+
         if let CallStatus::Started(started) = before {
             let call = &state.call;
             let key = started.key;
@@ -361,7 +363,6 @@ impl ThreadState {
                     if started.was_approved {
                         self.ledger.resolve_unknown(&call.name, &key);
                     }
-                    // The success of an arrival tool must not make a model's last call an old one.
                     if !started.idempotent && arriving_agent.is_none() {
                         self.ledger.add_success(state, &ended, origin);
                     }
@@ -387,6 +388,10 @@ impl ThreadState {
             None => run.call_has_ended(index, &ended, &mut self.transcript),
             Some(agent) if ending == CallEnding::Done => {
                 note_arrival_of(&agent, &mut self.due_arrival);
+                if had_effect && let Some(state) = run.calls.get(index) {
+                    let context = self.context.merged();
+                    self.ledger.add_arrival(&state.call, &ended, agent, context);
+                }
             }
             Some(_) => {}
         }

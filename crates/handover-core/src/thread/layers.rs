@@ -28,11 +28,11 @@ impl GivenContext {
 
     fn merged_around(&self, set_by_tools: Option<&Context>) -> Context {
         let mut merged = self.base.clone();
-        for layer in [set_by_tools, self.overrides.as_ref()]
-            .into_iter()
-            .flatten()
-        {
-            merged = merged.with_overrides(layer);
+        if let Some(keys) = set_by_tools {
+            merged = merged.with_keys_set(keys);
+        }
+        if let Some(overrides) = &self.overrides {
+            merged = merged.with_overrides(overrides);
         }
         merged
     }

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::effects::{Effects, SucceededEffect};
 use crate::incident::{Incident, IncidentKind};
 use crate::json::Json;
-use crate::log::Timestamp;
+use crate::log::{ArrivalCall, Timestamp};
 use crate::message::ToolCall;
 use crate::text::Name;
 use crate::thread::calls::{CallState, EndedCall};
@@ -56,9 +56,13 @@ pub(crate) struct Success {
     /// The run of the conversation itself. It is empty for a call of another thread.
     run: Name,
     context_version: usize,
+    /// The context as the call left it. It is kept only for an arrival on this thread.
+    context_after: Option<Context>,
 }
 
 /// Where a call was made. All of it is empty for a call of another thread.
+///
+/// The call to an arrival tool belongs to no reply, so it has only its agent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Origin {
     /// The run that made the call, which may be a delegate's.
@@ -101,25 +105,48 @@ impl Ledger {
         }
 
         // The calls of a reply that keeps coming back may have succeeded on different tries.
-        let own = self.own_start..self.succeeded.len();
-        let latest_first = own.rev().map(|index| &*self.succeeded[index]);
+        let latest_first = self.own_successes_latest_first();
         let mut made_again =
             latest_first.take_while(|done| reply.iter().any(|other| done.covers(other)));
         if let Some(repeated) = made_again.find(|done| done.covers(call)) {
             return Some(repeated);
         }
 
-        let inherited = self.inherited_start..self.own_start;
-        inherited
-            .map(|index| &*self.succeeded[index])
-            .rfind(|done| done.covers(call))
+        self.inherited_successes().rfind(|done| done.covers(call))
+    }
+
+    /// Returns the success of this arrival tool for an earlier version of the run's message.
+    ///
+    /// Its arguments do not count, since a sender words its reason afresh each time. Keys that it
+    /// set in another context may be another customer's, so then it must run again.
+    pub(crate) fn inherited_arrival(
+        &self,
+        agent: &Name,
+        tool: &Name,
+        context: &Context,
+    ) -> Option<&Success> {
+        self.inherited_successes().rfind(|done| {
+            let is_same_tool = done.is_arrival() && done.call.name == *tool;
+            let still_holds = done.sets.is_none() || done.context_after.as_ref() == Some(context);
+            is_same_tool && still_holds && !done.is_of_another_agent_than(agent)
+        })
+    }
+
+    fn inherited_successes(&self) -> impl DoubleEndedIterator<Item = &Success> {
+        (self.inherited_start..self.own_start).map(|index| &*self.succeeded[index])
+    }
+
+    /// Arrivals are left out, since one must not make a model's last call an old one.
+    fn own_successes_latest_first(&self) -> impl Iterator<Item = &Success> {
+        let own = self.own_start..self.succeeded.len();
+        let latest_first = own.rev().map(|index| &*self.succeeded[index]);
+        latest_first.filter(|done| !done.is_arrival())
     }
 
     /// Returns the successes of the run's latest reply that had any.
     fn successes_of_latest_reply(&self) -> Vec<&Success> {
-        let own = self.own_start..self.succeeded.len();
         let mut successes: Vec<&Success> = Vec::new();
-        for done in own.rev().map(|index| &*self.succeeded[index]) {
+        for done in self.own_successes_latest_first() {
             if let Some(latest) = successes.first()
                 && !done.origin.is_same_reply_as(&latest.origin)
             {
@@ -188,6 +215,7 @@ impl Ledger {
                 origin: Origin::default(),
                 run: Name::default(),
                 context_version: self.context_version,
+                context_after: None,
             }));
         }
         for effect in &inherited.unknown {
@@ -236,6 +264,29 @@ impl Ledger {
             origin,
             run: self.run.clone(),
             context_version: self.context_version,
+            context_after: None,
+        }));
+    }
+
+    pub(super) fn add_arrival(
+        &mut self,
+        call: &ToolCall,
+        ended: &EndedCall,
+        agent: Name,
+        context_after: &Context,
+    ) {
+        self.succeeded.push_back(Arc::new(Success {
+            call: call.clone(),
+            requested: None,
+            output: ended.output.clone(),
+            sets: ended.sets.clone(),
+            origin: Origin {
+                agent,
+                ..Origin::default()
+            },
+            run: self.run.clone(),
+            context_version: self.context_version,
+            context_after: Some(context_after.clone()),
         }));
     }
 
@@ -341,6 +392,10 @@ impl Success {
     /// Returns whether the call is known to have been made by an agent other than this one.
     pub fn is_of_another_agent_than(&self, agent: &Name) -> bool {
         !self.origin.agent.is_empty() && self.origin.agent != *agent
+    }
+
+    fn is_arrival(&self) -> bool {
+        self.origin.run.is_empty() && self.call.id == ArrivalCall::ID
     }
 
     fn calls(&self) -> impl Iterator<Item = &ToolCall> {

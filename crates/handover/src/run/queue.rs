@@ -178,12 +178,10 @@ impl Job {
         result: &Result<Option<Outcome>, Error>,
     ) {
         let error = match result {
-            // A run that fails for want of a verdict may not have taken the message in.
-            Ok(Some(outcome)) => {
-                let error = outcome.error.as_ref();
-                error.filter(|error| error.code() == Code::Guardrail)
+            Ok(Some(outcome)) if self.was_held_back(location, outcome).await => {
+                outcome.error.as_ref()
             }
-            Ok(None) => None,
+            Ok(_) => None,
             Err(error) => Some(error),
         };
         let is_finished = match (self.queueing, error) {
@@ -205,6 +203,20 @@ impl Job {
             // If this fails, whoever next reads the queue sees that the log has the message.
             let _ = location.store.remove_message(run).await;
         }
+    }
+
+    /// Returns whether a run failed for want of a verdict, before it had taken the message in.
+    async fn was_held_back(&self, location: &Location, outcome: &Outcome) -> bool {
+        let error = outcome.error.as_ref();
+        let lacks_verdict = error.is_some_and(|error| error.code() == Code::Guardrail);
+        if !lacks_verdict {
+            return false;
+        }
+        let Command::Send(new) = &self.command else {
+            return false;
+        };
+        let thread = location.store.read_state(&location.id).await;
+        !thread.is_ok_and(|thread| new.is_in(&thread))
     }
 
     fn adopt(team: Team, location: Location, stored: StoredMessage) -> Self {

@@ -108,6 +108,46 @@ async fn a_transfer_to_a_person_can_open_a_ticket() {
     assert_eq!(backend.calls_to("ticket").len(), 1);
 }
 
+/// Sends a message twice with these contexts, the second time in place of the first.
+async fn ask_again(scenario: &Scenario, first_context: Value, second_context: Value) {
+    let thread = scenario.thread();
+    let first = thread.send(QUESTION).context(&first_context).await.unwrap();
+    let second = thread.send(QUESTION).context(&second_context);
+    let outcome = second.replacing(&first.run).await.unwrap();
+    assert_eq!(outcome.path, ["triage", "billing"]);
+}
+
+fn transfers_with_two_reasons() -> [Reply; 2] {
+    ["Charged twice.", "A double charge."]
+        .map(|reason| Reply::call("transfer_to_billing", json!({"reason": reason})))
+}
+
+#[tokio::test]
+async fn asking_for_another_answer_does_not_run_the_tool_again() {
+    let backend = Backend::default();
+    let scenario = billing_loads(&backend, 0)
+        .replies("triage", transfers_with_two_reasons())
+        .replies("billing", [say("Sorry."), say("So sorry.")]);
+
+    ask_again(&scenario, json!({}), json!({})).await;
+
+    assert_eq!(backend.calls_to("load").len(), 1);
+    let request = &scenario.script.requests()[3];
+    assert_eq!(request.instructions.as_str(), r#"The plan is "pro"."#);
+}
+
+#[tokio::test]
+async fn what_was_loaded_for_one_customer_is_not_reused_for_another() {
+    let backend = Backend::default();
+    let scenario = billing_loads(&backend, 0)
+        .replies("triage", transfers_with_two_reasons())
+        .replies("billing", [say("Sorry."), say("So sorry.")]);
+
+    ask_again(&scenario, json!({"customer": 1}), json!({"customer": 2})).await;
+
+    assert_eq!(backend.calls_to("load").len(), 2);
+}
+
 #[tokio::test]
 async fn a_failure_refuses_the_transfer_and_the_sender_reads_why() {
     let scenario = billing_loads(&Backend::default(), 1).replies(

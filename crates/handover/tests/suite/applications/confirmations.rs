@@ -232,17 +232,18 @@ async fn a_question_that_a_guardrail_blocks_is_never_asked() {
 }
 
 #[tokio::test]
-async fn a_blocked_message_leaves_the_question_standing() {
+async fn a_blocked_message_declines_so_that_no_later_ok_is_taken_for_consent() {
+    let backend = Backend::default();
     let deny = Guardrail::deny("no", "idiot").unwrap();
-    let scenario = triage_with(
-        cancel_tool(&Backend::default()),
-        [cancel("A1"), say("Done.")],
-    )
-    .agent("triage", |triage| triage.input_guardrail(deny));
+    let scenario = triage_with(cancel_tool(&backend), [cancel("A1"), say("What now?")])
+        .agent("triage", |triage| triage.input_guardrail(deny));
     scenario.send(QUESTION).await;
 
-    assert_eq!(scenario.send("You idiot.").await.status, Status::Blocked);
-    assert_eq!(scenario.send("yes").await.text(), "Done.");
+    let refusal = scenario.send("No, you idiot.").await;
+
+    assert_eq!(refusal.status, Status::Blocked);
+    assert_eq!(scenario.send("ok").await.text(), "What now?");
+    assert!(backend.calls_to("cancel").is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -121,6 +121,18 @@ async fn a_message_is_recognized_under_its_key_although_a_tool_has_changed_the_c
 }
 
 #[tokio::test]
+async fn a_tool_signs_the_customer_out_by_setting_the_key_to_null() {
+    let sign_out = Reply::call("sign_in", json!({"customer": null}));
+    let replies = [sign_in("c7"), say("Hi."), sign_out, say("Bye.")];
+    let scenario = shop(&Backend::default()).replies("triage", replies);
+    scenario.send(QUESTION).await;
+
+    scenario.send("Sign me out.").await;
+
+    assert_eq!(stored_context(&scenario).await.get("customer"), None);
+}
+
+#[tokio::test]
 async fn a_write_stays_when_its_run_is_blocked() {
     let deny = Guardrail::deny("no", "secret").unwrap();
     let scenario = shop(&Backend::default())
