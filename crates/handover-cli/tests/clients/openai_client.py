@@ -53,12 +53,8 @@ def check_a_conversation_that_the_server_keeps(client, model):
     second = send_to_thread(client, model, "Refund one.")
     assert second == {"status": "suspended", "agent": "billing", "path": ["billing"], "thread": "t"}
 
-    try:
-        send_to_thread(client, model, "I approve.")
-    except openai.ConflictError as error:
-        assert error.code == "busy"
-    else:
-        sys.exit("a message got past a pending approval")
+    third = send_to_thread(client, model, "I approve.")
+    assert third["status"] == "suspended", "a message got past a pending approval"
 
 
 def check_the_responses_api(client, model):

@@ -131,6 +131,7 @@ fn the_fixtures_hold_every_kind_of_entry() {
         "history_checked",
         "joined",
         "keyed",
+        "left_to_model",
         "rewound",
         "settled",
         "trim_tried",

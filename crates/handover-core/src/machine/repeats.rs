@@ -53,8 +53,7 @@ impl<'t> Machine<'t> {
             if let Some(earlier) = self.success_repeated_by(&call, ledger)
                 && !ledger.has_context_changed_since(earlier)
             {
-                let result = self.result_to_repeat(earlier)?;
-                self.end_as_repeat(&call, CallEnding::Done, &result, earlier.sets.clone())?;
+                self.repeat_success(&call, earlier)?;
             } else if is_running {
                 let why = "Another agent is making this very call, so it did not run again.";
                 self.fail_call(&call, CallEnding::NotRun, CODE, why)?;
@@ -76,16 +75,17 @@ impl<'t> Machine<'t> {
         forms.find_map(|form| ledger.repeated_success(form, &reply))
     }
 
-    /// Returns an earlier result, unless it would get past the acting agent's result guardrails.
-    fn result_to_repeat(&self, earlier: &Success) -> Result<Json, Error> {
+    /// Gives a call an earlier result, unless that would get past its agent's result guardrails.
+    fn repeat_success(&mut self, call: &OpenCall<'_>, earlier: &Success) -> Result<(), Error> {
         let agent = self.acting()?;
         let is_guarded = !agent.spec.result_guardrails.is_empty();
         if is_guarded && earlier.is_of_another_agent_than(agent.id()) {
-            return Ok(Json::string(
-                "It succeeded for another agent, which has the details.",
-            ));
+            // The keys come from the result, so they are withheld with it.
+            let result = Json::string("It succeeded for another agent, which has the details.");
+            return self.end_as_repeat(call, CallEnding::Done, &result, None);
         }
-        Ok(earlier.output.clone())
+        let sets = earlier.sets.clone();
+        self.end_as_repeat(call, CallEnding::Done, &earlier.output, sets)
     }
 
     /// Ends each call whose twin in the same reply has its result.

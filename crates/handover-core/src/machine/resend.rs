@@ -66,6 +66,14 @@ impl NewRun {
         matches!(self.earlier_copy(thread), Ok(Some(_)))
     }
 
+    /// Makes this message stand for a copy of it that has been waiting.
+    ///
+    /// It confirms only what that copy does, since it was written no later.
+    pub fn stand_for(&mut self, copy: &Self) {
+        self.id = copy.id.clone();
+        self.precheck.confirmed = copy.precheck.confirmed.clone();
+    }
+
     /// Returns whether this message has the context of its earlier copy, or mends that context.
     fn may_stand_in_for_context_of(&self, earlier: &EarlierCopy<'_>) -> bool {
         // The context of a blocked message is not kept.

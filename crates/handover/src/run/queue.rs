@@ -351,6 +351,6 @@ async fn is_stored_already(location: &Location, new: &mut NewRun) -> Result<bool
     if copy.message != new.message || copy.context != new.context {
         return Err(new.key_reused());
     }
-    new.id = copy.id.clone();
+    new.stand_for(copy);
     Ok(true)
 }
