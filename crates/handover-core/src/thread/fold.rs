@@ -347,27 +347,15 @@ impl ThreadState {
             _ => false,
         };
 
-        let had_effect = matches!(&before, CallStatus::Started(started) if !started.idempotent);
+        let had_effect = match &before {
+            CallStatus::Started(started) => ending == CallEnding::Done && !started.idempotent,
+            _ => false,
+        };
 
         if let CallStatus::Started(started) = before {
-            let call = &state.call;
-            let key = started.key;
-            self.ledger.stop(&key);
-            match ending {
-                CallEnding::Unknown | CallEnding::CutOff if !started.idempotent => {
-                    self.ledger.add_unknown(state, key, &origin.agent, at);
-                }
-                CallEnding::Failed => self.ledger.add_failure(call, key),
-                CallEnding::Done => {
-                    self.ledger.retire_key(&key);
-                    if started.was_approved {
-                        self.ledger.resolve_unknown(&call.name, &key);
-                    }
-                    if !started.idempotent && arriving_agent.is_none() {
-                        self.ledger.add_success(state, &ended, origin);
-                    }
-                }
-                _ => {}
+            self.ledger.end(state, &started, ending, &origin.agent, at);
+            if had_effect && arriving_agent.is_none() {
+                self.ledger.add_success(state, &ended, origin);
             }
             if let Some(child) = &started.child
                 && let Some(child_run) = child.run()

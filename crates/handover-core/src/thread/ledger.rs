@@ -11,10 +11,10 @@ use crate::context::Context;
 use crate::effects::{Effects, SucceededEffect};
 use crate::incident::{Incident, IncidentKind};
 use crate::json::Json;
-use crate::log::{ArrivalCall, Timestamp};
+use crate::log::{ArrivalCall, CallEnding, Timestamp};
 use crate::message::ToolCall;
 use crate::text::Name;
-use crate::thread::calls::{CallState, EndedCall};
+use crate::thread::calls::{CallState, EndedCall, StartedCall};
 
 /// A `Ledger` lists the calls that are running, have succeeded, have failed, or have an unknown
 /// outcome. Of idempotent calls it lists only the failures.
@@ -246,12 +246,38 @@ impl Ledger {
     }
 
     /// Notes that the call with this key is no longer running, whatever came of it.
-    pub(super) fn stop(&mut self, key: &Name) {
+    fn stop(&mut self, key: &Name) {
         self.running.retain(|running| running.key != *key);
     }
 
+    /// Notes what became of the key of a call that had started.
+    pub(super) fn end(
+        &mut self,
+        state: &CallState,
+        started: &StartedCall,
+        ending: CallEnding,
+        agent: &Name,
+        at: Timestamp,
+    ) {
+        let key = &started.key;
+        self.stop(key);
+        match ending {
+            CallEnding::Unknown | CallEnding::CutOff if !started.idempotent => {
+                self.add_unknown(state, key.clone(), agent, at);
+            }
+            CallEnding::Failed => self.add_failure(&state.call, key.clone()),
+            CallEnding::Done => {
+                self.retire_key(key);
+                if started.was_approved {
+                    self.resolve_unknown(&state.call.name, key);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// Lets the next equal call have a key of its own, since this key has led to a success.
-    pub(super) fn retire_key(&mut self, key: &Name) {
+    fn retire_key(&mut self, key: &Name) {
         self.failed.retain(|failed| failed.key != *key);
     }
 
@@ -290,7 +316,7 @@ impl Ledger {
         }));
     }
 
-    pub(super) fn add_failure(&mut self, call: &ToolCall, key: Name) {
+    fn add_failure(&mut self, call: &ToolCall, key: Name) {
         self.retire_key(&key);
         self.failed.push(KeyedCall {
             call: call.clone(),
@@ -298,13 +324,7 @@ impl Ledger {
         });
     }
 
-    pub(super) fn add_unknown(
-        &mut self,
-        state: &CallState,
-        key: Name,
-        agent: &Name,
-        at: Timestamp,
-    ) {
+    fn add_unknown(&mut self, state: &CallState, key: Name, agent: &Name, at: Timestamp) {
         let call = &state.call;
         let mut incident = Some(Incident {
             id: key.clone(),
@@ -333,7 +353,7 @@ impl Ledger {
     /// Notes that an approved call has succeeded.
     ///
     /// A repeat that fails says nothing about the first try, so only success resolves an outcome.
-    pub(super) fn resolve_unknown(&mut self, tool: &Name, key: &Name) {
+    fn resolve_unknown(&mut self, tool: &Name, key: &Name) {
         self.unknown.retain(|unknown| unknown.key != *key);
         for unknown in &mut self.unknown {
             if unknown.call.name == *tool {
