@@ -32,11 +32,13 @@ const TRY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How the name of each table begins. Nothing else in a statement has this text.
 const TABLE_PREFIX: &str = "handover_";
 
-/// Whether a statement is worth preparing.
+/// What a statement is for, which decides how it is sent.
 #[derive(Clone, Copy, PartialEq)]
-enum Reuse {
-    Often,
-    Never,
+enum Kind {
+    /// Its text comes again and again, so it is worth preparing.
+    Routine,
+    /// Its text holds the terms of one search.
+    Search,
 }
 
 /// A handle to the pool, which is cheap to clone.
@@ -90,29 +92,29 @@ impl Database {
 
     /// Runs a statement, and repeats it while the database is down. It must be safe to repeat.
     pub(super) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Error> {
-        self.query_patiently(sql, params, Reuse::Often).await
+        self.query_patiently(sql, params, Kind::Routine).await
     }
 
-    /// Does what [`query`](Self::query) does, for a statement whose text is unlikely to come again.
-    pub(super) async fn query_unprepared(
+    /// Does what [`query`](Self::query) does, for a search by words.
+    pub(super) async fn query_search(
         &self,
         sql: &str,
         params: Params<'_>,
     ) -> Result<Vec<Row>, Error> {
-        self.query_patiently(sql, params, Reuse::Never).await
+        self.query_patiently(sql, params, Kind::Search).await
     }
 
     async fn query_patiently(
         &self,
         sql: &str,
         params: Params<'_>,
-        reuse: Reuse,
+        kind: Kind,
     ) -> Result<Vec<Row>, Error> {
         let sql = sql.replace(TABLE_PREFIX, &format!("{}.{TABLE_PREFIX}", self.schema));
         let deadline = Instant::now() + RETRY_TIME;
         let mut failures = 0;
         loop {
-            let trying = self.try_query(&sql, params, reuse);
+            let trying = self.try_query(&sql, params, kind);
             let error = match with_timeout(trying, &self.location).await? {
                 Ok(rows) => return Ok(rows),
                 Err(error) => error,
@@ -138,10 +140,10 @@ impl Database {
         &self,
         sql: &str,
         params: Params<'_>,
-        reuse: Reuse,
+        kind: Kind,
     ) -> Result<Vec<Row>, PoolError> {
-        let connection = self.pool.get().await?;
-        let error = match self.send(&connection, sql, params, reuse).await {
+        let mut connection = self.pool.get().await?;
+        let error = match self.send(&mut connection, sql, params, kind).await {
             Ok(rows) => return Ok(rows),
             Err(error) => error,
         };
@@ -158,13 +160,21 @@ impl Database {
 
     async fn send(
         &self,
-        connection: &Object,
+        connection: &mut Object,
         sql: &str,
         params: Params<'_>,
-        reuse: Reuse,
+        kind: Kind,
     ) -> Result<Vec<Row>, tokio_postgres::Error> {
         let typed_values: Vec<_> = params.iter().map(|param| param.with_type()).collect();
-        if reuse == Reuse::Never || !self.is_direct.load(Ordering::Relaxed) {
+        if kind == Kind::Search {
+            // The planner overrates a search, and would spend far longer compiling than running it.
+            let transaction = connection.transaction().await?;
+            transaction.batch_execute("SET LOCAL jit = off").await?;
+            let rows = transaction.query_typed(sql, &typed_values).await?;
+            transaction.commit().await?;
+            return Ok(rows);
+        }
+        if !self.is_direct.load(Ordering::Relaxed) {
             return connection.query_typed(sql, &typed_values).await;
         }
 

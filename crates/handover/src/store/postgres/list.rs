@@ -21,7 +21,7 @@ impl FullText for Database {
              FROM (SELECT FROM handover_words WHERE terms @@ '{term}'::tsquery LIMIT {COMMON_ROWS})
              AS found"
         );
-        let rows = self.query_unprepared(&sql, &[]).await?;
+        let rows = self.query_search(&sql, &[]).await?;
         Ok(rows
             .iter()
             .any(|row| get_count(row, "count") == COMMON_ROWS))
@@ -47,7 +47,7 @@ impl FullText for Database {
 
         let sql = statement(listing, plan);
         let rows = if plan.has_terms() {
-            self.query_unprepared(&sql, params).await?
+            self.query_search(&sql, params).await?
         } else {
             self.query(&sql, params).await?
         };
