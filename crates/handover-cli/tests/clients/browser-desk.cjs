@@ -14,6 +14,7 @@ const {
   newPage,
   openDesk,
   saveScreenshot,
+  tryTheTeam,
   typeMessage,
   withBrowser,
 } = require("./browser-support.cjs");
@@ -57,8 +58,7 @@ async function deleteAllThreads() {
 
 async function startTrial() {
   const { page } = await sitDown("dana");
-  await clickButton(page, "Try the team");
-  await expectText(page, "Talk to the team", "#trial");
+  await tryTheTeam(page);
   return page;
 }
 
@@ -92,6 +92,7 @@ test("nothing can be written to a thread that has not loaded", async () => {
   const { page, line } = await sitDown("dana");
   line.cut();
   await page.evaluate(() => (location.hash = "thread=overtaken"));
+  await expectText(page, "overtaken", "#title");
 
   await typeMessage(page, "I will give you a refund.");
 

@@ -10,6 +10,7 @@ const {
   expectText,
   newPage,
   saveScreenshot,
+  tryTheTeam,
   typeMessage,
   withBrowser,
 } = require("./browser-support.cjs");
@@ -73,7 +74,7 @@ async function seeARunThatWasTakenBack(page) {
 }
 
 async function seeACallThatWasNotRunAgain(page) {
-  await clickButton(page, "Try the team");
+  await tryTheTeam(page);
   await typeMessage(page, "Send me a receipt.");
   await expectText(page, "The receipt is on its way.");
   await page.getByRole("link", { name: "Open at the desk" }).click();

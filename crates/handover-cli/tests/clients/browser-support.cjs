@@ -119,6 +119,12 @@ function messageField(page) {
   return page.locator("#text, .composer textarea").filter({ visible: true });
 }
 
+/** Opens a new trial, and waits until it has taken the place of whatever was open. */
+async function tryTheTeam(page) {
+  await clickButton(page, "Try the team");
+  await expectText(page, "Talk to the team", "#trial");
+}
+
 async function typeMessage(page, text) {
   await messageField(page).fill(text);
   await page.keyboard.press("Enter");
@@ -157,6 +163,7 @@ module.exports = {
   openChat,
   openDesk,
   saveScreenshot,
+  tryTheTeam,
   typeMessage,
   withBrowser,
 };
