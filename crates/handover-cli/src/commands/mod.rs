@@ -4,7 +4,7 @@ mod approve;
 mod chat;
 mod check;
 mod eval;
-mod report;
+mod outcome;
 mod run;
 mod serve;
 mod session;

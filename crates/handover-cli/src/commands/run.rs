@@ -2,7 +2,7 @@
 
 use handover::{Error, Run, Sending, Thread, UserMessage};
 
-use super::report;
+use super::outcome;
 use super::session::Session;
 use super::standing::Standing;
 use crate::args::{RunArgs, SendArgs, Target};
@@ -33,7 +33,7 @@ pub async fn run(args: &RunArgs, options: &Options) -> Result<Exit, Error> {
         output::note(&format!("thread {}", session.thread.id()));
     }
     let result = watch(run, options, Screen::new(AgentNames::Hidden)).await;
-    report::finish(&session, result, None).await
+    outcome::finish(&session, result, None).await
 }
 
 /// `handover resume`: finishes an interrupted or failed run.
@@ -78,5 +78,5 @@ pub async fn continue_thread<Kind>(
 ) -> Result<Exit, Error> {
     let screen = Screen::new(AgentNames::Hidden).with_queued_messages();
     let result = watch(run, session.options, screen).await;
-    report::finish(session, result, Some(before)).await
+    outcome::finish(session, result, Some(before)).await
 }

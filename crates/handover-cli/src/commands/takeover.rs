@@ -4,7 +4,7 @@ use handover::{Error, EventKind};
 
 use super::session::Session;
 use super::standing::{Standing, describe_incident};
-use super::{report, run};
+use super::{outcome, run};
 use crate::args::{ReassignArgs, ReplyArgs, SettleArgs};
 use crate::exit::Exit;
 use crate::options::Options;
@@ -92,7 +92,7 @@ async fn finish(
         output::line(&after.describe_holder(id));
     }
 
-    report::print_next_steps(session, &after);
+    outcome::print_next_steps(session, &after);
     Ok(Exit::Success)
 }
 

@@ -11,7 +11,7 @@ use handover::{Decider, Error, EventKind, Incident, Pending, Run, Status, UserMe
 use self::line_reader::LineReader;
 use super::session::Session;
 use super::standing::{Standing, describe_queued};
-use super::{report, run, takeover};
+use super::{outcome, run, takeover};
 use crate::args::ChatArgs;
 use crate::exit::Exit;
 use crate::options::Options;
@@ -94,7 +94,7 @@ impl Chat<'_> {
         let known = self.standing.snapshot.incidents();
         let mut incidents: Vec<Incident> = standing.snapshot.incidents();
         incidents.retain(|incident| !known.contains(incident));
-        report::print_incidents(&self.session, &incidents);
+        outcome::print_incidents(&self.session, &incidents);
 
         for message in self.unseen_messages(&standing) {
             output::note(&describe_queued(message));
@@ -223,8 +223,8 @@ impl Chat<'_> {
         let result = watch(run, options, screen).await;
         let standing = self.session.standing_or_warn().await;
 
-        match report::outcome_of(result) {
-            Ok(outcome) => report::print_outcome(&self.session, &outcome, &standing, None),
+        match outcome::outcome_of(result) {
+            Ok(outcome) => outcome::print_outcome(&self.session, &outcome, &standing, None),
             Err(error) => output::error(&error, options),
         }
         if standing.snapshot.status() == Some(Status::WithHuman) {
