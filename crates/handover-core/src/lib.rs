@@ -24,6 +24,7 @@ mod pairing;
 mod redact;
 mod repair;
 mod reply;
+mod report;
 mod team;
 mod text;
 mod thread;
@@ -59,6 +60,10 @@ pub use outcome::{
 pub use pairing::pair_results;
 pub use repair::CallFilter;
 pub use reply::{Finish, ModelError, Reply, Usage};
+pub use report::{
+    Conversation, ConversationList, Conversations, Counts, DayReport, Decisions, DelegationCount,
+    Figures, HandoffCount, Report, ReportBuilder, Since, Tally, VersionReport, Waits,
+};
 pub use team::{
     AfterAnswer, AgentIndex, AgentSpec, DelegateSpec, HandoffSpec, Instructions, MixedCalls,
     OnToolError, Phrase, Phrases, Problem, Question, RouterSpec, Schema, SchemaCompiler, Sets,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::json::is_default;
-use crate::log::Rejection;
+use crate::log::{Rejection, Timestamp};
 use crate::message::{AssistantMessage, ToolCall};
 use crate::text::{Name, Text};
 
@@ -30,6 +30,9 @@ pub struct Reply {
     /// The name that the provider gave to the model which answered, such as that of a dated version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub response_model: Option<Name>,
+    /// When the user saw the first piece of the text, if it was streamed. The engine sets this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_shown_at: Option<Timestamp>,
 }
 
 impl Reply {

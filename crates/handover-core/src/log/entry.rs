@@ -354,6 +354,12 @@ pub struct RunStart {
     /// What an earlier version of the message did on another thread.
     #[serde(default, skip_serializing_if = "Effects::is_empty")]
     pub effects: Effects,
+    /// The digest of the team's prompts and models. A delegate's run has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team_version: Option<Name>,
+    /// The milliseconds that the message had spent in a queue and with its guardrails.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waited_ms: u64,
 }
 
 /// An `Audit` is a choice that a router was sure of, and that it held back to see what the model does.

@@ -103,6 +103,8 @@ pub struct Machine<'t> {
     /// Whether a message that was to join the run has turned out not to. Those behind it must wait.
     has_stopped_joining: bool,
     records_offers: bool,
+    /// When the caller gave the command, if the driver has said so.
+    received_at: Option<Timestamp>,
 }
 
 /// What has been worked out for the acting agent since it received the conversation.
@@ -195,6 +197,7 @@ impl<'t> Machine<'t> {
             run_output: None,
             has_stopped_joining: false,
             records_offers: false,
+            received_at: None,
         }
     }
 
@@ -211,6 +214,11 @@ impl<'t> Machine<'t> {
     /// Makes the record of each request say what the model was offered, for those who read it later.
     pub fn record_offers(&mut self) {
         self.records_offers = true;
+    }
+
+    /// Says when the caller gave the command, so that a run can log how long its message waited.
+    pub fn set_received_at(&mut self, time: Timestamp) {
+        self.received_at = Some(time);
     }
 
     /// Takes the command, or the answer to the last effect, and returns the next effect.

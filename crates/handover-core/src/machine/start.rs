@@ -11,7 +11,7 @@ use crate::machine::{
 use crate::message::UserMessage;
 use crate::outcome::{Decider, Status};
 use crate::team::Member;
-use crate::text::Text;
+use crate::text::{Name, Text};
 use crate::thread::ThreadState;
 
 impl<'t> Machine<'t> {
@@ -53,6 +53,8 @@ impl<'t> Machine<'t> {
             directed: new.to.is_some(),
             show_transfers: self.team.settings().show_transfers,
             effects: new.effects,
+            team_version: self.team_version(),
+            waited_ms: self.waited_ms(),
         })))?;
         self.record_spending(spent)?;
 
@@ -61,6 +63,18 @@ impl<'t> Machine<'t> {
             self.begin_transfer(first, Mover::Caller, handoff, Text::default())?;
         }
         Ok(Next::Continue)
+    }
+
+    fn team_version(&self) -> Option<Name> {
+        if self.role.is_delegate() {
+            return None;
+        }
+        Some(self.team.version().clone())
+    }
+
+    fn waited_ms(&self) -> u64 {
+        let now = self.journal.now();
+        now.saturating_sub(self.received_at.unwrap_or(now))
     }
 
     /// Winds up what the thread was doing, and takes back the runs that the message replaces.
@@ -210,6 +224,7 @@ impl<'t> Machine<'t> {
             altered: true,
             key,
             user: incoming.new.user,
+            team_version: self.team_version(),
             ..RunStart::default()
         };
 

@@ -9,6 +9,7 @@ mod settings;
 mod spec;
 mod tool;
 mod validate;
+mod version;
 
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ pub struct TeamSpec {
     /// The agents by id and by alias.
     by_name: FxHashMap<Name, AgentIndex>,
     compile_schema: SchemaCompiler,
+    version: Name,
 }
 
 impl TeamSpec {
@@ -72,6 +74,7 @@ impl TeamSpec {
         }
 
         let mut team = Self {
+            version: version::version_of(&members),
             settings,
             members,
             by_name,
@@ -92,6 +95,11 @@ impl TeamSpec {
     /// Returns the team's rules.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Returns the digest of the agents' prompts and models.
+    pub fn version(&self) -> &Name {
+        &self.version
     }
 
     /// Returns the agents, the root first.

@@ -23,10 +23,13 @@ pub struct AgentSpec {
     pub aliases: Vec<Name>,
     pub description: Option<Text>,
     pub instructions: Instructions,
+    pub revision: Text,
     /// The name of the agent's first-choice model.
     pub model: Name,
     /// The names of the models to try when those before them have failed.
     pub fallback_models: Vec<Name>,
+    /// The settings for those models, in any form. They count only for the team's version.
+    pub model_settings: Text,
     pub output: Option<Schema>,
 
     pub tools: Vec<Arc<ToolSpec>>,

@@ -13,6 +13,7 @@ use crate::message::Message;
 use crate::outcome::Status;
 use crate::text::{Name, Text};
 use crate::thread::ThreadState;
+use crate::thread::activity::Activity;
 use crate::thread::calls::{CallStatus, EndedCall};
 use crate::thread::fold_arrival::note_arrival_of;
 use crate::thread::layers::GivenContext;
@@ -47,6 +48,9 @@ impl ThreadState {
         self.records += 1;
         self.updated_at = at;
         self.desk.note(entry, at, self.records);
+        if let (Some(activity), Some(run)) = (self.activities.last_mut(), self.runs.last()) {
+            activity.note(entry, at, run);
+        }
         match entry {
             Entry::Imported { messages } => self.import(messages),
             Entry::RunStarted(start) => self.start_run(start, at),
@@ -118,6 +122,10 @@ impl ThreadState {
         let run = RunState::new(start, at, setting);
         self.context = self.context.with_given(run.request.context.clone());
         self.runs.push(run);
+        if !self.is_child {
+            let first_record = self.records - 1;
+            self.activities.push(Activity::new(start, at, first_record));
+        }
 
         let question = Message::User(start.message.clone());
         self.transcript.push(question, Audience::Anyone);

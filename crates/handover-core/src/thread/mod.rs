@@ -3,6 +3,7 @@
 //! Nothing here needs the team, so a thread can be read without one. Stored views are positions in
 //! the transcript, so what this folder does with a record is part of the log's format.
 
+mod activity;
 mod calls;
 mod desk;
 mod fold;
@@ -22,6 +23,7 @@ mod visibility;
 
 use std::borrow::Cow;
 
+pub(crate) use self::activity::{Activity, FirstWord, find_or_push};
 pub(crate) use self::calls::{CallState, CallStatus, Denial, Screening};
 use self::desk::Desk;
 pub(crate) use self::fold_arrival::DueArrival;
@@ -30,6 +32,7 @@ pub use self::ledger::Ledger;
 pub(crate) use self::ledger::Success;
 pub(crate) use self::request::SentMessage;
 pub(crate) use self::run::{Aftermath, Phase, RunState};
+pub(crate) use self::spending::add_costs;
 pub(crate) use self::transcript::Transcript;
 pub use self::view::Exposure;
 pub(crate) use self::view::{View, ViewItem};
@@ -52,6 +55,8 @@ pub struct ThreadState {
     /// The number of records that have been applied.
     records: usize,
     runs: Vec<RunState>,
+    /// What each of the runs did. A delegate's thread has none, since its parent keeps count.
+    activities: Vec<Activity>,
     pub(crate) transcript: Transcript,
     pub(crate) context: LayeredContext,
     pub(crate) ledger: Ledger,
@@ -268,6 +273,11 @@ impl ThreadState {
     /// Returns all runs, the oldest first.
     pub(crate) fn runs(&self) -> &[RunState] {
         &self.runs
+    }
+
+    /// Returns what each of the runs did, in their order.
+    pub(crate) fn activities(&self) -> &[Activity] {
+        &self.activities
     }
 
     /// Returns whether a run is at work or waits, so that it must end before another begins.

@@ -273,7 +273,7 @@ impl RunState {
     }
 
     /// Returns what the run and all its delegates have spent.
-    pub(super) fn spending(&self) -> Spending {
+    pub fn spending(&self) -> Spending {
         let mut spending = self.totals.spending.clone();
         for child in self.calls.child_runs() {
             spending.add_all(&child.spending());

@@ -47,7 +47,8 @@ impl Spending {
     }
 }
 
-fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
+/// Adds two costs. A cost is `None` if no model had a price.
+pub(crate) fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
     match (left, right) {
         (Some(left), Some(right)) => Some(left + right),
         (known, None) | (None, known) => known,

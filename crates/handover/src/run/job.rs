@@ -202,6 +202,7 @@ impl Job {
         let mut machine = Machine::new(team.spec(), thread);
         if location.stored_id().is_some() {
             machine.record_offers();
+            machine.set_received_at(self.created_at);
         }
 
         if let Command::Send(new) = &self.command

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Code, Error, Name, Text};
+use handover_core::{Code, Error, Name, ReportBuilder, Tally, Text};
 
 use super::lease::{Acquired, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
@@ -35,6 +35,8 @@ use super::summary::Summary;
 ///   attachments stay in the log, and are read whenever it is.
 /// - Without [`keeps_index`](Self::keeps_index) and the three methods after it, a listing by user,
 ///   by words or by wait is an error.
+/// - Without [`add_tallies`](Self::add_tallies), a report reads every log. If there is no `list`
+///   either, it knows only the threads that its own process has written to.
 /// - Without [`forget_user`](Self::forget_user), forgetting a user is an error.
 ///
 /// Each such error names the method to implement. Test your backend with
@@ -90,8 +92,8 @@ pub trait Backend: Send + Sync + 'static {
         Err(missing_method("heads", "tell how long its logs are"))
     }
 
-    /// Removes a thread together with its lease, its notices, its memos, its attachments and its
-    /// words.
+    /// Removes a thread together with its lease, its notices, its memos, its attachments, its
+    /// words and its tallies.
     ///
     /// This fails with [`Lease::lost`] if the lease is no longer valid.
     async fn delete(&self, _lease: &Lease) -> Result<(), Error> {
@@ -170,7 +172,7 @@ pub trait Backend: Send + Sync + 'static {
     }
 
     /// Returns whether [`append`](Self::append) stores [`Batch::words`] and all of
-    /// [`Batch::summary`]. If it does not, no batch has any words.
+    /// [`Batch::summary`]. If it does not, no batch has any words or tallies.
     ///
     /// The backend also counts how many records of each log are indexed. Words that begin within
     /// those records, or right after them, bring that number up to the length of the log.
@@ -193,15 +195,31 @@ pub trait Backend: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
-    /// Adds the words that a thread lacks, and replaces all of its summary but the team if one is
-    /// given. This needs no lease, and does nothing if the thread is no longer as it was returned.
+    /// Adds the words and the tallies that a thread lacks, and replaces all of its summary but the
+    /// team if one is given.
+    ///
+    /// This needs no lease, and does nothing if the thread is no longer as it was returned.
     async fn index(
         &self,
         _thread: &Unindexed,
         _summary: Option<Summary>,
         _words: Words,
+        _tallies: Vec<Tally>,
     ) -> Result<(), Error> {
         Err(missing_method("index", "index the rest of a log"))
+    }
+
+    /// Adds to a report the body of each stored tally from the time [`ReportBuilder::since`] on.
+    ///
+    /// The tallies of one thread come together, in the order of their numbers. With a `team`, only
+    /// those threads count whose [`Summary::team`] is that one or none. Tallies come from
+    /// [`Batch::tallies`] and from [`index`](Self::index), so this needs an index.
+    async fn add_tallies(
+        &self,
+        _team: Option<&str>,
+        _report: &mut ReportBuilder,
+    ) -> Result<(), Error> {
+        Err(missing_method("add_tallies", "report without its logs"))
     }
 
     /// Removes each thread whose [`Summary::user`] is this one, as [`delete`](Self::delete) does.
@@ -227,6 +245,9 @@ pub struct Batch {
     /// The words of these records, and of those before them under the same lease. Only the last
     /// batch of a command has them, and only [`Backend::search`] needs them.
     pub words: Option<Box<Words>>,
+    /// The tallies of the runs that the command has changed. They come with the words, and only
+    /// [`Backend::add_tallies`] needs them.
+    pub tallies: Vec<Tally>,
     /// Whether these records, and all before them, must survive a power cut once `append` returns.
     /// Other records need only survive the death of the process.
     pub sync: bool,

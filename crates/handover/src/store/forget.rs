@@ -71,6 +71,7 @@ impl Store {
         self.inner.cache.remove(thread);
         self.inner.histories.remove(thread);
         self.inner.local_memos.remove_thread(thread);
+        self.inner.written.remove(thread);
         self.inner.watches.close(thread);
     }
 }

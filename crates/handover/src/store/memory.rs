@@ -1,12 +1,12 @@
 //! A backend that keeps threads in memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::future;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Text, Timestamp};
+use handover_core::{Error, Name, ReportBuilder, Tally, Text, Timestamp};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Batch, Head, Notice};
@@ -42,6 +42,8 @@ struct StoredThread {
     words: Words,
     /// The number of records at the start of the log whose words are in `words`.
     indexed: usize,
+    /// The tallies by their numbers.
+    tallies: BTreeMap<usize, Tally>,
     updated: Timestamp,
     incarnation: i64,
     /// The epoch of the latest lease.
@@ -164,6 +166,7 @@ impl Backend for Memory {
         if let Some(words) = batch.words {
             thread.add_words(*words);
         }
+        thread.put_tallies(batch.tallies);
         thread.expires = if batch.release {
             None
         } else {
@@ -255,15 +258,32 @@ impl Backend for Memory {
         seen: &Unindexed,
         summary: Option<Summary>,
         words: Words,
+        tallies: Vec<Tally>,
     ) -> Result<(), Error> {
         let mut threads = self.threads.lock();
         if let Some(thread) = threads.get_mut(&seen.thread)
             && thread.unindexed(&seen.thread).as_ref() == Some(seen)
         {
             thread.add_words(words);
+            thread.put_tallies(tallies);
             if let Some(summary) = summary {
                 let team = thread.summary.team.take();
                 thread.summary = Summary { team, ..summary };
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_tallies(
+        &self,
+        team: Option<&str>,
+        report: &mut ReportBuilder,
+    ) -> Result<(), Error> {
+        for thread in self.threads.lock().values() {
+            if team.is_none_or(|team| thread.summary.belongs_to(team)) {
+                for tally in thread.tallies.values() {
+                    report.add(&tally.body);
+                }
             }
         }
         Ok(())
@@ -411,6 +431,12 @@ impl StoredThread {
         }
         self.words.shown.extend(words.shown);
         self.words.hidden.extend(words.hidden);
+    }
+
+    fn put_tallies(&mut self, tallies: Vec<Tally>) {
+        for tally in tallies {
+            self.tallies.insert(tally.number, tally);
+        }
     }
 
     fn has_terms(&self, terms: &[Term], as_customer: bool) -> bool {

@@ -23,6 +23,7 @@ mod outage;
 mod postgres;
 mod queue;
 mod queued;
+mod report;
 mod runs;
 mod search;
 mod snapshot;
@@ -41,6 +42,10 @@ use std::sync::Arc;
 
 /// The future that [`Backend::release`] and [`Backend::leave_queue`] return.
 pub use futures_util::future::BoxFuture;
+pub use handover_core::{
+    Conversation, ConversationList, Conversations, Counts, DayReport, Decisions, DelegationCount,
+    Figures, HandoffCount, Report, ReportBuilder, Since, Tally, VersionReport, Waits,
+};
 use handover_core::{Error, Name, Record, ThreadState};
 use tokio::sync::Mutex;
 
@@ -65,6 +70,8 @@ pub use self::postgres::Postgres;
 use self::queue::LocalQueue;
 pub use self::queued::QueuedMessage;
 pub(crate) use self::queued::StoredMessage;
+use self::report::WrittenThreads;
+pub use self::report::{MAX_REPORT_LIMIT, ReportQuery};
 pub(crate) use self::search::WordCollector;
 pub use self::search::{Term, Unindexed, Words};
 pub use self::snapshot::{Prompt, Snapshot};
@@ -95,6 +102,8 @@ struct Inner {
     local_queue: LocalQueue,
     /// Stands in for the memos of a backend that has none.
     local_memos: LocalMemos,
+    /// Stands in for the list of a backend that has none.
+    written: WrittenThreads,
     outages: Outages,
     watches: Watches,
 }
@@ -133,6 +142,7 @@ impl Store {
             local_runs: LocalRuns::default(),
             local_queue: LocalQueue::default(),
             local_memos: LocalMemos::default(),
+            written: WrittenThreads::new(),
             outages: Outages::default(),
             watches: Watches::default(),
         };

@@ -34,6 +34,11 @@ impl Store {
 
     /// Adds all of a batch to the leased thread's log, or none of it.
     pub(crate) async fn append(&self, lease: &Lease, batch: Batch) -> Result<Signal, Error> {
+        // A backend with an index can list its threads. Of any other, that is not known.
+        if batch.at == lease.len && !self.inner.backend.keeps_index() {
+            let team = batch.summary.team.as_ref();
+            self.inner.written.insert(&lease.thread, team);
+        }
         self.note_health(self.inner.backend.append(lease, batch).await)
     }
 

@@ -13,6 +13,9 @@ const UPGRADE_HINT: &str = "upgrade handover; nothing was changed";
 /// The longest duration that is stored. It is centuries, and leaves room to add the time of day.
 const MAX_MILLIS: u128 = 1 << 44;
 
+/// How many tallies a report reads at once. Runs get their turn between two pages.
+pub(super) const TALLIES_PER_PAGE: usize = 5000;
+
 /// Returns a duration as the databases store it.
 pub(super) fn millis(duration: Duration) -> i64 {
     duration.as_millis().min(MAX_MILLIS) as i64

@@ -78,9 +78,11 @@ impl Store {
         // No team has the empty name, so none resumes the thread unasked.
         let summary = Summary::of(&state, Some(Name::default()));
         let mut words = None;
+        let mut tallies = Vec::new();
         if let Some(mut collector) = self.word_collector(0) {
             collector.add(log);
             words = Some(Box::new(collector.finish(thread, &state)));
+            tallies = state.tallies(thread, 0);
         }
         drop(state);
 
@@ -93,6 +95,7 @@ impl Store {
         let batch = Batch {
             summary,
             words,
+            tallies,
             sync: true,
             ..self.encode(log)
         };

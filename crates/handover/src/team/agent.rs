@@ -107,6 +107,15 @@ impl Agent {
         self.spec.instructions = Instructions::Computed(Arc::new(write));
         self
     }
+
+    /// Adds a text to the team's [version](crate::Team::version), which no model sees.
+    ///
+    /// A version cannot look into a function that writes instructions. So give its template here,
+    /// or a label that you change with it.
+    pub fn revision(mut self, revision: impl Into<Text>) -> Self {
+        self.spec.revision = revision.into();
+        self
+    }
 }
 
 // The agent's model.

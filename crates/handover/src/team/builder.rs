@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use handover_core::{
-    Error, Event, MixedCalls, Name, OnToolError, Phrases, Problem, Settings, TeamSpec, WhenBusy,
+    Error, Event, MixedCalls, Name, OnToolError, Phrases, Problem, Settings, TeamSpec, Text,
+    WhenBusy,
 };
+use serde_json::json;
 
 use crate::guardrail::Guardrail;
-use crate::model::{Model, provider};
+use crate::model::{Model, ModelSettings, provider};
 use crate::plumbing::schema;
 use crate::team::{Agent, Inner, Middleware, Notify, Observer, ResolvedAgent, Team};
 
@@ -241,6 +243,7 @@ impl TeamBuilder {
                 None if spec.human => {}
                 None => problems.push(no_model(&spec.id)),
             }
+            spec.model_settings = describe_settings(&agent.settings);
             specs.push(spec);
             resolved.push(self.resolve(agent));
             problems.extend(collect_guardrails(agent, &mut guardrails));
@@ -311,6 +314,18 @@ impl TeamBuilder {
         }
         secrets.into_iter().collect()
     }
+}
+
+/// Returns a text that is the same only for equal settings.
+fn describe_settings(settings: &ModelSettings) -> Text {
+    let ModelSettings {
+        temperature,
+        max_tokens,
+        body,
+    } = settings;
+    let mut all = json!([temperature, max_tokens, body]);
+    all.sort_all_objects();
+    all.to_string().into()
 }
 
 fn no_model(agent: &str) -> Problem {

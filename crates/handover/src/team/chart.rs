@@ -44,6 +44,13 @@ impl Team {
         self.spec().agents().map(AgentInfo::of).collect()
     }
 
+    /// Returns a digest of the agents' prompts and models, which each run records.
+    ///
+    /// A [report](crate::Store::report) compares the runs of different versions.
+    pub fn version(&self) -> &Name {
+        self.spec().version()
+    }
+
     /// Returns an agent's instructions under a context.
     ///
     /// It returns `None` if there is no such agent, or if the context does not fit them.

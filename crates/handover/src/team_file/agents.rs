@@ -98,7 +98,9 @@ impl AgentLoader<'_, '_> {
         {
             agent = agent.description(sentence);
         }
-        agent.try_instructions_from(move |context| instructions.render(&context.read()?))
+        agent
+            .revision(text)
+            .try_instructions_from(move |context| instructions.render(&context.read()?))
     }
 
     fn add_models(&mut self, mut agent: Agent, table: &format::Agent) -> Agent {

@@ -15,6 +15,7 @@ mod properties;
 mod providers;
 mod random;
 mod repair;
+mod reports;
 mod routers;
 mod service;
 mod simulation;

@@ -107,6 +107,7 @@ impl Draft {
             cost,
             scripted: false,
             response_model: self.model,
+            first_shown_at: None,
         }
     }
 

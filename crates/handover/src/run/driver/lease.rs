@@ -118,6 +118,7 @@ impl ThreadLease {
         // The collector stays, because a failed append may be tried again.
         if let Some(words) = self.words.lock().clone() {
             batch.words = Some(Box::new(words.finish(&self.location.id, thread)));
+            batch.tallies = thread.tallies(&self.location.id, self.lease.len);
         }
 
         self.progress.lock().stage = Stage::Releasing;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::pin::pin;
+use std::sync::OnceLock;
 
 use handover_core::{
     Attachment, CallFilter, Error, Event, FailedModel, Input, Message, ModelCall, ModelEnd,
@@ -32,7 +33,9 @@ impl Driver<'_> {
         let listeners = self.listeners.filter(|listeners| listeners.want_deltas());
         let followers = self.followers();
         let requested_at = now();
+        let first_shown_at = OnceLock::new();
         let show_text = |text: String| {
+            first_shown_at.get_or_init(now);
             let delta = Event::delta(call.run.clone(), agent.spec.id.clone(), requested_at, text);
             if let Some(followers) = &followers {
                 followers.publish(thread.len(), &delta);
@@ -62,12 +65,16 @@ impl Driver<'_> {
 
         let failed = Mutex::default();
         let send = || self.send_request(&call, messages, &deltas, &failed);
-        let end = if takes_messages {
+        let mut end = if takes_messages {
             // The box keeps runs with no store from carrying the room for this.
             Box::pin(self.unless_superseded(&gate, send())).await
         } else {
             send().await
         };
+
+        if let Some(reply) = reply_of(&mut end) {
+            reply.first_shown_at = first_shown_at.get().copied();
+        }
 
         let shown = match end {
             ModelEnd::Superseded(_) => Text::default(),
@@ -159,6 +166,15 @@ fn model_end(result: Option<Result<Reply, ModelError>>) -> ModelEnd {
         Some(Ok(reply)) => ModelEnd::Replied(with_model_name(reply)),
         Some(Err(failure)) => ModelEnd::Failed(failure),
         None => ModelEnd::Cancelled,
+    }
+}
+
+/// Returns the reply that a call ended with, even if it broke off.
+fn reply_of(end: &mut ModelEnd) -> Option<&mut Reply> {
+    match end {
+        ModelEnd::Replied(reply) => Some(reply),
+        ModelEnd::Failed(failure) => failure.partial.as_deref_mut(),
+        ModelEnd::Cancelled | ModelEnd::Superseded(_) => None,
     }
 }
 

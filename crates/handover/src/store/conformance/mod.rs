@@ -19,6 +19,7 @@ mod optional;
 mod required;
 mod search;
 mod support;
+mod tallies;
 
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub enum Part {
     Attachments,
     /// [`Backend::keeps_index`] and the three methods after it.
     Search,
+    /// [`Backend::add_tallies`], which needs [`Part::Search`].
+    Tallies,
     /// [`Backend::forget_user`].
     Forget,
 }
@@ -62,6 +65,7 @@ const ALL_PARTS: &[Part] = &[
     Part::Memos,
     Part::Attachments,
     Part::Search,
+    Part::Tallies,
     Part::Forget,
 ];
 
@@ -123,6 +127,11 @@ pub async fn check_with<B: Backend>(parts: &[Part], make: impl AsyncFn(Duration)
         search::all_words_must_be_somewhere_in_a_thread(&make(LEASE_TIME).await).await;
         search::a_gap_in_the_index_is_listed_until_it_is_filled(&make(LEASE_TIME).await).await;
     }
+    if parts.contains(&Part::Tallies) {
+        tallies::a_tally_replaces_the_one_with_its_number(&make(LEASE_TIME).await).await;
+        tallies::tallies_are_narrowed_by_team(&make(LEASE_TIME).await).await;
+        tallies::indexing_adds_the_tallies_that_are_missing(&make(LEASE_TIME).await).await;
+    }
     if parts.contains(&Part::Forget) {
         search::a_users_threads_are_forgotten_whoever_holds_them(&make(LEASE_TIME).await).await;
     }
@@ -154,6 +163,9 @@ async fn check_what_deleting_removes<B: Backend>(
     }
     if parts.contains(&Part::Search) {
         search::a_deleted_thread_has_no_words(&make(LEASE_TIME).await).await;
+    }
+    if parts.contains(&Part::Tallies) {
+        tallies::a_deleted_thread_has_no_tallies(&make(LEASE_TIME).await).await;
     }
 }
 

@@ -93,12 +93,13 @@ pub(super) async fn a_gap_in_the_index_is_listed_until_it_is_filled(backend: &dy
     let outdated = backend.unindexed(9).await.expect("listing works").remove(0);
 
     say(backend, "t", words(2, "third", "")).await;
-    let late = backend.index(&outdated, None, words(1, "late", ""));
+    let late = backend.index(&outdated, None, words(1, "late", ""), Vec::new());
     late.await.expect("indexing works");
     let gap = backend.unindexed(9).await.expect("listing works").remove(0);
     assert_eq!((gap.indexed, gap.head.len), (1, 3));
 
-    let filling = backend.index(&gap, Some(owned_by("ana")), words(1, "second", ""));
+    let missing = words(1, "second", "");
+    let filling = backend.index(&gap, Some(owned_by("ana")), missing, Vec::new());
     filling.await.expect("indexing works");
     assert_eq!(backend.unindexed(9).await, Ok(Vec::new()));
     assert_eq!(find(backend, "first second third", false).await, ["t"]);

@@ -58,7 +58,8 @@ const MIGRATIONS: [&str; 1] = [r#"
 ///
 /// Add to this list, and never edit a step that a release has run. The trigger and the foreign keys
 /// do the cleaning up that an older reader does not know of.
-const ADDITIONS: [&str; 1] = [r#"
+const ADDITIONS: [&str; 2] = [
+    r#"
     ALTER TABLE handover_threads
         ADD COLUMN team text,
         ADD COLUMN incidents bigint NOT NULL DEFAULT 0,
@@ -119,7 +120,19 @@ const ADDITIONS: [&str; 1] = [r#"
     -- A row with no records is there only to hold a lease, and its memos outlive it.
     CREATE TRIGGER handover_thread_deleted AFTER DELETE ON handover_threads
     FOR EACH ROW WHEN (OLD.len > 0) EXECUTE FUNCTION handover_remove_memos();
-"#];
+"#,
+    "
+    CREATE TABLE handover_tallies (
+        thread bigint NOT NULL REFERENCES handover_threads ON DELETE CASCADE,
+        number bigint NOT NULL,
+        at     bigint NOT NULL,
+        body   bytea NOT NULL,
+        PRIMARY KEY (thread, number)
+    );
+    -- A thread counts as indexed only if it has its tallies.
+    UPDATE handover_threads SET indexed_len = 0 WHERE indexed_len > 0;
+",
+];
 
 /// The table that lists the migrations that have run.
 const MIGRATIONS_TABLE: &str = "handover_schema";

@@ -13,6 +13,7 @@ mod password_file;
 mod session;
 mod settings;
 mod statements;
+mod tallies;
 mod target;
 mod tls;
 
@@ -20,12 +21,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Text, Timestamp};
+use handover_core::{Error, Name, ReportBuilder, Tally, Text, Timestamp};
 use tokio::runtime::Handle;
 use tokio_postgres::Row;
 
 use self::database::Database;
 use self::param::{Param, Params};
+use self::tallies::TallyColumns;
 use self::target::Target;
 use super::backend::{Backend, Batch, Head, Notice};
 use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
@@ -70,8 +72,8 @@ impl Postgres {
         Self { lease_time, ..self }
     }
 
-    /// Runs an append that has these parameters, and stores the batch's words and attachments in
-    /// the same statement.
+    /// Runs an append that has these parameters, and stores the batch's words, attachments and
+    /// tallies in the same statement.
     async fn append_with_extras(
         &self,
         batch: &Batch,
@@ -89,7 +91,8 @@ impl Postgres {
             &digests,
             &contents,
         ];
-        let params = [params, extras].concat();
+        let tallies = TallyColumns::of(&batch.tallies);
+        let params = [params, extras, &tallies.params()].concat();
         self.db
             .query(&statements::APPEND_WITH_EXTRAS, &params)
             .await
@@ -171,10 +174,12 @@ impl Backend for Postgres {
         let summary = SummaryColumns::of(&batch.summary);
         let params = [params, &summary_params(&summary)].concat();
 
-        let mut rows = if batch.words.is_none() && batch.attachments.is_empty() {
-            self.db.query(&statements::APPEND, &params).await?
-        } else {
+        let has_extras =
+            batch.words.is_some() || !batch.attachments.is_empty() || !batch.tallies.is_empty();
+        let mut rows = if has_extras {
             self.append_with_extras(&batch, &params).await?
+        } else {
+            self.db.query(&statements::APPEND, &params).await?
         };
         if rows.is_empty() {
             // An earlier try, whose answer was lost, may have appended the records.
@@ -245,6 +250,7 @@ impl Backend for Postgres {
         thread: &Unindexed,
         summary: Option<Summary>,
         words: Words,
+        tallies: Vec<Tally>,
     ) -> Result<(), Error> {
         let words = WordRows::of(Some(&words));
         let params: Params<'_> = &[
@@ -255,6 +261,8 @@ impl Backend for Postgres {
             &words.shown,
             &words.hidden,
         ];
+        let tallies = TallyColumns::of(&tallies);
+        let params: Params<'_> = &[params, &tallies.params()].concat();
 
         if let Some(summary) = summary.as_ref().map(SummaryColumns::of) {
             let params = [params, &summary_params(&summary)].concat();
@@ -265,6 +273,14 @@ impl Backend for Postgres {
             self.db.query(&statements::INDEX, params).await?;
         }
         Ok(())
+    }
+
+    async fn add_tallies(
+        &self,
+        team: Option<&str>,
+        report: &mut ReportBuilder,
+    ) -> Result<(), Error> {
+        tallies::add_to(report, &self.db, team).await
     }
 
     async fn heads(&self, threads: &[Name]) -> Result<Vec<Option<Head>>, Error> {

@@ -47,6 +47,14 @@ impl SqlType for Vec<String> {
     const TYPE: Type = Type::TEXT_ARRAY;
 }
 
+impl SqlType for Vec<i64> {
+    const TYPE: Type = Type::INT8_ARRAY;
+}
+
+impl SqlType for Vec<&[u8]> {
+    const TYPE: Type = Type::BYTEA_ARRAY;
+}
+
 impl<T: SqlType> SqlType for Option<T> {
     const TYPE: Type = T::TYPE;
 }

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use super::tallies;
 use crate::store::memos::MemoQuery;
 use crate::store::sql::SUMMARY_COLUMNS;
 
@@ -56,19 +57,21 @@ pub(super) static APPEND: LazyLock<String> = LazyLock::new(|| append("", ""));
 
 /// Does what [`APPEND`] does, and stores the shown words `$18` and the hidden words `$19` of the
 /// records from the index `$17` on. It also stores the attachments with the digests `$20` and the
-/// contents `$21`. It is a statement of its own so that the other appends do not pay for it.
+/// contents `$21`, and the tallies `$22..$24`. It is a statement of its own so that the other appends
+/// do not pay for it.
 pub(super) static APPEND_WITH_EXTRAS: LazyLock<String> = LazyLock::new(|| {
     let indexed_len = ", indexed_len = CASE
         WHEN indexed_len >= $17 THEN len + cardinality($5::text[]) ELSE indexed_len
     END";
     let inserts = format!(
-        ", words AS ({}), attachments AS (
+        ", words AS ({}), tallies AS ({}), attachments AS (
              INSERT INTO handover_attachments (thread, digest, base64)
              SELECT key, digest, base64
              FROM thread, unnest($20::text[], $21::text[]) AS new (digest, base64)
              ON CONFLICT DO NOTHING
          )",
-        insert_words("$18", "$19")
+        insert_words("$18", "$19"),
+        tallies::put_statement(22)
     );
     append(indexed_len, &inserts)
 });
@@ -116,14 +119,14 @@ pub(super) static UNINDEXED: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// Gives the thread `$1` the shown words `$5` and the hidden words `$6`, if it still has the
-/// incarnation `$2` and the length `$3`, and `$4` of its records are indexed.
+/// Gives the thread `$1` the shown words `$5`, the hidden words `$6` and the tallies `$7..$9`, if it
+/// still has the incarnation `$2` and the length `$3`, and `$4` of its records are indexed.
 pub(super) static INDEX: LazyLock<String> = LazyLock::new(|| index(""));
 
-/// Does what [`INDEX`] does, and sets the columns of the summary to `$7..$15`, but for the team.
+/// Does what [`INDEX`] does, and sets the columns of the summary to `$10..$18`, but for the team.
 pub(super) static INDEX_WITH_SUMMARY: LazyLock<String> = LazyLock::new(|| {
     index(&format!(
-        ", ({SUMMARY_COLUMNS}) = ($7, $8, team, $10, $11, $12, $13, $14, $15)"
+        ", ({SUMMARY_COLUMNS}) = ($10, $11, team, $13, $14, $15, $16, $17, $18)"
     ))
 });
 
@@ -133,8 +136,9 @@ fn index(more_columns: &str) -> String {
              UPDATE handover_threads SET indexed_len = len {more_columns}
              WHERE id = $1 AND incarnation = $2 AND len = $3 AND indexed_len = $4
              RETURNING key
-         ) {}",
-        insert_words("$5", "$6")
+         ), words AS ({}) {}",
+        insert_words("$5", "$6"),
+        tallies::put_statement(7)
     )
 }
 

@@ -37,7 +37,7 @@ pub struct Unindexed {
 impl Store {
     /// Indexes the records that 0.1.0 wrote, and those of runs that were cut off.
     ///
-    /// A search does this first, and a server does it unasked so that no search has to wait.
+    /// A search or a report does this first, and a server does it unasked so that neither has to wait.
     pub async fn update_index(&self) -> Result<(), Error> {
         // Searches that come together would otherwise all index the same threads.
         let _turn = self.inner.indexing.lock().await;
@@ -77,19 +77,24 @@ impl Store {
 
     async fn index(&self, thread: &Unindexed) -> Result<(), Error> {
         let mut collector = WordCollector::starting_at(thread.indexed);
-        let (state, summary) = match self.fold_log(thread).await {
+        let (state, summary, tallies) = match self.fold_log(thread).await {
             Ok((state, log)) => {
                 collector.add(log.get(thread.indexed..).unwrap_or_default());
                 let summary = Summary::of(&state, None);
-                (state, Some(summary))
+                let tallies = state.tallies(&thread.thread, thread.indexed);
+                (state, Some(summary), tallies)
             }
             Err(error) if error.code() == Code::Store => return Err(error),
             // A log that cannot be read must not stop every search. It is still found by its id.
-            Err(_) => (ThreadState::default(), None),
+            Err(_) => {
+                let tallies = self.tally_log(&thread.thread).await?;
+                (ThreadState::default(), None, tallies)
+            }
         };
 
         let words = collector.finish(&thread.thread, &state);
-        self.inner.backend.index(thread, summary, words).await
+        let backend = &self.inner.backend;
+        backend.index(thread, summary, words, tallies).await
     }
 
     async fn fold_log(&self, thread: &Unindexed) -> Result<(ThreadState, Vec<Record>), Error> {

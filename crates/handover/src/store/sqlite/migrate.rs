@@ -62,7 +62,8 @@ const MIGRATIONS: [&str; 2] = [
 ///
 /// Add to this list, and never edit a step that a release has run. The triggers do the cleaning up
 /// that an older reader does not know of.
-const ADDITIONS: [&str; 1] = ["
+const ADDITIONS: [&str; 2] = [
+    "
     CREATE TABLE additions (number INTEGER PRIMARY KEY) STRICT;
 
     ALTER TABLE threads ADD COLUMN team TEXT;
@@ -131,7 +132,20 @@ const ADDITIONS: [&str; 1] = ["
     CREATE TRIGGER indexed_thread_deleted AFTER DELETE ON threads BEGIN
         DELETE FROM words WHERE position >= old.key << 32 AND position < (old.key + 1) << 32;
     END;
-"];
+",
+    "
+    CREATE TABLE tallies (
+        position INTEGER PRIMARY KEY, -- the thread's key << 32 | the run's number
+        at       INTEGER NOT NULL,
+        body     BLOB NOT NULL
+    ) STRICT;
+    CREATE TRIGGER tallied_thread_deleted AFTER DELETE ON threads BEGIN
+        DELETE FROM tallies WHERE position >= old.key << 32 AND position < (old.key + 1) << 32;
+    END;
+    -- A thread counts as indexed only if it has its tallies.
+    UPDATE threads SET indexed_len = 0 WHERE indexed_len > 0;
+",
+];
 
 /// Returns whether the database lacks a migration or an addition.
 pub(super) fn is_outdated(db: &Connection, path: &Path) -> Result<bool, Failure> {

@@ -1,7 +1,7 @@
 //! A backend that keeps threads in a SQLite file.
 //!
 //! Each method hands a job to the thread that owns the connection. The jobs' SQL is in `threads`,
-//! `attachments`, `list`, `words`, `queue`, `notices` and `memos`.
+//! `attachments`, `list`, `words`, `tallies`, `queue`, `notices` and `memos`.
 //!
 //! Processes share no clock but the time of day, which can be set back. So whatever runs out is
 //! stored with its term, and one that has more than its term left is cut back to that.
@@ -14,6 +14,7 @@ mod migrate;
 mod notices;
 mod open;
 mod queue;
+mod tallies;
 mod threads;
 mod words;
 mod worker;
@@ -23,7 +24,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use handover_core::{Error, Name, Text};
+use handover_core::{Error, Name, ReportBuilder, Tally, Text};
 
 use self::worker::{Access, Worker};
 use super::backend::{Backend, Batch, Head, Notice};
@@ -31,7 +32,7 @@ use super::lease::{Acquired, LEASE_TIME, Lease, Signal};
 use super::listing::{Listing, ThreadInfo};
 use super::memos::{Memo, MemoQuery, StoredMemo};
 use super::search::{Term, Unindexed, Words};
-use super::sql::SummaryColumns;
+use super::sql::{SummaryColumns, TALLIES_PER_PAGE};
 use super::sql_search::{self, FullText, Plan, WordRows};
 use super::summary::Summary;
 use crate::plumbing::clock::now;
@@ -147,12 +148,38 @@ impl Backend for Sqlite {
         thread: &Unindexed,
         summary: Option<Summary>,
         words: Words,
+        tallies: Vec<Tally>,
     ) -> Result<(), Error> {
         let thread = thread.clone();
         let summary = summary.as_ref().map(SummaryColumns::of);
         let words = WordRows::of(Some(&words));
-        let job = move |db: &_| threads::index(db, &thread, summary.as_ref(), &words);
+        let job = move |db: &_| threads::index(db, &thread, summary.as_ref(), &words, &tallies);
         self.worker.submit(Access::Write, job).await
+    }
+
+    async fn add_tallies(
+        &self,
+        team: Option<&str>,
+        report: &mut ReportBuilder,
+    ) -> Result<(), Error> {
+        let since = report.since();
+        let read_after = |position| {
+            let team = team.map(Name::from);
+            let job = move |db: &_| tallies::page(db, since, team.as_deref(), position);
+            self.worker.submit(Access::Read, job)
+        };
+
+        let mut next_page = Some(read_after(i64::MIN));
+        while let Some(reading) = next_page {
+            let page = reading.await?;
+            // The worker reads on while this page is added up.
+            let last = page.get(TALLIES_PER_PAGE - 1);
+            next_page = last.map(|(position, _)| read_after(*position));
+            for (_, body) in &page {
+                report.add(body);
+            }
+        }
+        Ok(())
     }
 
     async fn heads(&self, ids: &[Name]) -> Result<Vec<Option<Head>>, Error> {

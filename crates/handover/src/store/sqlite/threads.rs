@@ -4,11 +4,11 @@
 
 use std::time::Duration;
 
-use handover_core::Name;
+use handover_core::{Name, Tally};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::error::Failure;
-use super::{attachments, memos, notices, now_millis, queue, words};
+use super::{attachments, memos, notices, now_millis, queue, tallies, words};
 use crate::plumbing::id::random;
 use crate::store::backend::{Batch, Head};
 use crate::store::lease::{Acquired, Lease, Signal};
@@ -104,6 +104,7 @@ pub(super) fn append(
     }
 
     words::insert(db, row.key, words)?;
+    tallies::put(db, row.key, &batch.tallies)?;
 
     let now = now_millis();
     let team = batch.summary.team.as_deref();
@@ -151,6 +152,7 @@ pub(super) fn index(
     seen: &Unindexed,
     summary: Option<&SummaryColumns>,
     words: &WordRows,
+    tallies: &[Tally],
 ) -> Result<(), Failure> {
     let mut update = db.prepare_cached(
         "UPDATE threads SET indexed_len = len
@@ -166,6 +168,7 @@ pub(super) fn index(
         return Ok(());
     };
     words::insert(db, key, words)?;
+    tallies::put(db, key, tallies)?;
 
     if let Some(summary) = summary {
         let mut update = db.prepare_cached(
