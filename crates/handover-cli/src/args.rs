@@ -16,6 +16,7 @@ use handover_server::Server;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::commands::ReportArgs;
 use crate::options::Options;
 
 const EXIT_STATUS_HELP: &str = "Exit status: 0 completed; 1 failed, or another error; \
@@ -68,6 +69,8 @@ pub enum Command {
     Eval(EvalArgs),
     /// Serve the HTTP API and the web page
     Serve(ServeArgs),
+    /// Say what the team did: runs, failures, cost and handoffs, by agent and by day
+    Report(ReportArgs),
     /// Print the JSON Schema of a team file, for editors
     Schema,
     /// Print a shell's completion script

@@ -122,7 +122,7 @@ function edgeKey({ from, to }) {
  * @param {GraphNode[]} nodes
  * @param {string} description
  */
-function renderCanvas(nodes, description) {
+export function renderCanvas(nodes, description) {
   // There is room after the last column, for the edges between its nodes.
   const width = Math.max(...nodes.map((node) => node.left + node.width)) + CURVE_REACH;
   const height = Math.max(...nodes.map((node) => node.top + node.height)) + 2 * MARGIN;
@@ -135,8 +135,9 @@ function renderCanvas(nodes, description) {
  * @param {Edge} edge
  * @param {GraphNode} from
  * @param {GraphNode} to
+ * @param {number} reach How far the curve goes on straight at each of its ends.
  */
-function renderEdge(edge, from, to) {
+export function renderEdge(edge, from, to, reach = CURVE_REACH) {
   const isForward = to.depth > from.depth;
   const isBackward = to.depth < from.depth;
 
@@ -147,8 +148,8 @@ function renderEdge(edge, from, to) {
   const start = pointOnSide(from, startSide, offset);
   const end = pointOnSide(to, endSide, offset);
 
-  const startControl = `${start.x + startSide * CURVE_REACH},${start.y}`;
-  const endControl = `${end.x + endSide * CURVE_REACH},${end.y}`;
+  const startControl = `${start.x + startSide * reach},${start.y}`;
+  const endControl = `${end.x + endSide * reach},${end.y}`;
   // The line stops inside the arrow's head, so that the tip stays sharp.
   const lineEnd = `${end.x + (endSide * ARROW_LENGTH) / 3},${end.y}`;
   const line = `M${start.x},${start.y} C${startControl} ${endControl} ${lineEnd}`;
@@ -186,7 +187,7 @@ function pointOnSide(node, side, offset) {
  * @param {AgentInfo} agent
  * @param {GraphNode} place
  */
-function renderNode(agent, { left, top, width, height }) {
+export function renderNode(agent, { left, top, width, height }) {
   const radius = agent.human ? height / 2 : CORNER_RADIUS;
 
   const tooltip = [agent.id, agent.model ?? "a person"];

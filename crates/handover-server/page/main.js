@@ -3,6 +3,7 @@
 import { Details } from "./details.js";
 import { byId, describeError, threadHash, typedById } from "./dom.js";
 import { hideGoodNotice, hideNotice, showNotice } from "./notice.js";
+import { ReportView } from "./report/view.js";
 import { forgetToken, openSession, savedToken } from "./session.js";
 import { ApiError, isRefusal } from "./shared/api.js";
 import { Sidebar } from "./sidebar.js";
@@ -13,7 +14,7 @@ import { Trial, randomTrial, trialHash } from "./trial.js";
 /** @import { Feed } from "./shared/feed.js" */
 
 /**
- * What the middle and the right pane show: a thread, a trial, or only the team.
+ * What the middle and the right pane show: a thread, a trial, the report, or only the team.
  * @typedef {{close(): void, focus?(): void, feed?: Feed}} Place
  */
 
@@ -30,6 +31,7 @@ const SHORTCUTS = new Map([
   ["k", () => desk?.sidebar.moveSelection(-1)],
   ["m", () => place?.focus?.()],
   ["a", focusCard],
+  ["r", () => byId("report-link").click()],
   ["/", focusSearch],
   ["?", showShortcuts],
 ]);
@@ -148,19 +150,25 @@ async function navigate() {
   }
 }
 
-/** Opens the thread or the trial that the address names, if it names one. */
+/** Opens the thread, the trial or the report that the address names, if it names one. */
 function openPlaceInAddress() {
   if (!desk) return;
   const { session, sidebar } = desk;
   const threadId = addressParameters().get("thread");
   const trial = threadId ? null : addressParameters().get("try");
+  const reportPeriod = threadId || trial ? null : addressParameters().get("report");
+  const isReport = reportPeriod !== null;
+  const isAnyOpen = Boolean(threadId || trial || isReport);
 
   place?.close();
   hideGoodNotice();
   byId("thread").hidden = !threadId;
   byId("trial").hidden = !trial;
-  byId("nothing-open").hidden = Boolean(threadId || trial);
-  showPane(threadId || trial ? "chat" : "sidebar");
+  byId("report").hidden = !isReport;
+  byId("nothing-open").hidden = isAnyOpen;
+  byId("report-link").ariaCurrent = isReport ? "page" : null;
+  byId("middle-pane").textContent = isReport ? "Report" : "Conversation";
+  showPane(isAnyOpen ? "chat" : "sidebar");
   sidebar.select(threadId ?? "");
 
   if (threadId) {
@@ -168,6 +176,8 @@ function openPlaceInAddress() {
   } else if (trial) {
     place = new Trial(session, trial);
     place.focus?.();
+  } else if (isReport) {
+    place = new ReportView(session, reportPeriod);
   } else {
     place = new Details(session);
   }

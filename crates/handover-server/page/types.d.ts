@@ -206,9 +206,67 @@ interface GraphNode {
 
 /** The team, of which the root comes first, together with its picture. */
 interface Team {
+  version: string;
   agents: AgentInfo[];
   routers?: RouterInfo[];
   nodes: GraphNode[];
+}
+
+/** What some runs did, or one agent's part in them. */
+interface Figures {
+  runs: number;
+  failed: number;
+  turn_limit: number;
+  blocked: number;
+  with_human: number;
+  bounced: number;
+  model_calls: number;
+  usage: Usage;
+  cost: number | null;
+  first_word: { median_ms: number; p95_ms: number } | null;
+  tool_calls: number;
+  tool_errors: number;
+  approvals: { asked: number; approved: number; denied: number };
+  model_calls_saved: number;
+}
+
+/** Figures as a whole, and by agent. */
+interface GroupFigures extends Figures {
+  agents: Record<string, Figures>;
+}
+
+interface VersionFigures extends GroupFigures {
+  version: string | null;
+  first_run: number;
+  last_run: number;
+  models: string[];
+}
+
+/** How often conversations went from one agent to another. Only tasks for delegates can fail. */
+interface Flow {
+  from: string;
+  to: string;
+  count: number;
+  failed?: number;
+}
+
+interface ConversationList {
+  count: number;
+  latest: { thread: string; at: number; path: string[] }[];
+}
+
+interface TeamReport {
+  threads: number;
+  runs: Record<string, number>;
+  totals: Figures;
+  agents: Record<string, Figures>;
+  days: (GroupFigures & { day: string })[];
+  versions: VersionFigures[];
+  handoffs: Flow[];
+  delegations: Flow[];
+  conversations: Record<"bounced" | "refused" | "with_human", ConversationList>;
+  unreadable: number;
+  partial: boolean;
 }
 
 type MarkdownNode =

@@ -8,10 +8,13 @@ use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::any;
 use axum::{Json, Router};
+use handover::store::Report;
 use handover::{Code, Error, Event, Outcome};
 use serde_json::Value;
 
-use crate::api::{commands, events, graph, identity, listing, markdown, status, team, threads};
+use crate::api::{
+    commands, events, graph, identity, listing, markdown, report, status, team, threads,
+};
 use crate::auth::{Guard, Role, authorize};
 use crate::chat::ag_ui;
 use crate::chat::openai::{completions, models, responses};
@@ -167,6 +170,10 @@ fn operator_routes() -> Vec<Route> {
         Route::get("/team/graph", graph::lay_out)
             .about("getTeamGraph", "Place the team's agents in a picture")
             .returns::<graph::TeamGraph>(),
+        Route::get("/report", report::read)
+            .about("getReport", "Sum up what the stored runs did")
+            .query::<report::Parameters>()
+            .returns::<Report>(),
     ]
 }
 

@@ -5,6 +5,7 @@ mod chat;
 mod check;
 mod eval;
 mod outcome;
+mod report;
 mod run;
 mod serve;
 mod session;
@@ -16,6 +17,7 @@ mod users;
 
 use handover::Error;
 
+pub use self::report::ReportArgs;
 use crate::args::Command;
 use crate::exit::Exit;
 use crate::options::Options;
@@ -36,6 +38,7 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
         Command::Check(args) => check::check(&args, options).await,
         Command::Eval(args) => eval::eval(&args, options).await,
         Command::Serve(args) => serve::serve(&args, options).await,
+        Command::Report(args) => report::report(&args, options).await,
         Command::Init { dir } => setup::init(&dir),
         Command::Schema => Ok(setup::schema()),
         Command::Completions { shell } => Ok(setup::completions(shell)),

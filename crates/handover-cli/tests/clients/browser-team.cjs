@@ -104,12 +104,23 @@ class Model {
     const calls = Object.entries(CALLS).find(([words]) => said.includes(words))?.[1];
     const isOffered = request.tools?.some((tool) => tool.function.name === calls?.[0][0]);
 
+    const transfer = nextTransfer(request);
+    if (transfer) return reply.end("", [[transfer, {}]]);
     if (said.includes("outage") && request.model === "main") return response.writeHead(503).end();
     if (isOffered && last.role === "user") return reply.end("", calls);
     if (said.includes("slowly")) return this.#slowReply.resolve(reply);
     if (last.role === "tool") return reply.end("That is dealt with.");
     return reply.end(said.includes("plans") ? MARKDOWN : "Glad to help.");
   }
+}
+
+/** Returns the transfer tool that is next for a message such as "route billing front", if any is. */
+function nextTransfer({ messages }) {
+  const text = JSON.stringify(messages);
+  const stops = text.match(/"route ([a-z_ ]+)/)?.[1].split(" ");
+  const next = stops?.[text.split("[Handed off from").length - 1];
+  const wasRefused = messages.at(-1).role === "tool";
+  return next && !wasRefused ? `transfer_to_${next}` : undefined;
 }
 
 class Reply {
@@ -153,4 +164,4 @@ class Reply {
   }
 }
 
-module.exports = { Model, writeTeam };
+module.exports = { Model, TOPICS, writeTeam };

@@ -73,6 +73,7 @@ def main():
     for route in ["/threads/{id}", "/threads/{id}/prompts/{seq}", "/threads", "/team", "/healthz"]:
         operator.check("get", route)
     operator.check("get", "/team/graph")
+    operator.check("get", "/report")
     operator.check("post", "/markdown", {"texts": ["1. See [this](https://example.com)."]})
 
     operator.check("delete", "/threads/{id}")

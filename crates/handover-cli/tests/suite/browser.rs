@@ -124,6 +124,12 @@ fn the_chat_works_on_a_strict_site_of_another_origin() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
+fn someone_reads_the_report_and_opens_a_conversation_from_it() {
+    assert_passes(&mut node(&Sandbox::empty(), "browser-report.cjs"));
+}
+
+#[test]
 #[ignore = "needs Chromium and Postgres"]
 fn a_customer_and_two_operators_get_through_on_two_replicas_wherever_the_network_is_cut() {
     let cluster = Cluster::start();

@@ -31,6 +31,7 @@ mod postgres_settings;
 mod real_model;
 mod reload;
 mod replicas;
+mod report;
 mod retrying_clients;
 mod router;
 mod search;

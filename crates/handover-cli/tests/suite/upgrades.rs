@@ -166,7 +166,7 @@ fn additions_that_a_later_version_made_are_no_reason_to_refuse_a_file() {
         .handover("run team.toml Hi. --thread t --store db")
         .assert_success();
     let later_version = Connection::open(sandbox.path("db")).unwrap();
-    let addition = "ALTER TABLE threads ADD COLUMN colour TEXT; INSERT INTO additions VALUES (2)";
+    let addition = "ALTER TABLE threads ADD COLUMN colour TEXT; INSERT INTO additions VALUES (99)";
     later_version.execute_batch(addition).unwrap();
 
     sandbox

@@ -8,6 +8,7 @@ pub(crate) mod graph;
 pub(crate) mod identity;
 pub(crate) mod listing;
 pub(crate) mod markdown;
+pub(crate) mod report;
 pub(crate) mod status;
 pub(crate) mod team;
 pub(crate) mod threads;

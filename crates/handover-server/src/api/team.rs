@@ -12,6 +12,8 @@ use crate::extract::{ApiRequest, Path};
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Team")]
 pub(crate) struct TeamDescription {
+    /// The digest of the agents' prompts and models, as a report gives it.
+    version: Name,
     agents: Vec<AgentInfo>,
     /// The routers that learn or audit.
     routers: Vec<RouterStatus>,
@@ -21,6 +23,7 @@ pub(crate) struct TeamDescription {
 pub(crate) async fn describe(request: ApiRequest) -> Json<TeamDescription> {
     let team = request.state.team();
     Json(TeamDescription {
+        version: team.version().clone(),
         agents: team.describe(),
         routers: team.routers(),
     })

@@ -47,6 +47,7 @@ async fn every_route_in_the_document_asks_for_the_token_that_it_says() {
         "getPrompt",
         "getTeam",
         "getTeamGraph",
+        "getReport",
         "getMetrics",
     ];
     assert_eq!(for_operators_only, expected);
