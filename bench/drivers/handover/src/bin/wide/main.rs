@@ -7,6 +7,7 @@ mod library;
 mod measure;
 mod mock;
 mod process;
+mod reports;
 mod scale;
 mod search;
 mod served;
@@ -63,6 +64,18 @@ enum Part {
         #[arg(long, value_name = "URL")]
         postgres: Option<String>,
     },
+    /// Reports on a large store
+    Report {
+        /// The number of threads in the store
+        #[arg(long, default_value_t = 100_000)]
+        threads: usize,
+        /// The number of runs in each thread
+        #[arg(long, default_value_t = 1)]
+        runs: usize,
+        /// An empty database, to measure Postgres too
+        #[arg(long, value_name = "URL")]
+        postgres: Option<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -84,5 +97,10 @@ fn main() -> Result<()> {
         Some(Part::Search { threads, postgres }) => {
             one_core.block_on(search::report(threads, postgres.as_deref()))
         }
+        Some(Part::Report {
+            threads,
+            runs,
+            postgres,
+        }) => one_core.block_on(reports::report(threads, runs, postgres.as_deref())),
     }
 }

@@ -13,7 +13,7 @@ use handover::{Agent, Record, Reply, Script, Store, Team};
 use crate::measure::measure;
 
 /// The number of imports that are under way at once, and so share a transaction or a sync.
-const IMPORTS_AT_ONCE: usize = 256;
+pub const IMPORTS_AT_ONCE: usize = 256;
 
 /// As many threads as the server asks for, to fill a page of 100.
 const PAGE_SIZE: usize = 101;
