@@ -65,6 +65,8 @@ pub enum Command {
     Users(UsersCommand),
     /// Validate a team file, and warn of what is probably not meant
     Check(CheckArgs),
+    /// Run conversation tests; no tool runs unless a test says so, and nothing is stored
+    Test(TestArgs),
     /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
     Eval(EvalArgs),
     /// Serve the HTTP API and the web page
@@ -339,6 +341,37 @@ pub struct CheckArgs {
     /// Make a small real handoff on each model, and connect to each MCP server; no tool runs
     #[arg(long, conflicts_with = "graph")]
     pub live: bool,
+}
+
+/// The arguments of `handover test`.
+#[derive(Args)]
+pub struct TestArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// Tests, or folders of them [default: the folder `tests` beside the team file]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+
+    /// Run each test this many times, and give its pass rate
+    #[arg(long, default_value = "1", value_name = "N")]
+    pub repeat: NonZeroUsize,
+
+    /// The share of its runs that each test must pass, from 0 to 1
+    #[arg(long, default_value = "1", value_name = "SHARE", value_parser = parse_share)]
+    pub min_pass_rate: f64,
+
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+
+    /// The model for `judge` checks: provider/model, or script:FILE [default: the root's]
+    #[arg(long, value_name = "MODEL")]
+    pub judge_model: Option<String>,
+
+    /// How many conversations are under way at once
+    #[arg(long, default_value = "8", value_name = "N")]
+    pub concurrency: NonZeroUsize,
 }
 
 /// The arguments of `handover eval`.

@@ -56,7 +56,7 @@
 //! | `mcp` | `McpServer` |
 //! | `profanity` | `Guardrail::profanity` |
 //! | `router` | `Router`, `Examples` and `Evaluation` |
-//! | `team-file` | `TeamFile`, `TeamLoader` and `Script::from_file`, with `mcp`, `profanity` and `router` |
+//! | `team-file` | `TeamFile`, `TeamLoader`, `Script::from_file` and `testing`, with `mcp`, `profanity` and `router` |
 
 mod guardrail;
 mod model;
@@ -67,6 +67,8 @@ pub mod store;
 mod team;
 #[cfg(feature = "team-file")]
 mod team_file;
+#[cfg(feature = "team-file")]
+pub mod testing;
 mod tool;
 
 /// The traits of this crate are implemented with this attribute.

@@ -4,6 +4,7 @@ mod approve;
 mod chat;
 mod check;
 mod eval;
+mod interrupt;
 mod outcome;
 mod report;
 mod run;
@@ -12,6 +13,7 @@ mod session;
 mod setup;
 mod standing;
 mod takeover;
+mod test;
 mod threads;
 mod users;
 
@@ -36,6 +38,7 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
         Command::Threads(command) => threads::dispatch(command, options).await,
         Command::Users(command) => users::dispatch(command, options).await,
         Command::Check(args) => check::check(&args, options).await,
+        Command::Test(args) => test::test(&args, options).await,
         Command::Eval(args) => eval::eval(&args, options).await,
         Command::Serve(args) => serve::serve(&args, options).await,
         Command::Report(args) => report::report(&args, options).await,

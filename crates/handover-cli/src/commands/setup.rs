@@ -21,6 +21,7 @@ const SCRIPT: &str = include_str!("../../starter/script.toml");
 const INVOICES: &str = include_str!("../../starter/invoices.csv");
 const LOOKUP_TOOL: &str = include_str!("../../starter/lookup-invoice.sh");
 const REFUND_TOOL: &str = include_str!("../../starter/refund.sh");
+const TEST: &str = include_str!("../../starter/tests/refund.toml");
 
 /// `handover init`: writes the starter team into `folder`, unless that would overwrite a file.
 pub fn init(folder: &Path) -> Result<Exit, Error> {
@@ -32,6 +33,7 @@ pub fn init(folder: &Path) -> Result<Exit, Error> {
         ("invoices.csv", INVOICES),
         ("lookup-invoice.sh", LOOKUP_TOOL),
         ("refund.sh", REFUND_TOOL),
+        ("tests/refund.toml", TEST),
     ];
 
     for (name, _contents) in files {
@@ -51,18 +53,25 @@ pub fn init(folder: &Path) -> Result<Exit, Error> {
     }
 
     let team_file = folder.join("team.toml");
+    let tests = folder.join("tests");
     let question = "I was charged twice for March.";
     output::line("Wrote a support team with a scripted model, which needs no key. Try it:\n");
     output::line(&format!(
         "  handover run {} \"{question}\"",
         team_file.display()
     ));
+    output::line(&format!(
+        "  handover test {} {}",
+        team_file.display(),
+        tests.display()
+    ));
     Ok(Exit::Success)
 }
 
 fn create_file(folder: &Path, name: &str, contents: &str) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = File::create_new(folder.join(name))?;
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap_or(folder))?;
+    let mut file = File::create_new(path)?;
     file.write_all(contents.as_bytes())
 }
 

@@ -40,6 +40,7 @@ mod shop;
 mod support;
 mod team_file_parts;
 mod team_files;
+mod testing;
 mod tools;
 mod upgrades;
 mod waiting_messages;

@@ -6,7 +6,7 @@ use crate::support::http::client;
 use crate::support::process::{Finish, Finished};
 use crate::support::sandbox::Sandbox;
 use crate::support::server::{APP_TOKEN, OPERATOR_TOKEN, Server, serve_command};
-use crate::support::{assert_contains, assert_lacks, exit};
+use crate::support::{assert_contains, assert_lacks, crate_path, exit};
 
 const SIGN_IN: &str = "I am customer 1001, and my code is 4711.";
 const SMALL_REFUND: &str = "Please refund the kettle.";
@@ -44,6 +44,41 @@ fn the_shop_is_valid_and_has_no_warnings() {
     let checked = Sandbox::shop().handover("check team.toml").assert_success();
 
     assert_lacks(&checked.stderr, "warning");
+}
+
+/// Runs the example's conversation tests on the sandbox's team.
+fn run_suite(sandbox: &Sandbox) -> Finished {
+    let mut command = sandbox.command("test team.toml");
+    command
+        .arg(crate_path("../../examples/shop/tests"))
+        .finish()
+}
+
+#[test]
+fn the_shop_passes_its_suite() {
+    run_suite(&Sandbox::shop())
+        .assert_success()
+        .assert_stdout_has("5 passed");
+}
+
+#[test]
+fn the_suite_fails_without_any_one_handoff_condition_confirmation_or_guardrail() {
+    for part in [
+        r#"{ to = "orders", when = "customer is defined" },"#,
+        r#", when = "customer is defined""#,
+        r#""desk","#,
+        r#"handoffs = ["desk"]"#,
+        r#"confirm = "Shall I refund ${{ arguments.dollars }} for order {{ arguments.order }}?""#,
+        r#"tool_guardrails = [{ guardrail = "refund_limit", tools = ["refund"] }]"#,
+        r#"sets = ["customer"]"#,
+    ] {
+        let sandbox = Sandbox::shop();
+        sandbox.replace("team.toml", part, "");
+
+        run_suite(&sandbox)
+            .assert_exit(exit::FAILURE)
+            .assert_stdout_has("expected:");
+    }
 }
 
 #[test]

@@ -54,6 +54,16 @@ pub(crate) struct MaskedValue {
 }
 
 impl MaskedValue {
+    /// Returns a value for each placeholder in a text, which stands for that placeholder itself.
+    #[cfg(feature = "team-file")]
+    pub fn placeholders_in(text: &str) -> impl Iterator<Item = Self> {
+        PLACEHOLDER.find_iter(text).map(|found| Self {
+            placeholder: found.as_str().into(),
+            value: found.as_str().into(),
+            is_new: false,
+        })
+    }
+
     /// Forgets the value, unless a masked text has its placeholder or a plain text has the value.
     ///
     /// The placeholder then stands for itself, so that no other value gets it.

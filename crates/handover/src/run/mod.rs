@@ -11,13 +11,17 @@ mod job;
 mod listeners;
 mod live_check;
 mod logging;
+#[cfg(feature = "team-file")]
+pub(crate) mod masked;
 mod options;
 mod queue;
 mod removal;
 mod restorable;
+#[cfg(feature = "router")]
+pub(crate) mod stand_ins;
 mod thread;
 mod ticket;
-mod trace;
+pub(crate) mod trace;
 mod workflow;
 
 use std::marker::PhantomData;

@@ -175,6 +175,13 @@ impl Run<Sending> {
         self
     }
 
+    /// Sets all the options that a log records, to run a stored message again.
+    #[cfg(feature = "team-file")]
+    pub(crate) fn options(mut self, options: handover_core::RunOptions) -> Self {
+        self.new_run().options = options;
+        self
+    }
+
     /// Forces or forbids a tool call in the first turn.
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
         self.new_run().options.tool_choice = choice;

@@ -48,7 +48,7 @@ pub(super) async fn refresh(vault: Option<&Vault>, location: &Location) -> Resul
     Ok(())
 }
 
-async fn read_values(location: &Location) -> Result<Vec<MaskedValue>, Error> {
+pub(super) async fn read_values(location: &Location) -> Result<Vec<MaskedValue>, Error> {
     let query = MemoQuery {
         key: KEY.into(),
         thread: Some(location.id.clone()),
@@ -80,7 +80,7 @@ pub(super) async fn save(vault: Option<&Vault>, location: &Location) -> Result<(
     Ok(())
 }
 
-async fn write_values(values: &[MaskedValue], location: &Location) -> Result<(), Error> {
+pub(super) async fn write_values(values: &[MaskedValue], location: &Location) -> Result<(), Error> {
     let memo = Memo {
         id: format!("{KEY}/{}", new_id()).into(),
         key: KEY.into(),

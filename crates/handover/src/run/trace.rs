@@ -109,7 +109,8 @@ impl Tone {
     }
 }
 
-fn describe(event: &Event) -> Option<String> {
+/// Returns the line for an event, if it has one.
+pub(crate) fn describe(event: &Event) -> Option<String> {
     describe_work(event)
         .or_else(|| describe_trouble(event))
         .or_else(|| describe_course(event))
@@ -325,7 +326,8 @@ fn describe_chooser(by: Mover, confidence: Option<f64>) -> String {
     }
 }
 
-fn describe_spending(usage: Usage, cost: Option<f64>) -> String {
+/// Says how many tokens were used, and what they cost if that is known.
+pub(crate) fn describe_spending(usage: Usage, cost: Option<f64>) -> String {
     let total = usage.input.saturating_add(usage.output);
     let tokens = format!("{total} tokens ({} in, {} out)", usage.input, usage.output);
     match cost {
@@ -349,12 +351,14 @@ fn after_colon(detail: &str) -> String {
     format!(": {}", shorten(detail))
 }
 
-fn count(number: usize, noun: &str) -> String {
+/// Returns a number with its noun, such as `2 turns`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
     let ending = if number == 1 { "" } else { "s" };
     format!("{number} {noun}{ending}")
 }
 
-fn shorten(text: &str) -> String {
+/// Cuts a detail down to a length that is easy to read.
+pub(crate) fn shorten(text: &str) -> String {
     match text.char_indices().nth(MAX_DETAIL_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),

@@ -127,6 +127,18 @@ impl Team {
             .unwrap_or_default()
     }
 
+    /// Returns the model with this [name](Model::name), if an agent or a guardrail uses one.
+    pub fn model_named(&self, name: &str) -> Option<&Model> {
+        let of_agents = self.inner.resolved.iter().flat_map(|agent| &agent.models);
+        let of_judges = self
+            .guardrails()
+            .values()
+            .filter_map(Guardrail::judge_model);
+        of_agents
+            .chain(of_judges)
+            .find(|model| model.name() == name)
+    }
+
     /// Returns what is allowed but probably not meant.
     ///
     /// That is an agent which nothing reaches, a dead end, or a handoff that a router has no

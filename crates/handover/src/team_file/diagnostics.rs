@@ -1,4 +1,4 @@
-//! The errors and warnings that are collected while a team file is loaded.
+//! The errors and warnings that are collected while a file is loaded.
 
 use super::source::Source;
 use super::values::Span;
@@ -9,7 +9,7 @@ const MAX_REPORTED: usize = 50;
 
 /// All that has been found wrong with a file so far.
 #[derive(Default)]
-pub(super) struct Diagnostics {
+pub(crate) struct Diagnostics {
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
 }
@@ -23,27 +23,27 @@ struct Diagnostic {
 
 impl Diagnostics {
     /// Adds a mistake that makes the file invalid.
-    pub(super) fn add_error(&mut self, span: Option<Span>, error: Error) {
+    pub(crate) fn add_error(&mut self, span: Option<Span>, error: Error) {
         self.errors.push(Diagnostic { span, error });
     }
 
     /// Adds something that is allowed but probably not meant.
-    pub(super) fn add_warning(&mut self, span: Option<Span>, error: Error) {
+    pub(crate) fn add_warning(&mut self, span: Option<Span>, error: Error) {
         self.warnings.push(Diagnostic { span, error });
     }
 
     /// Adds an error at `span` from its cause and its remedy.
-    pub(super) fn reject(&mut self, span: Span, message: impl Into<String>, hint: &str) {
+    pub(crate) fn reject(&mut self, span: Span, message: impl Into<String>, hint: &str) {
         self.add_error(Some(span), Error::new(Code::InvalidTeam, message, hint));
     }
 
     /// Adds a warning at `span` from its cause and its remedy.
-    pub(super) fn warn(&mut self, span: Span, message: String, hint: &str) {
+    pub(crate) fn warn(&mut self, span: Span, message: String, hint: &str) {
         self.add_warning(Some(span), Error::new(Code::InvalidTeam, message, hint));
     }
 
     /// Returns the value of `result`, or adds its error at `span` and returns `None`.
-    pub(super) fn check<T>(&mut self, span: Span, result: Result<T, Error>) -> Option<T> {
+    pub(crate) fn check<T>(&mut self, span: Span, result: Result<T, Error>) -> Option<T> {
         match result {
             Ok(value) => Some(value),
             Err(error) => {
@@ -54,17 +54,22 @@ impl Diagnostics {
     }
 
     /// Returns whether the file is invalid.
-    pub(super) fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         !self.errors.is_empty()
     }
 
     /// Joins the errors into one, which shows each at its line.
-    pub(super) fn into_error(self, source: &Source) -> Error {
-        Error::from_problems(locate_all(self.errors, source))
+    pub(crate) fn into_error(self, source: &Source) -> Error {
+        Error::from_problems(self.into_errors(source))
+    }
+
+    /// Returns the errors, each shown at its line.
+    pub(crate) fn into_errors(self, source: &Source) -> Vec<Error> {
+        locate_all(self.errors, source)
     }
 
     /// Returns the warnings, each shown at its line.
-    pub(super) fn into_warnings(self, source: &Source) -> Vec<Error> {
+    pub(crate) fn into_warnings(self, source: &Source) -> Vec<Error> {
         locate_all(self.warnings, source)
     }
 }

@@ -9,9 +9,24 @@ const MIN_SIMILARITY: f64 = 0.8;
 /// The most known names that a hint lists.
 const MAX_LISTED_NAMES: usize = 30;
 
+/// What the remedies must know of a kind of file.
+pub(crate) struct Format {
+    /// What such a file describes, such as `team`.
+    pub subject: &'static str,
+    /// Where its keys are described.
+    pub reference: &'static str,
+    pub is_top_level_key: fn(&str) -> bool,
+}
+
+pub(super) const TEAM_FILE: Format = Format {
+    subject: "team",
+    reference: "`handover schema`",
+    is_top_level_key: |name| format::schema()["properties"].get(name).is_some(),
+};
+
 /// Rewords a message of the TOML parser or of serde as a cause and a remedy.
-pub(super) fn explain_parse_error(message: &str) -> Error {
-    if let Some(error) = explain_unknown_name(message) {
+pub(super) fn explain_parse_error(message: &str, format: &Format) -> Error {
+    if let Some(error) = explain_unknown_name(message, format) {
         return error;
     }
     // The parser says "recursion" of some limits on nesting, and "recurse" of others.
@@ -20,15 +35,15 @@ pub(super) fn explain_parse_error(message: &str) -> Error {
     }
 
     let hint = if message.contains("duration") {
-        r#"write it like "30s" or "24h""#
+        r#"write it like "30s" or "24h""#.to_owned()
     } else {
-        "mend that line; `handover schema` describes each key"
+        format!("mend that line; {} describes each key", format.reference)
     };
-    invalid(message.trim(), hint)
+    invalid(message.trim(), &hint)
 }
 
 /// Explains serde's "unknown field `x`, expected one of `a`, `b`", and the same for a variant.
-fn explain_unknown_name(message: &str) -> Option<Error> {
+fn explain_unknown_name(message: &str, format: &Format) -> Option<Error> {
     let is_key = message.starts_with("unknown field");
     if !is_key && !message.starts_with("unknown variant") {
         return None;
@@ -43,16 +58,13 @@ fn explain_unknown_name(message: &str) -> Option<Error> {
     }
 
     let kind = if is_key { "key" } else { "value" };
-    let hint = if is_key && is_top_level_key(name) {
-        "if it is meant for the whole team, move it above the first [table]".to_owned()
+    let hint = if is_key && (format.is_top_level_key)(name) {
+        let subject = format.subject;
+        format!("if it is meant for the whole {subject}, move it above the first [table]")
     } else {
         suggest(name, quoted_names)
     };
     Some(invalid(&format!("unknown {kind} `{name}`"), &hint))
-}
-
-fn is_top_level_key(name: &str) -> bool {
-    format::schema()["properties"].get(name).is_some()
 }
 
 fn invalid(message: &str, hint: &str) -> Error {
@@ -81,7 +93,7 @@ fn name_of_mark(character: char) -> Option<&'static str> {
 }
 
 /// Returns a hint that points from an unknown `name` to the nearest of the `known` names.
-pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let mut known: Vec<&str> = known.into_iter().collect();
     let nearest = known
         .iter()

@@ -6,16 +6,18 @@
 //!
 //! This folder uses only the crate's public API, so a file can do nothing that a program cannot.
 //! `tests/team_file_is_public.rs` proves that by compiling these modules as an outside crate.
+//!
+//! Conversation tests are TOML files too, and share the modules that show a mistake at its line.
 
 mod agents;
 mod definitions;
-mod diagnostics;
+pub(crate) mod diagnostics;
 mod files;
 mod format;
 mod guardrails;
 mod handoffs;
 mod headers;
-mod hints;
+pub(crate) mod hints;
 mod load;
 mod loader;
 mod locations;
@@ -27,13 +29,13 @@ mod reuse;
 mod routers;
 mod script;
 mod script_from_file;
-mod source;
+pub(crate) mod source;
 mod team;
 mod template;
 mod template_check;
 mod tools;
 mod urls;
-mod values;
+pub(crate) mod values;
 mod wording;
 
 pub use self::load::TeamFile;

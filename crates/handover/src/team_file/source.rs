@@ -5,12 +5,12 @@ use std::path::{self, Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::hints;
+use super::hints::{self, Format};
 use super::values::Span;
 use crate::{Code, Error, read_text_file};
 
-/// The size limit of a team file or a script file: 8 MiB.
-const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
+/// The size limit of a TOML file: 8 MiB.
+pub(crate) const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
 
 /// The most characters of a line that an error shows.
 const MAX_SHOWN_CHARS: usize = 240;
@@ -29,41 +29,51 @@ const SECRET_KEY_PARTS: [&str; 9] = [
 ];
 
 /// A TOML file that has been read into memory.
-pub(super) struct Source {
+pub(crate) struct Source {
     path: PathBuf,
     text: String,
 }
 
 impl Source {
     /// Reads the file at `path`.
-    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
         let text = read_text_file(path, MAX_FILE_BYTES).map_err(|error| {
             Error::new(Code::InvalidTeam, error.message(), error.hint()).with_source(error)
         })?;
+        Ok(Self::new(path, text))
+    }
+
+    /// Creates a source from a text that errors say is at `path`.
+    pub(crate) fn new(path: &Path, text: String) -> Self {
         let path = path.to_owned();
-        Ok(Self { path, text })
+        Self { path, text }
     }
 
     /// Returns the folder that holds the file, where its relative paths start.
-    pub(super) fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         let mut folder = path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
         folder.pop();
         folder
     }
 
     /// Returns the file's name without its ending.
-    pub(super) fn stem(&self) -> String {
+    pub(crate) fn stem(&self) -> String {
         let stem = self.path.file_stem().unwrap_or_default();
         stem.to_string_lossy().into_owned()
     }
 
-    /// Parses the file. An error shows the line at fault and suggests a remedy.
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text).map_err(|error| self.explain(&error))
+    /// Parses a team file or a script. An error shows the line at fault and suggests a remedy.
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.parse_as(&hints::TEAM_FILE)
     }
 
-    fn explain(&self, cause: &toml::de::Error) -> Error {
-        let mut error = hints::explain_parse_error(cause.message());
+    /// Does what [`Source::parse`] does, with the remedies of this format.
+    pub(crate) fn parse_as<T: DeserializeOwned>(&self, format: &Format) -> Result<T, Error> {
+        toml::from_str(&self.text).map_err(|error| self.explain(&error, format))
+    }
+
+    fn explain(&self, cause: &toml::de::Error, format: &Format) -> Error {
+        let mut error = hints::explain_parse_error(cause.message(), format);
         if let Some(span) = cause.span()
             && let Some(hint) = hints::typographic_mark(&self.text, span.start)
         {
@@ -73,7 +83,7 @@ impl Source {
     }
 
     /// Returns `error` with the file's name, and with the line of `span` if there is one.
-    pub(super) fn locate(&self, span: Option<Span>, error: &Error) -> Error {
+    pub(crate) fn locate(&self, span: Option<Span>, error: &Error) -> Error {
         let path = self.path.display();
         let cause = error.message();
 

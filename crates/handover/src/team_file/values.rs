@@ -12,32 +12,32 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// A range of bytes in a file's text.
-pub(super) type Span = Range<usize>;
+pub(crate) type Span = Range<usize>;
 
 /// A value that knows its place in the file.
 ///
 /// This wraps the type of the same name in `toml` to give it a JSON Schema, which is that of `T`.
 #[derive(PartialEq, Eq, Hash, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Spanned<T> {
+pub(crate) struct Spanned<T> {
     inner: toml::Spanned<T>,
 }
 
 impl<T> Spanned<T> {
     /// Returns the value.
-    pub(super) fn get_ref(&self) -> &T {
+    pub(crate) fn get_ref(&self) -> &T {
         self.inner.get_ref()
     }
 
     /// Returns the place of the value in the file.
-    pub(super) fn span(&self) -> Span {
+    pub(crate) fn span(&self) -> Span {
         self.inner.span()
     }
 }
 
 impl Spanned<String> {
     /// Returns the string.
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         self.get_ref()
     }
 }
@@ -64,7 +64,7 @@ impl<T: JsonSchema> JsonSchema for Spanned<T> {
 
 /// A length of time, such as "30s" or "24h".
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-pub(super) struct Time(
+pub(crate) struct Time(
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     Duration,
@@ -81,7 +81,7 @@ impl From<Time> for Duration {
 /// `Deserialize` is written by hand, because an untagged enum would hide the table's own errors.
 #[derive(Clone, JsonSchema)]
 #[schemars(untagged, inline, description = "")]
-pub(super) enum StringOr<T> {
+pub(crate) enum StringOr<T> {
     String(String),
     Table(T),
 }

@@ -97,7 +97,7 @@ impl ToolOutput {
     }
 
     /// Adds the transfer that the value's field `transfer_to` asks for, if it has that field.
-    pub(super) fn with_requested_transfer(self) -> Self {
+    pub(crate) fn with_requested_transfer(self) -> Self {
         let value: Value = self.value.read().unwrap_or_default();
         let Some(agent) = value["transfer_to"].as_str() else {
             return self;

@@ -8,7 +8,20 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each folder, with the other folders that it may use.
-const MAY_USE: [(&str, &[&str]); 8] = [
+const MAY_USE: [(&str, &[&str]); 9] = [
+    (
+        "testing",
+        &[
+            "team_file",
+            "run",
+            "team",
+            "router",
+            "tool",
+            "model",
+            "store",
+            "plumbing",
+        ],
+    ),
     (
         "run",
         &[

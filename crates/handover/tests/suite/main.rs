@@ -21,6 +21,8 @@ mod service;
 mod simulation;
 mod stores;
 mod support;
+#[cfg(feature = "team-file")]
+mod testing;
 mod threads;
 mod tools;
 mod unlucky_timing;

@@ -2,7 +2,7 @@
 //!
 //! It uses the ordinary run loop, on a copy of the team that stops once a specialist gets the message.
 
-mod stand_ins;
+mod routing_only;
 
 use std::collections::{HashMap, hash_map};
 
@@ -11,7 +11,7 @@ use handover_core::{Code, Entry, Error, EventKind, Message, Mover, Name, Record,
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::stand_ins::team_that_only_routes;
+use self::routing_only::team_that_only_routes;
 use crate::router::{Example, Examples, progress_bar};
 use crate::run::{Run, Sending};
 use crate::team::Team;
