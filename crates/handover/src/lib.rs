@@ -99,8 +99,8 @@ pub use self::plumbing::text_file::{read_text, read_text_file};
 pub use self::router::{Example, Examples, Router};
 pub use self::router::{Route, RouteChoice, RouteRequest, RouterStatus, Traffic};
 pub use self::run::{
-    Deciding, Events, Finding, Role, Run, RunControl, RunHandle, Sending, Thread, Tracer, Tried,
-    Workflow,
+    Deciding, Events, Finding, Role, Run, RunControl, RunHandle, RunLocal, Sending, Thread, Tracer,
+    Tried, Workflow,
 };
 #[cfg(feature = "router")]
 pub use self::run::{Evaluation, Judged};

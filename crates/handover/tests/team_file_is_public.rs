@@ -9,7 +9,7 @@ use std::fs;
 // The modules below import these names from `crate`.
 use handover::{
     AfterAnswer, Agent, Code, Context, ContextWindow, Delegate, Error, Examples, Filter, Guardrail,
-    Handoff, Headers, Json, McpServer, Message, MixedCalls, Model, ModelSettings, Notify,
+    Handoff, Headers, History, Json, McpServer, Message, MixedCalls, Model, ModelSettings, Notify,
     OnToolError, Personal, Phrase, Phrases, Price, Problem, Program, Protocol, Provider, Question,
     Quirks, Reply, Request, Router, Script, Sets, Team, TeamBuilder, Tool, ToolResult, WhenBusy,
     read_text_file,
@@ -20,10 +20,12 @@ use tempfile::TempDir;
 use self::team_file::{TeamFile, TeamLoader};
 
 /// Every module of the folder but `script_from_file`, which adds a method to a type of `handover`.
+#[expect(dead_code, reason = "the library's own tests use the rest")]
 #[path = "../src/team_file"]
 mod team_file {
     mod agents;
     mod definitions;
+    mod description;
     mod diagnostics;
     mod files;
     mod format;
@@ -42,6 +44,7 @@ mod team_file {
     mod routers;
     mod script;
     mod source;
+    mod supplied;
     mod team;
     mod template;
     mod template_check;

@@ -99,7 +99,7 @@ impl Script {
         let error = Error::new(
             Code::Provider,
             format!("the script has no reply left for `{}`", request.agent),
-            "add one with `Script::agent`",
+            "give that agent another reply",
         );
         Err(error.into())
     }

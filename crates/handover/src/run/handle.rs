@@ -13,8 +13,8 @@ use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::run::Run;
 use crate::run::event_queue::{self, EventReceiver, EventSender};
+use crate::run::{Run, local};
 
 impl<Kind> Run<Kind> {
     /// Starts the run as a task of its own, and returns once it has begun.
@@ -78,7 +78,7 @@ impl<Kind> Run<Kind> {
             let result = run.await.unwrap_or_else(|_| Err(panicked()));
             progress_sender.send_modify(|progress| progress.result = Some(result));
         };
-        let task = tokio::spawn(work.in_current_span());
+        let task = tokio::spawn(local::inherit(work.in_current_span()));
 
         let control = RunControl {
             progress,

@@ -10,6 +10,7 @@ mod handle;
 mod job;
 mod listeners;
 mod live_check;
+mod local;
 mod logging;
 #[cfg(feature = "team-file")]
 pub(crate) mod masked;
@@ -38,6 +39,7 @@ pub use self::events::Events;
 pub use self::handle::{RunControl, RunHandle};
 use self::job::Job;
 pub use self::live_check::{Finding, Tried};
+pub use self::local::RunLocal;
 pub use self::options::{Deciding, Sending};
 use self::thread::Location;
 pub use self::thread::Thread;

@@ -10,6 +10,7 @@ use handover_core::{Code, Context, Error, Json, Outcome, Output, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use crate::run::Thread;
 use crate::store::Store;
@@ -93,6 +94,7 @@ pub struct Workflow {
     store: Store,
     id: String,
     context: Option<Context>,
+    cancel: Option<CancellationToken>,
 }
 
 impl Team {
@@ -103,6 +105,7 @@ impl Team {
             store: store.clone(),
             id: id.into(),
             context: None,
+            cancel: None,
         }
     }
 }
@@ -112,6 +115,14 @@ impl Workflow {
     pub fn context(mut self, context: &impl Serialize) -> Result<Self, Error> {
         self.context = Some(Context::new(context)?);
         Ok(self)
+    }
+
+    /// Stops the steps that are at work when the token is cancelled, as
+    /// [`Run::cancel_on`](crate::Run::cancel_on) does. No further step begins.
+    #[must_use]
+    pub fn cancel_on(mut self, token: CancellationToken) -> Self {
+        self.cancel = Some(token);
+        self
     }
 
     /// Returns the thread of a step, `<workflow>/<step>`, such as to approve its calls.
@@ -196,6 +207,13 @@ impl Workflow {
             .key(STEP_KEY);
         run.new_run().context = self.context.clone();
         run.new_run().must_match_exactly = true;
+        if let Some(token) = &self.cancel {
+            if token.is_cancelled() {
+                let hint = "run the workflow again";
+                return Err(Error::new(Code::Unfinished, "it was not begun", hint));
+            }
+            run = run.cancel_on(token.clone());
+        }
 
         match run.await {
             Ok(outcome) => read_answer(outcome),

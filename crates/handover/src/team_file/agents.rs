@@ -7,6 +7,7 @@ use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::reuse::Reuse;
 use super::routers::RouterSettings;
+use super::supplied::Supplied;
 use super::template::{self, Gaps, TextTemplate};
 use super::values::{Span, Spanned, StringOr};
 use super::{format, handoffs};
@@ -23,6 +24,7 @@ pub(super) struct AgentLoader<'a, 'earlier> {
     pub(super) tools: Definitions<Tool>,
     pub(super) servers: Definitions<McpServer>,
     pub(super) guardrails: Definitions<Guardrail>,
+    pub(super) supplied: &'a Supplied,
     /// The team file's folder, where relative paths start.
     pub(super) folder: &'a Path,
     pub(super) reuse: &'a mut Reuse<'earlier>,
@@ -48,7 +50,8 @@ impl AgentLoader<'_, '_> {
         }
 
         for entry in &table.handoffs {
-            agent = agent.handoff(handoffs::load_handoff(entry.get_ref(), self.diagnostics));
+            let handoff = handoffs::load_handoff(entry.get_ref(), self.supplied, self.diagnostics);
+            agent = agent.handoff(handoff);
         }
         for entry in &table.delegates {
             agent = agent.delegate(handoffs::load_delegate(entry.get_ref()));
@@ -163,10 +166,7 @@ impl AgentLoader<'_, '_> {
         agent: Agent,
         entry: &Spanned<StringOr<format::ToolGuard>>,
     ) -> Agent {
-        let name = match entry.get_ref() {
-            StringOr::String(name) => name,
-            StringOr::Table(table) => &table.guardrail,
-        };
+        let name = entry.get_ref().guardrail_name();
         let Some(guardrail) = self.find_guardrail(name, entry.span()) else {
             return agent;
         };

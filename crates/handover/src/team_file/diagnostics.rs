@@ -7,6 +7,18 @@ use crate::{Code, Error};
 /// The most errors, or warnings, that are reported. A longer list helps no one.
 const MAX_REPORTED: usize = 50;
 
+/// What can say where a span is.
+pub(crate) trait Locate {
+    /// Returns `error` with the place that it is about.
+    fn locate(&self, span: Option<Span>, error: &Error) -> Error;
+}
+
+impl Locate for Source {
+    fn locate(&self, span: Option<Span>, error: &Error) -> Error {
+        Self::locate(self, span, error)
+    }
+}
+
 /// All that has been found wrong with a file so far.
 #[derive(Default)]
 pub(crate) struct Diagnostics {
@@ -59,23 +71,23 @@ impl Diagnostics {
     }
 
     /// Joins the errors into one, which shows each at its line.
-    pub(crate) fn into_error(self, source: &Source) -> Error {
+    pub(crate) fn into_error(self, source: &impl Locate) -> Error {
         Error::from_problems(self.into_errors(source))
     }
 
     /// Returns the errors, each shown at its line.
-    pub(crate) fn into_errors(self, source: &Source) -> Vec<Error> {
+    pub(crate) fn into_errors(self, source: &impl Locate) -> Vec<Error> {
         locate_all(self.errors, source)
     }
 
     /// Returns the warnings, each shown at its line.
-    pub(crate) fn into_warnings(self, source: &Source) -> Vec<Error> {
+    pub(crate) fn into_warnings(self, source: &impl Locate) -> Vec<Error> {
         locate_all(self.warnings, source)
     }
 }
 
 /// Sorts diagnostics into the order of the file, and adds its line to each.
-fn locate_all(mut diagnostics: Vec<Diagnostic>, source: &Source) -> Vec<Error> {
+fn locate_all(mut diagnostics: Vec<Diagnostic>, source: &impl Locate) -> Vec<Error> {
     diagnostics.sort_by_key(|diagnostic| diagnostic.span.as_ref().map(|span| span.start));
     diagnostics
         .into_iter()

@@ -230,6 +230,20 @@ pub(super) struct Agent {
     pub human: bool,
 }
 
+impl Agent {
+    /// Returns the names of all the guardrails that the agent lists.
+    pub fn guardrail_names(&self) -> impl Iterator<Item = &str> {
+        let on_texts = [
+            &self.input_guardrails,
+            &self.output_guardrails,
+            &self.result_guardrails,
+        ];
+        let on_texts = on_texts.into_iter().flatten().map(Spanned::as_str);
+        let on_calls = self.tool_guardrails.iter();
+        on_texts.chain(on_calls.map(|entry| entry.get_ref().guardrail_name()))
+    }
+}
+
 /// A handoff with settings.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -315,6 +329,16 @@ pub(super) struct ToolGuard {
     /// The tools whose calls are checked. The default is all of them.
     #[serde(default)]
     pub tools: Vec<Spanned<String>>,
+}
+
+impl StringOr<ToolGuard> {
+    /// Returns the name of the guardrail, in whichever form the entry is.
+    pub fn guardrail_name(&self) -> &str {
+        match self {
+            Self::String(name) => name,
+            Self::Table(table) => &table.guardrail,
+        }
+    }
 }
 
 /// A tool, which has either a `command` or a `url`.

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::definitions::{Definitions, reject_ambiguous};
 use super::diagnostics::Diagnostics;
 use super::models::Models;
+use super::supplied::Supplied;
 use super::values::Spanned;
 use super::{format, programs, urls, wording};
 use crate::{Guardrail, Model};
@@ -12,15 +13,25 @@ use crate::{Guardrail, Model};
 /// The keys that say what kind of guardrail a table is. A table has exactly one of them.
 const KIND_KEYS: &str = "`deny`, `profanity`, `max_chars`, `mask`, `judge`, `command` and `url`";
 
-/// Loads every `[guardrails.NAME]` table. Commands run in `folder`.
+/// Loads every `[guardrails.NAME]` table, and the supplied guardrails. Commands run in `folder`.
 pub(super) fn load_guardrails(
     file: &format::File,
     folder: &Path,
+    supplied: &Supplied,
     models: &mut Models<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Definitions<Guardrail> {
     let mut guardrails = Definitions::new("guardrails");
+    for (name, guardrail) in &supplied.guardrails {
+        guardrails.define(name, Some(guardrail.clone()));
+    }
     for (name, table) in &file.guardrails {
+        if let Some(guardrail) = supplied.guardrails.get(name.as_str()) {
+            let guardrail = configure(guardrail.clone(), table, diagnostics);
+            guardrails.define(name.as_str(), guardrail);
+            continue;
+        }
+
         let model = match &table.model {
             Some(model) if !models.is_overridden() => Some(models.named(model, diagnostics)),
             _ => models.team_model(),
@@ -79,7 +90,15 @@ fn load_guardrail(
         reject_ambiguous(name, KIND_KEYS, diagnostics);
         return None;
     }
-    let mut guardrail = kinds.remove(0)?;
+    configure(kinds.remove(0)?, table, diagnostics)
+}
+
+/// Applies the keys of a table that every kind of guardrail has.
+pub(super) fn configure(
+    mut guardrail: Guardrail,
+    table: &format::Guardrail,
+    diagnostics: &mut Diagnostics,
+) -> Option<Guardrail> {
     if let Some(timeout) = table.timeout {
         guardrail = guardrail.timeout(timeout.into());
     }

@@ -1,7 +1,10 @@
 //! The entries of an agent's `handoffs` and `delegates` lists.
 
+use std::sync::Arc;
+
 use super::diagnostics::Diagnostics;
 use super::format;
+use super::supplied::{self, Supplied};
 use super::template::Condition;
 use super::values::{Spanned, StringOr};
 use crate::{Delegate, Filter, Handoff};
@@ -9,6 +12,7 @@ use crate::{Delegate, Filter, Handoff};
 /// Returns the handoff that `entry` describes. An invalid key is reported and left out.
 pub(super) fn load_handoff(
     entry: &StringOr<format::Handoff>,
+    supplied: &Supplied,
     diagnostics: &mut Diagnostics,
 ) -> Handoff {
     let table = match entry {
@@ -18,7 +22,7 @@ pub(super) fn load_handoff(
 
     let mut handoff = Handoff::to(&table.to);
     if let Some(view) = &table.view
-        && let Some(filter) = load_filter(view, diagnostics)
+        && let Some(filter) = load_filter(view, supplied, diagnostics)
     {
         handoff = handoff.view(filter);
     }
@@ -35,9 +39,9 @@ pub(super) fn load_handoff(
         handoff = handoff.input_schema(schema.clone());
     }
     if let Some(when) = &table.when
-        && let Some(condition) = diagnostics.check(when.span(), Condition::compile(when.as_str()))
+        && let Some(condition) = load_condition(when, supplied, diagnostics)
     {
-        handoff = handoff.try_when(move |context| condition.holds(context));
+        handoff = handoff.try_when(move |context| condition(context));
     }
     if table.hand_back {
         handoff = handoff.hand_back();
@@ -48,9 +52,23 @@ pub(super) fn load_handoff(
     handoff
 }
 
+/// Returns the condition that a handoff's `when` key names or spells out.
+fn load_condition(
+    when: &Spanned<String>,
+    supplied: &Supplied,
+    diagnostics: &mut Diagnostics,
+) -> Option<supplied::Condition> {
+    if let Some(condition) = supplied.conditions.get(when.as_str()) {
+        return Some(Arc::clone(condition));
+    }
+    let condition = diagnostics.check(when.span(), Condition::compile(when.as_str()))?;
+    Some(Arc::new(move |context| condition.holds(context)))
+}
+
 /// Returns the filter that a handoff's `view` key names.
 fn load_filter(
     view: &Spanned<StringOr<format::Last>>,
+    supplied: &Supplied,
     diagnostics: &mut Diagnostics,
 ) -> Option<Filter> {
     let name = match view.get_ref() {
@@ -58,6 +76,9 @@ fn load_filter(
         StringOr::Table(table) => return Some(Filter::Last(table.last)),
     };
 
+    if let Some(filter) = supplied.views.get(name) {
+        return Some(filter.clone());
+    }
     match name.as_str() {
         "all" => Some(Filter::All),
         "own" => Some(Filter::Own),

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::diagnostics::Diagnostics;
+use super::description::Paths;
+use super::diagnostics::{Diagnostics, Locate};
 use super::locations::Locations;
-use super::reuse::Reuse;
-use super::source::Source;
-use super::{TeamLoader, format, team};
-use crate::{Error, Team};
+use super::{TeamLoader, format, guardrails, tools};
+use crate::{Error, Guardrail, Team, TeamBuilder, Tool};
 
 /// A team read from a TOML file. To add Rust tools or middleware to the team, use [`Team::extend`].
 #[derive(Debug)]
@@ -45,26 +45,26 @@ impl TeamFile {
         format::schema()
     }
 
-    /// Builds the team of a file that has been parsed.
-    pub(super) fn build(
-        source: &Source,
-        file: &format::File,
-        model_override: Option<&str>,
-        reuse: &mut Reuse<'_>,
-    ) -> Result<Self, Error> {
-        let mut diagnostics = Diagnostics::default();
-        let builder = team::builder(
-            file,
-            &source.folder(),
-            model_override,
-            reuse,
-            &mut diagnostics,
-        );
-        let builder = match &file.name {
-            Some(name) => builder.name(name.as_str()),
-            None => builder.name(&source.stem()),
-        };
+    /// Applies the keys of a `[tools.NAME]` table, given as JSON, to a tool of your own.
+    ///
+    /// The keys that say how a tool is reached, such as `command`, have no effect.
+    pub fn configure_tool(tool: Tool, table: Value) -> Result<Tool, Error> {
+        configure(tool, table, tools::configure)
+    }
 
+    /// Applies `message` and `timeout` of a `[guardrails.NAME]` table, given as JSON, to a guardrail
+    /// of your own.
+    pub fn configure_guardrail(guardrail: Guardrail, table: Value) -> Result<Guardrail, Error> {
+        configure(guardrail, table, guardrails::configure)
+    }
+
+    /// Builds the team of a file that has been parsed, and whose mistakes so far are in `diagnostics`.
+    pub(super) fn build(
+        builder: TeamBuilder,
+        file: &format::File,
+        source: &impl Locate,
+        mut diagnostics: Diagnostics,
+    ) -> Result<Self, Error> {
         // The team is built even after a mistake, because building finds further ones.
         let locations = Locations::new(file);
         let team = match builder.try_build() {
@@ -90,5 +90,21 @@ impl TeamFile {
             warnings,
             has_mcp_servers,
         })
+    }
+}
+
+/// Parses a table, and has `apply` set its keys on `part`.
+fn configure<Part, Table: DeserializeOwned>(
+    part: Part,
+    table: Value,
+    apply: fn(Part, &Table, &mut Diagnostics) -> Option<Part>,
+) -> Result<Part, Error> {
+    let paths = Paths::default();
+    let table = paths.parse(table)?;
+
+    let mut diagnostics = Diagnostics::default();
+    match apply(part, &table, &mut diagnostics) {
+        Some(part) if !diagnostics.has_errors() => Ok(part),
+        _ => Err(diagnostics.into_error(&paths)),
     }
 }

@@ -11,6 +11,7 @@
 
 mod agents;
 mod definitions;
+mod description;
 pub(crate) mod diagnostics;
 mod files;
 mod format;
@@ -30,6 +31,7 @@ mod routers;
 mod script;
 mod script_from_file;
 pub(crate) mod source;
+mod supplied;
 mod team;
 mod template;
 mod template_check;

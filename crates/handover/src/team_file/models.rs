@@ -5,6 +5,7 @@ use std::env;
 use std::path::Path;
 
 use super::diagnostics::Diagnostics;
+use super::supplied::Supplied;
 use super::values::{Span, Spanned};
 use super::{format, providers, script};
 use crate::{Code, Error, Model, ModelSettings, Price, Provider, Script};
@@ -27,13 +28,14 @@ impl<'a> Models<'a> {
         file: &'a format::File,
         folder: &'a Path,
         model_override: Option<&str>,
+        supplied: &Supplied,
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let mut models = Self {
             folder,
             prices: HashMap::new(),
             providers: HashMap::new(),
-            resolved: HashMap::new(),
+            resolved: HashMap::from_iter(supplied.models.clone()),
             team_model: None,
             is_overridden: model_override.is_some(),
         };
@@ -41,7 +43,10 @@ impl<'a> Models<'a> {
             models.prices.insert(name.as_str(), price);
         }
         for (name, table) in &file.providers {
-            let provider = providers::load(name, table, diagnostics);
+            let mut provider = providers::load(name, table, diagnostics);
+            if let Some(key) = supplied.api_keys.get(name.as_str()) {
+                provider = provider.map(|provider| provider.api_key(key));
+            }
             models.providers.insert(name.to_string(), provider);
         }
 

@@ -6,6 +6,7 @@ use super::agents::AgentLoader;
 use super::diagnostics::Diagnostics;
 use super::models::Models;
 use super::reuse::Reuse;
+use super::supplied::Supplied;
 use super::values::{Spanned, StringOr};
 use super::{format, guardrails, hints, mcp, tools, urls, wording};
 use crate::{Headers, Notify, Team, TeamBuilder};
@@ -17,10 +18,11 @@ pub(super) fn builder(
     file: &format::File,
     folder: &Path,
     model_override: Option<&str>,
+    supplied: &Supplied,
     reuse: &mut Reuse<'_>,
     diagnostics: &mut Diagnostics,
 ) -> TeamBuilder {
-    let mut models = Models::load(file, folder, model_override, diagnostics);
+    let mut models = Models::load(file, folder, model_override, supplied, diagnostics);
     let mut team = match models.team_model() {
         Some(model) => Team::builder(model),
         None => TeamBuilder::default(),
@@ -39,11 +41,12 @@ pub(super) fn builder(
     }
 
     let mut agents = AgentLoader {
-        tools: tools::load_tools(file, folder, diagnostics),
+        tools: tools::load_tools(file, folder, supplied, diagnostics),
         servers: mcp::load_servers(file, folder, diagnostics)
             .map(|name, server| reuse.server(name, server)),
-        guardrails: guardrails::load_guardrails(file, folder, &mut models, diagnostics),
+        guardrails: guardrails::load_guardrails(file, folder, supplied, &mut models, diagnostics),
         models,
+        supplied,
         folder,
         reuse,
         diagnostics,
@@ -58,11 +61,15 @@ pub(super) fn builder(
     }
 
     check_root(file, diagnostics);
+    supplied.check_all_are_used(file, diagnostics);
     team
 }
 
 /// Applies the keys at the top of the file that cannot be wrong once they are parsed.
 fn apply_settings(mut team: TeamBuilder, file: &format::File) -> TeamBuilder {
+    if let Some(name) = &file.name {
+        team = team.name(name.as_str());
+    }
     if let Some(turns) = &file.max_turns {
         team = team.max_turns(*turns.get_ref());
     }

@@ -198,11 +198,25 @@ impl Tool {
         self
     }
 
+    /// Says whether the tool's function ever returns a [`Transfer`], where its type does not tell.
+    ///
+    /// This only decides whether the team warns of agents that nothing reaches, and of dead ends.
+    #[must_use]
+    pub fn expect_transfers(mut self, may_transfer: bool) -> Self {
+        self.may_transfer = may_transfer;
+        self
+    }
+
     /// Sets how long a call may take. The default is 30 seconds.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
+    }
+
+    /// Returns what the model is told of the tool, and the rules for its calls.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
     }
 
     /// Runs the tool. Programs that it starts do not inherit the variables that `secrets` names.

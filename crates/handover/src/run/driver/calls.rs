@@ -19,7 +19,7 @@ use crate::guardrail::Vault;
 use crate::run::driver::Scope;
 use crate::run::driver::delegates::{DelegateInbox, run_delegate};
 use crate::run::driver::unstored_results::{UnstoredResult, UnstoredResults};
-use crate::run::logging;
+use crate::run::{local, logging};
 use crate::team::{NextTool, Team, bad_schema};
 use crate::tool::{Call, DEFAULT_TIMEOUT, ListedTools, Tool, ToolError, ToolOutput, ToolsRequest};
 
@@ -167,7 +167,7 @@ impl CallRunner {
                     unstored: unstored_results.map(|results| results.add()),
                 }
             };
-            self.running.spawn(task.instrument(span));
+            self.running.spawn(local::inherit(task.instrument(span)));
         }
         self.next().await
     }

@@ -5,5 +5,7 @@ mod answers;
 mod by_hand;
 mod context;
 mod middleware;
+#[cfg(feature = "team-file")]
+mod supplied;
 mod teams;
 mod tool_calls;
