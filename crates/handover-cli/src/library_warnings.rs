@@ -13,8 +13,10 @@ pub fn print_from_now_on() {
         .without_time()
         .with_target(false)
         .with_writer(std::io::stderr);
-    tracing_subscriber::registry()
+
+    // A program that runs the command may have a subscriber of its own, which then stays.
+    let _ = tracing_subscriber::registry()
         .with(Targets::new().with_target(OLLAMA, LevelFilter::WARN))
         .with(printer)
-        .init();
+        .try_init();
 }

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
-use handover::{Code, Error, Store, TeamFile, TeamLoader};
+use handover::{Code, Error, Store, TeamFile};
+
+use crate::teams::{Importer, TeamSource};
 
 /// The store that is used without `--store`.
 pub const DEFAULT_STORE: &str = ".handover/threads.db";
@@ -39,21 +42,21 @@ pub struct Options {
     /// Print events as JSON Lines
     #[arg(long, global = true)]
     pub events: bool,
+
+    /// What finds a team that is named as `MODULE:NAME`, if this program can.
+    #[arg(skip)]
+    pub importer: Option<Arc<dyn Importer>>,
 }
 
 impl Options {
-    /// Loads the team file at `path`, with the model of `--model` if that is given.
-    pub fn load_team(&self, path: &Path) -> Result<TeamFile, Error> {
-        self.team_loader(path).load()
+    /// Loads the team that `argument` names, with the model of `--model` if that is given.
+    pub fn load_team(&self, argument: &Path) -> Result<TeamFile, Error> {
+        self.team_source(argument).load()
     }
 
-    /// Returns the loader that [`Options::load_team`] uses.
-    pub fn team_loader(&self, path: &Path) -> TeamLoader {
-        let loader = TeamLoader::new(path);
-        match &self.model {
-            Some(model) => loader.model(model),
-            None => loader,
-        }
+    /// Returns the source that [`Options::load_team`] uses.
+    pub fn team_source(&self, argument: &Path) -> TeamSource {
+        TeamSource::new(argument, self.model.as_deref(), self.importer.clone())
     }
 
     /// Returns whether the output is for a person to read, and not for a program.

@@ -20,6 +20,7 @@ mod users;
 use handover::Error;
 
 pub use self::report::ReportArgs;
+pub use self::serve::Serving;
 use crate::args::Command;
 use crate::exit::Exit;
 use crate::options::Options;

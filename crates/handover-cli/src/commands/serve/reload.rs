@@ -2,16 +2,17 @@
 
 use std::convert::Infallible;
 
-use handover::{TeamFile, TeamLoader};
+use handover::TeamFile;
 use handover_server::Server;
 use tokio::task::block_in_place;
 
 use crate::output;
 use crate::signals::Signals;
+use crate::teams::TeamSource;
 
 /// A `Reloader` reads the team file again after each SIGHUP, and perhaps whenever it is saved.
 pub struct Reloader {
-    pub loader: TeamLoader,
+    pub source: TeamSource,
     pub hangups: Signals,
     pub watches_files: bool,
 }
@@ -20,16 +21,22 @@ impl Reloader {
     /// Keeps the server's team up to date, until the future is dropped.
     pub async fn run(&mut self, server: &Server) -> Infallible {
         loop {
-            tokio::select! {
-                () = self.hangups.next() => {}
-                () = self.loader.changed(), if self.watches_files => {}
+            if let Some(loader) = self.source.loader()
+                && self.watches_files
+            {
+                tokio::select! {
+                    () = self.hangups.next() => {}
+                    () = loader.changed() => {}
+                }
+            } else {
+                self.hangups.next().await;
             }
             self.reload(server).await;
         }
     }
 
     async fn reload(&mut self, server: &Server) {
-        let TeamFile { team, warnings, .. } = match block_in_place(|| self.loader.load()) {
+        let TeamFile { team, warnings, .. } = match block_in_place(|| self.source.load()) {
             Ok(file) => file,
             Err(error) => {
                 output::note(&format!("error: {error}"));
