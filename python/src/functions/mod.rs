@@ -1,0 +1,14 @@
+//! Puts Python functions behind the engine's interfaces. Their other ends are in `_handlers.py`.
+
+mod guardrails;
+mod handoffs;
+mod middleware;
+mod models;
+mod reply;
+mod tools;
+
+pub use self::guardrails::GuardrailDefinition;
+pub use self::handoffs::{FunctionRouter, filter_with, read_from_context};
+pub use self::middleware::FunctionMiddleware;
+pub use self::models::{ModelDefinition, Script};
+pub use self::tools::{FunctionSource, ToolDefinition};
