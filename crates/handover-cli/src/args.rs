@@ -11,6 +11,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
+use handover::testing::Words;
 use handover::{Decider, Status, WhenBusy};
 use handover_server::Server;
 use serde::de::DeserializeOwned;
@@ -67,6 +68,8 @@ pub enum Command {
     Check(CheckArgs),
     /// Run conversation tests; no tool runs unless a test says so, and nothing is stored
     Test(TestArgs),
+    /// Put stored conversations through a team, and show what goes differently; no tool runs
+    Replay(ReplayArgs),
     /// Measure routing on a CSV file of text,agent rows; no tool runs and nothing is stored
     Eval(EvalArgs),
     /// Serve the HTTP API and the web page
@@ -110,6 +113,13 @@ pub enum ThreadsCommand {
     Export {
         /// The thread
         id: String,
+    },
+    /// Print a thread as a test, with its recorded results as the stand-ins
+    ToTest {
+        /// The thread
+        id: String,
+        #[command(flatten)]
+        wording: Wording,
     },
     /// Print how the model has routed so far, as a CSV file of examples for a router
     Examples {
@@ -374,6 +384,63 @@ pub struct TestArgs {
     pub concurrency: NonZeroUsize,
 }
 
+/// The arguments of `handover replay`.
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// The team file
+    pub team: PathBuf,
+
+    /// Only the messages that are at most this old, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub since: Option<Duration>,
+
+    /// Only this thread; may be repeated
+    #[arg(long, value_name = "ID")]
+    pub thread: Vec<String>,
+
+    /// Only the threads of the team with this name [default: this team's, and imported ones]
+    #[arg(long, value_name = "TEAM", conflicts_with = "thread")]
+    pub recorded_by: Option<String>,
+
+    /// Only about this many messages, from the threads that changed last
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+
+    /// Only say how many messages would be tried
+    #[arg(long)]
+    pub dry_run: bool,
+
+    #[command(flatten)]
+    pub wording: Wording,
+
+    /// The share by which a message's cost may change without being a difference
+    #[arg(long, default_value = "0.25", value_name = "SHARE", value_parser = parse_tolerance)]
+    pub price_tolerance: f64,
+
+    /// How many messages are under way at once
+    #[arg(long, default_value = "8", value_name = "N")]
+    pub concurrency: NonZeroUsize,
+}
+
+/// Whether the wording of recorded answers matters.
+#[derive(Args)]
+pub struct Wording {
+    /// Require the very words of each recorded answer, which real models seldom repeat
+    #[arg(long)]
+    same_words: bool,
+}
+
+impl Wording {
+    /// Returns the library's setting for `--same-words`.
+    pub fn words(&self) -> Words {
+        if self.same_words {
+            Words::Checked
+        } else {
+            Words::Shown
+        }
+    }
+}
+
 /// The arguments of `handover eval`.
 #[derive(Args)]
 pub struct EvalArgs {
@@ -464,6 +531,14 @@ where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(Value::String(name)))
+}
+
+/// Parses a number that is not negative.
+fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    match text.parse() {
+        Ok(share) if share >= 0.0 => Ok(share),
+        _ => Err("it is not a number from 0 up, such as 0.25"),
+    }
 }
 
 /// Parses a number from 0 to 1.

@@ -6,15 +6,14 @@ use handover::CancellationToken;
 
 use crate::signals::Signals;
 
-/// Awaits some work, whose token is cancelled when the process is asked to stop.
-pub async fn until_interrupted<T>(work: impl AsyncFnOnce(CancellationToken) -> T) -> T {
+/// Awaits some work, and cancels its token if the process is asked to stop.
+pub async fn cancel_on_signal<T>(stop: &CancellationToken, work: impl Future<Output = T>) -> T {
     let mut signals = Signals::listen();
-    let stop = CancellationToken::new();
-    let mut working = pin!(work(stop.clone()));
+    let mut work = pin!(work);
 
     tokio::select! {
-        result = &mut working => return result,
+        result = &mut work => return result,
         () = signals.next() => stop.cancel(),
     }
-    working.await
+    work.await
 }

@@ -6,6 +6,7 @@ mod check;
 mod eval;
 mod interrupt;
 mod outcome;
+mod replay;
 mod report;
 mod run;
 mod serve;
@@ -40,6 +41,7 @@ pub async fn dispatch(command: Command, options: &Options) -> Result<Exit, Error
         Command::Users(command) => users::dispatch(command, options).await,
         Command::Check(args) => check::check(&args, options).await,
         Command::Test(args) => test::test(&args, options).await,
+        Command::Replay(args) => replay::replay(&args, options).await,
         Command::Eval(args) => eval::eval(&args, options).await,
         Command::Serve(args) => serve::serve(&args, options).await,
         Command::Report(args) => report::report(&args, options).await,

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use handover::testing::{Runner, Test};
-use handover::{Code, Error, Model, Script, Team};
+use handover::{CancellationToken, Code, Error, Model, Script, Team};
 
-use super::interrupt::until_interrupted;
+use super::interrupt::cancel_on_signal;
 use crate::args::TestArgs;
 use crate::exit::Exit;
 use crate::options::Options;
@@ -29,14 +29,16 @@ pub async fn test(args: &TestArgs, options: &Options) -> Result<Exit, Error> {
         paths => Test::find(paths)?,
     };
 
+    let stop = CancellationToken::new();
     let mut runner = Runner::new(&team)
+        .cancel_on(stop.clone())
         .repeat(args.repeat.get())
         .min_pass_rate(args.min_pass_rate)
         .concurrency(args.concurrency.get());
     if let Some(name) = &args.judge_model {
         runner = runner.judge(judge_model(name, &team)?);
     }
-    let result = until_interrupted(async |stop| runner.cancel_on(stop).run(&tests).await).await;
+    let result = cancel_on_signal(&stop, runner.run(&tests)).await;
     team.shutdown().await;
     let results = result?;
 

@@ -298,13 +298,18 @@ fn describe_pending(agent: &Name, pending: &Pending) -> String {
     format!("{agent} waits for approval: {tool} {arguments} ({reason}; call {id})")
 }
 
-fn describe_block(agent: &Name, block: &Block) -> String {
-    let what = match block.stage {
+/// Says what a guardrail checks at a stage.
+pub(crate) fn subject_of(stage: Stage) -> &'static str {
+    match stage {
         Stage::Input => "the message",
         Stage::Output => "the reply",
         Stage::Result => "a result",
         _ => "a call",
-    };
+    }
+}
+
+fn describe_block(agent: &Name, block: &Block) -> String {
+    let what = subject_of(block.stage);
     let reason = after_colon(&block.reason);
     format!(
         "{agent}: the guardrail {} blocked {what}{reason}",

@@ -238,6 +238,14 @@ impl Team {
         &self.inner.builder.agents
     }
 
+    /// Returns the id of the agent that has this id or alias.
+    #[cfg(feature = "team-file")]
+    pub(crate) fn present_id(&self, name: &Name) -> Option<&Name> {
+        let mut agents = self.spec().agents();
+        let agent = agents.find(|agent| agent.id == *name || agent.aliases.contains(name))?;
+        Some(&agent.id)
+    }
+
     fn find(&self, id: &str) -> Option<&Agent> {
         self.all_agents().iter().find(|agent| agent.spec.id == id)
     }

@@ -1,4 +1,4 @@
-//! Conversation tests, which run whole conversations on a team whose tools have stand-ins.
+//! Conversation tests and replays, which run whole conversations with stand-ins for the tools.
 //!
 //! ```
 //! use handover::testing::{Runner, Test};
@@ -27,12 +27,20 @@
 //! # }
 //! ```
 //!
-//! `docs/testing.md` describes the format of a [`Test`].
+//! `docs/testing.md` describes the format of a [`Test`]. [`thread_to_test`] writes one from a stored
+//! thread, and a [`Replay`] tries all stored messages on a team that has changed.
 
 mod file;
 mod play;
+mod recording;
+mod replay;
 mod suite;
+mod to_test;
 mod wording;
 
 pub use self::file::Test;
+pub use self::replay::{
+    Difference, DifferenceKind, Differences, Occurrence, Plan, Replay, Spending,
+};
 pub use self::suite::{Failure, Mismatch, Results, Runner, TestResult};
+pub use self::to_test::{Words, thread_to_test};

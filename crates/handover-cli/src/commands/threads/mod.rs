@@ -6,6 +6,7 @@ mod transcript;
 use std::path::Path;
 
 use handover::store::{Import, MAX_IMPORT_BYTES, Omission};
+use handover::testing::{Words, thread_to_test};
 use handover::{Error, Example, Examples};
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ pub async fn dispatch(command: ThreadsCommand, options: &Options) -> Result<Exit
         ThreadsCommand::Show { id, agent } => show(&id, agent.as_deref(), options).await?,
         ThreadsCommand::Delete { id } => delete(&id, options).await?,
         ThreadsCommand::Export { id } => export(&id, options).await?,
+        ThreadsCommand::ToTest { id, wording } => to_test(&id, wording.words(), options).await?,
         ThreadsCommand::Examples { agent } => examples(agent.as_deref(), options).await?,
         ThreadsCommand::Import { id, file } => import(&id, &file, options).await?,
     }
@@ -54,6 +56,18 @@ async fn delete(id: &str, options: &Options) -> Result<(), Error> {
 async fn export(id: &str, options: &Options) -> Result<(), Error> {
     let store = options.store.open().await?;
     output::json_lines(store.log(id).await?);
+    Ok(())
+}
+
+async fn to_test(id: &str, words: Words, options: &Options) -> Result<(), Error> {
+    let store = options.store.open().await?;
+    let test = thread_to_test(&store, id, words).await?;
+
+    if options.json {
+        output::json(&json!({"thread": id, "test": test}));
+    } else {
+        output::text(&test);
+    }
     Ok(())
 }
 

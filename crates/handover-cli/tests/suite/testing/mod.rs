@@ -1,6 +1,7 @@
 //! `handover test`, `handover threads to-test` and `handover replay`.
 
 mod command;
+mod replay;
 
 use std::net::TcpListener;
 

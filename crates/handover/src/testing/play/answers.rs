@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use handover_core::{Json, Name};
 
 use super::pattern::size;
-use super::{CallPattern, contains};
+use super::{CallPattern, are_equal, contains};
 use crate::run::masked::MaskedValues;
 use crate::tool::{Call, ToolOutput};
 
@@ -43,6 +43,14 @@ impl Answers {
             is_used: vec![false; stand_ins.len()],
             stand_ins,
             must_be_equal: false,
+        }
+    }
+
+    /// Creates the answers of a record, each of which is true only of an equal call.
+    pub fn by_whole(stand_ins: Vec<StandIn>) -> Self {
+        Self {
+            must_be_equal: true,
+            ..Self::by_part(stand_ins)
         }
     }
 
@@ -93,7 +101,7 @@ fn demands(arguments: Option<&Json>) -> usize {
 
 fn are_alike(left: Option<&Json>, right: Option<&Json>, masked: &MaskedValues) -> bool {
     match (left, right) {
-        (Some(left), Some(right)) => contains(left, right, masked) && contains(right, left, masked),
+        (Some(left), Some(right)) => are_equal(left, right, masked),
         (None, None) => true,
         _ => false,
     }

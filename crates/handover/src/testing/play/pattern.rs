@@ -43,6 +43,11 @@ pub(crate) fn contains(whole: &Json, part: &Json, masked: &MaskedValues) -> bool
     }
 }
 
+/// Returns whether two values are the same, however they are written.
+pub(crate) fn are_equal(left: &Json, right: &Json, masked: &MaskedValues) -> bool {
+    left == right || (contains(left, right, masked) && contains(right, left, masked))
+}
+
 fn value_contains(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(whole), Value::Object(part)) => part.iter().all(|(key, part)| {

@@ -1,14 +1,17 @@
 //! Conversation tests and replays, on teams that are built in code.
 
+mod airline;
 mod checks;
 mod mistakes;
+mod replays;
+mod round_trips;
 mod runner;
 mod stand_ins;
 
 use std::sync::Arc;
 
-use handover::testing::{Results, Runner, Test};
-use handover::{Agent, Call, Message, Reply, Request, Script, Team, TeamBuilder, Tool};
+use handover::testing::{Differences, Replay, Results, Runner, Test, Words, thread_to_test};
+use handover::{Agent, Call, Message, Reply, Request, Script, Store, Team, TeamBuilder, Tool};
 use parking_lot::Mutex;
 
 /// Returns a model that does what the user's latest message says, a step at a time.
@@ -104,4 +107,16 @@ async fn failed_checks(team: &Team, text: &str) -> Vec<&'static str> {
     let failures = results.tests[0].failures.iter();
     let mismatches = failures.flat_map(|failure| &failure.mismatches);
     mismatches.map(|mismatch| mismatch.check).collect()
+}
+
+async fn replay(team: &Team, store: &Store) -> Differences {
+    let plan = Replay::new(team, store).plan().await.unwrap();
+    plan.run().await.unwrap()
+}
+
+/// Turns the thread `t` into a test, runs that, and returns its text.
+async fn assert_makes_a_passing_test(team: &Team, store: &Store, words: Words) -> String {
+    let test = thread_to_test(store, "t", words).await.unwrap();
+    assert_passes(team, &test).await;
+    test
 }
