@@ -18,6 +18,7 @@ mod incidents;
 mod lifetime;
 mod limits;
 mod live_check;
+mod manual;
 mod mcp;
 #[cfg(target_os = "linux")]
 mod memory;

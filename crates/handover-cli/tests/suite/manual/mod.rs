@@ -1,0 +1,7 @@
+//! The manual says what the product does. Its Rust examples are doc tests of the library.
+
+mod exchanges;
+mod links;
+mod page;
+mod transcripts;
+mod views;
