@@ -28,7 +28,7 @@ impl Paths {
             paths: self,
         };
         T::deserialize(root).map_err(|cause| {
-            let error = hints::explain_parse_error(&cause.to_string());
+            let error = hints::explain_parse_error(&cause.to_string(), &hints::TEAM_FILE);
             self.locate(Some(self.latest()), &error)
         })
     }
