@@ -11,6 +11,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
+use handover::store::Since;
 use handover::testing::Words;
 use handover::{Decider, Status, WhenBusy};
 use handover_server::Server;
@@ -390,9 +391,9 @@ pub struct ReplayArgs {
     /// The team file
     pub team: PathBuf,
 
-    /// Only the messages that are at most this old, such as 7d
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub since: Option<Duration>,
+    /// Only the messages since then: 7d, 12h, or a date or a time in UTC [default: all messages]
+    #[arg(long, value_name = "DURATION|DATE")]
+    pub since: Option<Since>,
 
     /// Only this thread; may be repeated
     #[arg(long, value_name = "ID")]

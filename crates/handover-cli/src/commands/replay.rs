@@ -61,8 +61,8 @@ async fn plan_and_run(
 }
 
 fn configure(mut replay: Replay, args: &ReplayArgs) -> Replay {
-    if let Some(age) = args.since {
-        replay = replay.since(age);
+    if let Some(start) = args.since {
+        replay = replay.since(start);
     }
     for thread in &args.thread {
         replay = replay.thread(thread);

@@ -11,7 +11,7 @@ const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// The end of the year 9999. An imported log can claim a later time, which has no date.
 pub(super) const LATEST_TIME: Timestamp = 253_402_300_799_999;
 
-/// `Since` says when the period of a report begins.
+/// `Since` says when the period of a report or a replay begins.
 ///
 /// It is parsed from a duration such as `7d`, a date such as `2026-01-31`, or a time such as
 /// `2026-01-31T12:00:00Z`. Dates and times are in UTC.
@@ -30,6 +30,12 @@ impl Since {
             Self::Ago(duration) => now.saturating_sub(millis(duration)),
             Self::Time(time) => time.min(LATEST_TIME),
         }
+    }
+}
+
+impl From<Duration> for Since {
+    fn from(age: Duration) -> Self {
+        Self::Ago(age)
     }
 }
 

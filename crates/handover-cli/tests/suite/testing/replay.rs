@@ -65,6 +65,20 @@ fn a_difference_is_told_to_people_and_to_programs() {
 }
 
 #[test]
+fn since_takes_a_date_as_it_does_for_the_report() {
+    let sandbox = after_a_conversation();
+
+    sandbox
+        .handover("replay team.toml --dry-run --since 2020-01-31")
+        .assert_success()
+        .assert_stdout_has("3 messages to try");
+    sandbox
+        .handover("replay team.toml --dry-run --since 2999-01-31")
+        .assert_exit(exit::FAILURE)
+        .assert_stderr_has("there are no messages to replay");
+}
+
+#[test]
 fn a_thread_becomes_a_test_that_passes_until_the_team_changes() {
     let sandbox = after_a_conversation();
     let test = sandbox

@@ -6,15 +6,13 @@ mod differences;
 mod plan;
 mod trial;
 
-use std::time::Duration;
-
 use handover_core::{Error, Name};
 use tokio_util::sync::CancellationToken;
 
 pub use self::differences::{Difference, DifferenceKind, Differences, Occurrence, Spending};
 pub use self::plan::Plan;
 use super::Words;
-use crate::store::Store;
+use crate::store::{Since, Store};
 use crate::team::Team;
 
 /// A `Replay` tries each stored message on a team, from the history that the message had.
@@ -45,7 +43,7 @@ use crate::team::Team;
 pub struct Replay {
     team: Team,
     store: Store,
-    since: Option<Duration>,
+    since: Option<Since>,
     threads: Vec<Name>,
     recorded_by: Option<Name>,
     limit: usize,
@@ -75,9 +73,9 @@ impl Replay {
         }
     }
 
-    /// Tries only the messages that are at most this old.
-    pub fn since(mut self, age: Duration) -> Self {
-        self.since = Some(age);
+    /// Tries only the messages that are at most a `Duration` old, or were sent [`Since`] a date.
+    pub fn since(mut self, start: impl Into<Since>) -> Self {
+        self.since = Some(start.into());
         self
     }
 

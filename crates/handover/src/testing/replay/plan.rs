@@ -58,11 +58,7 @@ struct Listed {
 
 impl Plan {
     pub(super) async fn make(replay: Replay) -> Result<Self, Error> {
-        let age = replay.since.map(|age| age.as_millis().try_into());
-        let cutoff = match age {
-            Some(Ok(age)) => now().saturating_sub(age),
-            Some(Err(_)) | None => 0,
-        };
+        let cutoff = replay.since.map_or(0, |since| since.resolve(now()));
         let mut plan = Self {
             messages: 0,
             threads: 0,
