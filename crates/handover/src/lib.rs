@@ -138,4 +138,10 @@ pub mod log {
 #[doc = include_str!("../../../docs/providers.md")]
 #[doc = include_str!("../../../docs/threads.md")]
 #[doc = include_str!("../../../docs/router.md")]
+#[doc = include_str!("../../../docs/report.md")]
 struct Manual;
+
+/// The page on testing needs a feature that the others do not.
+#[cfg(all(doctest, feature = "team-file"))]
+#[doc = include_str!("../../../docs/testing.md")]
+struct ManualOnTesting;

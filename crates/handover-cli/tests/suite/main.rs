@@ -10,7 +10,6 @@ mod clients;
 mod commands;
 mod connections;
 mod crashes;
-mod docs;
 mod eval;
 mod fixtures;
 mod import;

@@ -3,5 +3,6 @@
 mod exchanges;
 mod links;
 mod page;
+mod toml_blocks;
 mod transcripts;
 mod views;

@@ -17,6 +17,9 @@ const SERVER_ADDRESS: &str = "127.0.0.1:8700";
 /// What the shell prints after each command, followed by the exit status and a line break.
 const END_OF_OUTPUT: &str = "<<exit status ";
 
+/// A command may fail only if the page shows one of these under it.
+const SIGNS_OF_FAILURE: [&str; 3] = ["error", "FAIL", "went differently"];
+
 /// One command of a `console` block.
 struct Step {
     command: String,
@@ -86,7 +89,8 @@ impl Step {
 
         // The other statuses of `handover` report a run that waits, or that was stopped.
         if !matches!(status, exit::SUCCESS | exit::WAITING | exit::STOPPED) {
-            assert!(shown.contains("error"), "{report}");
+            let shows_failure = SIGNS_OF_FAILURE.iter().any(|sign| shown.contains(sign));
+            assert!(shows_failure, "{report}");
         }
 
         for line in shown.lines() {
