@@ -4,11 +4,13 @@
 
 use std::convert::Infallible;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use common::WORK;
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::request::Action;
@@ -69,8 +71,8 @@ impl Reply {
         ([(CONTENT_TYPE, "application/json")], body).into_response()
     }
 
-    /// Returns the reply as server-sent events.
-    pub fn into_stream(self) -> Response {
+    /// Returns the reply as server-sent events, with a pause before each.
+    pub fn into_stream(self, pause: Duration) -> Response {
         let mut events = vec![self.delta_event(r#"{"role":"assistant"}"#, "null")];
         if let Some(mut call) = self.call.clone() {
             call["index"] = 0.into();
@@ -85,8 +87,13 @@ impl Reply {
         events.push(self.event(&format!(r#""choices":[],{USAGE_FIELD}"#)));
         events.push(Bytes::from("data: [DONE]\n\n"));
 
-        let chunks = events.into_iter().map(Ok::<Bytes, Infallible>);
-        let body = Body::from_stream(futures::stream::iter(chunks));
+        let chunks = stream::iter(events).then(move |event| async move {
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            Ok::<Bytes, Infallible>(event)
+        });
+        let body = Body::from_stream(chunks);
         ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
     }
 

@@ -29,10 +29,19 @@ pub enum Scenario {
     Stream,
     /// Many runs at once, against a slow model.
     Concurrent,
+    /// Many streamed runs at once over TLS, whose deltas come one at a time.
+    Live,
     /// Each run is kept in the library's own SQLite store.
     Stored,
     /// A single run, timed from the start of the process.
     Cold,
+}
+
+impl Scenario {
+    /// Returns whether the replies are streamed.
+    pub fn is_streamed(self) -> bool {
+        matches!(self, Self::Stream | Self::Live)
+    }
 }
 
 /// The author of an earlier message.

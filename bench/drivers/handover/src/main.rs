@@ -17,9 +17,10 @@ async fn main() -> common::Result<()> {
         Scenario::Stored => Some(Store::sqlite("threads.db")?),
         _ => None,
     };
-    let delivery = match args.scenario {
-        Scenario::Stream => Delivery::Streamed,
-        _ => Delivery::Whole,
+    let delivery = if args.scenario.is_streamed() {
+        Delivery::Streamed
+    } else {
+        Delivery::Whole
     };
     let history = args.history(message);
 
