@@ -20,6 +20,16 @@ from ._runs import DecisionOptions, ListenOptions, RunOptions, Stream
 from ._serving import ServeOptions
 from ._store import Preview, Store, ThreadInfo
 from ._team import Finding, Team
+from ._testing import (
+    ConversationResult,
+    Difference,
+    Differences,
+    FailedTurn,
+    Mismatch,
+    Occurrence,
+    Results,
+    RunnerOptions,
+)
 from ._thread import Incident, Snapshot, Thread
 from ._tools import Tool, ToolOptions, tool
 from ._workflow import Workflow
@@ -30,10 +40,14 @@ __all__ = [
     "Block",
     "Call",
     "Child",
+    "ConversationResult",
     "DecisionOptions",
     "Delegate",
+    "Difference",
+    "Differences",
     "Event",
     "EventType",
+    "FailedTurn",
     "Failure",
     "Finding",
     "Guardrail",
@@ -45,10 +59,12 @@ __all__ = [
     "McpServer",
     "Message",
     "Middleware",
+    "Mismatch",
     "Model",
     "NextModel",
     "NextRun",
     "NextTool",
+    "Occurrence",
     "Outcome",
     "OutcomeUnknown",
     "Pending",
@@ -57,11 +73,13 @@ __all__ = [
     "ProviderError",
     "Reply",
     "Request",
+    "Results",
     "RouteRequest",
     "Router",
     "RouterStatus",
     "RunInfo",
     "RunOptions",
+    "RunnerOptions",
     "Script",
     "ServeOptions",
     "Snapshot",

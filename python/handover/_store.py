@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from . import _native
 from ._bridge import Operation, perform
-from ._encoding import encode
+from ._encoding import Duration, duration, encode
 from ._events import Event
 from ._outcome import Decider, Status
 from ._records import Record
@@ -117,6 +117,16 @@ class Store:
         is_chat = all("role" in item for item in conversation)
         text = encode(conversation) if is_chat else "\n".join(map(encode, conversation))
         return list(await self._perform("import", thread=thread, text=text))
+
+    async def to_test(self, thread: str, *, check_words: bool = False) -> str:
+        """Returns a thread as the text of a conversation test."""
+        return str(await self._perform("to_test", thread=thread, check_words=check_words))
+
+    async def report(
+        self, *, since: Duration | None = None, team: str | None = None, limit: int | None = None
+    ) -> dict[str, Any]:
+        """Returns what `handover report --json` prints. `since` can also be a date, such as "2026-01-31"."""
+        return dict(await self._perform("report", since=duration(since), team=team, limit=limit))
 
     async def delete(self, thread: str) -> None:
         """Removes a thread for good."""

@@ -24,6 +24,7 @@ from ._routing import RouterStatus
 from ._runs import Outputs, Run, RunOptions, Stream
 from ._serving import ServeOptions
 from ._store import Store
+from ._testing import Differences, Results, RunnerOptions
 from ._thread import Thread
 from ._tools import AnyTool
 from ._workflow import Workflow
@@ -203,6 +204,38 @@ class Team:
 
     def _sending(self, message: str, options: Mapping[str, Any]) -> Run:
         return Run(self._native.run, lambda own: [{**own, "message": message}], options, self._outputs)
+
+    # Testing.
+
+    async def test(self, *paths: str | os.PathLike[str], **options: "Unpack[RunnerOptions]") -> Results:
+        """Runs the conversation tests in these files and folders. A test that fails raises nothing."""
+        return Results(*await perform(self._native.perform, {"test": {"paths": paths, **options}}))
+
+    def test_sync(self, *paths: str | os.PathLike[str], **options: "Unpack[RunnerOptions]") -> Results:
+        """Does what `test` does, in code that is not async."""
+        return run_sync(self.test(*paths, **options))
+
+    async def replay(
+        self,
+        store: Store,
+        *,
+        since: Duration | None = None,
+        threads: Sequence[str] = (),
+        recorded_by: str | None = None,
+        limit: int | None = None,
+        check_words: bool = False,
+        concurrency: int | None = None,
+    ) -> Differences:
+        """Tries the stored messages on this team, and says what goes differently. No tool runs."""
+        messages = {
+            "since": duration(since),
+            "threads": threads,
+            "recorded_by": recorded_by,
+            "limit": limit,
+            "check_words": check_words,
+            "concurrency": concurrency,
+        }
+        return Differences(*await self._perform_on(store, {"replay": messages}))
 
     # Serving.
 

@@ -17,6 +17,7 @@ mod messages;
 mod runs;
 mod store;
 mod team;
+mod testing;
 mod thread;
 
 /// The engine, for the package's own modules.

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use handover::store::{Import, Listing, Order};
+use handover::store::{Import, Listing, Order, ReportQuery};
+use handover::testing::thread_to_test;
 use handover::{CancellationToken, Decider, Error, Name, Status, Timestamp};
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -12,6 +13,7 @@ use tokio::task::block_in_place;
 
 use crate::bridge::{Answer, Caller, Work};
 use crate::json;
+use crate::testing::words;
 
 /// A store that opens at its first use. So a program can name one and then fork, as servers do.
 #[derive(Clone)]
@@ -88,6 +90,15 @@ enum Request {
     ForgetUser {
         user: String,
     },
+    Report {
+        since: Option<String>,
+        team: Option<Name>,
+        limit: Option<usize>,
+    },
+    ToTest {
+        thread: String,
+        check_words: bool,
+    },
     Follow {
         thread: String,
         after: usize,
@@ -114,6 +125,19 @@ impl Request {
             }
             Self::Delete { thread } => Ok(Answer::json(&store.delete(&thread).await?)),
             Self::ForgetUser { user } => Ok(Answer::json(&store.forget_user(&user).await?)),
+            Self::Report { since, team, limit } => {
+                let query = ReportQuery {
+                    since: since.as_deref().map(str::parse).transpose()?,
+                    team,
+                    threads: None,
+                    limit,
+                };
+                Ok(Answer::json(&store.report(&query).await?))
+            }
+            Self::ToTest { thread, check_words } => {
+                let test = thread_to_test(store, &thread, words(check_words)).await?;
+                Ok(Answer::json(&test))
+            }
             Self::Follow {
                 thread,
                 after,

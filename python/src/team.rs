@@ -13,6 +13,7 @@ use crate::bridge::{Answer, Caller, Work, raise};
 use crate::json;
 use crate::runs::{Listening, NewMessage};
 use crate::store::Store;
+use crate::testing::{Messages, Tests};
 use crate::thread::Thread;
 
 /// A team that has been built.
@@ -77,9 +78,9 @@ impl Team {
     /// Starts on a [`Request`].
     fn perform(&self, caller: Caller, request: String) -> Work {
         let team = self.team.clone();
-        caller.start(async move |_| {
+        caller.start(async move |cancel| {
             let request: Request = json::read("the request", &request)?;
-            request.perform(&team).await
+            request.perform(&team, cancel).await
         })
     }
 
@@ -119,14 +120,16 @@ enum Request {
     Prepare,
     Shutdown,
     CheckLive,
+    Test(Tests),
 }
 
 impl Request {
-    async fn perform(self, team: &handover::Team) -> Result<Answer, Error> {
+    async fn perform(self, team: &handover::Team, cancel: CancellationToken) -> Result<Answer, Error> {
         match self {
             Self::Prepare => Ok(Answer::json(&team.prepare().await)),
             Self::Shutdown => Ok(Answer::json(&team.shutdown().await)),
             Self::CheckLive => Ok(Answer::json(&team.check_live().await)),
+            Self::Test(tests) => Box::pin(tests.perform(team, cancel)).await,
         }
     }
 }
@@ -138,6 +141,7 @@ enum StoreRequest {
     Learn,
     ExpireThreads,
     SendNotices,
+    Replay(Messages),
     Steps(Steps),
 }
 
@@ -152,6 +156,7 @@ impl StoreRequest {
             Self::Learn => Ok(Answer::json(&team.learn(store).await?)),
             Self::ExpireThreads => Ok(Answer::json(&team.expire_threads(store).await?)),
             Self::SendNotices => Ok(Answer::json(&team.send_notices(store).await?)),
+            Self::Replay(messages) => Box::pin(messages.perform(team, store, cancel)).await,
             Self::Steps(steps) => {
                 let mut workflow = team.workflow(store, &steps.workflow).cancel_on(cancel);
                 if let Some(context) = &steps.context {

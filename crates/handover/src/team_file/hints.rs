@@ -37,7 +37,7 @@ pub(super) fn explain_parse_error(message: &str, format: &Format) -> Error {
     let hint = if message.contains("duration") {
         r#"write it like "30s" or "24h""#.to_owned()
     } else {
-        format!("mend that line; {} describes each key", format.reference)
+        format!("mend it; {} describes each key", format.reference)
     };
     invalid(message.trim(), &hint)
 }
