@@ -31,6 +31,7 @@ pub(super) fn turns(messages: &[Message], at: Timestamp, record: usize) -> Vec<R
 
                 turns.push(RecordedTurn {
                     is_imported: true,
+                    is_new_request: true,
                     is_partial: true,
                     messages_before,
                     ..RecordedTurn::new(Turn::new(Action::Send(Box::new(sent))), at, record)

@@ -25,6 +25,8 @@ pub(super) struct RecordedTurn {
     /// The run that the turn belongs to. An imported turn has none.
     pub run: Option<Name>,
     pub is_imported: bool,
+    /// Whether the user asks for something new, as opposed to confirming a call that waits.
+    pub is_new_request: bool,
     /// Whether the record stops before the turn has come to an end of its own.
     pub is_partial: bool,
     /// Whether the user took the turn back, by editing a message or asking for another answer.
@@ -80,6 +82,7 @@ impl RecordedTurn {
             at,
             run: None,
             is_imported: false,
+            is_new_request: false,
             is_partial: false,
             is_taken_back: false,
             records_before,

@@ -1,9 +1,14 @@
 //! Finds the records of a log at which a user or an operator acted.
 
-use handover_core::{Decider, Entry, Error, JoinedMessage, Mover, Name, Record, RunStart, Status};
+use handover_core::{
+    Decider, Decision, Entry, Error, JoinedMessage, Mover, Name, Record, RunStart, Status,
+};
 
 use super::{RecordedTurn, imported};
 use crate::testing::play::{Action, CallPattern, Joining, LogReader, Sent, Turn};
+
+/// The reason with which the engine denies the calls that a new message leaves behind.
+const MOVED_ON: &str = "the user sent a new message";
 
 pub(super) struct Splitter<'a> {
     log: &'a [Record],
@@ -49,8 +54,8 @@ impl<'a> Splitter<'a> {
                 self.begin(Action::Reassign(moved.to.clone()), index);
             }
             Entry::Rewound { run, .. } => self.take_back(run),
-            Entry::ApprovalDecided { .. } if self.is_left_waiting() => {
-                if self.is_declined_by_a_message(index) {
+            Entry::ApprovalDecided { decision, .. } if self.is_left_waiting() => {
+                if self.is_declined_by_a_message(decision, index) {
                     self.end_turn();
                 } else {
                     self.begin(Action::Cancel, index);
@@ -117,6 +122,7 @@ impl<'a> Splitter<'a> {
 
         self.begin(Action::Send(Box::new(sent)), first_record);
         if let Some(turn) = &mut self.current {
+            turn.is_new_request = true;
             turn.run = Some(start.run.clone());
         }
     }
@@ -192,16 +198,16 @@ impl<'a> Splitter<'a> {
         self.reader.turn().status == Some(Status::Suspended)
     }
 
-    /// Returns whether the user declined a question by writing something else.
-    fn is_declined_by_a_message(&self, index: usize) -> bool {
-        let at = self.log[index].at;
-        let mut same_step = self.log[index..]
-            .iter()
-            .take_while(|record| record.at == at);
-        let has_message = same_step.any(|record| match &record.entry {
-            Entry::RunStarted(start) => !start.message.text.is_blank(),
-            _ => false,
+    /// Returns whether the user declined a question by writing something else, which was stored.
+    fn is_declined_by_a_message(&self, decision: &Decision, index: usize) -> bool {
+        let was_asked = self.reader.thread().waits_for() == Some(Decider::User);
+        if !was_asked || decision.reason.as_deref() != Some(MOVED_ON) {
+            return false;
+        }
+        let next_message = self.entries_after(index).find_map(|entry| match entry {
+            Entry::RunStarted(start) => Some(&start.message),
+            _ => None,
         });
-        has_message && self.reader.thread().waits_for() == Some(Decider::User)
+        next_message.is_some_and(|message| !message.text.is_blank())
     }
 }

@@ -13,7 +13,7 @@ use crate::testing::recording::RecordedTurn;
 use crate::testing::wording::{list, show_path};
 
 /// Costs that differ by less than this share differ only by rounding.
-const ROUNDING: f64 = 1e-9;
+pub(super) const ROUNDING: f64 = 1e-9;
 
 /// This much is shown of what two answers share before they part.
 const LEAD_IN_BYTES: usize = 60;

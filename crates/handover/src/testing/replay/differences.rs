@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use handover_core::{Name, Usage};
 use serde::Serialize;
 
-use super::compare::Change;
+use super::compare::{Change, ROUNDING};
 use super::trial::Tried;
 use crate::plumbing::terminal::printable;
 use crate::run::trace::{count, describe_spending};
@@ -26,7 +26,8 @@ pub struct Differences {
     pub messages: usize,
     /// The number of messages that were tried.
     pub tried: usize,
-    /// The number of those that went differently. Messages that joined another count with that one.
+    /// The number of those that went differently. One that joined or confirmed another counts with
+    /// that one.
     pub different: usize,
     /// Whether the replay was cancelled.
     pub interrupted: bool,
@@ -107,6 +108,14 @@ impl Spending {
     pub(super) fn add(&mut self, usage: Usage, cost: Option<f64>) {
         self.usage = self.usage + usage;
         self.cost = add_costs(self.cost, cost);
+    }
+
+    fn differs_from(self, other: Self) -> bool {
+        let has_other_cost = match (self.cost, other.cost) {
+            (Some(own), Some(other)) => (own - other).abs() > own * ROUNDING,
+            (own, other) => own.is_some() != other.is_some(),
+        };
+        has_other_cost || self.usage != other.usage
     }
 }
 
@@ -213,7 +222,7 @@ impl Display for Differences {
             reworded.write_occurrences(f)?;
             writeln!(f)?;
         }
-        if self.spent_before != self.spent_now {
+        if self.spent_before.differs_from(self.spent_now) {
             writeln!(f, "the messages that went the same way took")?;
             writeln!(
                 f,

@@ -46,7 +46,7 @@ pub(super) struct ChosenThread {
     pub id: Name,
     /// The length of the log when it was counted. What is added later is not tried.
     pub records: usize,
-    /// The turns of each trial: a message, and what operators did before the next.
+    /// The turns of each trial: a message, and the confirmations and decisions that followed it.
     pub trials: Vec<Range<usize>>,
 }
 
@@ -165,7 +165,8 @@ impl Plan {
         let mut trials = Vec::new();
         let mut end = recording.turns.len();
         for (start, turn) in recording.turns.iter().enumerate().rev() {
-            if turn.turn.sent().is_none() {
+            // A "yes" on its own would inherit what the old guardrails said of the call.
+            if !turn.is_new_request {
                 continue;
             }
             if turn.at < cutoff || self.messages >= self.replay.limit {

@@ -30,7 +30,7 @@ pub(super) struct Trials {
 
 /// What came of one trial.
 pub(super) struct Tried {
-    /// The number of messages, which is more than one if some joined the first.
+    /// The number of messages, which is more than one if some joined or confirmed the first.
     pub messages: usize,
     /// The place of the trial, with no word yet of what was and what is now.
     pub place: Occurrence,

@@ -185,6 +185,38 @@ async fn a_new_price_is_a_difference_and_so_is_more_than_a_little_more_work() {
     }
 }
 
+#[tokio::test]
+async fn totals_are_shown_only_if_they_differ_by_more_than_rounding() {
+    let store = recorded(&team_that_spends(100, Some(0.3)), &["Hi."]).await;
+
+    let same = replay(&team_that_spends(100, Some(0.1 + 0.2)), &store).await;
+    let dearer = replay(&team_that_spends(110, Some(0.33)), &store).await;
+
+    assert_eq!(same.to_string(), "no difference in 1 message");
+    assert_contains(&dearer.to_string(), "now: 110 tokens");
+}
+
+#[tokio::test]
+async fn a_guardrail_that_asks_for_approval_after_a_confirmation_is_noticed_both_ways() {
+    let limit = Guardrail::new("limit", async |_: Inspection| Verdict::ask("It is large."));
+    let careful = Workshop::default().team();
+    let careful = careful.update("billing", |billing| billing.tool_guardrail(limit));
+    let careful = careful.build().unwrap();
+    let careless = usual_team();
+    let messages = ["front: transfer_to_billing; billing: close", "Yes"];
+
+    for (before, now, change) in [
+        (&careful, &careless, "no longer waits"),
+        (&careless, &careful, "now waits"),
+    ] {
+        let differences = replay(now, &recorded(before, &messages).await).await;
+
+        let expected = format!("called: `close` {change} for the operator");
+        assert_eq!(summaries(&differences), [expected]);
+        assert_eq!((differences.different, differences.tried), (1, 2));
+    }
+}
+
 /// Copies the thread `t` as if it had been held eight days ago.
 async fn aged(store: &Store) -> Store {
     let mut log: Vec<Record> = store.log("t").await.unwrap();
