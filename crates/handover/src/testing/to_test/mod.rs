@@ -43,7 +43,7 @@ pub async fn thread_to_test(store: &Store, thread: &str, words: Words) -> Result
     let mut text = TomlText::default();
     text.comment(&format!("Made from the thread `{thread}`."));
     write_scene(&mut text, opening);
-    stand_ins::write(&mut text, playable());
+    stand_ins::write(&mut text, playable(), words);
 
     let mut context = &Context::default();
     for turn in turns() {

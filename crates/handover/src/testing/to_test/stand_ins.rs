@@ -1,19 +1,23 @@
 //! Writes the recorded results as `[tools.NAME]` tables.
 
-use handover_core::Name;
+use handover_core::{Json, Name};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::attachments;
 use super::toml_text::{TomlText, key, whole_value};
+use super::{Words, attachments};
 use crate::testing::play::{Answer, ObservedCall, Role};
 use crate::testing::recording::{RecordedTurn, without_consequences};
 
-pub(super) fn write<'a>(text: &mut TomlText, turns: impl Iterator<Item = &'a RecordedTurn>) {
+pub(super) fn write<'a>(
+    text: &mut TomlText,
+    turns: impl Iterator<Item = &'a RecordedTurn>,
+    words: Words,
+) {
     let mut by_tool: IndexMap<&Name, Vec<(&ObservedCall, TomlText)>> = IndexMap::new();
     for turn in turns {
         for (call, answer) in turn.answered_calls() {
-            let keys = keys_of(&without_consequences(answer), turn.is_imported);
+            let keys = keys_of(&without_consequences(answer), turn.is_imported, words);
             by_tool.entry(&call.tool).or_default().push((call, keys));
         }
     }
@@ -40,7 +44,7 @@ pub(super) fn write<'a>(text: &mut TomlText, turns: impl Iterator<Item = &'a Rec
     }
 }
 
-fn keys_of(answer: &Answer, is_imported: bool) -> TomlText {
+fn keys_of(answer: &Answer, is_imported: bool, words: Words) -> TomlText {
     let mut keys = TomlText::default();
     match answer {
         Answer::Output(output) => {
@@ -48,7 +52,7 @@ fn keys_of(answer: &Answer, is_imported: bool) -> TomlText {
             if is_imported {
                 keys.set("result", output.value.to_text());
             } else {
-                keys.set("result", whole_value(&output.value));
+                keys.set("result", result_of(&output.value, words));
             }
             if !output.sets.is_empty() {
                 keys.set("sets", output.sets.clone());
@@ -66,4 +70,17 @@ fn keys_of(answer: &Answer, is_imported: bool) -> TomlText {
         Answer::Real => keys.set("real", true),
     }
     keys
+}
+
+/// Returns a result as a table where that is safe, since a table is easier to edit than its text.
+fn result_of(recorded: &Json, words: Words) -> Value {
+    let value = whole_value(recorded);
+    let is_respelt =
+        (value.is_object() || value.is_array()) && value.to_string() != recorded.as_str();
+
+    // An answer may quote a result, so the same words need the same spaces.
+    if is_respelt && words == Words::Checked {
+        return recorded.as_str().into();
+    }
+    value
 }

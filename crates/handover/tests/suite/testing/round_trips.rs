@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::{Workshop, assert_makes_a_passing_test, replay};
-use crate::support::assert_lacks;
+use crate::support::{assert_contains, assert_lacks};
 
 const MESSAGES: [&str; 20] = [
     "Hello.",
@@ -174,6 +174,51 @@ async fn a_message_that_joined_during_a_call_joins_at_the_same_point_again() {
         "{differences}"
     );
     assert_makes_a_passing_test(&team, &store, Words::Checked).await;
+}
+
+#[tokio::test]
+async fn a_yes_confirms_nothing_once_the_question_is_gone_however_soon_it_comes() {
+    let team = eventful_team(&Workshop::default());
+    for is_cancelled in [true, false] {
+        let store = Store::memory();
+        let thread = team.thread(&store, "t");
+        let question = thread.send("billing: close").to("billing");
+        question.await.unwrap();
+        if is_cancelled {
+            thread.cancel().await.unwrap();
+        } else {
+            thread.send("My password is 1.").await.unwrap();
+        }
+        thread.send("Yes").await.unwrap();
+
+        let mut log = store.log("t").await.unwrap();
+        let start = log[0].at;
+        for record in &mut log {
+            record.at = start;
+        }
+        let within_a_millisecond = Store::memory();
+        within_a_millisecond.import("t", &log).await.unwrap();
+
+        assert_makes_a_passing_test(&team, &within_a_millisecond, Words::Checked).await;
+    }
+}
+
+#[tokio::test]
+async fn a_result_keeps_its_spaces_only_if_the_words_are_checked() {
+    let stock = Tool::new("stock", async || {
+        ToolOutput::from(Json::parse(r#"{"left": 3}"#).unwrap())
+    });
+    let team = Workshop::default().team();
+    let team = team.update("front", |front| front.tool(stock));
+    let team = team.build().unwrap();
+    let store = Store::memory();
+    team.thread(&store, "t").send("front: stock").await.unwrap();
+
+    let exact = assert_makes_a_passing_test(&team, &store, Words::Checked).await;
+    let loose = assert_makes_a_passing_test(&team, &store, Words::Shown).await;
+
+    assert_contains(&exact, r#"result = '{"left": 3}'"#);
+    assert_contains(&loose, "result = { left = 3 }");
 }
 
 #[tokio::test]
