@@ -19,10 +19,7 @@ pub async fn test(args: &TestArgs, options: &Options) -> Result<Exit, Error> {
     // The file is emptied at once, so that a bad path costs no tokens and no old report is left.
     let mut junit = None;
     if let Some(path) = &args.junit {
-        junit = Some((
-            create(path).map_err(|cause| unwritable(path, &cause))?,
-            path,
-        ));
+        junit = Some((create_report(path)?, path));
     }
     let tests = match args.paths.as_slice() {
         [] => Test::find([args.team.with_file_name("tests")])?,
@@ -70,6 +67,17 @@ fn judge_model(name: &str, team: &Team) -> Result<Model, Error> {
         Some(path) => Ok(Script::from_file(path)?.into()),
         None => Model::named(name),
     }
+}
+
+fn create_report(path: &Path) -> Result<File, Error> {
+    // In `--junit tests/*.toml`, the first test would be taken for the report and be overwritten.
+    let extension = path.extension().unwrap_or_default();
+    if extension.eq_ignore_ascii_case("toml") {
+        let message = format!("--junit would write XML to {}", path.display());
+        let hint = "give it a file of its own, such as --junit junit.xml";
+        return Err(Error::new(Code::InvalidInput, message, hint));
+    }
+    create(path).map_err(|cause| unwritable(path, &cause))
 }
 
 fn create(path: &Path) -> io::Result<File> {

@@ -86,6 +86,18 @@ fn bad_input_is_a_usage_error() {
 }
 
 #[test]
+fn junit_without_a_file_of_its_own_overwrites_no_test() {
+    let sandbox = Sandbox::starter();
+
+    sandbox
+        .handover("test team.toml --junit tests/refund.toml")
+        .assert_exit(exit::USAGE)
+        .assert_stderr_has("such as --junit junit.xml");
+
+    assert_contains(&sandbox.read("tests/refund.toml"), "[[turn]]");
+}
+
+#[test]
 fn a_missing_key_is_one_error_and_not_a_failure_of_each_test() {
     Sandbox::starter()
         .handover("test team.toml --model openai/m")

@@ -37,7 +37,7 @@ pub(super) struct File {
 
 /// A `[tools.NAME]` table, or one of several `[[tools.NAME]]` tables.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with a `result`")]
 pub(super) struct StandIn {
     /// A part of the arguments of the calls that it answers.
     pub arguments: Option<Table>,

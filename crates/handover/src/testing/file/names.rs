@@ -154,13 +154,9 @@ impl Mention {
                 self.require_among(tools.names(), "tool", diagnostics);
             }
             Named::ArgumentOf(tool) => {
-                let schema = tools.parameters(tool).map(|schema| schema.json().read());
-                let schema: Value = schema.and_then(Result::ok).unwrap_or_default();
-                if let Some(properties) = schema["properties"].as_object()
-                    && !properties.is_empty()
-                {
-                    let known = properties.keys().map(String::as_str);
-                    self.require_among(known, "argument", diagnostics);
+                let known = argument_names(tool, team, tools);
+                if !known.is_empty() {
+                    self.require_among(known.iter().map(String::as_str), "argument", diagnostics);
                 }
             }
         }
@@ -183,4 +179,23 @@ impl Mention {
         };
         diagnostics.reject(self.span.clone(), message, &hint);
     }
+}
+
+/// Returns the arguments that any agent's tool, delegate or transfer of this name lists.
+fn argument_names(tool: &str, team: &Team, tools: &ToolKinds) -> BTreeSet<String> {
+    let mut schemas = Vec::from_iter(tools.parameters(tool));
+    for agent in team.spec().agents() {
+        let specs = team.spec().tools(&agent.id).into_iter();
+        let of_this_name = specs.filter(|spec| spec.name == tool);
+        schemas.extend(of_this_name.map(|spec| &spec.parameters));
+    }
+
+    let mut names = BTreeSet::new();
+    for schema in schemas {
+        let schema: Value = schema.json().read().unwrap_or_default();
+        if let Some(properties) = schema["properties"].as_object() {
+            names.extend(properties.keys().cloned());
+        }
+    }
+    names
 }

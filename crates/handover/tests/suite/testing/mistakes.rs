@@ -47,6 +47,12 @@ async fn a_mistake_in_a_turn_shows_its_line_and_a_remedy() {
             "calls = [{ tool = 'pay', argument = {} }]",
             "did you mean `arguments`?",
         ),
+        (
+            "never_calls = [{ tool = 'transfer_to_desk', arguments = { reasn = 'x' } }]",
+            "did you mean `reason`?",
+        ),
+        ("calls = 'lookup'", "put [ and ] around the value"),
+        ("says = []", "checks nothing"),
         ("blocked_by = 'pii'", "the team has no guardrails"),
         ("says = '(open'", "mend the pattern"),
         ("says = ''", "write what to look for"),
@@ -72,6 +78,7 @@ async fn a_mistake_in_a_stand_in_shows_its_line_and_a_remedy() {
     for (line, remedy) in [
         ("tools.lokup.result = 1", "did you mean `lookup`?"),
         ("tools.lookup.reslt = 1", "did you mean `result`?"),
+        ("tools.lookup = 'found'", "a table with a `result`"),
         ("tools.lookup = {}", "exactly one of"),
         (
             "tools.lookup = { result = 1, real = true }",
@@ -99,6 +106,7 @@ async fn a_test_that_does_nothing_or_two_things_at_once_is_a_mistake() {
     for (text, cause) in [
         ("", "the test has no message"),
         ("[[turns]]\nuser = 'Hi.'", "did you mean `turn`?"),
+        ("[turn]\nuser = 'Hi.'", "begin each turn with [[turn]]"),
         ("[[turn]]\nsays = 'x'", "a turn must do one thing"),
         (
             "[[turn]]\nuser = 'Hi.'\napprove = true",

@@ -63,8 +63,8 @@ impl Builder {
             return &[];
         };
         let texts = &written.get_ref().0;
-        if texts.iter().any(|text| text.trim().is_empty()) {
-            let message = "an empty text checks nothing";
+        if texts.is_empty() || texts.iter().any(|text| text.trim().is_empty()) {
+            let message = "an empty text or list checks nothing";
             let hint = "write what to look for; to check for silence, write never_says = \".\"";
             self.diagnostics.reject(written.span(), message, hint);
         }

@@ -31,7 +31,7 @@ pub(super) fn build(path: &Path, text: String) -> Result<Inner, Error> {
     let source = Source::new(path, text);
     let file: format::File = source
         .parse_as(&format::TEST)
-        .map_err(|mistake| Error::new(Code::InvalidInput, mistake.message(), mistake.hint()))?;
+        .map_err(|mistake| explain(&mistake))?;
 
     let mut builder = Builder {
         folder: source.folder(),
@@ -62,6 +62,19 @@ pub(super) fn build(path: &Path, text: String) -> Result<Inner, Error> {
         turns,
         mentions: builder.mentions,
     })
+}
+
+/// Adds a remedy for the lists that people write without their brackets.
+fn explain(mistake: &Error) -> Error {
+    let message = mistake.message();
+    let hint = if message.contains("map, expected a sequence") {
+        "write a list: put [ and ] around a value, and begin each turn with [[turn]]"
+    } else if message.contains("expected a sequence") {
+        "write a list: put [ and ] around the value"
+    } else {
+        mistake.hint()
+    };
+    Error::new(Code::InvalidInput, message, hint)
 }
 
 impl Builder {
