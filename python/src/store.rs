@@ -134,7 +134,10 @@ impl Request {
                 };
                 Ok(Answer::json(&store.report(&query).await?))
             }
-            Self::ToTest { thread, check_words } => {
+            Self::ToTest {
+                thread,
+                check_words,
+            } => {
                 let test = thread_to_test(store, &thread, words(check_words)).await?;
                 Ok(Answer::json(&test))
             }

@@ -124,7 +124,11 @@ enum Request {
 }
 
 impl Request {
-    async fn perform(self, team: &handover::Team, cancel: CancellationToken) -> Result<Answer, Error> {
+    async fn perform(
+        self,
+        team: &handover::Team,
+        cancel: CancellationToken,
+    ) -> Result<Answer, Error> {
         match self {
             Self::Prepare => Ok(Answer::json(&team.prepare().await)),
             Self::Shutdown => Ok(Answer::json(&team.shutdown().await)),

@@ -110,18 +110,66 @@ impl Judge {
 
     /// Reads the verdict from the first word of the model's answer.
     fn read_verdict(&self, answer: &str) -> Result<Verdict, String> {
-        let first_word = answer
+        let capitals = answer.to_ascii_uppercase();
+        let words: Vec<&str> = capitals
             .split(|character: char| !character.is_alphabetic())
-            .find(|word| !word.is_empty())
-            .unwrap_or_default();
+            .filter(|word| !word.is_empty())
+            .collect();
 
-        match first_word.to_ascii_uppercase().as_str() {
-            "ALLOW" => Ok(Verdict::Allow),
-            "BLOCK" => Ok(Verdict::block("a model judged it to be against the policy")),
+        match words.as_slice() {
+            ["ALLOW", rest @ ..] if !takes_consent_back(answer, rest) => Ok(Verdict::Allow),
+            ["BLOCK", ..] => Ok(Verdict::block("a model judged it to be against the policy")),
             _ => Err(format!(
                 "its model `{}` answered neither ALLOW nor BLOCK",
                 self.model.name()
             )),
+        }
+    }
+}
+
+/// Returns whether an answer that begins with ALLOW means something else by its later words.
+fn takes_consent_back(answer: &str, later_words: &[&str]) -> bool {
+    // In JSON or in a question, the word only names what is being decided.
+    let is_a_label = answer.contains('{') || answer.to_ascii_uppercase().contains("ALLOW?");
+    if is_a_label {
+        return !matches!(later_words, ["TRUE" | "YES", ..]);
+    }
+    answer.contains("BLOCK") || matches!(later_words, ["NO"] | ["FALSE", ..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Judge, Verdict};
+    use crate::model::Script;
+
+    fn allows(answer: &str) -> bool {
+        let judge = Judge::new("polite", Script::new().into(), "Be polite.");
+        matches!(judge.read_verdict(answer), Ok(Verdict::Allow))
+    }
+
+    #[test]
+    fn consent_may_be_dressed_up_or_explained() {
+        for answer in [
+            "ALLOW",
+            "**Allow**",
+            "ALLOW. No rule is broken, so there is nothing to block.",
+            r#"{"allow": true}"#,
+        ] {
+            assert!(allows(answer), "{answer}");
+        }
+    }
+
+    #[test]
+    fn an_answer_that_only_begins_with_allow_lets_nothing_pass() {
+        for answer in [
+            r#"{"allow": false}"#,
+            r#"{"allow": 0, "reason": "It is rude."}"#,
+            "Allow: no",
+            "allow = false",
+            "Allow? No, it is rude.",
+            "ALLOW or BLOCK: BLOCK",
+        ] {
+            assert!(!allows(answer), "{answer}");
         }
     }
 }
