@@ -237,3 +237,23 @@ fn assert_runs_exit_with(status: i32, sandbox: &Sandbox, urls: &[String]) {
         assert_lacks(&run.stderr, PASSWORD);
     }
 }
+
+#[test]
+#[ignore = "needs Postgres"]
+fn a_command_has_left_the_queue_by_the_time_that_it_exits() {
+    let cluster = Cluster::start();
+    let sandbox = Sandbox::with_tools(&[], "");
+    sandbox.prepend("team.toml", "when_busy = 'join'");
+    let run = format!("run team.toml Hi --thread t --store {}", cluster.url());
+    sandbox.handover(&run).assert_success();
+    cluster.execute(
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN PERFORM pg_sleep(1) FROM removed; RETURN NULL; END $$;
+         CREATE TRIGGER slow_removal AFTER DELETE ON handover_queue
+         REFERENCING OLD TABLE AS removed EXECUTE FUNCTION linger();",
+    );
+
+    sandbox.handover(&run).assert_success();
+
+    cluster.execute("DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM handover_queue); END $$");
+}

@@ -9,7 +9,7 @@ use crate::run::driver::ThreadLease;
 use crate::run::job::Job;
 use crate::run::queue::Queueing;
 use crate::run::thread::Location;
-use crate::run::ticket::Ticket;
+use crate::run::ticket::{Ticket, give_up};
 use crate::store::{Acquired, Lease, unknown_thread};
 
 /// How often a command that waits for another process looks again.
@@ -33,7 +33,18 @@ impl Job {
         cancel: &CancellationToken,
     ) -> Result<Claim, Error> {
         let mut ticket = self.join_queue(location).await?;
-        if let Some(ticket) = &mut ticket {
+        let claim = self.claim_in_turn(location, &mut ticket, cancel).await;
+        give_up(&mut ticket).await;
+        claim
+    }
+
+    async fn claim_in_turn(
+        &mut self,
+        location: &Location,
+        ticket: &mut Option<Ticket>,
+        cancel: &CancellationToken,
+    ) -> Result<Claim, Error> {
+        if let Some(ticket) = ticket {
             let taking_turn = Box::pin(self.take_turn(location, ticket));
             if let Some(refused) = unless_cancelled(cancel, taking_turn).await?? {
                 return Ok(Claim::Answered(refused));
@@ -63,7 +74,7 @@ impl Job {
                 return Ok(Claim::Answered(refused));
             }
             // The check may have outlasted the ticket, and another copy may now be starting the run.
-            if let Some(ticket) = &mut ticket
+            if let Some(ticket) = ticket
                 && ticket.is_urgent()
                 && !ticket.is_still_first().await?
             {
@@ -76,11 +87,11 @@ impl Job {
 
             if self.queueing == Queueing::None || waiter.has_own_run() {
                 // A message that only waits for its own run must not hold up those behind it.
-                ticket = None;
+                give_up(ticket).await;
             }
 
             unless_cancelled(cancel, tokio::time::sleep(POLL_INTERVAL)).await?;
-            if let Some(ticket) = &mut ticket {
+            if let Some(ticket) = ticket {
                 ticket.renew().await?;
                 unless_cancelled(cancel, ticket.wait_for_turn()).await??;
             }
@@ -111,7 +122,7 @@ impl Job {
         &self,
         location: &Location,
         lease: Lease,
-        ticket: Option<Ticket>,
+        ticket: &mut Option<Ticket>,
         cancel: &CancellationToken,
     ) -> Result<Claim, Error> {
         // Only a message makes a new thread.
@@ -122,12 +133,10 @@ impl Job {
         // Until the log has this message, another copy of it would interrupt its very own run.
         let may_have_copies = self.was_sent_to_interrupt
             || matches!(&self.command, Command::Send(new) if new.key.is_some());
-        if let Some(ticket) = ticket
-            && ticket.is_urgent()
-            && may_have_copies
-        {
-            lease.keep_until_first_append(ticket);
+        if may_have_copies && let Some(urgent) = ticket.take_if(|ticket| ticket.is_urgent()) {
+            lease.keep_until_first_append(urgent);
         }
+        give_up(ticket).await;
 
         let loaded = if is_unknown {
             Err(unknown_thread(&location.id))

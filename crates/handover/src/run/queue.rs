@@ -302,12 +302,17 @@ impl Backlog {
         let is_open = is_running || thread.waits_for() == Some(Decider::Operator);
         drop(thread);
         let ticket = Ticket::join(&self.location, WhenBusy::Queue).await?;
-        if is_open || !ticket.is_first() {
-            return Ok(());
+        let mut result = Ok(());
+        if !is_open && ticket.is_first() {
+            result = self.answer_in_turn(messages).await;
         }
+        ticket.leave().await;
+        result
+    }
 
+    async fn answer_in_turn(&self, messages: Vec<StoredMessage>) -> Result<(), Error> {
         for stored in messages {
-            let Some(stored) = store.with_files(stored).await? else {
+            let Some(stored) = self.location.store.with_files(stored).await? else {
                 continue;
             };
             let mut job = Job::adopt(self.team.clone(), self.location.clone(), stored);

@@ -2,6 +2,7 @@
 //!
 //! The store keeps the queue, so its order holds across processes.
 
+use futures_util::future::BoxFuture;
 use handover_core::{Code, Error, WhenBusy};
 
 use crate::plumbing::id::random;
@@ -12,7 +13,7 @@ use crate::store::check_id;
 /// The most messages that wait for one thread.
 pub(super) const MAX_QUEUED: usize = 32;
 
-/// A `Ticket` is a place in a thread's queue. Dropping it leaves the queue.
+/// A `Ticket` is a place in a thread's queue. Dropping it leaves the queue, but not at once.
 pub(super) struct Ticket {
     location: Location,
     id: i64,
@@ -21,6 +22,7 @@ pub(super) struct Ticket {
     is_urgent: bool,
     /// The number of tickets ahead of this one, when the store was last asked.
     ahead: usize,
+    has_left: bool,
 }
 
 impl Ticket {
@@ -28,6 +30,7 @@ impl Ticket {
     pub async fn join(location: &Location, when_busy: WhenBusy) -> Result<Self, Error> {
         let ticket = Self::at_end(location, when_busy).await?;
         if ticket.ahead >= MAX_QUEUED {
+            ticket.leave().await;
             return Err(queue_is_full());
         }
         Ok(ticket)
@@ -41,6 +44,7 @@ impl Ticket {
             id: random().cast_signed(),
             is_urgent: when_busy == WhenBusy::Interrupt,
             ahead: 0,
+            has_left: false,
         };
         ticket.renew().await?;
         Ok(ticket)
@@ -82,12 +86,30 @@ impl Ticket {
         }
         Ok(())
     }
+
+    /// Leaves the queue, and waits until the store has removed the ticket.
+    ///
+    /// A process that exits sooner leaves its ticket behind, and the next message waits for that to
+    /// expire.
+    pub fn leave(mut self) -> BoxFuture<'static, ()> {
+        self.has_left = true;
+        self.location.store.leave_queue(self.id)
+    }
+}
+
+/// Gives up the ticket in `slot`, if there is one.
+pub(super) async fn give_up(slot: &mut Option<Ticket>) {
+    if let Some(ticket) = slot.take() {
+        ticket.leave().await;
+    }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        // Leaving takes effect even if no one awaits it.
-        drop(self.location.store.leave_queue(self.id));
+        if !self.has_left {
+            // Leaving takes effect even if no one awaits it.
+            drop(self.location.store.leave_queue(self.id));
+        }
     }
 }
 

@@ -109,6 +109,7 @@ async fn read_whole_line(inbox: &Location) -> Result<Vec<StoredMessage>, Error> 
         let mut stored = inbox.store.stored_messages(&inbox.id).await?;
         stored.retain(|message| message.at <= asked_at);
         if stored.len() >= end_of_line.ahead() {
+            end_of_line.leave().await;
             return Ok(stored);
         }
         sleep(POLL_INTERVAL / 2).await;

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::run::driver::fence::{Fence, Moment};
 use crate::run::thread::Location;
-use crate::run::ticket::Ticket;
+use crate::run::ticket::{Ticket, give_up};
 use crate::store::{Batch, CachedThread, Head, Lease, Signal, Summary, WordCollector};
 
 /// How often a lease is renewed within its lifetime. Each renewal also learns of a cancel.
@@ -155,11 +155,16 @@ impl ThreadLease {
         let asked_at = Moment::now();
         let signal = store.append(&self.lease, batch).await?;
         self.fence.confirm(asked_at);
-        *self.ticket.lock() = None;
         self.progress.lock().log_bytes += added_bytes;
         self.on_signal(signal);
         store.publish_head(&self.location.id, head);
+        self.give_up_ticket().await;
         Ok(())
+    }
+
+    async fn give_up_ticket(&self) {
+        let mut ticket = self.ticket.lock().take();
+        give_up(&mut ticket).await;
     }
 
     /// Returns whether an append of these records was stored although its answer was an error.
@@ -224,6 +229,7 @@ impl ThreadLease {
             store.release(&self.lease).await;
             self.progress.lock().stage = Stage::Released;
         }
+        self.give_up_ticket().await;
     }
 }
 
