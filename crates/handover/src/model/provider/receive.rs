@@ -134,7 +134,7 @@ impl<'a> Receiver<'a> {
     ) -> Result<(), ProviderFailure> {
         // Some servers end without the blank line that completes an event.
         let blank_line = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
-        let chunks = http::read_ahead(body, MAX_STREAM_BYTES)
+        let chunks = http::read_pieces(body, MAX_STREAM_BYTES)
             .inspect(|_| silence.note_bytes())
             .chain(blank_line);
         let mut events = pin!(SseByteStream::new(chunks));

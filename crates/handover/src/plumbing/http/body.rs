@@ -5,13 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::Version;
 use hyper::body::{Frame, Incoming, SizeHint};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cause::Cause;
+use super::cause::{BoxError, Cause};
 use super::pool::Seat;
 
 /// The size from which [`read_ahead`] joins no more chunks.
@@ -20,14 +21,16 @@ const PIECE_BYTES: usize = 8 * 1024;
 /// The body of a response.
 pub(crate) struct Body {
     incoming: Incoming,
+    version: Version,
     /// A request takes up room on its connection until its body is dropped.
     _seat: Option<Seat>,
 }
 
 impl Body {
-    pub(super) fn new(incoming: Incoming, seat: Option<Seat>) -> Self {
+    pub(super) fn new(incoming: Incoming, version: Version, seat: Option<Seat>) -> Self {
         Self {
             incoming,
+            version,
             _seat: seat,
         }
     }
@@ -80,15 +83,29 @@ pub(crate) async fn read_body_watched(
     Ok(bytes)
 }
 
-/// Returns a body of at most `limit` bytes in pieces, which a separate task reads ahead.
+/// Returns a body of at most `limit` bytes in pieces, as they arrive.
+pub(crate) fn read_pieces(
+    body: Body,
+    limit: usize,
+) -> impl Stream<Item = Result<Bytes, BodyError>> {
+    let version = body.version;
+    let body = Limited::new(body, limit);
+    if version == Version::HTTP_2 {
+        // Such a connection reads ahead by itself.
+        body.into_data_stream().map_err(body_error).left_stream()
+    } else {
+        read_ahead(body).right_stream()
+    }
+}
+
+/// Has a separate task read a body.
 ///
-/// A connection hands over one chunk at a time and waits until that chunk is taken. If a run took
-/// the chunks itself, each would cost a wake-up of the whole run and often a system call. The task
-/// joins the chunks that have already arrived, so the run is woken once for them all.
-pub(crate) fn read_ahead(body: Body, limit: usize) -> impl Stream<Item = Result<Bytes, BodyError>> {
+/// An HTTP/1 connection hands over one chunk at a time and waits until that chunk is taken. If a run
+/// took the chunks itself, each would cost a wake-up of the whole run and often a system call. The
+/// task joins the chunks that have already arrived, so the run is woken once for them all.
+fn read_ahead(mut body: Limited<Body>) -> ReadAhead {
     let (sender, receiver) = mpsc::channel(1);
     let task = tokio::spawn(async move {
-        let mut body = Limited::new(body, limit);
         loop {
             let (piece, end) = read_piece(&mut body).await;
             // The reader may have left, and then this task is about to be aborted.
@@ -166,10 +183,13 @@ impl Stream for ReadAhead {
 
 /// Returns the next chunk, or `None` at the end of the body. Trailers come as an empty chunk.
 async fn next_chunk(body: &mut Limited<Body>) -> Option<Result<Bytes, BodyError>> {
-    let chunk = match body.frame().await? {
-        Ok(frame) => Ok(frame.into_data().unwrap_or_default()),
-        Err(error) if error.is::<LengthLimitError>() => Err(BodyError::TooLarge),
-        Err(error) => Err(BodyError::Broken(Cause::new(error))),
-    };
-    Some(chunk)
+    let frame = body.frame().await?.map_err(body_error);
+    Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+fn body_error(error: BoxError) -> BodyError {
+    if error.is::<LengthLimitError>() {
+        return BodyError::TooLarge;
+    }
+    BodyError::Broken(Cause::new(error))
 }

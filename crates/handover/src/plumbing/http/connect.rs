@@ -43,7 +43,7 @@ static VERIFYING_TLS: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::
 pub(super) struct Connector(Arc<HttpsConnector<Route>>);
 
 impl Service<Uri> for Connector {
-    type Response = MaybeHttpsStream<Socket>;
+    type Response = Socket;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
@@ -55,7 +55,11 @@ impl Service<Uri> for Connector {
         let connecting = HttpsConnector::clone(&self.0).call(server);
         Box::pin(async {
             let result = tokio::time::timeout(TOTAL_TIMEOUT, connecting).await;
-            result.map_err(|_| format!("no connection was made in {TOTAL_TIMEOUT:?}"))?
+            let result = result.map_err(|_| format!("no connection was made in {TOTAL_TIMEOUT:?}"));
+            match result?? {
+                MaybeHttpsStream::Http(socket) => Ok(socket),
+                secured @ MaybeHttpsStream::Https(_) => Ok(Socket::over_tls(secured)),
+            }
         })
     }
 }
@@ -198,11 +202,14 @@ trait Io: Read + Write + Send + Unpin {}
 
 impl<T: Read + Write + Send + Unpin> Io for T {}
 
-/// A connection by any route.
+/// A connection by any route, with or without TLS.
+///
+/// The box keeps the state of TLS, which is large, out of each future that hyper makes for a request.
 pub(super) struct Socket {
     io: Box<dyn Io>,
     /// Whether it ends at a proxy that passes each request on, and so needs the whole URL.
     is_forwarded: bool,
+    is_http2: bool,
 }
 
 impl Socket {
@@ -210,6 +217,14 @@ impl Socket {
         Self {
             io: Box::new(io),
             is_forwarded: false,
+            is_http2: false,
+        }
+    }
+
+    fn over_tls(secured: MaybeHttpsStream<Self>) -> Self {
+        Self {
+            is_http2: secured.connected().is_negotiated_h2(),
+            ..Self::new(secured)
         }
     }
 
@@ -220,7 +235,11 @@ impl Socket {
 
 impl Connection for Socket {
     fn connected(&self) -> Connected {
-        Connected::new().proxy(self.is_forwarded)
+        let connected = Connected::new().proxy(self.is_forwarded);
+        if self.is_http2 {
+            return connected.negotiated_h2();
+        }
+        connected
     }
 }
 

@@ -15,7 +15,7 @@ mod sensitive;
 mod url_keys;
 
 pub(crate) use self::ascii::escape_to_ascii;
-pub(crate) use self::body::{Body, BodyError, read_ahead, read_body, read_body_watched};
+pub(crate) use self::body::{Body, BodyError, read_body, read_body_watched, read_pieces};
 pub(crate) use self::cause::{BoxError, describe};
 pub use self::client::HttpClient;
 pub(crate) use self::endpoint::Endpoint;

@@ -136,7 +136,8 @@ impl Pool {
         };
         async {
             let response = pending.await?;
-            Ok(response.map(|incoming| Body::new(incoming, seat)))
+            let version = response.version();
+            Ok(response.map(|incoming| Body::new(incoming, version, seat)))
         }
     }
 }

@@ -210,7 +210,7 @@ async fn download(url: &Endpoint, path: &Path, checksum: Option<&str>) -> Result
 
     let mut file = File::create(path)?;
     let mut digest = Sha256::new();
-    let mut chunks = pin!(http::read_ahead(body, MAX_FILE_BYTES));
+    let mut chunks = pin!(http::read_pieces(body, MAX_FILE_BYTES));
     while let Some(chunk) = in_time(chunks.next()).await? {
         let chunk = match chunk {
             Err(BodyError::TooLarge) => return Err("it is larger than the limit of 2 GiB".into()),

@@ -206,7 +206,7 @@ async fn read_reply(
 fn events(body: Body, request: Option<RequestId>) -> Events {
     // Some servers end without the blank line that completes an event.
     let blank_line = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
-    let chunks = http::read_ahead(body, MAX_MESSAGE_BYTES).chain(blank_line);
+    let chunks = http::read_pieces(body, MAX_MESSAGE_BYTES).chain(blank_line);
 
     let events = SseByteStream::new(chunks).map(move |event| match (event, &request) {
         (Ok(event), _) => Ok(Sse {
