@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 use std::path::PathBuf;
-use std::time::Duration;
 
+use handover::store::Since;
 use handover::testing::{Replay, Runner, Test, Words};
-use handover::{CancellationToken, Code, Error, Model, Store, Team};
+use handover::{CancellationToken, Error, Store, Team};
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::Answer;
@@ -37,8 +37,7 @@ impl Tests {
             runner = runner.concurrency(concurrency);
         }
         if let Some(name) = &self.judge_model {
-            let own = team.model_named(name).cloned();
-            runner = runner.judge(own.map_or_else(|| Model::named(name), Ok)?);
+            runner = runner.judge_named(name)?;
         }
 
         Ok(with_text(&runner.run(&tests).await?))
@@ -67,8 +66,8 @@ impl Messages {
         let mut replay = Replay::new(team, store)
             .words(words(self.check_words))
             .cancel_on(cancel);
-        if let Some(age) = &self.since {
-            replay = replay.since(parse_age(age)?);
+        if let Some(start) = &self.since {
+            replay = replay.since(start.parse::<Since>()?);
         }
         for thread in &self.threads {
             replay = replay.thread(thread);
@@ -84,6 +83,8 @@ impl Messages {
         }
 
         let plan = replay.plan().await?;
+        // A router that learns is tried as a server on this store would have it.
+        team.learn(store).await?;
         Ok(with_text(&plan.run().await?))
     }
 }
@@ -95,13 +96,6 @@ pub fn words(is_checked: bool) -> Words {
     } else {
         Words::Shown
     }
-}
-
-fn parse_age(text: &str) -> Result<Duration, Error> {
-    humantime::parse_duration(text).map_err(|cause| {
-        let message = format!("`since` is not a duration: {cause}");
-        Error::new(Code::InvalidInput, message, "write it as 7d or 12h")
-    })
 }
 
 /// Pairs a result's data with the text that the command prints of it.

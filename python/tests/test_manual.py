@@ -125,3 +125,21 @@ def test_both_styles_work_in_a_notebook(folder):
     assert ended.returncode == 0, ended.stderr
     outputs = [output.text for cell in nbformat.read("book.ipynb", 4).cells for output in cell.outputs]
     assert "".join(outputs) == "BLOCKING\nAWAITED\n"
+
+
+def test_the_tutorials_team_in_python_passes_the_tutorials_test_and_pays_once_approved(folder):
+    page = REPOSITORY / "docs" / "tutorial.md"
+    write_examples(folder, page)
+    for name in ["script.toml", "tests/refund.toml"]:
+        parts = re.findall(rf"```toml\n# (?:Add to the end of )?{name}\n(.*?)```", page.read_text(), re.DOTALL)
+        folder.write(name.removeprefix("tests/"), "\n".join(parts))
+
+    tested = folder.run("handover", "test", "shop:team", "refund.toml")
+    asked = folder.run("handover", "run", "shop:team", "Please refund my bicycle.", "--thread", "t")
+    folder.run("handover", "run", "shop:team", "Yes", "--thread", "t")
+    approved = folder.run("handover", "approve", "shop:team", "--thread", "t")
+
+    assert tested.returncode == 0, tested.stdout + tested.stderr
+    assert asked.stdout == "Shall I refund order A1?\n"
+    assert approved.stdout == "Done. The money is on its way.\n"
+    assert (folder.path / "refunds.log").read_text() == "A1 for {}\n"

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use handover::testing::{Runner, Test};
-use handover::{CancellationToken, Code, Error, Model, Script, Team};
+use handover::{CancellationToken, Code, Error};
 
 use super::interrupt::cancel_on_signal;
 use crate::args::TestArgs;
@@ -33,7 +33,7 @@ pub async fn test(args: &TestArgs, options: &Options) -> Result<Exit, Error> {
         .min_pass_rate(args.min_pass_rate)
         .concurrency(args.concurrency.get());
     if let Some(name) = &args.judge_model {
-        runner = runner.judge(judge_model(name, &team)?);
+        runner = runner.judge_named(name)?;
     }
     let result = cancel_on_signal(&stop, runner.run(&tests)).await;
     team.shutdown().await;
@@ -55,17 +55,6 @@ pub async fn test(args: &TestArgs, options: &Options) -> Result<Exit, Error> {
         Ok(Exit::Success)
     } else {
         Ok(Exit::Failure)
-    }
-}
-
-/// Prefers a model of the team, which has its provider's settings and its price.
-fn judge_model(name: &str, team: &Team) -> Result<Model, Error> {
-    if let Some(model) = team.model_named(name) {
-        return Ok(model.clone());
-    }
-    match name.strip_prefix("script:") {
-        Some(path) => Ok(Script::from_file(path)?.into()),
-        None => Model::named(name),
     }
 }
 

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use self::attempt::Attempt;
 pub use self::results::{Failure, Mismatch, Results, TestResult};
 use super::file::{Test, join_mistakes};
-use crate::model::Model;
+use crate::model::{Model, Script};
 use crate::router::progress_bar;
 use crate::team::Team;
 
@@ -68,6 +68,19 @@ impl Runner {
     pub fn judge(mut self, model: impl Into<Model>) -> Self {
         self.judge = Some(model.into());
         self
+    }
+
+    /// Does what [`judge`](Self::judge) does, given `provider/model` or `script:FILE`.
+    ///
+    /// It prefers the team's own model of that name, which has its provider's settings and its price.
+    pub fn judge_named(self, name: &str) -> Result<Self, Error> {
+        if let Some(model) = self.team.model_named(name).cloned() {
+            return Ok(self.judge(model));
+        }
+        match name.strip_prefix("script:") {
+            Some(path) => Ok(self.judge(Script::from_file(path)?)),
+            None => Ok(self.judge(Model::named(name)?)),
+        }
     }
 
     /// Stops when the token is cancelled. The results are then those of the runs that had ended.
