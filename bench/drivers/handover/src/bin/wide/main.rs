@@ -46,14 +46,17 @@ enum Part {
         #[arg(long, value_name = "URL")]
         postgres: Option<String>,
     },
-    /// Each feature through the library, the command and HTTP, at a usual size and at ten times
-    /// that
+    /// Each feature through the library, Python, the command and HTTP, at a usual size and at ten
+    /// times that
     Scale {
         /// The `handover` binary
         cli: PathBuf,
         /// A program that is given the page's link, for each size of store
         #[arg(long, value_name = "PROGRAM")]
         page: Option<PathBuf>,
+        /// A Python that has the package, to measure that too
+        #[arg(long, value_name = "PROGRAM")]
+        python: Option<PathBuf>,
     },
     /// The inbox and searches by words, in a large store
     Search {
@@ -91,8 +94,9 @@ fn main() -> Result<()> {
         Some(Part::Server { cli, postgres }) => {
             one_core.block_on(served::report(&mock, &cli, postgres.as_deref()))
         }
-        Some(Part::Scale { cli, page }) => {
-            one_core.block_on(scale::report(&mock, &cli, page.as_deref()))
+        Some(Part::Scale { cli, page, python }) => {
+            let programs = scale::Programs { cli, page, python };
+            one_core.block_on(scale::report(&mock, &programs))
         }
         Some(Part::Search { threads, postgres }) => {
             one_core.block_on(search::report(threads, postgres.as_deref()))

@@ -61,10 +61,15 @@ impl Server {
         Ok(())
     }
 
+    /// Returns a request that posts to a path. It has no body yet.
+    pub fn post(&self, path: &str) -> RequestBuilder {
+        let url = format!("{}{path}", self.url);
+        self.client.post(url).bearer_auth(TOKEN)
+    }
+
     /// Returns a request that posts a message to a thread. It has no body yet.
     pub fn message_request(&self, thread: &str) -> RequestBuilder {
-        let url = format!("{}/threads/{thread}/messages", self.url);
-        self.client.post(url).bearer_auth(TOKEN)
+        self.post(&format!("/threads/{thread}/messages"))
     }
 
     /// Returns a request that posts the workload's question to a thread.

@@ -1,9 +1,11 @@
 //! Times each feature at a usual size and at ten times that size, on SQLite.
 
+mod chats;
 mod deployment;
+mod steps;
 mod subjects;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use common::Result;
 
@@ -15,44 +17,66 @@ use crate::mock::{Mock, Pace};
 const GROWTH: usize = 10;
 
 /// A `Row` holds the milliseconds that one operation takes through each interface that has it.
+#[derive(Default)]
 struct Row {
     name: &'static str,
-    library: f64,
+    library: Option<f64>,
+    python: Option<f64>,
     command: Option<f64>,
     http: Option<f64>,
 }
 
-/// Prints the table. `page` is a program that times the web page, given the page's link.
-pub async fn report(mock: &Mock, binary: &Path, page: Option<&Path>) -> Result<()> {
+/// The programs that are measured, or that measure.
+#[derive(Clone)]
+pub struct Programs {
+    /// The `handover` binary.
+    pub cli: PathBuf,
+    /// A program that times the web page, given the page's link.
+    pub page: Option<PathBuf>,
+    /// A Python that has the package.
+    pub python: Option<PathBuf>,
+}
+
+/// Prints the table.
+pub async fn report(mock: &Mock, programs: &Programs) -> Result<()> {
     // Every run starts at triage, even on a thread that has had runs before.
     let team_file = mock.team_file(Pace::Fast) + "agents.billing.after_answer = 'return'\n";
 
-    println!("| ms | library | command | HTTP |");
-    println!("| --- | ---: | ---: | ---: |");
+    println!("| ms | library | Python | command | HTTP |");
+    println!("| --- | ---: | ---: | ---: | ---: |");
 
     let long_thread = async |messages| {
-        let deployment = Deployment::start(binary, &team_file)?;
+        let deployment = Deployment::start(programs, &team_file)?;
         subjects::long_thread(&deployment, messages).await
     };
     print_section("messages in a thread", 2_000, long_thread).await?;
 
     let large_team = async |agents| {
-        let deployment = Deployment::start(binary, &with_agents(&team_file, agents))?;
+        let deployment = Deployment::start(programs, &with_agents(&team_file, agents))?;
         subjects::large_team(&deployment).await
     };
     print_section("agents in a team", 50, large_team).await?;
 
     let large_store = async |threads| {
-        let deployment = Deployment::start(binary, &team_file)?;
-        subjects::large_store(&deployment, threads, page).await
+        let deployment = Deployment::start(programs, &team_file)?;
+        subjects::large_store(&deployment, threads, programs.page.as_deref()).await
     };
     print_section("threads in a store", 10_000, large_store).await?;
 
     let large_attachment = async |megabytes| {
-        let deployment = Deployment::start(binary, &team_file)?;
+        let deployment = Deployment::start(programs, &team_file)?;
         subjects::large_attachment(&deployment, megabytes).await
     };
-    print_section("MB attached", 1, large_attachment).await
+    print_section("MB attached", 1, large_attachment).await?;
+
+    let many_steps = async |steps| steps::many_steps(programs, steps).await;
+    print_section("tasks", 10, many_steps).await?;
+
+    let long_chat = async |messages| {
+        let deployment = Deployment::start(programs, &team_file)?;
+        chats::long_chat(&deployment, messages).await
+    };
+    print_section("messages that a chat client sends", 200, long_chat).await
 }
 
 /// Adds agents to the two of the workload's team file, until there are `count` in all.
@@ -75,12 +99,16 @@ async fn print_section(
     let usual_rows = measure_rows(usual_size).await?;
     let large_rows = measure_rows(large_size).await?;
 
-    println!("| **{usual_size} → {large_size} {unit}** | | | |");
+    println!("| **{usual_size} → {large_size} {unit}** | | | | |");
     for (usual, large) in usual_rows.iter().zip(&large_rows) {
-        let library = cell(Some(usual.library), Some(large.library));
+        let library = cell(usual.library, large.library);
+        let python = cell(usual.python, large.python);
         let command = cell(usual.command, large.command);
         let http = cell(usual.http, large.http);
-        println!("| {} | {library} | {command} | {http} |", usual.name);
+        println!(
+            "| {} | {library} | {python} | {command} | {http} |",
+            usual.name
+        );
     }
     Ok(())
 }
@@ -100,8 +128,8 @@ fn rounded(milliseconds: f64) -> String {
     }
 }
 
-/// Returns the median wall time of an operation, in milliseconds.
-async fn time(operation: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
+/// Returns the median wall time of an operation in milliseconds, as a cell of a [`Row`].
+async fn time(operation: impl AsyncFnMut() -> Result<()>) -> Result<Option<f64>> {
     let cost = measure(1, operation).await?;
-    Ok(cost.wall_ms)
+    Ok(Some(cost.wall_ms))
 }

@@ -1,4 +1,4 @@
-//! The four things that are made large, and the operations that are timed on each.
+//! Operations on a long thread, a large team, a large store and a large attachment.
 
 use std::fs;
 use std::path::Path;
@@ -41,13 +41,14 @@ pub async fn long_thread(deployment: &Deployment, messages: usize) -> Result<Vec
     let import = async || deployment.run_command(&["threads", "import", &new_id(), "log"]);
     rows.push(Row {
         name: "import it",
+        python: None,
         library: library_import_ms,
-        command: Some(time(import).await?),
+        command: time(import).await?,
         http: None,
     });
 
     // This comes last, since it makes the thread longer.
-    rows.push(deployment.time_run("send to it", || "t".to_owned()).await?);
+    rows.push(deployment.time_run("send to it", Some("t")).await?);
     Ok(rows)
 }
 
@@ -73,25 +74,29 @@ async fn read_long_thread(deployment: &Deployment) -> Result<Vec<Row>> {
     Ok(vec![
         Row {
             name: "show it",
-            command: Some(deployment.time_command(&["threads", "show", "t"]).await?),
-            http: Some(deployment.time_get("/threads/t").await?),
+            python: deployment.time_python("await team.thread(store, 't').snapshot()")?,
+            command: deployment.time_command(&["threads", "show", "t"]).await?,
+            http: deployment.time_get("/threads/t").await?,
             library: time(snapshot).await?,
         },
         Row {
-            name: "open it in the page",
+            name: "show its last 100 messages",
+            python: None,
             command: None,
-            http: Some(deployment.time_get("/threads/t?last=500").await?),
+            http: deployment.time_get("/threads/t?last=100").await?,
             library: time(snapshot).await?,
         },
         Row {
             name: "replay its events",
-            command: Some(deployment.time_command(&replay_args).await?),
-            http: Some(deployment.time_get(replay_path).await?),
+            python: deployment.time_python("await team.thread(store, 't').events()")?,
+            command: deployment.time_command(&replay_args).await?,
+            http: deployment.time_get(replay_path).await?,
             library: time(replay).await?,
         },
         Row {
             name: "export it",
-            command: Some(deployment.time_command(&["threads", "export", "t"]).await?),
+            python: deployment.time_python("await team.thread(store, 't').log()")?,
+            command: deployment.time_command(&["threads", "export", "t"]).await?,
             http: None,
             library: time(export).await?,
         },
@@ -108,11 +113,12 @@ pub async fn large_team(deployment: &Deployment) -> Result<Vec<Row>> {
     Ok(vec![
         Row {
             name: "load or describe it",
-            command: Some(deployment.time_command(&["check", TEAM_FILE]).await?),
-            http: Some(deployment.time_get("/team").await?),
+            python: deployment.time_python("Team.from_file('team.toml')")?,
+            command: deployment.time_command(&["check", TEAM_FILE]).await?,
+            http: deployment.time_get("/team").await?,
             library: time(load).await?,
         },
-        deployment.time_run("a run", || new_id().into()).await?,
+        deployment.time_run("a run", None).await?,
     ])
 }
 
@@ -145,33 +151,37 @@ pub async fn large_store(
     Ok(vec![
         Row {
             name: "list them all",
-            command: Some(deployment.time_command(&["threads", "list"]).await?),
+            python: deployment.time_python("await store.list()")?,
+            command: deployment.time_command(&["threads", "list"]).await?,
             http: None,
             library: time_listing(store, &all).await?,
         },
         Row {
             name: "list the latest 100",
+            python: deployment.time_python("await store.list(limit=100)")?,
             command: None,
-            http: Some(deployment.time_get("/threads").await?),
+            http: deployment.time_get("/threads").await?,
             library: time_listing(store, &latest).await?,
         },
         Row {
             name: "100 that wait",
+            python: deployment.time_python("await store.list(status='with_human', limit=100)")?,
             command: None,
-            http: Some(deployment.time_get("/threads?status=with_human").await?),
+            http: deployment.time_get("/threads?status=with_human").await?,
             library: time_listing(store, &waiting).await?,
         },
         Row {
             name: "100 by a prefix",
+            python: None,
             command: None,
-            http: Some(deployment.time_get("/threads?prefix=t1").await?),
+            http: deployment.time_get("/threads?prefix=t1").await?,
             library: time_listing(store, &by_prefix).await?,
         },
-        deployment.time_run("a run", || new_id().into()).await?,
+        deployment.time_run("a run", None).await?,
     ])
 }
 
-async fn time_listing(store: &Store, listing: &Listing) -> Result<f64> {
+async fn time_listing(store: &Store, listing: &Listing) -> Result<Option<f64>> {
     time(async || {
         store.page(listing).await?;
         Ok(())
@@ -217,6 +227,11 @@ pub async fn large_attachment(deployment: &Deployment, megabytes: usize) -> Resu
     fs::write(deployment.path("scan.png"), &image)?;
     let args = ["run", TEAM_FILE, &WORK.question, "--attach", "scan.png"];
 
+    let python = format!(
+        "await team.thread(store, new_id()).send({:?}, attachments=[Attachment.from_file('scan.png')])",
+        WORK.question
+    );
+
     let data = BASE64_STANDARD.encode(&image);
     let attachment = json!({"name": "scan.png", "media_type": "image/png", "data": data});
     let body = json!({"text": WORK.question, "attachments": [attachment]}).to_string();
@@ -227,9 +242,10 @@ pub async fn large_attachment(deployment: &Deployment, megabytes: usize) -> Resu
 
     Ok(vec![Row {
         name: "a run",
+        python: deployment.time_python(&python)?,
         library: time(library).await?,
-        command: Some(deployment.time_command(&args).await?),
-        http: Some(time(http).await?),
+        command: deployment.time_command(&args).await?,
+        http: time(http).await?,
     }])
 }
 
