@@ -18,6 +18,7 @@ pub(super) struct Recording {
     pub turns: Vec<RecordedTurn>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they vary independently")]
 pub(super) struct RecordedTurn {
     pub turn: Turn,
     pub observed: Observed,

@@ -75,8 +75,8 @@ fn keys_of(answer: &Answer, is_imported: bool, words: Words) -> TomlText {
 /// Returns a result as a table where that is safe, since a table is easier to edit than its text.
 fn result_of(recorded: &Json, words: Words) -> Value {
     let value = whole_value(recorded);
-    let is_respelt =
-        (value.is_object() || value.is_array()) && value.to_string() != recorded.as_str();
+    let spelling = value.to_string();
+    let is_respelt = (value.is_object() || value.is_array()) && spelling != recorded.as_str();
 
     // An answer may quote a result, so the same words need the same spaces.
     if is_respelt && words == Words::Checked {
