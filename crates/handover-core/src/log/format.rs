@@ -14,7 +14,7 @@
 
 use crate::attachment::Attachment;
 use crate::error::{Code, Error};
-use crate::log::entry::{Entry, ReplyFault, RunOptions, RunStart, Stage};
+use crate::log::{Entry, ReplyFault, RunOptions, RunStart, Stage};
 use crate::reply::Finish;
 
 /// The newest format that this release reads.

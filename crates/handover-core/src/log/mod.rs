@@ -3,19 +3,25 @@
 //! Whatever a release wrote, every later release must read. `docs/threads.md` has the rules for
 //! changing anything in this folder.
 
+mod block;
+mod call;
 mod entry;
 mod format;
 mod offer;
+mod retry;
+mod run;
+mod transfer;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::entry::{
-    ArrivalCall, Audit, Block, CallEnding, Decision, Entry, JoinedMessage, Move, Mover,
-    PlannedTransfer, Rejection, ReplyFault, RequestedTransfer, RunOptions, RunStart, Stage,
-    ToolChoice, Trim,
-};
+pub use self::block::{Block, Stage};
+pub use self::call::{CallEnding, Decision};
+pub use self::entry::Entry;
 pub use self::format::FORMAT_VERSION;
 pub use self::offer::Offer;
+pub use self::retry::{Rejection, ReplyFault, Trim};
+pub use self::run::{JoinedMessage, RunOptions, RunStart, ToolChoice};
+pub use self::transfer::{ArrivalCall, Audit, Move, Mover, PlannedTransfer, RequestedTransfer};
 use crate::error::Error;
 
 /// A `Timestamp` counts the milliseconds since the Unix epoch.
