@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use handover::{Effects, Error, Outcome, Status, Store, Timestamp};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -25,9 +26,11 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 /// How long a message that is not in its thread yet is taken to be at its guardrails.
 const CHECK_MILLIS: Timestamp = 10_000;
 
-/// The first and the longest pause between two looks at that other request.
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The pauses between the looks at another request. They double up to a limit, and never run out.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(Duration::from_millis(500))
+    .without_max_times();
 
 /// The runs that have had a request's message, or another one in its place.
 #[derive(Default)]
@@ -217,13 +220,14 @@ async fn equal_requests(
 /// Waits until a request has its answer, or has neither a client nor a run at work.
 async fn wait_for_end(store: &Store, request: &Digest, version: &Version) -> Result<(), Error> {
     let search = Search::new(Kind::End, request, 1).in_thread(&version.thread);
-    let mut pause = FIRST_PAUSE;
-    while let Some(mark) = search.find(store).await?.pop() {
+    for pause in PAUSES.build() {
+        let Some(mark) = search.find(store).await?.pop() else {
+            break;
+        };
         if !mark.is_held && !ThreadRuns::read(store, &version.thread).await?.is_running() {
             break;
         }
         sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
     }
     Ok(())
 }
@@ -237,15 +241,17 @@ async fn wait_for_given_up_runs(state: &ServerState, marks: &[Mark]) -> Result<(
 
     for Mark { version, .. } in marks.iter().filter(|mark| mark.version.is_recent()) {
         let mark_id = version.mark_id("request");
-        let mut pause = FIRST_PAUSE;
-        while !state.chats.is_connected(&mark_id) && is_at_work(&state.store, version).await? {
+        for pause in PAUSES.build() {
+            if state.chats.is_connected(&mark_id) || !is_at_work(&state.store, version).await? {
+                break;
+            }
+
             // A claim for no time changes nothing, and succeeds only if no client holds the mark.
             let has_left = state.store.claim_memo(&mark_id, Duration::ZERO).await?;
             if !has_left && Instant::now() > doubt_ends {
                 break;
             }
             sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
     Ok(())
