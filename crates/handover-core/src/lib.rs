@@ -69,6 +69,6 @@ pub use team::{
     OnToolError, Phrase, Phrases, Problem, Question, RouterSpec, Schema, SchemaCompiler, Sets,
     Settings, TeamSpec, ToolGuardrail, ToolSpec, is_portable_tool_name,
 };
-pub use text::{Name, Text};
+pub use text::{Name, Text, check_name};
 pub use thread::{Exposure, Ledger, ThreadState};
 pub use trim::{cut_for_tokens, shorten_result};

@@ -10,7 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use crate::error::{Code, Error};
 use crate::json::quote;
+
+/// The most bytes in the name of a user, an operator or a team, and in a command's key.
+const MAX_NAME_BYTES: usize = 256;
 
 /// A `Name` is a short identifier of an agent, a tool, a model, a run or a call.
 pub type Name = smol_str::SmolStr;
@@ -113,6 +117,18 @@ pub(crate) fn is_blank(text: &str) -> bool {
         return false;
     }
     text.trim_start().is_empty()
+}
+
+/// Refuses a name that a thread cannot record. The error calls it `what`.
+pub fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        return Err(Error::new(
+            Code::InvalidInput,
+            format!("{what} is not valid"),
+            format!("use 1 to {MAX_NAME_BYTES} bytes, with no control characters"),
+        ));
+    }
+    Ok(())
 }
 
 /// Lists names for a message, each in backticks. An empty list reads "none".

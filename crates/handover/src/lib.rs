@@ -73,6 +73,8 @@ mod tool;
 
 /// The traits of this crate are implemented with this attribute.
 pub use async_trait::async_trait;
+#[doc(hidden)]
+pub use handover_core::check_name;
 pub use handover_core::{
     AfterAnswer, AssistantMessage, Attachment, Block, Child, Code, Context, Decider, Effects,
     Error, Event, EventKind, Exposure, Filter, Finish, History, Incident, IncidentKind,

@@ -8,7 +8,7 @@ use crate::effects::Effects;
 use crate::error::{Code, Error};
 use crate::log::RunOptions;
 use crate::machine::send::Claim;
-use crate::machine::terms::{check_name, not_their_thread};
+use crate::machine::terms::{check_given_name, not_their_thread};
 use crate::message::{Message, UserMessage};
 use crate::outcome::Spend;
 use crate::team::Schema;
@@ -108,7 +108,7 @@ impl NewRun {
         for attachment in self.history.iter().flat_map(Message::attachments) {
             attachment.check_loaded()?;
         }
-        check_name("the user's id", self.user.as_ref())?;
+        check_given_name("the user's id", self.user.as_ref())?;
         self.message.validate()
     }
 

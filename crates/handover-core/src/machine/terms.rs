@@ -6,11 +6,8 @@ use sha2::{Digest, Sha256};
 use crate::error::{Code, Error};
 use crate::log::Entry;
 use crate::machine::{Command, Version};
-use crate::text::Name;
+use crate::text::{Name, check_name};
 use crate::thread::ThreadState;
-
-/// The most bytes in the name of a user or an operator, and in a command's key.
-const MAX_NAME_BYTES: usize = 256;
 
 /// `Terms` limit a command, and are checked under the lease that carries it out.
 #[derive(Clone, Debug, Default)]
@@ -44,9 +41,9 @@ impl Terms {
     ///
     /// Returns an error if a name or the key cannot be stored.
     pub fn bind(&mut self, command: &mut Command) -> Result<(), Error> {
-        check_name("the user's id", self.user.as_ref())?;
-        check_name("the operator's name", self.operator.as_ref())?;
-        check_name("the key", self.key.as_ref())?;
+        check_given_name("the user's id", self.user.as_ref())?;
+        check_given_name("the operator's name", self.operator.as_ref())?;
+        check_given_name("the key", self.key.as_ref())?;
 
         match command {
             Command::Send(new) => {
@@ -151,18 +148,11 @@ fn digest_of(command: &Command) -> Name {
     format!("{:016x}", u64::from_be_bytes(*start)).into()
 }
 
-pub(super) fn check_name(what: &str, name: Option<&Name>) -> Result<(), Error> {
-    let Some(name) = name else {
-        return Ok(());
-    };
-    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(Error::new(
-            Code::InvalidInput,
-            format!("{what} is not valid"),
-            format!("use 1 to {MAX_NAME_BYTES} bytes, with no control characters"),
-        ));
+pub(super) fn check_given_name(what: &str, name: Option<&Name>) -> Result<(), Error> {
+    match name {
+        Some(name) => check_name(what, name),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// The error for a thread of someone else. The driver words it as it does for any unknown thread.

@@ -4,7 +4,7 @@
 //! change, and it is encrypted, so that a customer cannot read the context in theirs.
 
 use aws_lc_rs::hmac;
-use handover::{Context, Error, Name, Timestamp};
+use handover::{Context, Error, Name, Timestamp, check_name};
 use pasetors::Local;
 use pasetors::keys::SymmetricKey;
 use pasetors::token::UntrustedToken;
@@ -16,9 +16,6 @@ use crate::error::invalid_input;
 
 /// The largest context in a token. It keeps the token within the 8 KiB that proxies allow a header.
 const MAX_CONTEXT_BYTES: usize = 4096;
-
-/// The longest name of a customer or an operator that a thread can record.
-const MAX_NAME_BYTES: usize = 256;
 
 /// What a token says. It holds no role, so only the key that opens it decides that.
 #[derive(Serialize, Deserialize)]
@@ -51,7 +48,7 @@ impl Mint {
             return Err(invalid_input("a minted token must expire", hint));
         };
         if let Some(name) = &identity.user {
-            check_name(name)?;
+            check_name("the token's name", name)?;
         }
         if let Some(context) = &identity.context
             && context.as_str().len() > MAX_CONTEXT_BYTES
@@ -81,12 +78,4 @@ impl Mint {
             expires_at: Some(claims.expires_at),
         })
     }
-}
-
-fn check_name(name: &str) -> Result<(), Error> {
-    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        let hint = format!("use 1 to {MAX_NAME_BYTES} bytes, with no control characters");
-        return Err(invalid_input("the token's name is not valid", &hint));
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use handover_core::{
     Error, Event, MixedCalls, Name, OnToolError, Phrases, Problem, Settings, TeamSpec, Text,
-    WhenBusy,
+    WhenBusy, check_name,
 };
 use serde_json::json;
 
@@ -14,9 +14,6 @@ use crate::guardrail::Guardrail;
 use crate::model::{Model, ModelSettings, provider};
 use crate::plumbing::schema;
 use crate::team::{Agent, Inner, Middleware, Notify, Observer, ResolvedAgent, Team};
-
-/// The most bytes in a team's name.
-const MAX_NAME_BYTES: usize = 256;
 
 /// A `TeamBuilder` collects agents and settings. Nothing is checked until it is built.
 ///
@@ -52,10 +49,8 @@ impl TeamBuilder {
     /// Teams that share a store need different names, because a server finishes the interrupted
     /// runs and sends the notices of all threads that carry its team's name.
     pub fn name(mut self, name: &str) -> Self {
-        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control)
-        {
-            let hint = format!("use 1 to {MAX_NAME_BYTES} bytes, with no control characters");
-            let problem = Problem::new("", "name", "the team's name is not valid", hint);
+        if let Err(error) = check_name("the team's name", name) {
+            let problem = Problem::new("", "name", error.message(), error.hint());
             self.problems.push(problem);
         }
         self.name = Some(name.into());
