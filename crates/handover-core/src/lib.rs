@@ -70,5 +70,5 @@ pub use team::{
     Settings, TeamSpec, ToolGuardrail, ToolSpec, is_portable_tool_name,
 };
 pub use text::{Name, Text, check_name};
-pub use thread::{Exposure, Ledger, ThreadState};
+pub use thread::{Exposure, Ledger, ThreadState, add_costs};
 pub use trim::{cut_for_tokens, shorten_result};

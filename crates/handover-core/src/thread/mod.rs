@@ -32,7 +32,7 @@ pub use self::ledger::Ledger;
 pub(crate) use self::ledger::Success;
 pub(crate) use self::request::SentMessage;
 pub(crate) use self::run::{Aftermath, Phase, RunState};
-pub(crate) use self::spending::add_costs;
+pub use self::spending::add_costs;
 pub(crate) use self::transcript::Transcript;
 pub use self::view::Exposure;
 pub(crate) use self::view::{View, ViewItem};

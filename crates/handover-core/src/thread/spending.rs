@@ -48,7 +48,7 @@ impl Spending {
 }
 
 /// Adds two costs. A cost is `None` if no model had a price.
-pub(crate) fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
+pub fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
     match (left, right) {
         (Some(left), Some(right)) => Some(left + right),
         (known, None) | (None, known) => known,

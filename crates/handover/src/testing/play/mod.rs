@@ -13,7 +13,7 @@ mod tool_kinds;
 mod turn;
 
 pub(super) use self::answers::{Answer, Answers, StandIn, read_result};
-pub(super) use self::observed::{Fate, Observed, ObservedCall, Role, add_costs, denies_access};
+pub(super) use self::observed::{Fate, Observed, ObservedCall, Role, denies_access};
 pub(super) use self::pattern::{CallPattern, are_equal, contains};
 pub(super) use self::reader::LogReader;
 pub(super) use self::rehearsal::Rehearsal;

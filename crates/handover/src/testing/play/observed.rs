@@ -5,7 +5,7 @@ use std::fmt;
 
 use handover_core::{
     Block, Code, Context, Decider, Error, Event, Json, Name, Outcome, Status, Text, ThreadState,
-    Usage,
+    Usage, add_costs,
 };
 
 use super::Answer;
@@ -135,14 +135,6 @@ impl Observed {
 /// Returns whether a model's key is missing or wrong.
 pub(crate) fn denies_access(error: &Error) -> bool {
     error.code() == Code::MissingKey || error.provider_status() == Some(401)
-}
-
-/// Adds two costs. There is no cost only if neither is known.
-pub(crate) fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
-    match (left, right) {
-        (Some(left), Some(right)) => Some(left + right),
-        _ => left.or(right),
-    }
 }
 
 impl ObservedCall {

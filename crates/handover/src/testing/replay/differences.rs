@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::fmt::{self, Display};
 
-use handover_core::{Name, Usage};
+use handover_core::{Name, Usage, add_costs};
 use serde::Serialize;
 
 use super::compare::{Change, ROUNDING};
 use super::trial::Tried;
 use crate::plumbing::terminal::printable;
 use crate::run::trace::{count, describe_spending};
-use crate::testing::play::add_costs;
 
 /// The most occurrences that are kept of one difference. The rest are only counted.
 const MAX_KEPT: usize = 1000;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use handover_core::{Error, Usage};
+use handover_core::{Error, Usage, add_costs};
 
 use super::transcript::Transcript;
 use super::{Failure, Mismatch, Runner, checks, judge};
 use crate::run::masked::MaskedValues;
 use crate::testing::file::{Checks, Test, UnseenTools};
-use crate::testing::play::{Answer, Answers, Observed, Rehearsal, add_costs};
+use crate::testing::play::{Answer, Answers, Observed, Rehearsal};
 
 /// How one run of a test went.
 #[derive(Default)]

@@ -2,14 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use handover_core::Usage;
+use handover_core::{Usage, add_costs};
 use serde::Serialize;
 
 use super::attempt::Attempt;
 use crate::plumbing::terminal::printable;
 use crate::run::trace::{count, describe_spending};
 use crate::testing::file::Test;
-use crate::testing::play::add_costs;
 use crate::testing::wording::hang;
 
 /// `Results` say how some tests did. They are displayed as `handover test` prints them.
