@@ -159,7 +159,9 @@ impl UserMessage {
         self
     }
 
-    pub(crate) fn is_blank(&self) -> bool {
+    /// Returns whether the message has neither words nor files.
+    #[doc(hidden)]
+    pub fn is_blank(&self) -> bool {
         self.text.is_blank() && self.attachments.is_empty()
     }
 

@@ -60,6 +60,10 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// The reason for denying the calls that a new message leaves behind. Readers of logs go by it.
+    #[doc(hidden)]
+    pub const MOVED_ON: &str = "the user sent a new message";
+
     /// Creates the decision that a call may run.
     pub fn approval() -> Self {
         Self {

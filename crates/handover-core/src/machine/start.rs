@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::event::Event;
-use crate::log::{Entry, Mover, RunStart};
+use crate::log::{Decision, Entry, Mover, RunStart};
 use crate::machine::journal::Journal;
 use crate::machine::send::IncomingMessage;
 use crate::machine::{
@@ -80,7 +80,7 @@ impl<'t> Machine<'t> {
     /// Winds up what the thread was doing, and takes back the runs that the message replaces.
     fn clear_the_way(&mut self, new: &NewRun) -> Result<(), Error> {
         self.deny_expired_approvals()?;
-        self.move_on_from_run("the user sent a new message")?;
+        self.move_on_from_run(Decision::MOVED_ON)?;
         self.return_to_owner()?;
 
         if let Some(run) = new.replaces.clone() {
@@ -175,7 +175,7 @@ impl<'t> Machine<'t> {
             return self.perform(Effect::Stop, Awaiting::NothingLogged(Box::new(outcome)));
         }
 
-        self.move_on_from_run("the user sent a new message")?;
+        self.move_on_from_run(Decision::MOVED_ON)?;
         self.return_to_owner()?;
         for entry in entries {
             self.record(entry)?;

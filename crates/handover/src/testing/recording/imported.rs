@@ -19,7 +19,7 @@ pub(super) fn turns(messages: &[Message], at: Timestamp, record: usize) -> Vec<R
                 if last.lacks_message() {
                     last.turn.action = Action::Send(Box::new(sent));
                     last.messages_before = index;
-                } else if !user.text.is_blank() || !user.attachments.is_empty() {
+                } else if !user.is_blank() {
                     last.turn.joined.push(Joining { sent, after: 0 });
                 }
             }

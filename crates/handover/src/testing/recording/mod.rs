@@ -106,9 +106,7 @@ impl RecordedTurn {
 
     /// Returns whether the turn's message was never stored, as when a guardrail blocked it.
     pub fn lacks_message(&self) -> bool {
-        self.turn
-            .sent()
-            .is_some_and(|sent| sent.message.text.is_blank() && sent.message.attachments.is_empty())
+        self.turn.sent().is_some_and(|sent| sent.message.is_blank())
     }
 
     /// Returns whether nothing is known of what the team did with the turn.

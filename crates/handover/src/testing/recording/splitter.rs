@@ -7,9 +7,6 @@ use handover_core::{
 use super::{RecordedTurn, imported};
 use crate::testing::play::{Action, CallPattern, Joining, LogReader, Sent, Turn};
 
-/// The reason with which the engine denies the calls that a new message leaves behind.
-const MOVED_ON: &str = "the user sent a new message";
-
 pub(super) struct Splitter<'a> {
     log: &'a [Record],
     reader: LogReader,
@@ -201,7 +198,7 @@ impl<'a> Splitter<'a> {
     /// Returns whether the user declined a question by writing something else, which was stored.
     fn is_declined_by_a_message(&self, decision: &Decision, index: usize) -> bool {
         let was_asked = self.reader.thread().waits_for() == Some(Decider::User);
-        if !was_asked || decision.reason.as_deref() != Some(MOVED_ON) {
+        if !was_asked || decision.reason.as_deref() != Some(Decision::MOVED_ON) {
             return false;
         }
         let next_message = self.entries_after(index).find_map(|entry| match entry {
