@@ -16,6 +16,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 pub(crate) use self::portable_schema::portable;
+pub(crate) use self::strict::MAX_DEPTH;
 pub use self::surrogates::{LoneSurrogate, lone_surrogates, mend_surrogates};
 
 /// A `Json` is one JSON value on one line, with its key order and every digit of its numbers.

@@ -8,7 +8,8 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::text::Name;
 
-const MAX_DEPTH: usize = 100;
+/// The deepest nesting that is read, here and in what a model writes in place of JSON.
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// Checks that a value repeats no key, is not nested too deeply, and holds only valid strings.
 pub(super) fn check(text: &str) -> Result<(), serde_json::Error> {

@@ -6,10 +6,7 @@
 use std::fmt::{self, Write};
 
 use super::cursor::{Cursor, is_word_character};
-use crate::json::{Json, quote};
-
-/// The deepest nesting that is read, which is that of [`Json::parse`].
-const MAX_DEPTH: usize = 100;
+use crate::json::{Json, MAX_DEPTH, quote};
 
 /// The tokens that Gemma's models put on both sides of a string, in which nothing is escaped.
 const GEMMA_QUOTES: [&str; 2] = ["<|\"|>", "<escape>"];
