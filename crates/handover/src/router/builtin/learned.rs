@@ -84,6 +84,12 @@ impl Learned {
         }
     }
 
+    /// Takes a classifier with the calibrations that it was learned with.
+    pub fn of(classifier: Classifier, agents: Agents, precision: f32) -> Self {
+        let calibrations = classifier.calibrations().clone();
+        Self::new(Arc::new(classifier), agents, calibrations, precision)
+    }
+
     pub fn can_route(&self) -> bool {
         self.threshold.is_some() || self.later_threshold.is_some()
     }

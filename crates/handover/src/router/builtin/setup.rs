@@ -76,13 +76,7 @@ fn learn_from_examples(
 
     let cache_path = cache_path(examples, model_folder);
     let classifier = load_or_learn(cache_path.as_deref(), examples, encoder, &agents)?;
-    let calibrations = classifier.calibrations().clone();
-    Ok(Learned::new(
-        Arc::new(classifier),
-        agents,
-        calibrations,
-        settings.precision,
-    ))
+    Ok(Learned::of(classifier, agents, settings.precision))
 }
 
 /// Loads the classifier from the cache, or else learns it and saves it there.

@@ -90,13 +90,7 @@ fn learn_anew(
     let traffic = number(&labelled.messages, &agents);
 
     let classifier = Classifier::learn(&examples, &traffic, agents.count(), embed)?;
-    let calibrations = classifier.calibrations().clone();
-    Ok(Learned::new(
-        Arc::new(classifier),
-        agents,
-        calibrations,
-        settings.precision,
-    ))
+    Ok(Learned::of(classifier, agents, settings.precision))
 }
 
 /// Keeps the classifier of the examples, with the thresholds that the traffic calls for.
