@@ -5,8 +5,9 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::OnceLock;
+use std::time::{Duration, UNIX_EPOCH};
 
-use handover::{Error, Text, Usage, printable};
+use handover::{Error, Text, Timestamp, Usage, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,6 +18,9 @@ const MAX_COLUMN_WIDTH: usize = 60;
 
 /// JSON Lines are written in batches of about this many bytes.
 const BATCH_BYTES: usize = 64 * 1024;
+
+/// The last second of the year 9999, in Unix milliseconds. The formatter knows no later time.
+const LATEST_PRINTABLE_TIME: Timestamp = 253_402_300_799_000;
 
 /// The first failure to write to standard output. A run goes on regardless, but the exit status
 /// must report the failure.
@@ -64,6 +68,18 @@ pub fn with_file_names<'a>(text: &str, file_names: impl IntoIterator<Item = &'a 
         text.push_str(&format!(" [{name}]"));
     }
     text
+}
+
+/// Returns a number with its noun, such as "1 run" or "2 runs".
+pub fn count(number: u64, noun: &str) -> String {
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
+}
+
+/// Returns a time in UTC, to the second.
+pub fn time(time: Timestamp) -> String {
+    let since_epoch = Duration::from_millis(time.min(LATEST_PRINTABLE_TIME));
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch).to_string()
 }
 
 /// Prints the warnings of a team file on standard error, each with a blank line after it.

@@ -23,8 +23,8 @@ async fn forget(user: &str, options: &Options) -> Result<(), Error> {
     if options.json {
         output::json(&json!({"user": user, "deleted": deleted}));
     } else {
-        let noun = if deleted == 1 { "thread" } else { "threads" };
-        output::line(&format!("deleted {deleted} {noun} of {user}"));
+        let threads = output::count(deleted as u64, "thread");
+        output::line(&format!("deleted {threads} of {user}"));
     }
     Ok(())
 }

@@ -1,27 +1,13 @@
 //! Writes a report's values as short texts.
 
-use std::time::{Duration, UNIX_EPOCH};
-
-use handover::Timestamp;
 use handover::store::Figures;
 
 /// What stands in place of a value that is not known.
 pub const UNKNOWN: &str = "-";
 
-/// Returns a number with its noun, such as "1 run" or "2 runs".
-pub fn count(number: u64, noun: &str) -> String {
-    let ending = if number == 1 { "" } else { "s" };
-    format!("{number} {noun}{ending}")
-}
-
 /// Returns a name on one line. An imported log can call an agent anything.
 pub fn name(name: &str) -> String {
     name.replace(char::is_whitespace, " ")
-}
-
-pub fn time(time: Timestamp) -> String {
-    let time = UNIX_EPOCH + Duration::from_millis(time);
-    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 pub fn tokens(figures: &Figures) -> u64 {

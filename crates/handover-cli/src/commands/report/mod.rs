@@ -51,7 +51,7 @@ pub async fn report(args: &ReportArgs, options: &Options) -> Result<Exit, Error>
     if report.unreadable > 0 {
         output::note(&format!(
             "warning: the report lacks a part of {} whose log is damaged or of a later release",
-            cells::count(report.unreadable, "thread")
+            output::count(report.unreadable, "thread")
         ));
     }
     Ok(Exit::Success)

@@ -2,8 +2,8 @@
 
 use handover::store::{ConversationList, Decisions, Figures, Report, VersionReport};
 
-use super::cells::{self, UNKNOWN, count, share};
-use crate::output;
+use super::cells::{self, UNKNOWN, share};
+use crate::output::{self, count};
 
 /// The most versions that are printed side by side.
 const MAX_VERSIONS: usize = 4;
@@ -48,7 +48,7 @@ fn print_totals(report: &Report) {
         count(report.threads, "thread")
     );
     if let Some(since) = report.since {
-        headline += &format!(" since {}", cells::time(since));
+        headline += &format!(" since {}", output::time(since));
     }
     if totals.runs == 0 {
         output::line(&headline);
@@ -177,8 +177,8 @@ fn version_column(version: &VersionReport) -> Vec<(&'static str, String)> {
     }
 
     vec![
-        ("first run", cells::time(version.first_run)),
-        ("last run", cells::time(version.last_run)),
+        ("first run", output::time(version.first_run)),
+        ("last run", output::time(version.last_run)),
         ("models", models),
         ("runs", totals.runs.to_string()),
         ("failed", share(totals.failed, runs)),
@@ -200,7 +200,7 @@ fn print_conversations(title: &str, list: &ConversationList) {
     }
     output::line(&format!("\n{title}: {}", count(list.count, "thread")));
     for conversation in &list.latest {
-        let time = cells::time(conversation.at);
+        let time = output::time(conversation.at);
         let path = cells::name(&conversation.path.join(" → "));
         output::line(&format!("  {time}  {}  {path}", conversation.thread));
     }

@@ -1,17 +1,12 @@
 //! `handover threads list`.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use handover::store::{Listing, Order, ThreadInfo};
-use handover::{Error, Name, Status, Timestamp};
+use handover::{Error, Name, Status};
 use serde_json::json;
 
 use crate::args::ListArgs;
 use crate::options::Options;
 use crate::output;
-
-/// The last second of the year 9999, in Unix milliseconds. The formatter knows no later time.
-const LATEST_PRINTABLE_TIME: u64 = 253_402_300_799_000;
 
 pub(super) async fn list(args: ListArgs, options: &Options) -> Result<(), Error> {
     let store = options.store.open().await?;
@@ -64,7 +59,7 @@ fn row(thread: &ThreadInfo) -> Vec<String> {
         thread.id.to_string(),
         status,
         or_dash(thread.summary.agent.as_deref()),
-        format_time(thread.updated),
+        output::time(thread.updated),
         incidents,
     ]
 }
@@ -83,7 +78,7 @@ fn inbox_row(thread: &ThreadInfo) -> Vec<String> {
     vec![
         thread.id.to_string(),
         or_dash(summary.user.as_deref()),
-        format_time(summary.waiting_since.unwrap_or_default()),
+        output::time(summary.waiting_since.unwrap_or_default()),
         or_dash(summary.holder.as_deref()),
         words.join(" "),
     ]
@@ -91,9 +86,4 @@ fn inbox_row(thread: &ThreadInfo) -> Vec<String> {
 
 fn or_dash(text: Option<&str>) -> String {
     text.unwrap_or("-").to_owned()
-}
-
-fn format_time(time: Timestamp) -> String {
-    let since_epoch = Duration::from_millis(time.min(LATEST_PRINTABLE_TIME));
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch).to_string()
 }
