@@ -70,11 +70,6 @@ impl Encoder {
         self.dimension
     }
 
-    /// Returns `true` if a text is short enough for the model to read whole.
-    pub fn reads(&self, text: &str) -> bool {
-        self.tokenize(text).is_some()
-    }
-
     /// Embeds texts on one core at a time. A text that is too long to read whole gets `None`.
     pub fn embed(&self, texts: &[&str]) -> Vec<Option<Vec<f32>>> {
         let mut embeddings = Vec::with_capacity(texts.len());
