@@ -123,8 +123,8 @@ pub use self::tool::{
 /// The stored form of a thread, for programs that read [`Record::entry`].
 pub mod log {
     pub use handover_core::{
-        ArrivalCall, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move, Offer,
-        PlannedTransfer, ReplyFault, RequestedTransfer, RunOptions, RunStart, Trim,
+        ArrivalCall, Audit, CallEnding, Decision, Entry, FORMAT_VERSION, JoinedMessage, Move,
+        Offer, PlannedTransfer, ReplyFault, RequestedTransfer, RunOptions, RunStart, Trim,
     };
 }
 
