@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use handover::store::{Listing, ThreadInfo};
 use handover::{Decider, Error, Name, Status};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::clock::unix_millis;
 use crate::runs::Launch;
 use crate::state::ServerState;
 
@@ -105,10 +106,8 @@ async fn overdue_threads(state: &ServerState) -> Result<Vec<ThreadInfo>, Error> 
         ..idle.clone()
     };
 
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
-    let asked_before = since_epoch
-        .unwrap_or_default()
-        .saturating_sub(state.team().approval_timeout());
+    let since_epoch = Duration::from_millis(unix_millis());
+    let asked_before = since_epoch.saturating_sub(state.team().approval_timeout());
     let expired = Listing {
         status: Some(Status::Suspended),
         after: Some((asked_before.as_millis() as u64, Name::default())),
