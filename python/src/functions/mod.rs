@@ -1,4 +1,4 @@
-//! Puts Python functions behind the engine's interfaces. Their other ends are in `_handlers.py`.
+//! Puts Python functions behind the engine's interfaces.
 
 mod guardrails;
 mod handoffs;

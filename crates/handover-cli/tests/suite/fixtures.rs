@@ -1,10 +1,8 @@
 //! What earlier releases stored must open, whole. The files in `tests/fixtures` are never edited.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use handover::Record;
 use serde_json::Value;
 
 use crate::support::cluster::Cluster;
@@ -106,44 +104,4 @@ fn every_releases_postgres_dump_opens() {
 
         assert_thread_is_whole(&Sandbox::starter(), &cluster.url(), &release);
     }
-}
-
-/// Returns the kinds of entry that a log can hold, which the error for an unknown kind lists.
-fn known_entry_kinds() -> BTreeSet<String> {
-    let error = Record::decode(r#"{"v":1,"at":0,"entry":{"?":{}}}"#).unwrap_err();
-
-    // Every second piece lies between two backticks. The first of those is the unknown kind.
-    let quoted_names = error.message().split('`').skip(1).step_by(2);
-    quoted_names.skip(1).map(String::from).collect()
-}
-
-#[test]
-fn the_fixtures_hold_every_kind_of_entry() {
-    // The next release adds fixtures with these, and empties this list.
-    let unreleased = [
-        "arriving",
-        "confirmation_required",
-        "context_changed",
-        "cut_reply_kept",
-        "fell_back",
-        "handed_back",
-        "held",
-        "history_checked",
-        "joined",
-        "keyed",
-        "left_to_model",
-        "rewound",
-        "settled",
-        "trim_tried",
-    ];
-    let mut recorded_kinds = BTreeSet::from(unreleased.map(String::from));
-    for release in Release::all() {
-        for record in parse_json_lines(&release.read("log.jsonl")) {
-            // An entry is an object whose only key is its kind.
-            let entry = record["entry"].as_object().unwrap();
-            recorded_kinds.extend(entry.keys().cloned());
-        }
-    }
-
-    assert_eq!(recorded_kinds, known_entry_kinds());
 }

@@ -1,8 +1,8 @@
 //! Logs that a release wrote must give every agent the view that this release gave it.
 //!
 //! Each folder in `tests/golden` was recorded with the release that it is named for, and is never
-//! edited. A `.log.jsonl` is the log of a seeded random team. The `.views.jsonl` beside it holds the
-//! view behind each model request, and every agent's view after each run.
+//! edited. A `.log.jsonl` is the log of a random team or of a test. The `.views.jsonl` beside it holds
+//! the view behind each model request, and every agent's view after each run.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -139,15 +139,22 @@ fn every_entry_is_still_written_as_the_release_wrote_it() {
     }
 }
 
+/// Returns the kinds of entry that a log can hold, which the error for an unknown kind lists.
+fn known_entry_kinds() -> BTreeSet<String> {
+    let error = Record::decode(r#"{"v":1,"at":0,"entry":{"?":{}}}"#).unwrap_err();
+
+    // Every second piece lies between two backticks. The first of those is the unknown kind.
+    let quoted_names = error.message().split('`').skip(1).step_by(2);
+    quoted_names.skip(1).map(String::from).collect()
+}
+
 #[test]
-fn the_golden_logs_hold_every_kind_of_entry_that_changes_a_view() {
+fn the_golden_logs_hold_every_kind_of_entry() {
     let mut kinds = BTreeSet::new();
     for line in golden_logs().iter().flat_map(|path| read_lines(path)) {
         let record: Value = serde_json::from_str(&line).unwrap();
         kinds.extend(record["entry"].as_object().unwrap().keys().cloned());
     }
 
-    // Of the 23 kinds, only `spent` is missing, and that only counts tokens.
-    assert_eq!(kinds.len(), 22, "{kinds:?}");
-    assert!(!kinds.contains("spent"));
+    assert_eq!(kinds, known_entry_kinds());
 }
