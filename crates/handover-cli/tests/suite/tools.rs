@@ -56,7 +56,7 @@ fn a_command_that_fails_dies_or_floods_is_a_result() {
         ("echo no >&2; exit 3", "tool_error", "status 3: no"),
         ("kill -9 $$", "outcome_unknown", "killed"),
         ("sh -c 'kill -9 $$'; exit", "outcome_unknown", "status 137"),
-        ("exit 124", "outcome_unknown", "status 124"),
+        ("exit 124", "outcome_unknown", "status 124. It may"),
         ("exit 255", "outcome_unknown", "status 255"),
         ("exit 127", "tool_error", "status 127"),
         ("yes", "outcome_unknown", "1 MiB"),

@@ -8,7 +8,7 @@ use crate::json::{Json, is_default};
 use crate::message::UserMessage;
 use crate::text::Name;
 
-/// The contents of [`Entry::RunStarted`].
+/// The contents of [`Entry::RunStarted`](super::Entry::RunStarted).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunStart {
@@ -53,7 +53,9 @@ pub struct RunStart {
     pub waited_ms: u64,
 }
 
-/// The contents of [`Entry::Joined`]. Most fields are as in [`RunStart`].
+/// The contents of [`Entry::Joined`](super::Entry::Joined).
+///
+/// Most fields are as in [`RunStart`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JoinedMessage {

@@ -96,7 +96,7 @@ impl From<RequestedTransfer> for (Name, Text) {
     }
 }
 
-/// The contents of [`Entry::Arriving`].
+/// The contents of [`Entry::Arriving`](super::Entry::Arriving).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ArrivalCall {

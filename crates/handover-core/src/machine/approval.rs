@@ -39,7 +39,10 @@ impl Machine<'_> {
             }) => self.end_declined_call(call, question.clone(), reason.clone()),
             CallStatus::Denied(Denial { reason, .. }) => {
                 let why = match reason {
-                    Some(reason) => format!("This call was denied: {reason}. Do not try it again."),
+                    Some(reason) => {
+                        let reason = reason.trim_end_matches('.');
+                        format!("This call was denied: {reason}. Do not try it again.")
+                    }
                     None => "This call was denied. Do not try it again.".into(),
                 };
                 self.fail_call(call, call.kind.ending_if_rejected(), "denied", &why)

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use handover_core::Error;
 use hyper::HeaderMap;
-use hyper::header::{HeaderName, HeaderValue};
 
 use super::command::{MAX_OUTPUT_BYTES, read_verdict};
 use super::{Guardrail, Inspection, Verdict};
@@ -92,14 +91,5 @@ fn describe(inspection: &Inspection) -> HeaderMap {
         ("handover-tool", inspection.tool.as_deref().unwrap_or("")),
         ("handover-context", &context),
     ];
-
-    let mut headers = HeaderMap::with_capacity(fields.len());
-    for (name, value) in fields {
-        if !value.is_empty()
-            && let Ok(value) = HeaderValue::from_str(value)
-        {
-            headers.insert(HeaderName::from_static(name), value);
-        }
-    }
-    headers
+    http::header_map(&fields)
 }

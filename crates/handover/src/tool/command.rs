@@ -52,8 +52,10 @@ async fn run(program: Arc<Program>, call: Call, secrets: Secrets) -> Result<Tool
     match status.code() {
         Some(0) => Ok(ToolOutput::from_text(&output.stdout)),
         Some(code) => {
-            let reason = failure_reason(&output);
-            let message = format!("it exited with status {code}: {reason}");
+            let message = match failure_reason(&output) {
+                "" => format!("it exited with status {code}"),
+                reason => format!("it exited with status {code}: {reason}"),
+            };
             if reports_sudden_end(code) {
                 Err(ToolError::Unknown(message))
             } else {

@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use handover_core::Error;
-use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
@@ -78,16 +77,7 @@ fn call_headers(call: &Call) -> HeaderMap {
         ("handover-run", call.run.as_str()),
         ("handover-agent", call.agent.as_str()),
     ];
-
-    let mut headers = HeaderMap::with_capacity(fields.len());
-    for (name, value) in fields {
-        if !value.is_empty()
-            && let Ok(value) = HeaderValue::from_str(value)
-        {
-            headers.insert(HeaderName::from_static(name), value);
-        }
-    }
-    headers
+    http::header_map(&fields)
 }
 
 /// Turns a response into the result of a call, and masks the request's keys in it.

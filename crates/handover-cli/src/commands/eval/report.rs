@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use handover::{Judged, Mover};
+use handover::{Example, Judged, Mover};
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-/// The label of a case that goes to no agent.
-const NO_AGENT: &str = "none";
 
 /// The figures of a whole evaluation, in the shape that `--json` prints.
 ///
@@ -126,7 +123,7 @@ impl<'a> AgentReport<'a> {
 
 /// Returns whether a case belongs to a specialist that does not have the conversation yet.
 fn needs_a_move(row: &Judged) -> bool {
-    row.expected != NO_AGENT && row.from.as_ref() != Some(&row.expected)
+    row.expected != Example::NO_AGENT && row.from.as_ref() != Some(&row.expected)
 }
 
 fn is_by_router(row: &Judged) -> bool {
@@ -141,10 +138,10 @@ fn labels(rows: &[Judged]) -> Vec<&str> {
         distinct.insert(row.destination());
     }
 
-    let has_no_agent = distinct.remove(NO_AGENT);
+    let has_no_agent = distinct.remove(Example::NO_AGENT);
     let mut labels = Vec::from_iter(distinct);
     if has_no_agent {
-        labels.push(NO_AGENT);
+        labels.push(Example::NO_AGENT);
     }
     labels
 }

@@ -222,6 +222,19 @@ pub(crate) fn secret_from_env(
     Ok(secret.into())
 }
 
+/// Makes headers of the fields whose values are neither empty nor unfit for a header.
+pub(crate) fn header_map(fields: &[(&'static str, &str)]) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(fields.len());
+    for (name, value) in fields.iter().copied() {
+        if !value.is_empty()
+            && let Ok(value) = HeaderValue::from_str(value)
+        {
+            headers.insert(HeaderName::from_static(name), value);
+        }
+    }
+    headers
+}
+
 /// Adds a header that is marked as sensitive, so that its value is masked in results and errors.
 pub(crate) fn insert_secret(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Error> {
     let (header_name, mut header_value) = parse(name, value)?;

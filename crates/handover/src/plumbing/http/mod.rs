@@ -20,7 +20,7 @@ pub(crate) use self::cause::{BoxError, describe};
 pub use self::client::HttpClient;
 pub(crate) use self::endpoint::Endpoint;
 pub use self::headers::Headers;
-pub(crate) use self::headers::{insert_secret, secret_from_env};
+pub(crate) use self::headers::{header_map, insert_secret, secret_from_env};
 pub(crate) use self::masking::{Keys, quote_without};
 pub(crate) use self::pool::{Response, SendError};
 #[cfg(feature = "mcp")]

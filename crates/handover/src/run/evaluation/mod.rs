@@ -21,9 +21,6 @@ const MAX_EARLIER_TURNS: usize = 10;
 /// What stands for the reply to each of those turns, since cases hold none.
 const EARLIER_REPLY: &str = "(This was answered.)";
 
-/// What stands for the agent of a message that no specialist should get.
-const NO_AGENT: &str = "none";
-
 /// An `Evaluation` measures where a team sends messages.
 ///
 /// Each turn of a conversation starts with the agent of the turn before. No tool runs, no agent that
@@ -70,7 +67,7 @@ impl Judged {
     /// Returns the agent that has the message in the end, or `none`.
     pub fn destination(&self) -> &str {
         let agent = self.got.as_ref().or(self.from.as_ref());
-        agent.map_or(NO_AGENT, Name::as_str)
+        agent.map_or(Example::NO_AGENT, Name::as_str)
     }
 
     fn note_transfer(&mut self, to: Name, by: Mover, confidence: Option<f64>) {
@@ -171,7 +168,10 @@ impl Evaluation {
     async fn judge(&self, team: &Team, earlier: &[Example], case: &Example) -> Judged {
         let mut judged = Judged {
             text: case.text.clone(),
-            expected: case.agent.clone().unwrap_or_else(|| NO_AGENT.into()),
+            expected: case
+                .agent
+                .clone()
+                .unwrap_or_else(|| Example::NO_AGENT.into()),
             from: case.from.clone(),
             got: None,
             by: None,
@@ -181,7 +181,7 @@ impl Evaluation {
         };
         judged.error = self.route(team, earlier, &mut judged).await.err();
         if judged.got.as_ref() == Some(&team.root().spec.id) {
-            judged.got = Some(NO_AGENT.into());
+            judged.got = Some(Example::NO_AGENT.into());
         }
         judged
     }

@@ -6,7 +6,7 @@ use csv::{QuoteStyle, ReaderBuilder, StringRecord, Trim, WriterBuilder};
 use handover_core::{Code, Error};
 use regex::Regex;
 
-use super::{Example, NO_AGENT};
+use super::Example;
 use crate::plumbing::terminal::printable;
 
 /// The bytes that may separate cells, in the order in which they are tried.
@@ -24,7 +24,7 @@ pub(super) fn write(examples: &[Example]) -> String {
         .from_writer(b"text,agent\n".to_vec());
 
     for example in examples {
-        let label = example.agent.as_deref().unwrap_or(NO_AGENT);
+        let label = example.agent.as_deref().unwrap_or(Example::NO_AGENT);
         writer
             .write_record([escape_cell(&example.text), escape_cell(label)])
             .expect("writing to memory does not fail");

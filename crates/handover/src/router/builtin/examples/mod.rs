@@ -14,8 +14,6 @@ use crate::store::Store;
 
 /// The largest file of examples.
 const MAX_FILE_BYTES: usize = 64 * 1024 * 1024;
-/// The label of a message that no specialist should get.
-const NO_AGENT: &str = "none";
 
 /// A message, and the agent that should get it.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,10 +32,13 @@ pub struct Example {
 }
 
 impl Example {
+    /// The label of a message that no specialist should get.
+    pub const NO_AGENT: &str = "none";
+
     /// Creates an example whose `label` is an agent's id, or `none`.
     fn new(text: impl Into<Text>, label: &str, row: u64) -> Self {
         let label = label.trim();
-        let agent = if label.eq_ignore_ascii_case(NO_AGENT) {
+        let agent = if label.eq_ignore_ascii_case(Self::NO_AGENT) {
             None
         } else {
             Some(label.into())
@@ -202,7 +203,11 @@ impl Examples {
             format!(
                 "{source}, row {row}: `{label}` is no agent that can be handed off to from here"
             ),
-            format!("use `{NO_AGENT}` or one of: {}", agents.join(", ")),
+            format!(
+                "use `{}` or one of: {}",
+                Example::NO_AGENT,
+                agents.join(", ")
+            ),
         )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use handover_core::{Code, Error, Event, EventKind, Mover, Name, Status};
 
-use super::NO_AGENT;
+use super::Example;
 use crate::router::builtin::wording;
 use crate::store::{Snapshot, Store};
 
@@ -104,7 +104,7 @@ fn label_of(run: &[Event]) -> Option<Name> {
             EventKind::RunFinish {
                 status: Status::Completed,
                 ..
-            } => return Some(NO_AGENT.into()),
+            } => return Some(Example::NO_AGENT.into()),
             EventKind::HandoffStart { .. }
             | EventKind::HandoffRefused { .. }
             | EventKind::ApprovalDecided { approve: false, .. } => return None,
