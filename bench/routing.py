@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, NamedTuple
 
-from bench import copy_sources, format_row, mock, set_up_rust
+from bench import Load, copy_sources, format_row, mock, set_up_rust
 
 # The label of a message that no agent should get.
 NONE = "none"
@@ -238,7 +238,7 @@ def print_latency(binary: Path, folder: Path, examples: list[Row], cases: list[R
     print()
     print("| median ms to the specialist's first token | without | with | share |")
     print("| --- | ---: | ---: | ---: |")
-    with mock(MODEL_DELAY_MS) as url:
+    with mock(Load(runs=len(texts), delay_ms=MODEL_DELAY_MS)) as url:
         team.write_team_file(url, with_router=False)
         without_router = first_token_medians(team, texts)
         team.write_team_file(url, with_router=True)

@@ -12,6 +12,7 @@ use hyper_util::service::TowerToHyperService;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 /// There is room for all runs on one connection, so that no client has to queue them.
 const MAX_STREAMS: u32 = 1000;
@@ -27,7 +28,8 @@ pub fn acceptor(issuer_file: &Path) -> common::Result<TlsAcceptor> {
 
     let key = KeyPair::generate()?;
     let certificate = CertificateParams::new(["127.0.0.1".into()])?.signed_by(&key, &issuer)?;
-    let mut config = ServerConfig::builder()
+    let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![certificate.into()], key.into())?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
