@@ -238,7 +238,7 @@ def print_latency(binary: Path, folder: Path, examples: list[Row], cases: list[R
     print()
     print("| median ms to the specialist's first token | without | with | share |")
     print("| --- | ---: | ---: | ---: |")
-    with mock(Load(runs=len(texts), delay_ms=MODEL_DELAY_MS)) as url:
+    with mock(Load(delay_ms=MODEL_DELAY_MS)) as url:
         team.write_team_file(url, with_router=False)
         without_router = first_token_medians(team, texts)
         team.write_team_file(url, with_router=True)
